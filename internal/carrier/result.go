@@ -1,0 +1,65 @@
+package carrier
+
+import (
+	"context"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+)
+
+// Adapter asks one vendor account about numbers. It is safe for concurrent use.
+type Adapter interface {
+	// Lookup makes the call, with no retry, until ctx ends.
+	Lookup(ctx context.Context, q Query) Result
+	// Sees is the set of facts that Lookup would ask about for q.
+	Sees(q Query) fusion.Facts
+}
+
+// Query is one question to a provider.
+type Query struct {
+	Phone        string        // E.164
+	SwapWindow   time.Duration // how far back a SIM swap matters
+	LastVerified time.Time     // zero: reassignment is not asked about
+}
+
+// Class is how a call ended.
+type Class string
+
+// The classes.
+const (
+	Answered    Class = "answer"      // a usable fact, bad news included
+	NoData      Class = "no_data"     // the service works and knows nothing here
+	Unavailable Class = "unavailable" // network error, 5xx, or a fault inside a 200
+	TimedOut    Class = "timeout"     // ctx ended first
+	Throttled   Class = "throttled"
+	Account     Class = "account" // credentials, credit, entitlement or region
+	BadRequest  Class = "bad_request"
+)
+
+// Result is what came of a call.
+type Result struct {
+	Class Class
+
+	// Facts never holds SIMSwap: the caller applies its own window to Swap.
+	Facts    fusion.Answer
+	Swap     fusion.Swap
+	Carrier  string // MCC and MNC
+	LineType string // mobile, landline, voip, toll_free, premium, pager, other or ""
+
+	// An answer can come in parts. These are the facts left unknown because
+	// their part was unavailable, throttled, or refused to this account.
+	PartFailed, PartThrottled, PartRefused fusion.Facts
+
+	// Narrow marks a Throttled or Account result that concerns one number or
+	// one package, so the provider as a whole is neither paused nor opened.
+	Narrow bool
+	// RetryAfter is the pause that a Throttled result asked for, if any.
+	RetryAfter time.Duration
+	// Unreached is set when no connection to the vendor could be made.
+	Unreached bool
+	// Billable is set when the vendor did the work, as far as we can tell.
+	Billable bool
+	// Detail explains a failure in our own words and the vendor's codes. It
+	// holds no text from the response, so it is safe to log and store.
+	Detail string
+}
