@@ -1,0 +1,191 @@
+// Package config reads and checks Fuseline's configuration file.
+//
+// A loaded [Config] is fully resolved: defaults, inheritance, environment
+// variables and _file twins have all been applied. It is never changed
+// afterwards, so it is safe for concurrent use; a reload swaps it whole.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// Config is the whole file. Sections are read in the order of these fields,
+// so a section comes before those that inherit from it.
+type Config struct {
+	// Hash identifies the resolved settings. Secrets play no part in it.
+	Hash string
+	// Warnings are things that work now but deserve an operator's attention.
+	Warnings []string
+
+	// PublicURL is where outsiders reach the public listener, with no
+	// trailing slash. Empty means the listener's own address.
+	PublicURL      string               `yaml:"public_url"`
+	Admin          Admin                `yaml:"admin"`
+	NATS           NATS                 `yaml:"nats"`
+	Retention      Retention            `yaml:"retention"`
+	TrustedProxies []netip.Prefix       `yaml:"trusted_proxies"`
+	Breaker        Breaker              `yaml:"breaker"`
+	Providers      map[string]*Provider `yaml:"providers"`
+	Admission      Admission            `yaml:"admission"`
+	Features       map[string]*Feature  `yaml:"features"`
+	Tenants        map[string]*Tenant   `yaml:"tenants"`
+	CAEP           CAEP                 `yaml:"caep"`
+	Alerts         []Alert              `yaml:"alerts"`
+	Voice          Voice                `yaml:"voice"`
+
+	keys   map[digest]tenantKey
+	tokens map[digest]Token
+}
+
+// Admin configures the operator API, which is off without tokens.
+type Admin struct {
+	Tokens []Token `yaml:"tokens"`
+}
+
+// Token is an operator's credential. Its name goes into the audit log.
+type Token struct {
+	Name   string `yaml:"name"`
+	Secret Secret `yaml:"secret"`
+	Role   string `yaml:"role"`
+}
+
+// The roles of a [Token].
+const (
+	RoleViewer   = "viewer"
+	RoleOperator = "operator"
+)
+
+// NATS configures the streams and the service's own login.
+type NATS struct {
+	Replicas int `yaml:"replicas"`
+	// Sync says when the embedded server flushes to disk.
+	Sync string `yaml:"sync"`
+	// Password belongs to [ServiceUser]. Without it, only the process that
+	// embeds the server can reach the service's account.
+	Password Secret `yaml:"password"`
+}
+
+// ServiceUser is the NATS user that Fuseline's own processes log in as.
+const ServiceUser = "fuseline"
+
+// The values of [NATS.Sync].
+const (
+	SyncInterval = "interval"
+	SyncAlways   = "always"
+)
+
+// Retention says how long stored things are kept.
+type Retention struct {
+	Verdicts    time.Duration `yaml:"verdicts"`
+	MaxVerdicts int64         `yaml:"max_verdicts"`
+	Outcomes    time.Duration `yaml:"outcomes"`
+	Calls       time.Duration `yaml:"calls"`
+	DeadLetters time.Duration `yaml:"dead_letters"`
+}
+
+// Breaker says when a provider's breakers open and close.
+type Breaker struct {
+	Window           time.Duration `yaml:"window"`
+	MinCalls         int           `yaml:"min_calls"`
+	FailureRate      float64       `yaml:"failure_rate"`
+	SlowP95          time.Duration `yaml:"slow_p95"`
+	Streak           Streak        `yaml:"streak"`
+	Cooldown         time.Duration `yaml:"cooldown"`
+	MaxCooldown      time.Duration `yaml:"max_cooldown"`
+	SuccessThreshold int           `yaml:"success_threshold"`
+}
+
+// Streak opens a breaker on an unbroken run of failures. Zero failures turns
+// the rule off.
+type Streak struct {
+	Failures int           `yaml:"failures"`
+	Lasting  time.Duration `yaml:"lasting"`
+}
+
+// Admission configures load shedding.
+type Admission struct {
+	SLO time.Duration `yaml:"slo"`
+	// Weights are the classes' shares under load. P0 has none: it always enters.
+	Weights [lanes.Classes]int `yaml:"weights"`
+}
+
+// CAEP configures how security events are signed.
+type CAEP struct {
+	// Issuer defaults to [Config.PublicURL], which may be empty.
+	Issuer string `yaml:"issuer"`
+	// PrivateKey is an RSA key in PEM; empty means one made for the fleet.
+	PrivateKey Secret `yaml:"private_key"`
+}
+
+// Alert is a channel that operators are told through.
+type Alert struct {
+	// Name is unique, and defaults to the type (then "slack-2" and so on).
+	Name string `yaml:"name"`
+	Type string `yaml:"type"`
+	// URL is the whole endpoint. PagerDuty and Opsgenie have a default.
+	URL        Secret `yaml:"url"`
+	RoutingKey Secret `yaml:"routing_key"` // PagerDuty
+	APIKey     Secret `yaml:"api_key"`     // Opsgenie
+	Secret     Secret `yaml:"secret"`      // webhook; empty sends unsigned
+}
+
+// The types of an [Alert].
+const (
+	AlertSlack     = "slack"
+	AlertPagerDuty = "pagerduty"
+	AlertOpsgenie  = "opsgenie"
+	AlertWebhook   = "webhook"
+)
+
+// Voice configures verification calls, which are off without routes.
+type Voice struct {
+	Language     string `yaml:"language"`
+	Voice        string `yaml:"voice"`
+	BackupNotice string `yaml:"backup_notice"`
+	// Routes are in order of preference.
+	Routes  []Route `yaml:"routes"`
+	Breaker Breaker `yaml:"breaker"`
+	// CountAsFailure lists further hangup causes to blame on the route.
+	CountAsFailure []string `yaml:"count_as_failure"`
+}
+
+// Route is one way to place a call.
+type Route struct {
+	Name         string           `yaml:"name"`
+	Type         string           `yaml:"type"`
+	BaseURL      string           `yaml:"base_url"`
+	ConnectionID string           `yaml:"connection_id"`
+	From         string           `yaml:"from"`
+	Timeout      time.Duration    `yaml:"timeout"`
+	Credentials  RouteCredentials `yaml:"credentials"`
+}
+
+// RouteCredentials are a Telnyx account's.
+type RouteCredentials struct {
+	APIKey Secret `yaml:"api_key"`
+	// PublicKey checks webhooks: 32 bytes of Ed25519 key in base64.
+	PublicKey Secret `yaml:"public_key"`
+}
+
+// RouteTelnyx is the only type of [Route].
+const RouteTelnyx = "telnyx"
+
+// VoicePrefix turns a route's name into the provider name of its breakers.
+const VoicePrefix = "voice-"
+
+// BreakerFor returns the breaker settings of a provider or of a voice route
+// ("voice-NAME"). An unknown name gets the top-level section.
+func (c *Config) BreakerFor(provider string) Breaker {
+	if p, ok := c.Providers[provider]; ok {
+		return p.Breaker
+	}
+	for _, route := range c.Voice.Routes {
+		if provider == VoicePrefix+route.Name {
+			return c.Voice.Breaker
+		}
+	}
+	return c.Breaker
+}

@@ -1,0 +1,96 @@
+package config
+
+import "time"
+
+// The types of a [Provider].
+const (
+	TwilioLookup           = "twilio_lookup"
+	VonageIdentityInsights = "vonage_identity_insights"
+	VonageNumberInsight    = "vonage_number_insight"
+	HLRLookups             = "hlr_lookups"
+	CAMARASIMSwap          = "camara_sim_swap"
+)
+
+// The values of [Credentials.Grant].
+const (
+	GrantClientCredentials = "client_credentials"
+	GrantJWTBearer         = "jwt_bearer"
+)
+
+// Provider is an account with a vendor of facts about numbers.
+type Provider struct {
+	Name string
+	Type string `yaml:"type"`
+	Site `yaml:",inline"`
+	// APIVersion is the version in a CAMARA operator's paths: v2, v1 or v0.
+	APIVersion string `yaml:"api_version"`
+	// Weight applies where Countries says nothing. Zero means never asked.
+	Weight float64 `yaml:"weight"`
+	// Fallback names the provider asked when this one is unavailable.
+	Fallback      string              `yaml:"fallback"`
+	Timeout       time.Duration       `yaml:"timeout"`
+	MaxConcurrent int                 `yaml:"max_concurrent"`
+	Countries     map[string]*Country `yaml:"countries"`
+	Breaker       Breaker             `yaml:"breaker"`
+}
+
+// Site is where and how a provider is called.
+type Site struct {
+	// BaseURL has no trailing slash.
+	BaseURL     string      `yaml:"base_url"`
+	Credentials Credentials `yaml:"credentials"`
+	// Packages are what is asked for and billed, by the vendor's own names.
+	Packages []string `yaml:"packages"`
+	// OwnCredentials is set when a country does not use the provider's.
+	OwnCredentials bool
+}
+
+// Credentials are those of every provider type; each type uses a few.
+type Credentials struct {
+	Key    Secret `yaml:"key"`
+	Secret Secret `yaml:"secret"`
+	// PrivateKey is in PEM.
+	PrivateKey    Secret `yaml:"private_key"`
+	ApplicationID string `yaml:"application_id"`
+	TokenURL      string `yaml:"token_url"`
+	ClientID      string `yaml:"client_id"`
+	Grant         string `yaml:"grant"`
+	// Scope is empty unless the operator wants other than the adapter's own.
+	Scope string `yaml:"scope"`
+	KeyID string `yaml:"key_id"`
+}
+
+// Country is a provider's settings for one country.
+type Country struct {
+	Site   `yaml:",inline"`
+	Weight float64 `yaml:"weight"`
+	// Carriers are keyed by MCC and MNC.
+	Carriers map[string]*Carrier `yaml:"carriers"`
+
+	site      *Site
+	byCarrier map[string]float64
+}
+
+// Carrier is a provider's settings for one network.
+type Carrier struct {
+	Weight float64 `yaml:"weight"`
+}
+
+// SiteFor returns how to call the provider about a country's numbers. The
+// pointer is stable within one Config, and countries that override nothing
+// in it share the provider's.
+func (p *Provider) SiteFor(country string) *Site {
+	if c, ok := p.Countries[country]; ok && c.site != nil {
+		return c.site
+	}
+	return &p.Site
+}
+
+// WeightsFor returns the provider's normal weight in a country, and the
+// weights that replace it for some carriers. The map must not be changed.
+func (p *Provider) WeightsFor(country string) (weight float64, byCarrier map[string]float64) {
+	if c, ok := p.Countries[country]; ok {
+		return c.Weight, c.byCarrier
+	}
+	return p.Weight, nil
+}
