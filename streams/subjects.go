@@ -1,0 +1,25 @@
+// Package streams holds what a program needs to talk to Fuseline: the public
+// NATS subjects, and the JSON messages that they and the HTTP API share.
+//
+// Later releases add fields and values but never remove or rename one, so a
+// reader should accept what it does not know.
+package streams
+
+// The request-reply subjects. Each request carries "Authorization: Bearer KEY".
+const (
+	SubjectVerify = "fuseline.verify" // Request → Verdict
+	SubjectSubmit = "fuseline.submit" // Request → Accepted
+	SubjectGet    = "fuseline.get"    // Lookup → Verdict, or Accepted while there is none
+	SubjectRevoke = "fuseline.revoke" // Revocation → Accepted
+	SubjectCall   = "fuseline.call"   // CallRequest → Accepted
+)
+
+// VerdictSubject is where each of a tenant's verdicts is published.
+func VerdictSubject(tenant string) string { return "fuseline.verdicts." + tenant }
+
+// Limits on what a caller sends.
+const (
+	MaxRequestBytes  = 16 << 10
+	MaxMetadataBytes = 4 << 10
+	MaxIDLength      = 128
+)
