@@ -1,0 +1,111 @@
+// Package admin guards the operator API: who may look, who may act, and the
+// record that each action leaves.
+package admin
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// Handler serves one route. If it fails before writing, the error is the
+// answer: a *streams.Problem as it is, anything else as a 503.
+type Handler func(w http.ResponseWriter, r *Request) error
+
+// Mux routes the operator API. Add every route before it serves.
+type Mux struct {
+	env      *node.Env
+	mux      *http.ServeMux
+	patterns []string
+}
+
+// NewMux makes one with no routes.
+func NewMux(env *node.Env) *Mux {
+	m := &Mux{env: env, mux: http.NewServeMux()}
+	m.mux.Handle("/", wire.Unrouted(m.mux))
+	return m
+}
+
+// View adds a route that any token may use.
+func (m *Mux) View(pattern string, h Handler) { m.handle(pattern, false, h) }
+
+// Act adds a route that needs an operator's token.
+func (m *Mux) Act(pattern string, h Handler) { m.handle(pattern, true, h) }
+
+// Patterns lists the routes.
+func (m *Mux) Patterns() []string { return m.patterns }
+
+func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTTP(w, r) }
+
+func (m *Mux) handle(pattern string, acts bool, h Handler) {
+	m.patterns = append(m.patterns, pattern)
+	m.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		cfg := m.env.Config.Get()
+		token, known := cfg.AdminToken(wire.Bearer(r.Header.Get("Authorization")))
+		var err error
+		switch {
+		case len(cfg.Admin.Tokens) == 0:
+			err = streams.NewProblem(streams.CodeUnauthorized, "the operator API is off: the config has no admin.tokens")
+		case !known:
+			err = streams.NewProblem(streams.CodeUnauthorized, "send an admin token as Authorization: Bearer TOKEN")
+		case acts && token.Role != "operator":
+			err = streams.NewProblem(streams.CodeForbidden, "a viewer's token can change nothing")
+		default:
+			err = h(w, &Request{Request: r, Operator: token.Name, env: m.env, w: w})
+		}
+		if err == nil {
+			return
+		}
+		problem := wire.AsProblem(err)
+		if problem.Status >= http.StatusInternalServerError {
+			m.env.Log.Warn("an operator request failed", "route", pattern, "err", err)
+		}
+		wire.WriteProblem(w, problem)
+	})
+}
+
+// Request is a request from a known token.
+type Request struct {
+	*http.Request
+	// Operator is the token's name.
+	Operator string
+
+	env *node.Env
+	w   http.ResponseWriter
+}
+
+// Decode reads the JSON body into v.
+func (r *Request) Decode(v any) error {
+	body, problem := wire.ReadBody(r.w, r.Request)
+	if problem == nil {
+		problem = wire.Unmarshal(body, v)
+	}
+	if problem != nil {
+		return problem
+	}
+	return nil
+}
+
+const (
+	maxReasonLength = 500
+	recordTimeout   = 5 * time.Second
+)
+
+// Audit records an action under the token's name, and refuses one that gives
+// no reason. Call it before acting, so that nothing happens unrecorded.
+func (r *Request) Audit(action bus.OperatorRecord) error {
+	action.Operator, action.Reason = r.Operator, strings.TrimSpace(action.Reason)
+	if action.Reason == "" || utf8.RuneCountInString(action.Reason) > maxReasonLength {
+		return wire.Invalid("reason", "must say why, in up to 500 characters")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), recordTimeout)
+	defer cancel()
+	return r.env.Bus.Record(ctx, "", bus.TypeOperator, time.Now(), action)
+}

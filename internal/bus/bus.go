@@ -1,0 +1,131 @@
+// Package bus is the service's side of NATS: the connection, the streams, the
+// stored formats with their versions, and the few ways that roles read and
+// write them. Everything here is safe for concurrent use.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Bus is one process's connection.
+type Bus struct {
+	Conn *nats.Conn
+	JS   jetstream.JetStream
+	// State holds small shared values: snapshots, leases and keys. Setup sets it.
+	State jetstream.KeyValue
+
+	log *slog.Logger
+
+	mu          sync.Mutex
+	reconnected chan struct{}
+	limits      Limits
+	declared    map[string]jetstream.StreamConfig
+	streams     map[string]jetstream.Stream
+}
+
+// Connect returns at once, and keeps trying to reach the server for ever.
+func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
+	b := &Bus{
+		log:         log,
+		reconnected: make(chan struct{}),
+		declared:    map[string]jetstream.StreamConfig{},
+		streams:     map[string]jetstream.Stream{},
+	}
+	conn, err := nats.Connect(url, append([]nats.Option{
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250 * time.Millisecond),
+		// With a buffer, a request refused during an outage would be stored after it.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(1500 * time.Millisecond),
+		nats.FlusherTimeout(5 * time.Second),
+		nats.NoCallbacksAfterClientClose(),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("NATS is away", "err", err) }),
+		nats.ReconnectHandler(b.onReconnect),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reported a fault", "err", err) }),
+	}, options...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to NATS: %w", err)
+	}
+	b.Conn = conn
+	if b.JS, err = jetstream.New(conn); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("open JetStream: %w", err)
+	}
+	return b, nil
+}
+
+func (b *Bus) onReconnect(*nats.Conn) {
+	b.log.Info("NATS is back")
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	close(b.reconnected)
+	b.reconnected = make(chan struct{})
+}
+
+// Reconnected is closed the next time the connection comes back. Plain
+// messages sent meanwhile were missed.
+func (b *Bus) Reconnected() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.reconnected
+}
+
+// Connected is nil while the server can be reached.
+func (b *Bus) Connected() error {
+	if b.Conn.IsConnected() {
+		return nil
+	}
+	if err := b.Conn.LastError(); err != nil {
+		return fmt.Errorf("not connected: %w", err)
+	}
+	return errors.New("not connected")
+}
+
+// Close sends what is buffered, acks above all, and disconnects.
+func (b *Bus) Close() {
+	if b.Conn.IsConnected() {
+		_ = b.Conn.FlushTimeout(2 * time.Second) // what is not acked is delivered again
+	}
+	b.Conn.Close()
+}
+
+// Pause waits for d, and reports false if ctx ended first.
+func Pause(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+		return false
+	case <-timer.C:
+		return true
+	}
+}
+
+// AttemptTimeout is how long one exchange with JetStream is waited for. A
+// request sent to a leader that has just died is never answered.
+const AttemptTimeout = 2 * time.Second
+
+// Persist runs try, each time under AttemptTimeout, until it succeeds or ctx
+// ends. It gives up at once on ErrConflict, ErrNotFound and ErrNewerFormat,
+// which trying again cannot change.
+func Persist(ctx context.Context, try func(context.Context) error) error {
+	for wait := 20 * time.Millisecond; ; wait = min(2*wait, 500*time.Millisecond) {
+		attempt, cancel := context.WithTimeout(ctx, AttemptTimeout)
+		err := try(attempt)
+		cancel()
+		settled := err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrNewerFormat)
+		if settled || !Pause(ctx, wait) {
+			return err
+		}
+	}
+}

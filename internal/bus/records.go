@@ -1,0 +1,153 @@
+package bus
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/wire"
+)
+
+// Record is every message of the record stream. It ends in a log that is kept
+// for ever, so it holds nothing about a person.
+type Record struct {
+	// ID is the same on every repeat of one record; the auditor keeps the first.
+	ID         string    `json:"id"`
+	Type       string    `json:"type"`
+	OccurredAt time.Time `json:"occurred_at"`
+	// Fields is a JSON object, exported beside index, time, occurred_at and type.
+	Fields json.RawMessage `json:"fields"`
+}
+
+// NewRecord makes a record of a struct. Derive id from the event wherever a
+// crash could make it be recorded again; an empty id is made up.
+func NewRecord(id, recordType string, occurredAt time.Time, fields any) (Record, error) {
+	if id == "" {
+		id = rand.Text()
+	}
+	data, err := wire.Marshal(fields)
+	if err != nil {
+		return Record{}, fmt.Errorf("encode a %s record: %w", recordType, err)
+	}
+	return Record{ID: id, Type: recordType, OccurredAt: occurredAt.UTC(), Fields: data}, nil
+}
+
+// Record stores a NewRecord for the auditor, trying until ctx ends.
+func (b *Bus) Record(ctx context.Context, id, recordType string, occurredAt time.Time, fields any) error {
+	return b.record(ctx, "fl.record.event."+recordType, id, recordType, occurredAt, fields)
+}
+
+// Raise stores a change in a condition, for the alerts and the auditor.
+func (b *Bus) Raise(ctx context.Context, c Condition) error {
+	return b.record(ctx, SubjectConditions, "", TypeCondition, time.Now(), c)
+}
+
+func (b *Bus) record(ctx context.Context, subject, id, recordType string, occurredAt time.Time, fields any) error {
+	r, err := NewRecord(id, recordType, occurredAt, fields)
+	if err != nil {
+		return err
+	}
+	msg, err := Encode(subject, r)
+	if err != nil {
+		return err
+	}
+	return Persist(ctx, func(ctx context.Context) error {
+		_, err := b.Append(ctx, msg)
+		return err
+	})
+}
+
+// The types of the records that more than one package reads or writes.
+const (
+	TypeTransition  = "breaker.transition"
+	TypeCondition   = "alert.condition"      // Condition
+	TypeVerdict     = "verification.decided" // VerdictRecord
+	TypeFeedback    = "verification.feedback"
+	TypeHoldPlaced  = "hold.placed"  // HoldRecord
+	TypeHoldSettled = "hold.settled" // HoldRecord
+	TypeOperator    = "operator.action"
+	TypeConfig      = "config.loaded"
+)
+
+// Condition is something that an operator should hear of when it starts and
+// when it ends. Raising the same state twice changes nothing.
+type Condition struct {
+	// Key is the same for a condition's start and its end, such as "no_data/vonage/DE".
+	Key       string    `json:"key"`
+	Firing    bool      `json:"firing"`
+	Summary   string    `json:"summary"`             // what broke
+	Meanwhile string    `json:"meanwhile,omitempty"` // what users get until it ends
+	Since     time.Time `json:"since"`
+	Provider  string    `json:"provider,omitempty"`
+	Country   string    `json:"country,omitempty"`
+	Tenant    string    `json:"tenant,omitempty"`
+}
+
+// VerdictRecord is what the audit log keeps of one revision of a verdict.
+type VerdictRecord struct {
+	ID         string         `json:"id"`
+	Revision   int            `json:"revision"`
+	Cause      string         `json:"cause"`
+	Tenant     string         `json:"tenant"`
+	Feature    string         `json:"feature"`
+	Country    string         `json:"country"`
+	Carrier    string         `json:"carrier,omitempty"`
+	Status     string         `json:"status"`
+	Decision   string         `json:"decision"`
+	Score      float64        `json:"score"`
+	Degraded   bool           `json:"degraded"`
+	Findings   []string       `json:"findings"`
+	Signals    []SignalRecord `json:"signals"`
+	ConfigHash string         `json:"config_hash"`
+}
+
+// SignalRecord is one provider's part in a VerdictRecord.
+type SignalRecord struct {
+	Provider string   `json:"provider"`
+	Source   string   `json:"source"`
+	Weight   float64  `json:"weight"`
+	Score    *float64 `json:"score,omitempty"`
+	Reason   string   `json:"reason,omitempty"`
+	// Findings are the bad facts that this provider reported itself. Its
+	// score also reflects what only the others could see.
+	Findings []string `json:"findings,omitempty"`
+}
+
+// FeedbackRecord is a tenant's word on how a verification turned out.
+type FeedbackRecord struct {
+	ID      string `json:"id"`
+	Tenant  string `json:"tenant"`
+	Outcome string `json:"outcome"`
+}
+
+// HoldRecord is a hold's start or its end.
+type HoldRecord struct {
+	ID        string    `json:"id"`
+	Tenant    string    `json:"tenant"`
+	Feature   string    `json:"feature"`
+	Country   string    `json:"country"`
+	HeldUntil time.Time `json:"held_until,omitzero"`
+	Decision  string    `json:"decision,omitempty"`
+	Cause     string    `json:"cause,omitempty"`
+}
+
+// OperatorRecord is something done through the operator API.
+type OperatorRecord struct {
+	Operator string `json:"operator"` // the token's name
+	Action   string `json:"action"`   // such as "breaker.open"
+	Reason   string `json:"reason"`
+	Provider string `json:"provider,omitempty"`
+	Country  string `json:"country,omitempty"`
+	Tenant   string `json:"tenant,omitempty"`
+	Target   string `json:"target,omitempty"` // an id or an endpoint's name
+}
+
+// ConfigRecord is one process loading a config.
+type ConfigRecord struct {
+	ConfigHash string   `json:"config_hash"`
+	Process    string   `json:"process"`
+	Version    string   `json:"version"`
+	Changes    []string `json:"changes,omitempty"`
+}

@@ -1,0 +1,65 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// What a write or read can come to. After any other error from a write, the
+// message may or may not be stored.
+var (
+	ErrConflict  = errors.New("another write came first")
+	ErrNotStored = errors.New("not stored")
+	ErrNotFound  = errors.New("not found")
+)
+
+// Append stores a message and returns its sequence.
+func (b *Bus) Append(ctx context.Context, msg *nats.Msg) (uint64, error) {
+	for {
+		ack, err := b.JS.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
+		if err == nil {
+			return ack.Sequence, nil
+		}
+		refusal, refused := errors.AsType[*jetstream.APIError](err)
+		switch {
+		case refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant:
+			// A rival write is only in flight, and may yet fail.
+			if !Pause(ctx, 2*time.Millisecond) {
+				return 0, fmt.Errorf("a rival write is unsettled: %w", ctx.Err())
+			}
+		case refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence:
+			return 0, ErrConflict
+		case refused, errors.Is(err, jetstream.ErrNoStreamResponse),
+			errors.Is(err, nats.ErrReconnectBufExceeded), errors.Is(err, nats.ErrMaxPayload):
+			return 0, fmt.Errorf("%w: %w", ErrNotStored, err)
+		default:
+			return 0, fmt.Errorf("write unconfirmed: %w", err)
+		}
+	}
+}
+
+// Put stores a message only if the last one on its subject has the sequence
+// last, and otherwise returns ErrConflict. Zero means that there is none.
+func (b *Bus) Put(ctx context.Context, msg *nats.Msg, last uint64) (uint64, error) {
+	msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(last, 10))
+	return b.Append(ctx, msg)
+}
+
+// Last reads a subject's newest message from the stream's leader, so it sees
+// every confirmed write. It returns ErrNotFound when there is none.
+func (b *Bus) Last(ctx context.Context, stream, subject string) (*jetstream.RawStreamMsg, error) {
+	msg, err := b.Stream(stream).GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, ErrNotFound
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", stream, err)
+	}
+	return msg, nil
+}

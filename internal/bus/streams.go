@@ -1,0 +1,163 @@
+package bus
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// The streams that every role relies on.
+const (
+	StreamLanes    = "LANES"
+	StreamLanesP0  = "LANES_P0"
+	StreamVerdicts = "VERDICTS"
+	StreamOutcomes = "OUTCOMES"
+	StreamRecords  = "RECORDS"
+
+	stateBucket = "STATE"
+)
+
+// maxLaneMessages is a backstop: admission keeps the lanes nearly empty.
+const maxLaneMessages = 1_000_000
+
+const (
+	formatKey = "fuseline.format"
+	epochKey  = "fuseline.epoch"
+)
+
+// Limits are the settings that shape the streams.
+type Limits struct {
+	Replicas    int
+	VerdictAge  time.Duration
+	MaxVerdicts int64
+	OutcomeAge  time.Duration
+}
+
+func coreStreams(l Limits) []jetstream.StreamConfig {
+	lane := func(name string, classes ...lanes.Class) jetstream.StreamConfig {
+		c := jetstream.StreamConfig{Name: name, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxMsgs: maxLaneMessages}
+		for _, class := range classes {
+			c.Subjects = append(c.Subjects, LaneSubject(class, "*"))
+		}
+		return c
+	}
+	return []jetstream.StreamConfig{
+		lane(StreamLanes, lanes.P1, lanes.P2, lanes.P3),
+		lane(StreamLanesP0, lanes.P0),
+		{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*")}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts},
+		{Name: StreamOutcomes, Subjects: []string{SubjectOutcomes, SubjectOutcomes + ".>"}, MaxAge: l.OutcomeAge},
+		// No limit: only the auditor trims it, behind itself.
+		{Name: StreamRecords, Subjects: []string{SubjectRecords}},
+	}
+}
+
+// Setup creates the streams or brings them up to date, along with any given
+// to EnsureStream. It can be run again, and by many processes at once.
+func (b *Bus) Setup(ctx context.Context, l Limits) error {
+	b.mu.Lock()
+	b.limits = l
+	for _, c := range coreStreams(l) {
+		b.declared[c.Name] = c
+	}
+	declared := slices.Collect(maps.Values(b.declared))
+	b.mu.Unlock()
+
+	for _, c := range declared {
+		if _, err := b.EnsureStream(ctx, c); err != nil {
+			return err
+		}
+	}
+	state, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: stateBucket, Replicas: max(1, l.Replicas)})
+	if err != nil {
+		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
+	}
+	if b.State == nil { // the handle stays good, and others are reading it
+		b.State = state
+	}
+	return nil
+}
+
+// EnsureStream creates or updates a file-backed stream with the configured
+// replicas. A stream that a newer release has upgraded is refused untouched.
+func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
+	b.mu.Lock()
+	b.declared[c.Name] = c
+	c.Replicas = max(1, b.limits.Replicas)
+	b.mu.Unlock()
+
+	// Any replica may answer a direct get, with what it has so far.
+	c.AllowDirect = c.Replicas == 1
+	if c.Duplicates == 0 {
+		// Nothing rests on message ids, and the default window outlasts a short MaxAge.
+		c.Duplicates = 100 * time.Millisecond
+	}
+	stream, err := b.createOrUpdate(ctx, c)
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process created it first
+		stream, err = b.createOrUpdate(ctx, c)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("set up stream %s: %w", c.Name, err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.streams[c.Name] = stream
+	return stream, nil
+}
+
+func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
+	c.Metadata = map[string]string{formatKey: strconv.Itoa(Format), epochKey: rand.Text()}
+	stream, err := b.JS.Stream(ctx, c.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return b.JS.CreateStream(ctx, c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	have := stream.CachedInfo()
+	if err := checkFormat(have.Config.Metadata[formatKey]); errors.Is(err, ErrNewerFormat) {
+		return nil, err
+	}
+	if epoch := have.Config.Metadata[epochKey]; epoch != "" {
+		c.Metadata[epochKey] = epoch
+	}
+	return b.JS.UpdateStream(ctx, c)
+}
+
+// Epoch tells a stream from an earlier one of the same name, whose sequence
+// numbers meant other messages.
+func Epoch(info *jetstream.StreamInfo) string {
+	if epoch := info.Config.Metadata[epochKey]; epoch != "" {
+		return epoch
+	}
+	return info.Created.UTC().Format(time.RFC3339Nano)
+}
+
+// Stream is the handle of a stream that Setup or EnsureStream made.
+func (b *Bus) Stream(name string) jetstream.Stream {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.streams[name]
+}
+
+// Missing reports whether a stream is known to be gone, so that Setup is due.
+func (b *Bus) Missing(ctx context.Context) bool {
+	b.mu.Lock()
+	wanted := maps.Clone(b.declared)
+	b.mu.Unlock()
+	wanted["KV_"+stateBucket] = jetstream.StreamConfig{}
+
+	names := b.JS.StreamNames(ctx)
+	for name := range names.Name() {
+		delete(wanted, name)
+	}
+	return names.Err() == nil && len(wanted) > 0
+}

@@ -1,0 +1,48 @@
+// Package nodetest runs one part of a process in a test.
+package nodetest
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/node"
+)
+
+// Env makes a new process's surroundings on server. Its Metrics is a
+// *prometheus.Registry.
+func Env(t testing.TB, server *bustest.Server, cfg *config.Config) *node.Env {
+	t.Helper()
+	return &node.Env{
+		ID:      rand.Text()[:12],
+		Bus:     server.Connect(),
+		Config:  config.NewLive(cfg),
+		Log:     slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Metrics: prometheus.NewRegistry(),
+		Ready:   &node.Readiness{},
+		DataDir: t.TempDir(),
+	}
+}
+
+// Run runs a part until stop is called or the test ends, and fails the test
+// if the part does.
+func Run(t testing.TB, run func(context.Context) error) (stop func()) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- run(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Errorf("run: %v", err)
+		}
+	})
+	t.Cleanup(stop)
+	return stop
+}

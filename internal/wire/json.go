@@ -1,0 +1,89 @@
+// Package wire reads and writes the JSON that callers and operators see, so
+// that every route treats bad input and errors alike.
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/fuseline/fuseline/streams"
+)
+
+// Marshal is json.Marshal without HTML escaping, so callers' text keeps its bytes.
+func Marshal(v any) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		return nil, err
+	}
+	return buf.Bytes()[:buf.Len()-1], nil
+}
+
+// Unmarshal reads one JSON object into v. An unknown field is an error, since
+// a misspelt "feature" would otherwise be judged by the wrong policy. The
+// Problem names the field and never repeats a value.
+func Unmarshal(body []byte, v any) *streams.Problem {
+	if len(body) > streams.MaxRequestBytes {
+		return tooLarge()
+	}
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")))
+	if len(body) == 0 || body[0] != '{' {
+		return streams.NewProblem(streams.CodeInvalidRequest, "the body must be a JSON object")
+	}
+	if !utf8.Valid(body) {
+		return streams.NewProblem(streams.CodeInvalidRequest, "the body must be UTF-8")
+	}
+	dec := json.NewDecoder(bytes.NewReader(body))
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(v); err != nil {
+		return explain(err)
+	}
+	if dec.InputOffset() != int64(len(body)) {
+		return streams.NewProblem(streams.CodeInvalidRequest, "the body has more after its JSON object")
+	}
+	return nil
+}
+
+func explain(err error) *streams.Problem {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return Invalid(wrong.Field, "must be "+kindName(wrong.Type))
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return streams.NewProblem(streams.CodeInvalidRequest, fmt.Sprintf("the body is not valid JSON at byte %d", syntax.Offset))
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return streams.NewProblem(streams.CodeInvalidRequest, "the body is not valid JSON: it ends too soon")
+	}
+	if quoted, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		if name := strings.Trim(quoted, `"`); len(name) <= 40 && !strings.ContainsFunc(name, unicode.IsDigit) {
+			return Invalid(name, "is not a known field")
+		}
+		return streams.NewProblem(streams.CodeInvalidRequest, "the body has a field that is not known")
+	}
+	return streams.NewProblem(streams.CodeInvalidRequest, "the body has a value of the wrong form")
+}
+
+func kindName(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Struct, reflect.Map, reflect.Pointer:
+		return "an object"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Float64:
+		return "a number"
+	default:
+		return "a whole number"
+	}
+}
