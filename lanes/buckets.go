@@ -1,0 +1,176 @@
+package lanes
+
+import (
+	"net/netip"
+	"time"
+)
+
+const (
+	// tableSize bounds each of the two tables of buckets.
+	tableSize = 1 << 16
+	// evictionSample is how many buckets a full table compares to make room.
+	evictionSample = 8
+	// maxSkew is how far a peer's clock may be from ours for its word on a
+	// bucket's level to count. What it spent counts regardless.
+	maxSkew = time.Second
+	// longestRefill keeps the arithmetic on absurd rates inside a Duration.
+	longestRefill = 10 * 365 * 24 * time.Hour
+)
+
+// Bucket identifies a token bucket. Its size is part of its identity, so a
+// changed limit starts full, and peers need no shared config to agree on it.
+type Bucket struct {
+	Tenant  string     `json:"tenant"`
+	Key     string     `json:"key,omitempty"`
+	Address netip.Addr `json:"address,omitzero"`
+	Urgent  bool       `json:"urgent,omitempty"` // P0 has buckets of its own
+	Rate    float64    `json:"rate"`             // tokens a second; above 0
+	Burst   float64    `json:"burst"`            // at least 1 is assumed
+}
+
+// refill is the time in which the bucket gains that many tokens.
+func (b Bucket) refill(tokens float64) time.Duration {
+	return seconds(min(tokens/b.Rate, longestRefill.Seconds()))
+}
+
+// Spending is what one member of a fleet took from a bucket since it last said.
+type Spending struct {
+	Bucket Bucket    `json:"bucket"`
+	Tokens int       `json:"tokens"`
+	FullAt time.Time `json:"full_at"`
+}
+
+// Buckets is one member's copy of a fleet's token buckets. Every member holds
+// the whole of each bucket and tells the others what it took. Tokens that two
+// members both took become a debt, so the fleet keeps to the rate however its
+// traffic is spread. The zero value is ready to use.
+type Buckets struct {
+	// Callers choose addresses, so a flood of them must not push out a tenant.
+	named, addresses table
+	untold           map[Bucket]int
+	off              rules
+}
+
+// level is a bucket's state: the time at which it will be full again.
+type level struct {
+	bucket  Bucket
+	fullAt  time.Time
+	refused bool // since a token was last taken
+}
+
+// Wait is the time until b has a token, which is 0 if it has one now.
+func (s *Buckets) Wait(now time.Time, b Bucket) time.Duration {
+	l := s.tableOf(b).find(b)
+	if l == nil {
+		return 0
+	}
+	wait := l.fullAt.Sub(now) - b.refill(max(1, b.Burst)-1)
+	if wait <= 0 {
+		return 0
+	}
+	l.refused = true
+	return wait
+}
+
+// Take removes a token from b. Ask Wait first, of every bucket that applies,
+// so that a refused request costs nothing.
+func (s *Buckets) Take(now time.Time, b Bucket) {
+	s.debit(now, b, 1)
+	if s.untold == nil {
+		s.untold = make(map[Bucket]int)
+	}
+	if !b.Address.IsValid() || len(s.untold) < tableSize {
+		s.untold[b]++
+	}
+}
+
+// Tell returns what was taken since the last call, for the peers to Hear.
+func (s *Buckets) Tell() []Spending {
+	var spent []Spending
+	for b, tokens := range s.untold {
+		if l := s.tableOf(b).find(b); l != nil {
+			spent = append(spent, Spending{Bucket: b, Tokens: tokens, FullAt: l.fullAt})
+		}
+	}
+	clear(s.untold)
+	return spent
+}
+
+// Hear applies what a peer told at the time sent, by its own clock.
+func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
+	if !s.off.applies(ruleSharedSpending) {
+		return
+	}
+	sameClock := now.Sub(sent).Abs() < maxSkew && s.off.applies(ruleSharedLevel)
+	for _, one := range spent {
+		if one.Bucket.Rate <= 0 || one.Tokens <= 0 {
+			continue
+		}
+		l := s.debit(now, one.Bucket, one.Tokens)
+		// A copy that missed some spending would stay ahead of the others for
+		// as long as the flood lasts, and take every token.
+		if sameClock && one.FullAt.After(l.fullAt) {
+			l.fullAt = now.Add(one.FullAt.Sub(now)) // keeps now's monotonic reading
+		}
+	}
+}
+
+func (s *Buckets) debit(now time.Time, b Bucket, tokens int) *level {
+	l := s.tableOf(b).findOrAdd(now, b)
+	// A bucket of one token is full as soon as it has any, and would lose the
+	// time until a refused caller comes back: a tenth of the rate, or more.
+	late := l.refused && now.Sub(l.fullAt) < b.refill(1) && s.off.applies(ruleLateToken)
+	if l.fullAt.Before(now) && !late {
+		l.fullAt = now
+	}
+	l.fullAt = l.fullAt.Add(b.refill(float64(tokens)))
+	l.refused = false
+	return l
+}
+
+func (s *Buckets) tableOf(b Bucket) *table {
+	if b.Address.IsValid() {
+		return &s.addresses
+	}
+	return &s.named
+}
+
+// table holds at most tableSize levels. A bucket that it lacks is full.
+type table struct {
+	index  map[Bucket]*level
+	levels []*level
+	hand   int
+}
+
+func (t *table) find(b Bucket) *level { return t.index[b] }
+
+func (t *table) findOrAdd(now time.Time, b Bucket) *level {
+	if l := t.index[b]; l != nil {
+		return l
+	}
+	if t.index == nil {
+		t.index = make(map[Bucket]*level)
+	}
+	l := t.fullest()
+	if l != nil && (len(t.levels) == tableSize || l.fullAt.Before(now)) {
+		delete(t.index, l.bucket)
+	} else {
+		l = new(level)
+		t.levels = append(t.levels, l)
+	}
+	*l = level{bucket: b, fullAt: now}
+	t.index[b] = l
+	return l
+}
+
+// fullest returns, of the next few levels, the one that is the least loss to forget.
+func (t *table) fullest() *level {
+	var best *level
+	for range min(evictionSample, len(t.levels)) {
+		t.hand = (t.hand + 1) % len(t.levels)
+		if l := t.levels[t.hand]; best == nil || l.fullAt.Before(best.fullAt) {
+			best = l
+		}
+	}
+	return best
+}

@@ -1,0 +1,225 @@
+package lanes
+
+import "time"
+
+const (
+	ratePeriod = 100 * time.Millisecond // between updates of the start rate
+	rateWeight = 0.25
+
+	// The ceilings are so much time's worth of starts, with a floor.
+	softWait, softFloor = 10 * time.Millisecond, 4
+	hardWait, hardFloor = 60 * time.Millisecond, 16
+	// idleWait is the most that idle seats add to them while shedding.
+	idleWait = 30 * time.Millisecond
+
+	sheddingMemory = time.Second
+
+	// A request whose start was never reported stops counting after lostAfter
+	// if fusers have seats for it, and after forgottenAfter in any case.
+	lostAfter      = time.Second
+	forgottenAfter = 10 * time.Second
+)
+
+// Ticket names an admitted request within its Gate. It is never 0.
+type Ticket uint64
+
+func (t Ticket) class() Class { return Class(t % Classes) }
+
+// Refusal says why a Gate turned a request away.
+type Refusal uint8
+
+// The refusals.
+const (
+	NotRefused Refusal = iota
+	AtCeiling          // too many requests are waiting
+	OverShare          // there is room, but not for this class or this tenant
+)
+
+// Gate is one ingest's ceiling on waiting requests. A request waits from its
+// admission until all its calls have started. Limiting those, and not the
+// requests in flight, is what keeps a slow provider from looking like overload.
+//
+// P0 is outside all of it: the starts that P0 takes are simply missing from
+// the rate that the other classes share.
+type Gate struct {
+	slo    time.Duration
+	shares shares
+	loop   sloLoop
+	off    rules
+
+	issued  Ticket
+	waiting map[Ticket]time.Time
+
+	periodStart time.Time
+	starts      int     // in this period
+	rate        float64 // starts a second
+	lastShed    time.Time
+
+	free    [Classes]int
+	assumed bool // no fuser vouches for free
+	// The fewest free seats in this period and in the one before.
+	fewest, fewestBefore [Classes]int
+}
+
+// NewGate returns a gate that knows of no free seats yet.
+func NewGate(now time.Time, slo time.Duration, weights [Classes]int) *Gate {
+	g := &Gate{
+		waiting:     make(map[Ticket]time.Time),
+		shares:      newShares(now),
+		loop:        sloLoop{scale: 1, since: now},
+		periodStart: now,
+	}
+	g.Configure(slo, weights)
+	return g
+}
+
+// Configure changes the SLO and the class weights, keeping what was learned.
+func (g *Gate) Configure(slo time.Duration, weights [Classes]int) {
+	g.slo = slo
+	g.shares.turns = NewRoundRobin(weights)
+}
+
+// Admit lets a request in, or says why not.
+func (g *Gate) Admit(now time.Time, class Class, tenant string) (Ticket, Refusal) {
+	g.advance(now)
+	exempt := class == P0 && g.off.applies(ruleP0Enters)
+	if !exempt {
+		if why := g.judge(now, class, tenant); why != NotRefused {
+			g.lastShed = now
+			return 0, why
+		}
+	}
+	g.issued++
+	ticket := g.issued*Classes + Ticket(class)
+	if !exempt {
+		g.waiting[ticket] = now
+		g.shares.admitted(class, tenant)
+		g.loop.sawWaiting(len(g.waiting))
+	}
+	return ticket, NotRefused
+}
+
+func (g *Gate) judge(now time.Time, class Class, tenant string) Refusal {
+	excess := float64(len(g.waiting)) - g.seatsFor(now, class)
+	switch {
+	case excess < g.soft() || !g.off.applies(ruleCeiling):
+		return NotRefused
+	case excess >= g.hard(class) && g.off.applies(ruleHardCeiling):
+		return AtCeiling
+	case g.shares.spend(class, tenant, g.off):
+		return NotRefused
+	}
+	return OverShare
+}
+
+// Started notes a fuser's report that a request's calls have all started. It
+// counts towards the rate even when the answer overtook the report.
+func (g *Gate) Started(now time.Time, t Ticket) {
+	g.advance(now)
+	delete(g.waiting, t)
+	if t.class() == P0 {
+		return
+	}
+	g.starts++
+	crowded := float64(len(g.waiting))-g.seatsFor(now, P1) > 2*g.soft()
+	g.shares.earn(crowded && g.off.applies(ruleDrain))
+}
+
+// Leave notes that a request is not waiting any more. It may be repeated.
+func (g *Gate) Leave(t Ticket) { delete(g.waiting, t) }
+
+// Finish notes how long a caller waited in all, and how much of that was for
+// providers. It reports whether the request was inside the SLO.
+func (g *Gate) Finish(now time.Time, latency, providerWait time.Duration) bool {
+	g.advance(now)
+	if !g.off.applies(ruleOwnTime) {
+		providerWait = 0
+	}
+	used := budgetUsed(g.slo, latency, providerWait)
+	g.loop.observe(now.Add(-latency), used)
+	return used <= 1
+}
+
+// Seats sets this gate's part of the seats that are free for each class.
+// They are assumed when no fuser has been heard from.
+func (g *Gate) Seats(now time.Time, free [Classes]int, assumed bool) {
+	g.advance(now)
+	g.free, g.assumed = free, assumed
+	for c, n := range free {
+		g.fewest[c] = min(g.fewest[c], n)
+	}
+}
+
+// Load returns the requests waiting, and how many may wait before P1 is refused.
+func (g *Gate) Load(now time.Time) (waiting, ceiling int) {
+	g.advance(now)
+	return len(g.waiting), int(g.hard(P1) + g.seatsFor(now, P1))
+}
+
+func (g *Gate) soft() float64 { return max(softFloor, g.startsIn(softWait)) }
+
+func (g *Gate) hard(class Class) float64 {
+	hard := max(hardFloor, g.startsIn(hardWait))
+	if class > P1 {
+		return hard / 2
+	}
+	return hard
+}
+
+func (g *Gate) startsIn(d time.Duration) float64 {
+	if !g.off.applies(ruleStartRate) {
+		return 0
+	}
+	return g.rate * scaled(d, g.slo).Seconds() * g.loop.scale
+}
+
+// seatsFor is how many of the waiting requests have a seat to go to.
+func (g *Gate) seatsFor(now time.Time, class Class) float64 {
+	shedding := now.Sub(g.lastShed) < sheddingMemory && g.off.applies(ruleSheddingMemory)
+	switch {
+	case !shedding && g.off.applies(ruleFreeSeats):
+		return float64(g.free[class]) * g.loop.scale
+	case shedding && g.off.applies(ruleIdleSeats):
+		// In a flood a seat that is free for a moment is already spoken for.
+		// But seats that stay free show that the waiting requests are only on
+		// their way, and ignoring those would keep the gate shedding for ever.
+		idle := min(g.fewest[class], g.fewestBefore[class])
+		return min(float64(idle), g.startsIn(idleWait))
+	}
+	return 0
+}
+
+// advance closes the periods that have passed.
+func (g *Gate) advance(now time.Time) {
+	period := scaled(ratePeriod, g.slo)
+	elapsed := now.Sub(g.periodStart)
+	if elapsed < period {
+		return
+	}
+	latest := float64(g.starts) / elapsed.Seconds()
+	const longQuiet = 64 // periods, after which nothing is left to forget
+	for range min(elapsed/period, longQuiet) {
+		g.rate += rateWeight * (latest - g.rate)
+		if g.off.applies(ruleSLOLoop) {
+			g.loop.adjust(now, g.off)
+		}
+	}
+	g.periodStart, g.starts = now, 0
+	g.fewestBefore, g.fewest = g.fewest, g.free
+	g.shares.age(now)
+	if g.off.applies(ruleLostReports) {
+		g.expire(now)
+	}
+}
+
+func (g *Gate) expire(now time.Time) {
+	for ticket, since := range g.waiting {
+		limit := forgottenAfter
+		if !g.assumed && g.fewestBefore[ticket.class()] > 0 {
+			limit = lostAfter
+		}
+		if now.Sub(since) > max(limit, scaled(limit, g.slo)) {
+			delete(g.waiting, ticket)
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package lanes
+
+import "time"
+
+const (
+	// A start earns a little less than one token, so a standing queue shrinks.
+	earned, earnedWhenCrowded = 0.95, 0.75
+
+	purse = 64 // the most tokens that a class can bank
+	// reserve is the part of a purse that the busiest tenant may not touch.
+	reserve = 32
+
+	usageHalfLife = 5 * time.Second
+)
+
+// shares divides the room between the soft and the hard ceiling. Starts earn
+// tokens, which are dealt to the classes by weight, and an admission spends one.
+type shares struct {
+	turns   *RoundRobin
+	undealt float64
+	tokens  [Classes]int
+
+	usage   [Classes]map[string]float64 // recent admissions, by tenant
+	busiest [Classes]float64
+	aged    time.Time
+}
+
+func newShares(now time.Time) shares {
+	s := shares{aged: now}
+	for c := range s.tokens {
+		s.tokens[c] = purse
+		s.usage[c] = make(map[string]float64)
+	}
+	return s
+}
+
+func (s *shares) earn(crowded bool) {
+	if crowded {
+		s.undealt += earnedWhenCrowded
+	} else {
+		s.undealt += earned
+	}
+	for ; s.undealt >= 1; s.undealt-- {
+		if class, ok := s.turns.Next(s.hasRoom); ok {
+			s.tokens[class]++
+		}
+	}
+}
+
+func (s *shares) hasRoom(class Class) bool { return class != P0 && s.tokens[class] < purse }
+
+func (s *shares) spend(class Class, tenant string, off rules) bool {
+	if !off.applies(ruleTickets) {
+		return true
+	}
+	floor := 0.0
+	if s.busiest[class] > 0 && off.applies(ruleTenantReserve) {
+		floor = reserve * s.usage[class][tenant] / s.busiest[class]
+	}
+	if float64(s.tokens[class]) <= floor {
+		return false
+	}
+	s.tokens[class]--
+	return true
+}
+
+func (s *shares) admitted(class Class, tenant string) {
+	s.usage[class][tenant]++
+	s.busiest[class] = max(s.busiest[class], s.usage[class][tenant])
+}
+
+// age halves the usage once for each half-life gone by, and forgets tenants
+// that have left.
+func (s *shares) age(now time.Time) {
+	halvings := now.Sub(s.aged) / usageHalfLife
+	if halvings == 0 {
+		return
+	}
+	s.aged = now
+	divisor := float64(uint64(1) << min(halvings, 62))
+	for class, usage := range s.usage {
+		s.busiest[class] /= divisor
+		for tenant := range usage {
+			if usage[tenant] /= divisor; usage[tenant] < 1 {
+				delete(usage, tenant)
+			}
+		}
+	}
+}
