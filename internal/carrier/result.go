@@ -1,3 +1,9 @@
+// Package carrier is what the vendors' adapters share: the question, the
+// classes of result, the HTTP client and the rules for answers that come in
+// parts. Each vendor has a folder of its own.
+//
+// An adapter sets a fact only when the vendor stated it, and no Result holds
+// a phone number, a secret or text from a response.
 package carrier
 
 import (
@@ -62,4 +68,42 @@ type Result struct {
 	// Detail explains a failure in our own words and the vendor's codes. It
 	// holds no text from the response, so it is safe to log and store.
 	Detail string
+}
+
+// Failure is the result of a call, or of one part of it, that gave no answer.
+func Failure(class Class, detail string) Result {
+	return Result{Class: class, Detail: detail}
+}
+
+// NarrowFailure is a Failure that concerns one number or one package.
+func NarrowFailure(class Class, detail string) Result {
+	return Result{Class: class, Detail: detail, Narrow: true}
+}
+
+// The values of Result.LineType.
+const (
+	LineMobile   = "mobile"
+	LineLandline = "landline"
+	LineVoIP     = "voip"
+	LineTollFree = "toll_free"
+	LinePremium  = "premium"
+	LinePager    = "pager"
+	LineOther    = "other"
+)
+
+// SetLineType records a line type, which settles the fact VoIP. An empty one
+// settles nothing.
+func (r *Result) SetLineType(lineType string) {
+	if lineType != "" {
+		r.LineType = lineType
+		r.Facts.Set(fusion.VoIP, lineType == LineVoIP)
+	}
+}
+
+// SetFlag records that the fact is bad when the flag is true and clean when it
+// is false.
+func (r *Result) SetFlag(fact fusion.Facts, bad Flag) {
+	if bad != Unstated {
+		r.Facts.Set(fact, bad == True)
+	}
 }

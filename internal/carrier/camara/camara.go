@@ -1,0 +1,186 @@
+// Package camara asks an operator's CAMARA SIM Swap API, versions 0.4 to 2.
+package camara
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+// The packages, which are the API's two operations.
+const (
+	check        = "check"
+	retrieveDate = "retrieve_date"
+)
+
+// Adapter implements carrier.Adapter.
+type Adapter struct {
+	client            *carrier.Client
+	tokens            *tokens
+	checkURL, dateURL string
+	mayCheck, mayDate bool
+	sendsPhone        bool
+}
+
+// New returns an adapter that uses the operations in the site's packages, or
+// both if it names none.
+func New(p *config.Provider, site *config.Site) (*Adapter, error) {
+	for _, name := range site.Packages {
+		if name != check && name != retrieveDate {
+			return nil, fmt.Errorf("unknown package %q", name)
+		}
+	}
+	version := cmp.Or(p.APIVersion, "v2")
+	a := &Adapter{
+		client:   carrier.NewClient(p.MaxConcurrent, p.Timeout),
+		checkURL: site.BaseURL + "/sim-swap/" + version + "/check",
+		dateURL:  site.BaseURL + "/sim-swap/" + version + "/retrieve-date",
+		mayCheck: len(site.Packages) == 0 || slices.Contains(site.Packages, check),
+		mayDate:  len(site.Packages) == 0 || slices.Contains(site.Packages, retrieveDate),
+		// A token that names the subscriber rules out a number in the body,
+		// except in v0, which always wants one.
+		sendsPhone: site.Credentials.Grant != config.GrantJWTBearer || version == "v0",
+	}
+	credentials := site.Credentials
+	credentials.Scope = cmp.Or(credentials.Scope, "dpv:FraudPreventionAndDetection "+a.scope(version))
+	var err error
+	if a.tokens, err = newTokens(a.client, credentials, p.Timeout); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *Adapter) scope(version string) string {
+	checks, dates, both := "sim-swap:check", "sim-swap:retrieve-date", "sim-swap"
+	if version == "v0" {
+		checks, dates, both = "check-sim-swap", "retrieve-sim-swap-date", "check-sim-swap retrieve-sim-swap-date"
+	}
+	switch {
+	case a.mayCheck && a.mayDate:
+		return both
+	case a.mayCheck:
+		return checks
+	default:
+		return dates
+	}
+}
+
+// Close drops the idle connections and the tokens. Calls in flight run on.
+func (a *Adapter) Close() error {
+	a.tokens.cache.InvalidateAll()
+	return a.client.Close()
+}
+
+// Sees implements carrier.Adapter.
+func (*Adapter) Sees(carrier.Query) fusion.Facts { return fusion.SIMSwap }
+
+// asksDate prefers the check, which reveals less, as far back as it can look.
+func (a *Adapter) asksDate(q carrier.Query) bool {
+	return !a.mayCheck || a.mayDate && q.SwapWindow > carrier.MaxSwapPeriod
+}
+
+// Lookup implements carrier.Adapter. A refused token is replaced once, which
+// costs nothing: the operator did no lookup.
+func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
+	var question struct {
+		Phone  string `json:"phoneNumber,omitempty"`
+		MaxAge int    `json:"maxAge,omitempty"`
+	}
+	request := carrier.Request{URL: a.dateURL}
+	if !a.asksDate(q) {
+		request.URL, question.MaxAge = a.checkURL, int(carrier.SwapPeriod(q.SwapWindow)/time.Hour)
+	}
+	if a.sendsPhone {
+		question.Phone = q.Phone
+	}
+	var err error
+	if request.Body, err = json.Marshal(question); err != nil {
+		return carrier.Failure(carrier.BadRequest, "the request cannot be encoded")
+	}
+	result, tokenRefused := a.call(ctx, q, request)
+	if tokenRefused {
+		result, _ = a.call(ctx, q, request)
+	}
+	return result
+}
+
+func (a *Adapter) call(ctx context.Context, q carrier.Query, request carrier.Request) (result carrier.Result, tokenRefused bool) {
+	token, failure := a.tokens.get(ctx, q.Phone)
+	if token == nil {
+		return failure, false
+	}
+	request.Header = token.header
+	result = a.client.Do(ctx, request, func(status int, body []byte) carrier.Result {
+		tokenRefused = status == http.StatusUnauthorized
+		return a.read(q, status, body)
+	})
+	if tokenRefused {
+		a.tokens.drop(q.Phone, token)
+	}
+	return result, tokenRefused
+}
+
+func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result {
+	if status != http.StatusOK {
+		return refusal(status, body)
+	}
+	var r struct {
+		Swapped carrier.Flag `json:"swapped"`
+		// Raw, to tell null, which is an answer, from absent.
+		Changed       json.RawMessage `json:"latestSimChange"`
+		MonitoredDays carrier.Text    `json:"monitoredPeriod"`
+	}
+	parts := carrier.Parts{SwapWindow: q.SwapWindow}
+	parts.Decode(body, &r)
+	var swap fusion.Swap
+	switch {
+	case !a.asksDate(q):
+		parts.Expect(r.Swapped != carrier.Unstated)
+		swap = fusion.Swap{Swapped: r.Swapped == carrier.True, Clean: r.Swapped == carrier.False, Period: carrier.SwapPeriod(q.SwapWindow)}
+	case string(r.Changed) == "null":
+		if days, err := strconv.ParseUint(string(r.MonitoredDays), 10, 16); err == nil && days > 0 {
+			swap = fusion.Swap{Clean: true, Period: time.Duration(days) * 24 * time.Hour}
+		}
+	default:
+		var changed carrier.Text
+		parts.Decode(r.Changed, &changed)
+		swap.At = changed.Time()
+		parts.Expect(!swap.At.IsZero())
+	}
+	parts.Add(fusion.SIMSwap, carrier.Result{Swap: swap})
+	return parts.Result()
+}
+
+func refusal(status int, body []byte) carrier.Result {
+	var problem struct {
+		Code carrier.Text `json:"code"`
+	}
+	// A body that is not CAMARA's leaves the code empty, and the status decides.
+	_ = json.Unmarshal(body, &problem)
+	switch code := problem.Code; {
+	case status == http.StatusForbidden:
+		// One subscriber who withheld consent must not close the account.
+		return carrier.NarrowFailure(carrier.Account, "CAMARA 403: permission denied")
+	case status == http.StatusNotFound && code != "":
+		return carrier.Failure(carrier.NoData, "CAMARA 404: not this operator's subscriber")
+	case status == http.StatusConflict:
+		return carrier.NarrowFailure(carrier.Throttled, "CAMARA 409: another request for this number is running")
+	case status == http.StatusUnprocessableEntity && (code == "SERVICE_NOT_APPLICABLE" || code == "NOT_SUPPORTED"):
+		return carrier.Failure(carrier.NoData, "CAMARA 422: not offered for this number")
+	case status == http.StatusTooManyRequests && code == "QUOTA_EXCEEDED":
+		return carrier.Failure(carrier.Account, "CAMARA 429: quota spent")
+	case status == http.StatusBadRequest && code == "OUT_OF_RANGE":
+		return carrier.Failure(carrier.BadRequest, "CAMARA 400: the operator does not look that far back")
+	default:
+		return carrier.ByStatus(status)
+	}
+}

@@ -1,0 +1,120 @@
+// Package twilio asks Twilio Lookup v2.
+package twilio
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+const reassignedNumber = "reassigned_number"
+
+// pack is one of Twilio's billed data packages.
+type pack struct {
+	name  string
+	facts fusion.Facts
+	read  func(*response) carrier.Result
+}
+
+// The line type comes first, as it names the carrier most reliably.
+var packs = []pack{
+	{"line_type_intelligence", fusion.VoIP, (*response).lineType},
+	{"sim_swap", fusion.SIMSwap, (*response).simSwap},
+	{"call_forwarding", fusion.CallForwarding, (*response).callForwarding},
+	{"line_status", fusion.Unreachable, (*response).lineStatus},
+	{"sms_pumping_risk", fusion.SMSPumping, (*response).smsPumping},
+	{reassignedNumber, fusion.Reassigned, (*response).reassigned},
+}
+
+// order is a choice of packages.
+type order struct {
+	packs []pack
+	facts fusion.Facts
+	query string
+}
+
+func newOrder(names []string) order {
+	o := order{facts: fusion.InvalidNumber}
+	for _, p := range packs {
+		if slices.Contains(names, p.name) {
+			o.packs = append(o.packs, p)
+			o.facts |= p.facts
+		}
+	}
+	if len(names) > 0 {
+		o.query = "?Fields=" + strings.Join(names, ",")
+	}
+	return o
+}
+
+// Adapter implements carrier.Adapter.
+type Adapter struct {
+	*carrier.Client
+	url    string
+	header http.Header
+	// Reassignment is asked about, and billed, only with a date to go by.
+	dated, undated order
+}
+
+// New returns an adapter that asks for the site's packages.
+func New(p *config.Provider, site *config.Site) (*Adapter, error) {
+	for _, name := range site.Packages {
+		if !slices.ContainsFunc(packs, func(p pack) bool { return p.name == name }) {
+			return nil, fmt.Errorf("unknown package %q", name)
+		}
+	}
+	undated := slices.DeleteFunc(slices.Clone(site.Packages), func(name string) bool { return name == reassignedNumber })
+	return &Adapter{
+		Client:  carrier.NewClient(p.MaxConcurrent, p.Timeout),
+		url:     site.BaseURL + "/v2/PhoneNumbers/",
+		header:  carrier.GetHeader(carrier.BasicAuth(site.Credentials.Key.Reveal(), site.Credentials.Secret.Reveal())),
+		dated:   newOrder(site.Packages),
+		undated: newOrder(undated),
+	}, nil
+}
+
+func (a *Adapter) orderFor(q carrier.Query) *order {
+	if q.LastVerified.IsZero() {
+		return &a.undated
+	}
+	return &a.dated
+}
+
+// Sees implements carrier.Adapter.
+func (a *Adapter) Sees(q carrier.Query) fusion.Facts { return a.orderFor(q).facts }
+
+// Lookup implements carrier.Adapter.
+func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
+	o := a.orderFor(q)
+	target := a.url + url.PathEscape(q.Phone) + o.query
+	if o.facts.Has(fusion.Reassigned) {
+		target += "&LastVerifiedDate=" + q.LastVerified.UTC().Format("20060102")
+	}
+	return a.Do(ctx, carrier.Request{URL: target, Header: a.header}, func(status int, body []byte) carrier.Result {
+		return a.read(q, status, body)
+	})
+}
+
+func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result {
+	if status != http.StatusOK {
+		return refusal(status, body)
+	}
+	var r response
+	parts := carrier.Parts{SwapWindow: q.SwapWindow}
+	parts.Decode(body, &r)
+	parts.Expect(r.Valid != carrier.Unstated)
+	var basic carrier.Result
+	basic.SetFlag(fusion.InvalidNumber, r.Valid.Not())
+	parts.Add(fusion.InvalidNumber, basic)
+	for _, p := range a.orderFor(q).packs {
+		parts.Add(p.facts, p.read(&r))
+	}
+	return parts.Result()
+}

@@ -1,0 +1,141 @@
+// Package vonage asks Vonage Identity Insights, and Number Insight Advanced,
+// which it replaces.
+package vonage
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+const (
+	tokenLife = 15 * time.Minute
+	// tokenUse leaves room for a clock that runs behind Vonage's.
+	tokenUse = 5 * time.Minute
+)
+
+type identityRequest struct {
+	Phone    string `json:"phone_number"`
+	Purpose  string `json:"purpose"`
+	Insights wanted `json:"insights"`
+}
+
+// wanted asks for an insight with an empty object.
+type wanted struct {
+	Format          struct{}    `json:"format"`
+	SIMSwap         *swapPeriod `json:"sim_swap,omitempty"`
+	CurrentCarrier  *struct{}   `json:"current_carrier,omitempty"`
+	OriginalCarrier *struct{}   `json:"original_carrier,omitempty"`
+	Roaming         *struct{}   `json:"roaming,omitempty"`
+	Reachability    *struct{}   `json:"reachability,omitempty"`
+}
+
+type swapPeriod struct {
+	Hours int `json:"period"`
+}
+
+// Identity implements carrier.Adapter for Identity Insights.
+type Identity struct {
+	*carrier.Client
+	url         string
+	wanted      wanted
+	sees        fusion.Facts
+	application string
+	signer      *carrier.Signer
+
+	mu     sync.Mutex
+	header http.Header
+	signed time.Time
+}
+
+// NewIdentity returns an adapter that asks for the format and the site's packages.
+func NewIdentity(p *config.Provider, site *config.Site) (*Identity, error) {
+	signer, err := carrier.NewSigner(site.Credentials.PrivateKey.Reveal(), "")
+	if err != nil {
+		return nil, err
+	}
+	if signer.Algorithm != jose.RS256 {
+		return nil, errors.New("the private key must be RSA")
+	}
+	a := &Identity{
+		Client:      carrier.NewClient(p.MaxConcurrent, p.Timeout),
+		url:         site.BaseURL + "/identity-insights/v1/requests",
+		sees:        fusion.InvalidNumber,
+		application: site.Credentials.ApplicationID,
+		signer:      signer,
+	}
+	for _, name := range site.Packages {
+		switch name {
+		case "format":
+		case "sim_swap":
+			a.sees |= fusion.SIMSwap
+		case "current_carrier":
+			a.wanted.CurrentCarrier, a.sees = &struct{}{}, a.sees|fusion.VoIP
+		case "original_carrier":
+			a.wanted.OriginalCarrier = &struct{}{}
+		case "roaming":
+			a.wanted.Roaming, a.sees = &struct{}{}, a.sees|fusion.Roaming
+		case "reachability":
+			a.wanted.Reachability, a.sees = &struct{}{}, a.sees|fusion.Unreachable
+		default:
+			return nil, fmt.Errorf("unknown package %q", name)
+		}
+	}
+	if a.wanted.CurrentCarrier != nil && a.wanted.OriginalCarrier != nil {
+		a.sees |= fusion.Ported
+	}
+	return a, nil
+}
+
+// Sees implements carrier.Adapter.
+func (a *Identity) Sees(carrier.Query) fusion.Facts { return a.sees }
+
+// Lookup implements carrier.Adapter.
+func (a *Identity) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
+	header, err := a.authorize(time.Now())
+	if err != nil {
+		return carrier.CannotSign()
+	}
+	request := identityRequest{
+		Phone:    strings.TrimPrefix(q.Phone, "+"),
+		Purpose:  "FraudPreventionAndDetection",
+		Insights: a.wanted,
+	}
+	if a.sees.Has(fusion.SIMSwap) {
+		request.Insights.SIMSwap = &swapPeriod{int(carrier.SwapPeriod(q.SwapWindow) / time.Hour)}
+	}
+	body, err := json.Marshal(request)
+	if err != nil {
+		return carrier.Failure(carrier.BadRequest, "the request cannot be encoded")
+	}
+	return a.Do(ctx, carrier.Request{URL: a.url, Header: header, Body: body}, func(status int, body []byte) carrier.Result {
+		return a.read(q, status, body)
+	})
+}
+
+// authorize reuses one JWT, since signing costs more than the rest of a call.
+func (a *Identity) authorize(now time.Time) (http.Header, error) {
+	// Vonage goes by the wall clock, which runs on while a machine is suspended.
+	now = now.Round(0)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if now.Sub(a.signed).Abs() >= tokenUse {
+		token, err := a.signer.Sign(carrier.Claims{ApplicationID: a.application}, now, tokenLife)
+		if err != nil {
+			return nil, err
+		}
+		a.header, a.signed = carrier.PostHeader("Bearer "+token), now
+	}
+	return a.header, nil
+}

@@ -1,0 +1,114 @@
+package vonage
+
+import (
+	"net/http"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier"
+)
+
+var insightCodes = map[string]carrier.Result{
+	"OK":                    {},
+	"NO_COVERAGE":           carrier.Failure(carrier.NoData, "Vonage NO_COVERAGE"),
+	"NOT_FOUND":             carrier.Failure(carrier.NoData, "Vonage NOT_FOUND"),
+	"SUPPLIER_ERROR":        carrier.Failure(carrier.Unavailable, "Vonage SUPPLIER_ERROR"),
+	"INTERNAL_ERROR":        carrier.Failure(carrier.Unavailable, "Vonage INTERNAL_ERROR"),
+	"UNAUTHORIZED":          carrier.NarrowFailure(carrier.Account, "Vonage UNAUTHORIZED: insight not approved for this network"),
+	"INVALID_PURPOSE":       carrier.NarrowFailure(carrier.Account, "Vonage INVALID_PURPOSE: purpose not approved"),
+	"INVALID_NUMBER_FORMAT": carrier.Failure(carrier.BadRequest, "Vonage INVALID_NUMBER_FORMAT"),
+}
+
+// Both of Vonage's products use these, in different cases.
+var lineTypes = map[string]string{
+	"mobile": carrier.LineMobile, "landline": carrier.LineLandline, "virtual": carrier.LineVoIP,
+	"tollfree": carrier.LineTollFree, "landline_tollfree": carrier.LineTollFree,
+	"premium": carrier.LinePremium, "landline_premium": carrier.LinePremium, "pager": carrier.LinePager,
+}
+
+type identityResponse struct {
+	Insights struct {
+		Format          insight `json:"format"`
+		SIMSwap         insight `json:"sim_swap"`
+		CurrentCarrier  insight `json:"current_carrier"`
+		OriginalCarrier insight `json:"original_carrier"`
+		Roaming         insight `json:"roaming"`
+		Reachability    insight `json:"reachability"`
+	} `json:"insights"`
+}
+
+// insight has the fields of every insight; each uses one or two.
+type insight struct {
+	Status struct {
+		Code carrier.Text `json:"code"`
+	} `json:"status"`
+	Valid       carrier.Flag `json:"is_format_valid"`
+	Swapped     carrier.Flag `json:"is_swapped"`
+	SwappedAt   carrier.Text `json:"latest_sim_swap_at"`
+	NetworkType carrier.Text `json:"network_type"`
+	NetworkCode carrier.Text `json:"network_code"`
+	Roaming     carrier.Flag `json:"is_roaming"`
+	Reachable   carrier.Flag `json:"is_reachable"`
+}
+
+// outcome starts an insight's result from its status.
+func (i insight) outcome() carrier.Result {
+	if result, ok := insightCodes[i.Status.Code.Upper()]; ok || i == (insight{}) {
+		return result
+	}
+	return carrier.Failure(carrier.Unavailable, "Vonage gave an insight an unknown status")
+}
+
+// flag is the result of an insight that settles one fact.
+func (i insight) flag(fact fusion.Facts, bad carrier.Flag) carrier.Result {
+	part := i.outcome()
+	part.SetFlag(fact, bad)
+	return part
+}
+
+func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result {
+	if status != http.StatusOK {
+		return carrier.ByStatus(status)
+	}
+	var r identityResponse
+	parts := carrier.Parts{SwapWindow: q.SwapWindow}
+	parts.Decode(body, &r)
+	parts.Expect(r != identityResponse{})
+	got := &r.Insights
+
+	parts.Add(fusion.InvalidNumber, got.Format.flag(fusion.InvalidNumber, got.Format.Valid.Not()))
+	if a.sees.Has(fusion.SIMSwap) {
+		part := got.SIMSwap.outcome()
+		part.Swap = fusion.Swap{
+			At:      got.SIMSwap.SwappedAt.Time(),
+			Swapped: got.SIMSwap.Swapped == carrier.True,
+			Clean:   got.SIMSwap.Swapped == carrier.False,
+			Period:  carrier.SwapPeriod(q.SwapWindow),
+		}
+		parts.Add(fusion.SIMSwap, part)
+	}
+	if a.sees.Has(fusion.VoIP) {
+		current := got.CurrentCarrier.outcome()
+		current.Carrier = got.CurrentCarrier.NetworkCode.Network()
+		current.SetLineType(lineTypes[got.CurrentCarrier.NetworkType.Lower()])
+		parts.Add(a.sees&(fusion.VoIP|fusion.Ported), current)
+		if a.sees.Has(fusion.Ported) {
+			parts.Add(fusion.Ported, ported(got.OriginalCarrier, current))
+		}
+	}
+	if a.sees.Has(fusion.Roaming) {
+		parts.Add(fusion.Roaming, got.Roaming.flag(fusion.Roaming, got.Roaming.Roaming))
+	}
+	if a.sees.Has(fusion.Unreachable) {
+		parts.Add(fusion.Unreachable, got.Reachability.flag(fusion.Unreachable, got.Reachability.Reachable.Not()))
+	}
+	return parts.Result()
+}
+
+// ported compares the two networks, as Vonage has no field for it.
+func ported(original insight, current carrier.Result) carrier.Result {
+	part := original.outcome()
+	if was := original.NetworkCode.Network(); was != "" && current.Carrier != "" && current.Class == "" {
+		part.Facts.Set(fusion.Ported, was != current.Carrier)
+	}
+	return part
+}
