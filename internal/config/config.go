@@ -15,7 +15,7 @@ import (
 // Config is the whole file. Sections are read in the order of these fields,
 // so a section comes before those that inherit from it.
 type Config struct {
-	// Hash identifies the resolved settings. Secrets play no part in it.
+	// Hash identifies the resolved settings, secrets included, in hex.
 	Hash string
 	// Warnings are things that work now but deserve an operator's attention.
 	Warnings []string
@@ -37,7 +37,7 @@ type Config struct {
 	Voice          Voice                `yaml:"voice"`
 
 	keys   map[digest]tenantKey
-	tokens map[digest]Token
+	tokens map[digest]*Token
 }
 
 // Admin configures the operator API, which is off without tokens.
@@ -144,7 +144,16 @@ const (
 type Voice struct {
 	Language     string `yaml:"language"`
 	Voice        string `yaml:"voice"`
-	BackupNotice string `yaml:"backup_notice"`
+	BackupNotice string `yaml:"backup_notice,private"`
+	// Confirmation and Goodbye are spoken after an answer and after none, and
+	// Receipt is sent by SMS. They may hold {result} and {case_number}.
+	Confirmation string        `yaml:"confirmation,private"`
+	Goodbye      string        `yaml:"goodbye,private"`
+	Receipt      string        `yaml:"receipt,private"`
+	RingTimeout  time.Duration `yaml:"ring_timeout"`
+	InputTimeout time.Duration `yaml:"input_timeout"`
+	// EventTimeout is how late a carrier's event may be.
+	EventTimeout time.Duration `yaml:"event_timeout"`
 	// Routes are in order of preference.
 	Routes  []Route `yaml:"routes"`
 	Breaker Breaker `yaml:"breaker"`
@@ -154,13 +163,14 @@ type Voice struct {
 
 // Route is one way to place a call.
 type Route struct {
-	Name         string           `yaml:"name"`
-	Type         string           `yaml:"type"`
-	BaseURL      string           `yaml:"base_url"`
-	ConnectionID string           `yaml:"connection_id"`
-	From         string           `yaml:"from"`
-	Timeout      time.Duration    `yaml:"timeout"`
-	Credentials  RouteCredentials `yaml:"credentials"`
+	Name               string           `yaml:"name"`
+	Type               string           `yaml:"type"`
+	BaseURL            string           `yaml:"base_url"`
+	ConnectionID       string           `yaml:"connection_id"`
+	From               string           `yaml:"from,private"`
+	MessagingProfileID string           `yaml:"messaging_profile_id"`
+	Timeout            time.Duration    `yaml:"timeout"`
+	Credentials        RouteCredentials `yaml:"credentials"`
 }
 
 // RouteCredentials are a Telnyx account's.

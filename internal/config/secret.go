@@ -1,7 +1,11 @@
 package config
 
 import (
+	"crypto"
 	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -26,6 +30,23 @@ func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
 // MarshalText implements encoding.TextMarshaler.
 func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
+// Signer reads the secret as a private key in PEM: PKCS #8, PKCS #1 or SEC 1.
+func (s Secret) Signer() (crypto.Signer, error) {
+	for block, rest := pem.Decode([]byte(s)); block != nil; block, rest = pem.Decode(rest) {
+		if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
+			return key, nil
+		}
+		if key, err := x509.ParseECPrivateKey(block.Bytes); err == nil {
+			return key, nil
+		}
+		key, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
+		if signer, ok := key.(crypto.Signer); ok {
+			return signer, nil
+		}
+	}
+	return nil, errors.New("must be a private key in PEM, with no passphrase")
+}
+
 // digest is what credentials are looked up by. The time that a look-up takes
 // can then tell a caller only about hashes, which say nothing of the secrets.
 type digest [sha256.Size]byte
@@ -48,6 +69,8 @@ func (c *Config) Authenticate(secret string) (*Tenant, *Key) {
 
 // AdminToken finds the operator's token with this secret.
 func (c *Config) AdminToken(secret string) (Token, bool) {
-	token, ok := c.tokens[digestOf(secret)]
-	return token, ok
+	if token, ok := c.tokens[digestOf(secret)]; ok {
+		return *token, true
+	}
+	return Token{}, false
 }

@@ -1,6 +1,9 @@
 package config
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -65,4 +68,79 @@ type Receiver struct {
 	Authorization Secret          `yaml:"authorization"`
 	Retry         []time.Duration `yaml:"retry"`
 	Timeout       time.Duration   `yaml:"timeout"`
+}
+
+func (c *Config) resolveTenants(r *report, bearers map[digest]*Secret) {
+	if len(c.Tenants) == 0 {
+		r.fault(&c.Tenants, "at least one tenant is required")
+	}
+	c.keys = map[digest]tenantKey{}
+	for _, name := range sortedKeys(c.Tenants) {
+		t := c.Tenants[name]
+		t.resolve(r, name)
+		for _, key := range t.Keys {
+			sum := checkBearer(r, &key.Secret, bearers)
+			c.keys[sum] = tenantKey{t, key}
+			id := sha256.Sum256(sum[:])
+			key.ID = fmt.Sprintf("%s-%x", name, id[:6])
+			if len(key.Classes) == 0 {
+				r.fault(&key.Classes, "needs at least one class")
+			}
+			eachOneOf(r, key.Features, sortedKeys(c.Features)...)
+		}
+		if c.NATS.Password != "" && t.NATSPassword == c.NATS.Password {
+			r.fault(&c.NATS.Password, "is also the NATS password of %s, who could then log in as the service", r.placeOf(t).path)
+		}
+	}
+}
+
+func (t *Tenant) resolve(r *report, name string) {
+	t.Name = name
+	checkName(r, t, name)
+	if name == ServiceUser {
+		r.fault(t, "this name is kept for the service's own NATS user")
+	}
+	fraction(r, &t.MinTrust, t.MinTrust)
+	switch {
+	case t.Burst == 0 && t.Rate > 0:
+		t.Burst = max(t.Rate, 1)
+	case t.Burst > 0 && t.Burst < 1:
+		r.reject(&t.Burst, "must be at least 1, or no request would fit")
+	case t.Burst > 0 && t.Rate == 0:
+		r.warn(&t.Burst, "has no effect without rate")
+	}
+	checkPrintable(r, &t.NATSPassword)
+	if len(t.Keys) == 0 {
+		r.fault(&t.Keys, "at least one key is required")
+	} else {
+		t.NATSPassword = cmp.Or(t.NATSPassword, t.Keys[0].Secret)
+	}
+	for i, code := range t.CallCountries {
+		checkCountry(r, &t.CallCountries[i], code)
+	}
+	webhooks, receivers := names{}, names{}
+	for i := range t.Webhooks {
+		webhooks.add(r, &t.Webhooks[i].Name)
+		t.Webhooks[i].resolve(r)
+	}
+	for i := range t.CAEP {
+		receiver := &t.CAEP[i]
+		receivers.add(r, &receiver.Name)
+		checkURL(r, &receiver.URL)
+		required(r, &receiver.Audience)
+		checkPrintable(r, &receiver.Authorization)
+		positive(r, &receiver.Timeout)
+	}
+}
+
+func (w *Webhook) resolve(r *report) {
+	checkURL(r, &w.URL)
+	required(r, &w.Secret)
+	checkWebhookSecret(r, &w.Secret)
+	if w.PreviousSecret != "" {
+		checkWebhookSecret(r, &w.PreviousSecret)
+	}
+	eachOneOf(r, w.Events, "verification.decided", "call.completed", "revocation.accepted")
+	eachOneOf(r, w.Decisions, decisions...)
+	positive(r, &w.Timeout)
 }

@@ -1,0 +1,97 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Changes describes how two configs differ, one sorted line for each setting.
+// Of a secret, or what may hold a phone number, it says only that it changed.
+func Changes(old, updated *Config) []string {
+	before, after := flatten(old), flatten(updated)
+	var changes []string
+	for path, was := range before {
+		switch is, kept := after[path]; {
+		case !kept:
+			changes = append(changes, path+": removed")
+		case is == was:
+		case is.private:
+			changes = append(changes, path+": changed")
+		default:
+			changes = append(changes, fmt.Sprintf("%s: %s -> %s", path, was.text, is.text))
+		}
+	}
+	for path, is := range after {
+		switch _, had := before[path]; {
+		case had:
+		case is.private:
+			changes = append(changes, path+": set")
+		default:
+			changes = append(changes, path+": set to "+is.text)
+		}
+	}
+	slices.Sort(changes)
+	return changes
+}
+
+func hash(c *Config) string {
+	all, sum := flatten(c), sha256.New()
+	for _, path := range sortedKeys(all) {
+		_, _ = fmt.Fprintf(sum, "%q=%q\n", path, all[path].text)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// settings holds a config's resolved values by path, less the empty ones.
+type settings map[string]setting
+
+type setting struct {
+	text    string
+	private bool
+}
+
+func flatten(c *Config) settings {
+	all := settings{}
+	all.add("", field{value: reflect.ValueOf(c)})
+	return all
+}
+
+func (all settings) add(path string, f field) {
+	v := reflect.Indirect(f.value)
+	switch {
+	case isSection(v):
+		for _, child := range fieldsOf(v) {
+			all.add(join(path, child.key), child)
+		}
+	case v.Kind() == reflect.Map:
+		for key, value := range v.Seq2() {
+			all.add(join(path, fmt.Sprint(key)), field{value: value})
+		}
+	case v.Kind() == reflect.Slice:
+		var items []string
+		for i := range v.Len() {
+			if item := reflect.Indirect(v.Index(i)); isSection(item) {
+				all.add(fmt.Sprintf("%s[%d]", path, i), field{value: item})
+			} else {
+				items = append(items, fmt.Sprint(item))
+			}
+		}
+		if items != nil {
+			all[path] = setting{text: "[" + strings.Join(items, ", ") + "]"}
+		}
+	case v.Kind() == reflect.String:
+		if v.Len() > 0 {
+			all[path] = setting{v.String(), f.private || v.Type() == reflect.TypeFor[Secret]()}
+		}
+	default:
+		if text := fmt.Sprint(v); text != "" {
+			all[path] = setting{text: text}
+		}
+	}
+}
+
+func isSection(v reflect.Value) bool { return v.CanAddr() && fieldsOf(v) != nil }

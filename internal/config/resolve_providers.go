@@ -1,0 +1,154 @@
+package config
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+func (c *Config) resolveProviders(r *report) {
+	weighted, fallbacks := false, map[string]bool{}
+	for name, p := range c.Providers {
+		p.resolve(r, name)
+		c.checkFallback(r, p)
+		weighted, fallbacks[p.Fallback] = weighted || p.weighted(), true
+	}
+	for name, p := range c.Providers {
+		if !p.weighted() && !fallbacks[name] {
+			r.warn(p, "has no weight and is nobody's fallback, so it is never asked")
+		}
+	}
+	if len(c.Providers) == 0 {
+		r.fault(&c.Providers, "at least one provider is required")
+	} else if !weighted && len(r.faults) == 0 {
+		r.fault(&c.Providers, "no provider has a weight, so none would ever be asked")
+	}
+}
+
+// weighted reports whether the provider has a weight anywhere.
+func (p *Provider) weighted() bool {
+	total := p.Weight
+	for _, country := range p.Countries {
+		total += country.Weight
+		for _, weight := range country.byCarrier {
+			total += weight
+		}
+	}
+	return total > 0
+}
+
+func (c *Config) checkFallback(r *report, p *Provider) {
+	if p.Fallback == "" {
+		return
+	}
+	oneOf(r, &p.Fallback, p.Fallback, sortedKeys(c.Providers)...)
+	next := p
+	for range len(c.Providers) {
+		if next = c.Providers[next.Fallback]; next == nil {
+			return
+		}
+		if next == p {
+			r.reject(&p.Fallback, "the fallbacks lead back to this provider")
+			return
+		}
+	}
+}
+
+func (p *Provider) resolve(r *report, name string) {
+	p.Name = name
+	checkName(r, p, name)
+	if strings.HasPrefix(name, VoicePrefix) {
+		r.fault(p, "names that start with %s are kept for voice routes", VoicePrefix)
+	}
+	positive(r, &p.Timeout)
+	positive(r, &p.MaxConcurrent)
+	p.Breaker.resolve(r)
+
+	required(r, &p.Type)
+	oneOf(r, &p.Type, p.Type, sortedKeys(providerTypes)...)
+	kind, known := providerTypes[p.Type]
+	if kind.warning != "" {
+		r.warn(&p.Type, "%s", kind.warning)
+	}
+	if known {
+		p.Site.resolve(r, kind, Site{BaseURL: kind.baseURL, Packages: kind.defaultPackages})
+		kind.checkCredentials(r, &p.Credentials)
+	}
+	if kind.apiVersions != nil {
+		p.APIVersion = cmp.Or(p.APIVersion, kind.apiVersions[0])
+		oneOf(r, &p.APIVersion, p.APIVersion, kind.apiVersions...)
+	} else if known && p.APIVersion != "" {
+		r.fault(&p.APIVersion, "is not used by the type %s", p.Type)
+	}
+	for code, country := range p.Countries {
+		checkCountry(r, country, code)
+		country.resolveWeights(r, p)
+		if known {
+			country.resolveSite(r, p, kind)
+		}
+	}
+}
+
+// resolve takes the URL and the packages from parent unless s has its own.
+func (s *Site) resolve(r *report, kind providerType, parent Site) {
+	if r.isSet(&s.BaseURL) || parent.BaseURL == "" {
+		checkBaseURL(r, &s.BaseURL)
+	} else {
+		s.BaseURL = parent.BaseURL
+	}
+	switch {
+	case !r.isSet(&s.Packages):
+		s.Packages = parent.Packages
+	case kind.packages == nil && len(s.Packages) > 0:
+		r.fault(&s.Packages, "this type of provider has no packages to choose from")
+	case kind.packages != nil && len(s.Packages) == 0:
+		r.fault(&s.Packages, "needs at least one of %s", strings.Join(kind.packages, ", "))
+	}
+	for i, name := range s.Packages {
+		if r.isSet(&s.Packages) && kind.packages != nil {
+			oneOf(r, &s.Packages[i], name, kind.packages...)
+		}
+		if slices.Index(s.Packages, name) < i {
+			r.reject(&s.Packages[i], "is listed twice")
+		}
+	}
+}
+
+func (c *Country) resolveSite(r *report, p *Provider, kind providerType) {
+	if p.BaseURL == "" && !r.isSet(&c.BaseURL) {
+		return // already reported on the provider
+	}
+	c.resolve(r, kind, p.Site)
+	// Credentials are replaced whole: half of one account's with half of
+	// another's would be of no use.
+	if r.isSet(&c.Credentials) {
+		kind.checkCredentials(r, &c.Credentials)
+		c.OwnCredentials = c.Credentials != p.Credentials
+	} else {
+		c.Credentials = p.Credentials
+	}
+	if c.OwnCredentials || c.BaseURL != p.BaseURL || !slices.Equal(c.Packages, p.Packages) {
+		c.site = &c.Site
+	}
+}
+
+var networkCode = regexp.MustCompile(`^\d{5,6}$`)
+
+func (c *Country) resolveWeights(r *report, p *Provider) {
+	if !r.isSet(&c.Weight) {
+		c.Weight = p.Weight
+	}
+	for code, carrier := range c.Carriers {
+		if !networkCode.MatchString(code) {
+			r.fault(carrier, "a carrier is its MCC and MNC together: 5 or 6 digits")
+		}
+		if !r.isSet(&carrier.Weight) {
+			r.fault(&carrier.Weight, "is required")
+		}
+		if c.byCarrier == nil {
+			c.byCarrier = map[string]float64{}
+		}
+		c.byCarrier[code] = carrier.Weight
+	}
+}
