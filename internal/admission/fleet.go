@@ -1,0 +1,149 @@
+package admission
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+const (
+	// window is how far back Stats look.
+	window = 10 * time.Second
+	// ingestSilence is how long an ingest counts as running after a summary.
+	ingestSilence = 3 * summaryEvery
+)
+
+// Stats is admission across the fleet, over the last WindowSeconds.
+type Stats struct {
+	WindowSeconds float64 `json:"window_seconds"`
+	Ingests       int     `json:"ingests"`
+	SLOMS         float64 `json:"slo_ms"`
+	// Finished counts the callers that waited for a verdict. The next three
+	// are about them: the P99s are 0 and InsideSLO is 1 when there were none.
+	Finished  int     `json:"finished"`
+	P99MS     float64 `json:"p99_ms"`
+	OwnP99MS  float64 `json:"own_p99_ms"` // less the wait on providers
+	InsideSLO float64 `json:"inside_slo"` // a share, from 0 to 1
+	// Waiting requests have not started all their calls. At Ceiling, P1 is refused.
+	Waiting int                       `json:"waiting"`
+	Ceiling int                       `json:"ceiling"`
+	Classes [lanes.Classes]ClassStats `json:"classes"`
+}
+
+// ClassStats counts one class's requests within the window.
+type ClassStats struct {
+	Class       lanes.Class `json:"class"`
+	Admitted    int         `json:"admitted"`
+	Shed        int         `json:"shed"`         // for overload
+	RateLimited int         `json:"rate_limited"` // by a bucket
+	// ShedShare is Shed as a part of the requests that the buckets let by.
+	ShedShare float64 `json:"shed_share"`
+}
+
+// Fleet adds up what every door says about itself.
+type Fleet struct {
+	env *node.Env
+	sub *nats.Subscription
+
+	mu     sync.Mutex
+	recent []heardSummary // oldest first, and no older than window
+}
+
+type heardSummary struct {
+	at time.Time
+	*summaryMessage
+}
+
+// NewFleet starts listening.
+func NewFleet(_ context.Context, env *node.Env) (*Fleet, error) {
+	f := &Fleet{env: env}
+	var err error
+	if f.sub, err = listen(env, subjectSummaries, f.hear); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Run stops the listening when ctx ends.
+func (f *Fleet) Run(ctx context.Context) error {
+	<-ctx.Done()
+	unsubscribe(f.sub)
+	return nil
+}
+
+// Snapshot gives the figures as of about a second ago.
+func (f *Fleet) Snapshot() Stats {
+	stats := Stats{
+		WindowSeconds: window.Seconds(),
+		SLOMS:         float64(f.env.Config.Get().Admission.SLO) / float64(time.Millisecond),
+		InsideSLO:     1,
+	}
+	var sum tally
+	f.mu.Lock()
+	for _, latest := range f.running() {
+		stats.Ingests++
+		stats.Waiting += latest.Waiting
+		stats.Ceiling += latest.Ceiling
+	}
+	for _, summary := range f.recent {
+		sum.add(summary.Tally)
+	}
+	f.mu.Unlock()
+
+	stats.Finished, stats.P99MS, stats.OwnP99MS = sum.Finished, sum.Whole.p99(), sum.Own.p99()
+	if sum.Finished > 0 {
+		stats.InsideSLO = float64(sum.Inside) / float64(sum.Finished)
+	}
+	for c := range stats.Classes {
+		class := ClassStats{Class: lanes.Class(c), Admitted: sum.Admitted[c], Shed: sum.Shed[c], RateLimited: sum.Limited[c]}
+		if class.Shed > 0 {
+			class.ShedShare = float64(class.Shed) / float64(class.Shed+class.Admitted)
+		}
+		stats.Classes[c] = class
+	}
+	return stats
+}
+
+// busyBesides counts the other ingests that are admitting requests.
+func (f *Fleet) busyBesides(self string) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	busy := 0
+	for id, latest := range f.running() {
+		if id != self && latest.Tally.Admitted != [lanes.Classes]int{} {
+			busy++
+		}
+	}
+	return busy
+}
+
+// running gives the latest summary of each ingest that is still heard from.
+func (f *Fleet) running() map[string]*summaryMessage {
+	now := time.Now()
+	f.forget(now)
+	latest := make(map[string]*summaryMessage)
+	for _, summary := range f.recent {
+		if now.Sub(summary.at) < ingestSilence {
+			latest[summary.Ingest] = summary.summaryMessage
+		}
+	}
+	return latest
+}
+
+func (f *Fleet) hear(m *summaryMessage) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	f.forget(now)
+	f.recent = append(f.recent, heardSummary{now, m})
+}
+
+func (f *Fleet) forget(now time.Time) {
+	f.recent = slices.DeleteFunc(f.recent, func(s heardSummary) bool { return now.Sub(s.at) >= window })
+}

@@ -1,0 +1,112 @@
+// Package admission runs the rules of package lanes across a fleet. Each
+// ingest has a [Door], each fuser a [Reporter] that tells the doors what has
+// started, and any process may follow the results through a [Fleet].
+//
+// They talk in plain NATS messages, off the path of a request. Any of those may
+// be lost: what they say is repeated, or expires. Everything here is safe for
+// concurrent use.
+package admission
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+const (
+	subjectStarts    = "fl.admission.starts"
+	subjectSpending  = "fl.admission.spending"
+	subjectSummaries = "fl.admission.summaries"
+
+	// A subscriber that falls this far behind loses messages, not memory.
+	maxPending, maxPendingBytes = 4096, 16 << 20
+)
+
+// startsMessage is a fuser's report to every door.
+type startsMessage struct {
+	Fuser   string        `json:"fuser"`
+	Classes []lanes.Class `json:"classes"` // none: the fuser is stopping
+	Free    int           `json:"free"`
+	// Started holds tickets, by the ingest that issued them.
+	Started map[string][]uint64 `json:"started,omitempty"`
+}
+
+// spendingMessage is what one door took from the fleet's buckets.
+type spendingMessage struct {
+	Ingest string           `json:"ingest"`
+	Sent   time.Time        `json:"sent"`
+	Spent  []lanes.Spending `json:"spent"`
+}
+
+// summaryMessage is what happened at one door since its last summary.
+type summaryMessage struct {
+	Ingest  string `json:"ingest"`
+	Waiting int    `json:"waiting"`
+	Ceiling int    `json:"ceiling"`
+	Tally   tally  `json:"tally"`
+}
+
+// announce sends a message that it is safe to lose, as it is while NATS is away.
+func announce(env *node.Env, subject string, message any) {
+	msg, err := bus.Encode(subject, message)
+	if err == nil {
+		err = env.Bus.Conn.PublishMsg(msg)
+	}
+	if err != nil {
+		env.Log.Debug("an admission message was not sent", "subject", subject, "err", err)
+	}
+}
+
+// listen hands each message to hear, one at a time. The subscription survives
+// reconnections.
+func listen[T any](env *node.Env, subject string, hear func(*T)) (*nats.Subscription, error) {
+	sub, err := env.Bus.Conn.Subscribe(subject, func(msg *nats.Msg) {
+		var message T
+		if err := bus.Decode(msg.Header, msg.Data, &message); err != nil {
+			env.Log.Debug("an admission message was not understood", "subject", subject, "err", err)
+			return
+		}
+		hear(&message)
+	})
+	if err == nil {
+		err = sub.SetPendingLimits(maxPending, maxPendingBytes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("subscribe to %s: %w", subject, err)
+	}
+	return sub, nil
+}
+
+func unsubscribe(subs ...*nats.Subscription) {
+	for _, sub := range subs {
+		_ = sub.Unsubscribe() // fails only when the connection is closed already
+	}
+}
+
+// every calls do at each interval until ctx ends.
+func every(ctx context.Context, interval time.Duration, do func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			do()
+		}
+	}
+}
+
+// nudge wakes the reader of a channel with room for one, without waiting.
+func nudge(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

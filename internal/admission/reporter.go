@@ -1,0 +1,94 @@
+package admission
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+const (
+	// reportGap is the least time between two reports. A started request goes
+	// on counting as waiting for up to this long.
+	reportGap = 3 * time.Millisecond
+	// lookEvery is how often seats are counted when nothing starts.
+	lookEvery = 20 * time.Millisecond
+	heartbeat = 250 * time.Millisecond
+	// fuserSilence is how long a door believes a fuser's last report.
+	fuserSilence = 2 * time.Second
+
+	// maxUnreported keeps a report far below NATS's limit on a message.
+	maxUnreported = 1 << 14
+)
+
+// Reporter tells the doors which of their requests a fuser has started, and
+// how many seats it has free.
+type Reporter struct {
+	env     *node.Env
+	free    func() int
+	classes []lanes.Class
+	wake    chan struct{}
+
+	mu         sync.Mutex
+	started    map[string][]uint64
+	unreported int
+}
+
+// NewReporter makes the reporter of a fuser that serves these classes.
+func NewReporter(_ context.Context, env *node.Env, free func() int, classes []lanes.Class) (*Reporter, error) {
+	return &Reporter{env: env, free: free, classes: classes, wake: make(chan struct{}, 1)}, nil
+}
+
+// Started notes that each of a request's calls has started or been skipped.
+// It never blocks. Ticket 0, of work that passed no door, is ignored.
+func (r *Reporter) Started(ingestID string, ticket uint64) {
+	if ticket == 0 {
+		return
+	}
+	r.mu.Lock()
+	if r.started == nil {
+		r.started = make(map[string][]uint64, 1)
+	}
+	if r.unreported < maxUnreported {
+		r.started[ingestID] = append(r.started[ingestID], ticket)
+		r.unreported++
+	}
+	r.mu.Unlock()
+	nudge(r.wake)
+}
+
+// Run reports until ctx ends, and then withdraws the fuser's seats.
+func (r *Reporter) Run(ctx context.Context) error {
+	defer func() { announce(r.env, subjectStarts, startsMessage{Fuser: r.env.ID, Started: r.take()}) }()
+	look := time.NewTicker(lookEvery)
+	defer look.Stop()
+	var lastFree int
+	var lastSent time.Time
+	for {
+		report := startsMessage{Fuser: r.env.ID, Classes: r.classes, Started: r.take(), Free: r.free()}
+		if len(report.Started) > 0 || report.Free != lastFree || time.Since(lastSent) >= heartbeat {
+			announce(r.env, subjectStarts, report)
+			lastFree, lastSent = report.Free, time.Now()
+			if !bus.Pause(ctx, reportGap) {
+				return nil
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-r.wake:
+		case <-look.C:
+		}
+	}
+}
+
+func (r *Reporter) take() map[string][]uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	started := r.started
+	r.started, r.unreported = nil, 0
+	return started
+}

@@ -1,0 +1,147 @@
+package bulkhead
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// Set is one fuser's bulkheads.
+type Set struct {
+	config     *config.Live
+	metrics    prometheus.Registerer
+	turnedAway *prometheus.CounterVec
+
+	mu      sync.RWMutex
+	applied *config.Config
+	// A provider that a reload removes stays here, for the calls in flight.
+	bulkheads map[string]*bulkhead
+}
+
+// NewSet makes a bulkhead for each provider in the config.
+func NewSet(env *node.Env) *Set {
+	s := &Set{
+		config:    env.Config,
+		metrics:   env.Metrics,
+		bulkheads: make(map[string]*bulkhead),
+		turnedAway: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "fuseline_bulkhead_turned_away_total",
+			Help: "Calls that were refused a seat, or evicted from one.",
+		}, []string{"provider", "how"}),
+	}
+	s.follow()
+	return s
+}
+
+// Run applies reloads until ctx ends.
+func (s *Set) Run(ctx context.Context) error {
+	for {
+		changed := s.config.Changed()
+		s.follow()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		}
+	}
+}
+
+// Acquire waits for a seat. It fails with ErrFull or with ctx's error.
+func (s *Set) Acquire(ctx context.Context, c Call) (*Seat, error) {
+	b := s.find(c.Provider)
+	if b == nil {
+		s.follow() // the caller may have seen a reload before Run did
+		if b = s.find(c.Provider); b == nil {
+			return nil, ErrFull
+		}
+	}
+	return b.acquire(ctx, c)
+}
+
+// Free is the number of new requests that could start at once: the free seats
+// of the fullest provider.
+func (s *Set) Free() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return fewestSeats(s.applied, func(p *config.Provider) (int, bool) {
+		free, busy, _ := s.bulkheads[p.Name].load()
+		return free, busy > 0
+	})
+}
+
+// IdleSeats is what Free gives for a fuser that has nothing to do.
+func IdleSeats(cfg *config.Config) int {
+	return fewestSeats(cfg, func(p *config.Provider) (int, bool) { return p.MaxConcurrent, false })
+}
+
+// fewestSeats leaves out a provider that is idle and only a fallback, or only
+// for some countries: its few seats say nothing about most requests.
+func fewestSeats(cfg *config.Config, seatsOf func(*config.Provider) (free int, inUse bool)) int {
+	fewest, most := math.MaxInt, 0
+	for _, p := range cfg.Providers {
+		free, inUse := seatsOf(p)
+		most = max(most, free)
+		if inUse || p.Weight > 0 {
+			fewest = min(fewest, free)
+		}
+	}
+	return min(fewest, most)
+}
+
+func (s *Set) find(provider string) *bulkhead {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.bulkheads[provider]
+}
+
+// follow brings the bulkheads into line with the config in force.
+func (s *Set) follow() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cfg := s.config.Get()
+	if cfg == s.applied {
+		return
+	}
+	s.applied = cfg
+	for name, p := range cfg.Providers {
+		b := s.bulkheads[name]
+		if b == nil {
+			s.bulkheads[name] = s.newBulkhead(p, cfg.Admission.SLO)
+			continue
+		}
+		b.do(func(now time.Time) {
+			b.rules.Configure(p.MaxConcurrent, cfg.Admission.SLO)
+			b.rules.Step(now)
+		})
+	}
+}
+
+func (s *Set) newBulkhead(p *config.Provider, slo time.Duration) *bulkhead {
+	b := &bulkhead{
+		rules:     lanes.NewBulkhead(p.MaxConcurrent, slo),
+		refusals:  s.turnedAway.WithLabelValues(p.Name, "refused"),
+		evictions: s.turnedAway.WithLabelValues(p.Name, "evicted"),
+	}
+	gauge := func(name, help string, value func() int) {
+		promauto.With(s.metrics).NewGaugeFunc(
+			prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: prometheus.Labels{"provider": p.Name}},
+			func() float64 { return float64(value()) })
+	}
+	gauge("fuseline_bulkhead_busy_seats", "Calls in flight.", func() int {
+		_, busy, _ := b.load()
+		return busy
+	})
+	gauge("fuseline_bulkhead_seats", "Seats on offer: max_concurrent, or fewer while the provider queues inside.", func() int {
+		_, _, seats := b.load()
+		return seats
+	})
+	return b
+}
