@@ -1,0 +1,136 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+const (
+	leaseLength = 4 * time.Second
+	renewEvery  = time.Second
+	retryPause  = 500 * time.Millisecond
+)
+
+// errLost means that the job was deleted, or taken over by another runner.
+var errLost = errors.Join(ErrChanged, errors.New("the claim is lost"))
+
+// claim is one run's hold on a job. It orders the run's writes: renewals, saves
+// and the last one.
+type claim struct {
+	store *Store
+
+	mu     sync.Mutex
+	stored Job // as last written or read
+	lost   bool
+}
+
+// write replaces the job with what next makes of the stored one, or with a
+// tombstone if next gives nil. After a conflict it reads the job and asks next
+// again, for as long as the claim is ours.
+func (c *claim) write(ctx context.Context, next func(stored Job) (*Job, error)) (position, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !c.lost {
+		job, err := next(c.stored)
+		if err != nil {
+			return position{}, err
+		}
+		var written position
+		if job == nil {
+			written.gone = true
+			written.revision, err = c.store.put(ctx, tombstone(c.stored), c.stored.Revision)
+		} else if err = c.store.replace(ctx, job, c.stored.Revision); err == nil {
+			c.stored, written = *job, job.position()
+		}
+		if !errors.Is(err, ErrChanged) {
+			return written, err
+		}
+		if err := c.reread(ctx); err != nil {
+			return position{}, err
+		}
+	}
+	return position{}, errLost
+}
+
+func (c *claim) reread(ctx context.Context) error {
+	current, err := c.store.Get(ctx, c.stored.Kind, c.stored.Queue, c.stored.Key)
+	switch {
+	case errors.Is(err, ErrNotFound), err == nil && current.lease.holder != c.stored.lease.holder:
+		c.lost = true
+	case err != nil:
+		return err
+	default:
+		c.stored = current
+	}
+	return nil
+}
+
+func (c *claim) save(ctx context.Context, job *Job) error {
+	written, err := c.write(ctx, func(stored Job) (*Job, error) {
+		if stored.lease.superseded {
+			return nil, ErrChanged
+		}
+		stored.Due, stored.State = job.Due, append([]byte(nil), job.State...)
+		return &stored, nil
+	})
+	if err == nil {
+		job.Revision = written.revision
+	}
+	return err
+}
+
+// keep renews the lease until stop is called. It calls lost if the job turns out
+// to be no longer ours. An outage is not that: the effect may as well finish.
+func (c *claim) keep(ctx context.Context, lost func()) (stop func()) {
+	var (
+		mu      sync.Mutex
+		stopped bool
+		timer   *time.Timer
+	)
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(renewEvery, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if stopped {
+			return
+		}
+		if _, err := c.write(ctx, func(stored Job) (*Job, error) { return &stored, nil }); errors.Is(err, errLost) {
+			lost()
+			return
+		}
+		timer.Reset(renewEvery)
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = true
+		timer.Stop()
+	}
+}
+
+// end gives up the claim, storing what result makes of the job unless it was
+// updated from outside. It keeps trying through an outage, since giving up would
+// repeat the handler's effect, and tries once more when ctx ends.
+func (c *claim) end(ctx context.Context, result func(stored Job) *Job) outcome {
+	for {
+		written, err := c.write(context.WithoutCancel(ctx), func(stored Job) (*Job, error) {
+			superseded := stored.lease.superseded
+			stored.lease = lease{}
+			if superseded {
+				return &stored, nil
+			}
+			return result(stored), nil
+		})
+		if err == nil {
+			return outcome{written, true}
+		}
+		if errors.Is(err, errLost) || !bus.Pause(ctx, retryPause) {
+			return outcome{}
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+)
+
+// cluster is three NATS servers on loopback.
+type cluster []*server.Server
+
+func startCluster(t *testing.T) (c cluster) {
+	t.Helper()
+	var ports []int
+	var routes []string
+	for range 3 {
+		free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		must(t, err)
+		ports, routes = append(ports, free.Addr().(*net.TCPAddr).Port), append(routes, "nats://"+free.Addr().String())
+		must(t, free.Close())
+	}
+	for i, port := range ports {
+		s, err := server.NewServer(&server.Options{
+			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(),
+			NoSigs: true, NoLog: true, Routes: server.RoutesFromStr(strings.Join(routes, ",")),
+			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port},
+		})
+		must(t, err)
+		s.Start()
+		t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+		c = append(c, s)
+	}
+	bustest.Eventually(t, "a cluster of three", func() bool {
+		for _, s := range c {
+			if s.JetStreamIsLeader() {
+				return len(s.JetStreamClusterPeers()) == len(c)
+			}
+		}
+		return false
+	})
+	return c
+}
+
+func (c cluster) connect(t *testing.T) *bus.Bus {
+	t.Helper()
+	b, err := bus.Connect(c[0].ClientURL()+","+c[1].ClientURL()+","+c[2].ClientURL(), slog.New(slog.DiscardHandler))
+	must(t, err)
+	t.Cleanup(b.Close)
+	bustest.Eventually(t, "the streams", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		return b.Setup(ctx, bus.Limits{Replicas: len(c)}) == nil
+	})
+	return b
+}
+
+func (c cluster) stopLeader(t *testing.T, stream string) {
+	t.Helper()
+	bustest.Eventually(t, "a leader", func() bool {
+		for _, s := range c {
+			if s.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, stream) {
+				s.Shutdown()
+				return true
+			}
+		}
+		return false
+	})
+}

@@ -1,0 +1,122 @@
+package jobs
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// A job is stored on fl.jobs.KIND.QUEUE.KEY, with queue and key hashed:
+//
+//	Fl-Format: 1
+//	Fl-Due: 1767323045678        Unix milliseconds
+//	Fl-Holder: ...               only while it runs
+//
+//	{"queue":...,"key":...}
+//	STATE
+//
+// Runners index the headers alone. A finished job is replaced by an empty
+// message without Fl-Due, which tells them so and then expires.
+const (
+	dueHeader    = "Fl-Due"
+	holderHeader = "Fl-Holder"
+	tombstoneTTL = "3s"
+)
+
+type envelope struct {
+	Queue      string    `json:"queue"`
+	Key        string    `json:"key"`
+	Due        time.Time `json:"due"`
+	Attempts   int       `json:"attempts,omitempty"`
+	Failures   int       `json:"failures,omitempty"`
+	Superseded bool      `json:"superseded,omitempty"`
+}
+
+// address is where a job is stored within its kind.
+type address struct{ queue, key string }
+
+func addressOf(queue, key string) address { return address{bus.Hash(queue), bus.Hash(key)} }
+
+func streamName(kind string) string { return "JOBS_" + strings.ToUpper(kind) }
+
+func subjectPrefix(kind string) string { return "fl.jobs." + kind + "." }
+
+func (a address) subject(kind string) string { return subjectPrefix(kind) + a.queue + "." + a.key }
+
+func parseAddress(kind, subject string) address {
+	queue, key, _ := strings.Cut(strings.TrimPrefix(subject, subjectPrefix(kind)), ".")
+	return address{queue, key}
+}
+
+// queueFilter matches the jobs of one queue, or of all when queue is empty.
+func queueFilter(kind, queue string) string {
+	if queue == "" {
+		return subjectPrefix(kind) + ">"
+	}
+	return subjectPrefix(kind) + bus.Hash(queue) + ".*"
+}
+
+func (j *Job) subject() string { return addressOf(j.Queue, j.Key).subject(j.Kind) }
+
+func encode(j Job) (*nats.Msg, error) {
+	msg, err := bus.Encode(j.subject(), envelope{j.Queue, j.Key, j.Due.UTC(), j.Attempts, j.failures, j.lease.superseded})
+	if err != nil {
+		return nil, fmt.Errorf("encode %s job: %w", j.Kind, err)
+	}
+	msg.Data = append(append(msg.Data, '\n'), j.State...)
+	msg.Header.Set(dueHeader, strconv.FormatInt(j.position().due, 10))
+	if j.lease.holder != "" {
+		msg.Header.Set(holderHeader, j.lease.holder)
+	}
+	return msg, nil
+}
+
+func tombstone(j Job) *nats.Msg {
+	msg := bus.NewMsg(j.subject(), nil)
+	msg.Header.Set(jetstream.MsgTTLHeader, tombstoneTTL)
+	return msg
+}
+
+func isTombstone(header nats.Header) bool { return header.Get(dueHeader) == "" }
+
+func decode(kind string, msg *jetstream.RawStreamMsg) (Job, error) {
+	head, state, _ := bytes.Cut(msg.Data, []byte{'\n'})
+	var e envelope
+	if err := bus.Decode(msg.Header, head, &e); err != nil {
+		return Job{}, fmt.Errorf("decode %s job %d: %w", kind, msg.Sequence, err)
+	}
+	if len(state) == 0 {
+		state = nil
+	}
+	return Job{
+		Kind: kind, Queue: e.Queue, Key: e.Key, Due: e.Due, Attempts: e.Attempts, State: state, Revision: msg.Sequence,
+		lease: lease{msg.Header.Get(holderHeader), e.Superseded}, failures: e.Failures,
+	}, nil
+}
+
+// position is all that a runner remembers of one revision of a job.
+type position struct {
+	revision uint64
+	due      int64 // Unix milliseconds
+	leased   bool
+	gone     bool
+}
+
+func (j *Job) position() position {
+	return position{revision: j.Revision, due: ceilMilli(j.Due), leased: j.lease.holder != ""}
+}
+
+func parsePosition(revision uint64, header nats.Header) position {
+	due, err := strconv.ParseInt(header.Get(dueHeader), 10, 64)
+	return position{revision: revision, due: due, leased: header.Get(holderHeader) != "", gone: err != nil}
+}
+
+// ceilMilli rounds up, so that no handler finds its due time still ahead.
+func ceilMilli(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }

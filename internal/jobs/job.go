@@ -1,0 +1,72 @@
+// Package jobs is the one durable timer. Holds, calls and deliveries are all
+// jobs: a state that is kept on NATS, and a time at which to look at it again.
+//
+// A job is one message on a subject of its own, and every change to it is a
+// compare-and-set. A runner claims a job by writing its own name into it, and
+// rewrites it while the handler runs; a claim that is not rewritten for the
+// length of a lease is taken over. So a handler runs at least once for each
+// due time, and no two run at once unless a runner is cut off from NATS.
+//
+// Each kind has its own stream and its own bound. Store and Runner are safe for
+// concurrent use.
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+)
+
+var (
+	// ErrExists means that a job with the same kind, queue and key is stored.
+	ErrExists = errors.New("job exists")
+	// ErrNotFound means that no such job is stored.
+	ErrNotFound = errors.New("job not found")
+	// ErrChanged means that the job was changed or deleted after it was read.
+	ErrChanged = errors.New("job changed since it was read")
+	// ErrFull means that the store takes no new job of this kind for now.
+	// Stored jobs can still be updated and finished.
+	ErrFull = errors.New("job store is full")
+)
+
+// Job is a state, and the time at which its kind's handler is next run on it.
+type Job struct {
+	// Kind names the handler: lower-case letters, digits and hyphens.
+	Kind string
+	// Queue groups the jobs that share seats. Any text, or none.
+	Queue string
+	// Key is unique within the queue. Any text; it never appears in a subject.
+	Key string
+	// Due is when to run the handler. The zero time means now.
+	Due time.Time
+	// Attempts counts the runs begun, the current one included. The runner keeps it.
+	Attempts int
+	// State is the handler's own. It is stored byte for byte.
+	State json.RawMessage
+	// Revision is what Update and Delete compare.
+	Revision uint64
+
+	lease    lease
+	failures int    // handler errors in a row
+	claim    *claim // set only in the job that a handler is given
+}
+
+// Save stores Due and State from inside a handler, which keeps its claim. Call
+// it before an effect that a later run must know about. It returns ErrChanged
+// if the job was updated from outside: the handler should return that error.
+func (j *Job) Save(ctx context.Context) error {
+	if j.claim == nil {
+		return errors.New("save a job outside its handler")
+	}
+	return j.claim.save(ctx, j)
+}
+
+// lease says who is running a job.
+type lease struct {
+	// holder is unique to one run, and empty while the job waits.
+	holder string
+	// superseded marks an update from outside during the run. It lets the holder
+	// tell such an update from a write of its own that went unconfirmed.
+	superseded bool
+}

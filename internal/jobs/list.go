@@ -1,0 +1,96 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// List yields each job of a queue once, least recently written first. An empty
+// queue means all of them. It ends after yielding an error.
+func (s *Store) List(ctx context.Context, kind, queue string) iter.Seq2[Job, error] {
+	return func(yield func(Job, error) bool) {
+		// A job that is rewritten meanwhile comes round again.
+		seen := map[string]bool{}
+		for after := uint64(0); ; {
+			msg, err := s.next(ctx, kind, queue, after)
+			if errors.Is(err, jetstream.ErrMsgNotFound) {
+				return
+			}
+			if err != nil {
+				yield(Job{}, fmt.Errorf("list %s jobs: %w", kind, err))
+				return
+			}
+			after = msg.Sequence
+			if isTombstone(msg.Header) || seen[msg.Subject] {
+				continue
+			}
+			seen[msg.Subject] = true
+			if j, err := decode(kind, msg); !yield(j, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store) next(ctx context.Context, kind, queue string, after uint64) (*jetstream.RawStreamMsg, error) {
+	if err := s.Prepare(ctx, kind); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	return s.bus.Stream(streamName(kind)).GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(queueFilter(kind, queue)))
+}
+
+// Count says how many jobs a queue has, or a kind when queue is empty. It reads
+// no states, so it is far quicker than List.
+func (s *Store) Count(ctx context.Context, kind, queue string) (int, error) {
+	if err := s.Prepare(ctx, kind); err != nil {
+		return 0, err
+	}
+	n, err := s.count(ctx, kind, queue)
+	if err != nil {
+		return 0, fmt.Errorf("count %s jobs: %w", kind, err)
+	}
+	return n, nil
+}
+
+func (s *Store) count(ctx context.Context, kind, queue string) (int, error) {
+	const batch = 4096
+	stream := s.bus.Stream(streamName(kind))
+	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		FilterSubject: queueFilter(kind, queue), HeadersOnly: true, AckPolicy: jetstream.AckNonePolicy,
+		MemoryStorage: true, Replicas: 1, InactiveThreshold: 10 * time.Second,
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) //nolint:errcheck // it expires anyway
+
+	live := map[string]bool{}
+	for read := batch; read == batch && ctx.Err() == nil; {
+		fetched, err := consumer.FetchNoWait(batch)
+		if err != nil {
+			return 0, err
+		}
+		read = 0
+		for msg := range fetched.Messages() {
+			read++
+			if isTombstone(msg.Headers()) {
+				delete(live, msg.Subject())
+			} else {
+				live[msg.Subject()] = true
+			}
+		}
+		if err := fetched.Error(); err != nil {
+			return 0, err
+		}
+	}
+	return len(live), ctx.Err()
+}

@@ -1,0 +1,143 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/node"
+)
+
+// Handler works on a job that is due. If it is done, the job is removed.
+// Otherwise the job's Due and State are saved. After an error nothing is saved,
+// and it is run again after a pause. Its ctx ends at shutdown, and when the job
+// is deleted or taken over.
+type Handler = func(ctx context.Context, j *Job) (done bool, err error)
+
+// Options shape how one runner works on a kind.
+type Options struct {
+	// Seats is how many jobs of one queue run at once. Zero means one.
+	Seats int
+}
+
+// Pace slows one queue in one runner. The zero value is full speed.
+type Pace struct {
+	// NotBefore is the earliest time at which a job starts.
+	NotBefore time.Time
+	// Every, if set, runs the queue's jobs singly and this far apart, the
+	// soonest first, whether they are due or not.
+	Every time.Duration
+}
+
+// Runner runs the due jobs of the kinds that it handles. Any number of runners
+// share the work.
+type Runner struct {
+	env     *node.Env
+	store   *Store
+	workers map[string]*worker
+	faults  *prometheus.CounterVec
+}
+
+// NewRunner returns a runner that handles nothing yet.
+func NewRunner(env *node.Env, store *Store) *Runner {
+	return &Runner{env: env, store: store, workers: map[string]*worker{},
+		faults: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "fuseline_job_errors_total", Help: "Runs of a job that ended in an error, and will be repeated.",
+		}, []string{"kind"})}
+}
+
+// Handle sets a kind's handler. Call it before Run, and before any other method.
+func (r *Runner) Handle(kind string, o Options, handle Handler) {
+	if !validKind.MatchString(kind) || r.workers[kind] != nil {
+		panic(fmt.Sprintf("jobs: kind %q is malformed or already handled", kind))
+	}
+	w := &worker{
+		kind: kind, id: r.env.ID, store: r.store, handle: handle,
+		log: r.env.Log.With("kind", kind), faults: r.faults.WithLabelValues(kind),
+	}
+	w.index = &index{seats: max(1, o.Seats), run: w.run, queues: map[string]*queue{}}
+	r.workers[kind] = w
+	r.store.shelf(kind).local.Store(w)
+	promauto.With(r.env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "fuseline_jobs", Help: "Jobs stored in the whole fleet.", ConstLabels: prometheus.Labels{"kind": kind},
+	}, func() float64 { return float64(r.Backlog(kind, "")) })
+}
+
+// Run works until ctx ends, then waits for its handlers and frees their jobs.
+func (r *Runner) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, w := range r.workers {
+		group.Go(func() error { return r.follow(ctx, w) })
+	}
+	group.Go(func() error { <-ctx.Done(); return nil })
+	return group.Wait()
+}
+
+func (r *Runner) follow(ctx context.Context, w *worker) error {
+	for err := r.store.Prepare(ctx, w.kind); err != nil; err = r.store.Prepare(ctx, w.kind) {
+		if errors.Is(err, bus.ErrNewerFormat) {
+			return err
+		}
+		if !bus.Pause(ctx, retryPause) {
+			return nil
+		}
+		w.log.Warn("the job stream is not set up yet", "err", err)
+	}
+	w.index.start(ctx)
+	defer w.index.stop()
+	return r.env.Bus.Follow(ctx, bus.Following{
+		Stream: streamName(w.kind), HeadersOnly: true, CaughtUp: w.index.markLoaded,
+		Replaced: func(*jetstream.StreamInfo) error { w.index.forget(); return nil },
+		Handle: func(m bus.Message) error {
+			w.index.note(parseAddress(w.kind, m.Subject), parsePosition(m.Seq, m.Header))
+			return nil
+		},
+	})
+}
+
+// Hurry makes all that waits in a queue due now, in this runner. An empty queue
+// means all of them. A handler can tell that it is early from the job's Due.
+func (r *Runner) Hurry(kind, queue string) {
+	r.eachQueue(kind, queue, (*index).hurry)
+}
+
+// SetPace slows a queue, or restores its speed.
+func (r *Runner) SetPace(kind, name string, p Pace) {
+	r.eachQueue(kind, name, func(x *index, q *queue) {
+		q.pace = p
+		x.dispatch(q)
+	})
+}
+
+// Backlog is how many jobs this runner knows of in a queue, or in the kind when
+// the queue is empty. It asks nobody, and is zero for a kind not handled here.
+func (r *Runner) Backlog(kind, name string) (jobs int) {
+	r.eachQueue(kind, name, func(x *index, q *queue) {
+		jobs += len(q.entries)
+		x.dropIfIdle(q)
+	})
+	return jobs
+}
+
+func (r *Runner) eachQueue(kind, name string, visit func(*index, *queue)) {
+	w := r.workers[kind]
+	if w == nil {
+		return
+	}
+	w.index.mu.Lock()
+	defer w.index.mu.Unlock()
+	if name != "" {
+		visit(w.index, w.index.queue(bus.Hash(name)))
+		return
+	}
+	for _, q := range w.index.queues {
+		visit(w.index, q)
+	}
+}

@@ -1,0 +1,257 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/node"
+)
+
+// MaxPerKind is how many jobs of one kind are stored before Create refuses.
+// Writers keep the bound, because a replicated stream at its own limit also
+// refuses the writes that would finish a job.
+const MaxPerKind = 1_000_000
+
+// recountEvery is how long other processes' jobs may go uncounted.
+const recountEvery = 2 * time.Second
+
+var validKind = regexp.MustCompile(`^[a-z0-9-]+$`)
+
+// Store reads and writes jobs. Each exchange with NATS is bounded in time. After
+// an error other than this package's own, a write may or may not be stored.
+type Store struct {
+	bus   *bus.Bus
+	limit int64
+
+	mu      sync.Mutex
+	shelves map[string]*shelf
+	setup   singleflight.Group
+}
+
+// shelf is one kind's stream.
+type shelf struct {
+	ready     atomic.Bool
+	size      atomic.Int64
+	countedAt atomic.Int64 // Unix nanoseconds
+	// local is this process's worker for the kind, if it has one.
+	local atomic.Pointer[worker]
+}
+
+// Open returns a store. A kind's stream is made when the kind is first used.
+func Open(_ context.Context, env *node.Env) (*Store, error) {
+	return &Store{bus: env.Bus, limit: MaxPerKind, shelves: map[string]*shelf{}}, nil
+}
+
+func (s *Store) shelf(kind string) *shelf {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shelves[kind] == nil {
+		s.shelves[kind] = &shelf{}
+	}
+	return s.shelves[kind]
+}
+
+// Prepare makes a kind's stream now, so that its first job does not wait for that.
+func (s *Store) Prepare(ctx context.Context, kind string) error {
+	sh := s.shelf(kind)
+	if sh.ready.Load() {
+		return nil
+	}
+	if !validKind.MatchString(kind) {
+		return fmt.Errorf("job kind %q: want lower-case letters, digits and hyphens", kind)
+	}
+	made := s.setup.DoChan(kind, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*bus.AttemptTimeout)
+		defer cancel()
+		_, err := s.bus.EnsureStream(ctx, jetstream.StreamConfig{
+			Name: streamName(kind), Subjects: []string{queueFilter(kind, "")}, MaxMsgsPerSubject: 1, AllowMsgTTL: true,
+		})
+		if err == nil {
+			sh.ready.Store(true)
+		}
+		return nil, err
+	})
+	select {
+	case result := <-made:
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Create stores a new job, or returns ErrExists or ErrFull. A key is free again
+// once its job is done.
+func (s *Store) Create(ctx context.Context, j Job) error {
+	if err := s.Prepare(ctx, j.Kind); err != nil {
+		return err
+	}
+	sh := s.shelf(j.Kind)
+	if full, err := s.full(ctx, j.Kind, sh); err != nil {
+		return err
+	} else if full {
+		if _, err := s.Get(ctx, j.Kind, j.Queue, j.Key); !errors.Is(err, ErrNotFound) {
+			return errorOr(err, ErrExists)
+		}
+		return ErrFull
+	}
+	j = Job{Kind: j.Kind, Queue: j.Queue, Key: j.Key, Due: j.Due, Attempts: j.Attempts, State: j.State}
+	var err error
+	if w := sh.local.Load(); w != nil && !j.Due.After(time.Now()) {
+		err = w.createAndRun(ctx, j)
+	} else {
+		err = s.create(ctx, &j)
+	}
+	if err == nil {
+		sh.size.Add(1)
+	}
+	return err
+}
+
+func errorOr(err, otherwise error) error {
+	if err != nil {
+		return err
+	}
+	return otherwise
+}
+
+func (s *Store) full(ctx context.Context, kind string, sh *shelf) (bool, error) {
+	counted, now := sh.countedAt.Load(), time.Now().UnixNano()
+	if time.Duration(now-counted).Abs() > recountEvery && sh.countedAt.CompareAndSwap(counted, now) {
+		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+		defer cancel()
+		stream, err := s.bus.JS.Stream(ctx, streamName(kind))
+		if err != nil {
+			return false, fmt.Errorf("count %s jobs: %w: %w", kind, bus.ErrNotStored, err)
+		}
+		sh.size.Store(int64(stream.CachedInfo().State.Msgs)) //nolint:gosec // far below 2^63
+	}
+	return sh.size.Load() >= s.limit, nil
+}
+
+// create writes j where there is nothing, or only a tombstone.
+func (s *Store) create(ctx context.Context, j *Job) error {
+	for last := uint64(0); ; {
+		if err := s.replace(ctx, j, last); !errors.Is(err, ErrChanged) {
+			return err
+		}
+		switch msg, err := s.last(ctx, j.Kind, j.subject()); {
+		case errors.Is(err, ErrNotFound):
+			last = 0
+		case err != nil:
+			return err
+		case isTombstone(msg.Header):
+			last = msg.Sequence
+		default:
+			return ErrExists
+		}
+	}
+}
+
+// Get returns a job as last written, or ErrNotFound.
+func (s *Store) Get(ctx context.Context, kind, queue, key string) (Job, error) {
+	return s.read(ctx, kind, addressOf(queue, key))
+}
+
+func (s *Store) read(ctx context.Context, kind string, a address) (Job, error) {
+	msg, err := s.last(ctx, kind, a.subject(kind))
+	if err != nil {
+		return Job{}, err
+	}
+	if isTombstone(msg.Header) {
+		return Job{}, ErrNotFound
+	}
+	return decode(kind, msg)
+}
+
+// Update stores the Due and State of a job that Get or List returned, or returns
+// ErrChanged. If the job is running, that run goes on, but what it saves and
+// returns is dropped; the handler is then run on this state, when it is due.
+func (s *Store) Update(ctx context.Context, j Job) error {
+	if j.claim != nil {
+		return j.Save(ctx)
+	}
+	if j.Revision == 0 {
+		return ErrChanged
+	}
+	j.lease.superseded = j.lease.holder != ""
+	j.failures = 0
+	return s.replace(ctx, &j, j.Revision)
+}
+
+// Modify reads a job, lets change alter it, and updates it; again if it changed
+// in between. An error from change ends that, with nothing written.
+func (s *Store) Modify(ctx context.Context, kind, queue, key string, change func(*Job) error) error {
+	for {
+		j, err := s.Get(ctx, kind, queue, key)
+		if err != nil {
+			return err
+		}
+		if err := change(&j); err != nil {
+			return err
+		}
+		if err := s.Update(ctx, j); !errors.Is(err, ErrChanged) {
+			return err
+		}
+	}
+}
+
+// Delete removes a job that Get or List returned, or returns ErrChanged.
+func (s *Store) Delete(ctx context.Context, j Job) error {
+	if j.Revision == 0 {
+		return ErrChanged
+	}
+	_, err := s.put(ctx, tombstone(j), j.Revision)
+	return err
+}
+
+// replace writes j over the revision last, and sets its new one.
+func (s *Store) replace(ctx context.Context, j *Job, last uint64) error {
+	if j.Due.IsZero() {
+		j.Due = time.Now().Truncate(time.Millisecond)
+	}
+	msg, err := encode(*j)
+	if err != nil {
+		return err
+	}
+	revision, err := s.put(ctx, msg, last)
+	if err == nil {
+		j.Revision = revision
+	}
+	return err
+}
+
+func (s *Store) put(ctx context.Context, msg *nats.Msg, last uint64) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	revision, err := s.bus.Put(ctx, msg, last)
+	switch {
+	case errors.Is(err, bus.ErrConflict):
+		return 0, ErrChanged
+	case err != nil:
+		return 0, fmt.Errorf("write a job: %w", err)
+	}
+	return revision, nil
+}
+
+func (s *Store) last(ctx context.Context, kind, subject string) (*jetstream.RawStreamMsg, error) {
+	if err := s.Prepare(ctx, kind); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	msg, err := s.bus.Last(ctx, streamName(kind), subject)
+	if errors.Is(err, bus.ErrNotFound) {
+		return nil, ErrNotFound
+	}
+	return msg, err
+}

@@ -1,0 +1,115 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+const (
+	firstErrorPause = 250 * time.Millisecond
+	maxErrorPause   = 15 * time.Second
+)
+
+// worker claims and runs the jobs of one kind that its index gives a turn.
+type worker struct {
+	kind   string
+	id     string
+	store  *Store
+	index  *index
+	handle Handler
+	log    *slog.Logger
+	faults prometheus.Counter
+	runs   atomic.Uint64
+}
+
+func (w *worker) claimed(j Job) Job {
+	j.lease = lease{holder: w.id + "/" + strconv.FormatUint(w.runs.Add(1), 36)}
+	j.Attempts++
+	return j
+}
+
+// createAndRun stores a job that is due. Where a seat is free it is stored
+// already claimed, which saves a read and a write, and every other runner's try.
+func (w *worker) createAndRun(ctx context.Context, j Job) error {
+	t := turn{address: addressOf(j.Queue, j.Key)}
+	runCtx, seated := w.index.reserve(t.address)
+	if !seated {
+		return w.store.create(ctx, &j)
+	}
+	j = w.claimed(j)
+	j.State = slices.Clone(j.State)
+	if err := w.store.create(ctx, &j); err != nil {
+		w.index.release(t, outcome{})
+		return err
+	}
+	t.created = &j
+	go w.index.take(runCtx, t) //nolint:contextcheck // the run outlives the caller
+	return nil
+}
+
+func (w *worker) run(ctx context.Context, t turn) outcome {
+	if t.created != nil {
+		return w.work(ctx, *t.created)
+	}
+	j, err := w.store.read(ctx, w.kind, t.address)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return outcome{position{gone: true}, true}
+	case errors.Is(err, bus.ErrNewerFormat):
+		// It is for a runner of that release.
+		return outcome{position{revision: t.seen.revision, due: time.Now().Add(time.Minute).UnixMilli()}, true}
+	case err != nil:
+		w.log.Debug("a job could not be read", "err", err)
+		return outcome{}
+	case j.Revision != t.seen.revision:
+		// The turn was meant for another revision: the index must think again.
+		return outcome{j.position(), true}
+	}
+	j = w.claimed(j)
+	// Shutdown must not leave a claim behind unconfirmed.
+	if err := w.store.replace(context.WithoutCancel(ctx), &j, j.Revision); err != nil {
+		return outcome{}
+	}
+	return w.work(ctx, j)
+}
+
+// work runs the handler on a job that is claimed.
+func (w *worker) work(ctx context.Context, j Job) outcome {
+	c := &claim{store: w.store, stored: j}
+	j.claim, j.State = c, slices.Clone(j.State)
+
+	handlerCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopRenewing := c.keep(ctx, cancel)
+	done, err := w.handle(handlerCtx, &j)
+	stopRenewing()
+
+	interrupted := handlerCtx.Err() != nil
+	if err != nil && !interrupted && !errors.Is(err, ErrChanged) {
+		w.faults.Inc()
+		w.log.Warn("a job failed, and will be run again", "attempts", j.Attempts, "err", err)
+	}
+	return c.end(ctx, func(stored Job) *Job {
+		switch {
+		case err != nil && interrupted:
+			stored.Due = time.Time{}
+		case err != nil:
+			stored.Due = time.Now().Add(min(firstErrorPause<<min(stored.failures, 10), maxErrorPause))
+			stored.failures++
+		case done:
+			return nil
+		default:
+			stored.Due, stored.State, stored.failures = j.Due, j.State, 0
+		}
+		return &stored
+	})
+}
