@@ -1,0 +1,108 @@
+package call
+
+import "time"
+
+const (
+	maxTries = 3
+	// repeatWindow keeps a repeat inside the 60 s for which the carrier
+	// remembers a command id.
+	repeatWindow = 55 * time.Second
+	firstPause   = 250 * time.Millisecond
+	maxPause     = 2 * time.Second
+	// storeTime is what a driver gets, on top of a command's timeout, to store
+	// the reply before it is presumed dead.
+	storeTime = time.Second
+)
+
+// Fate is what became of a command.
+type Fate string
+
+// The fates. After any but Accepted and Unknown, the command had no effect.
+const (
+	Accepted     Fate = "accepted"
+	Unknown      Fate = "unknown"      // a timeout or a 5xx
+	Unsent       Fate = "unsent"       // no connection could be made
+	Gone         Fate = "gone"         // the leg has already ended
+	Throttled    Fate = "throttled"    // a rate or concurrency limit
+	Unauthorized Fate = "unauthorized" // the credentials
+	Forbidden    Fate = "forbidden"    // the account may not do this
+	BadNumber    Fate = "bad_number"   // the destination
+	Refused      Fate = "refused"      // any other refusal
+)
+
+// Reply is the carrier's answer to a command.
+type Reply struct {
+	Fate       Fate
+	Detail     string        // safe to log
+	ControlID  string        // of an accepted dial
+	Alive      bool          // of an accepted check
+	RetryAfter time.Duration // when throttled
+}
+
+// Command is the progress of one command, over all its tries.
+type Command struct {
+	Tries int       `json:"tries,omitempty"`
+	First time.Time `json:"first,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
+	// Next is the earliest time for another try. While a try is in flight, it
+	// is when that try must be over.
+	Next time.Time `json:"next,omitzero"`
+
+	Fate       Fate          `json:"fate,omitempty"` // empty while there may be more tries
+	Detail     string        `json:"detail,omitempty"`
+	Latency    time.Duration `json:"latency,omitempty"`
+	RetryAfter time.Duration `json:"retry_after,omitempty"`
+}
+
+// begin starts a try if one is due, and reports whether it did. When the tries
+// or the repeat window have run out, it settles the fate as Unknown.
+func (m *Command) begin(now time.Time, tries int, timeout time.Duration) bool {
+	if m.Fate != "" || now.Before(m.Next) {
+		return false
+	}
+	if m.Tries >= tries || m.Tries > 0 && now.Add(timeout).After(m.First.Add(repeatWindow)) {
+		m.Fate = Unknown
+		return false
+	}
+	m.start(now, timeout)
+	return true
+}
+
+func (m *Command) start(now time.Time, timeout time.Duration) {
+	if m.Tries == 0 {
+		m.First = now
+	}
+	m.Tries++
+	m.Last, m.Next = now, now.Add(timeout+storeTime)
+}
+
+// finish takes the reply to a try.
+func (m *Command) finish(now time.Time, kind Kind, r Reply) {
+	if m.Fate != "" {
+		return
+	}
+	m.Detail, m.Latency, m.RetryAfter = r.Detail, now.Sub(m.Last), r.RetryAfter
+	if m.settledBy(kind, r.Fate) {
+		m.Fate = r.Fate
+		return
+	}
+	// The pause after the last try lets events show that it worked after all.
+	m.Next = now.Add(min(max(time.Duration(m.Tries)*firstPause, r.RetryAfter), maxPause))
+}
+
+func (m *Command) settledBy(kind Kind, fate Fate) bool {
+	switch {
+	case fate == Accepted || fate == Gone:
+		return true
+	case fate == Unknown:
+		return false
+	case m.Tries > 1:
+		// Refusing a repeat says nothing about the try before it.
+		return false
+	case fate == Unsent || fate == Throttled:
+		// A dial has other routes to turn to. A leg in progress does not.
+		return kind == Dial
+	default:
+		return true
+	}
+}

@@ -1,0 +1,249 @@
+package call
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Readings is how many times the message is read to a customer who presses
+// no valid key.
+const Readings = 2
+
+// converse takes a leg from its dial to its outcome.
+func (s stepper) converse(i int) (Action, bool) {
+	l := s.Legs[i]
+	switch h := l.Heard; {
+	case h.Machine:
+		return s.answered(l, NoInput, "voicemail")
+	case h.Gathered != nil && h.Gathered.Status == "valid" && s.Choices[h.Gathered.Digits] != "":
+		return s.answered(l, s.Choices[h.Gathered.Digits], "")
+	case h.Gathered != nil && !h.Gathered.cutShort():
+		return s.answered(l, NoInput, "no valid key")
+	case h.isOver():
+		return s.explainHangup(l)
+	case h.Answered:
+		return s.gather(i)
+	default:
+		return s.ring(i)
+	}
+}
+
+func (s stepper) ring(i int) (Action, bool) {
+	l := s.Legs[i]
+	// An event proves the dial, whatever became of its response.
+	if l.ControlID == "" && l.Dial.Fate != Accepted {
+		if action, ok := s.send(i, Dial, ""); ok {
+			return action, true
+		}
+		return s.end(l, DialFailed, dialHealth(l.Dial.Fate), l.Dial.explain())
+	}
+	if deadline := l.Dial.Last.Add(s.rules.RingTimeout + s.rules.EventTimeout); s.now.Before(deadline) {
+		return wait(deadline)
+	}
+	// A leg that outlives its ringing was answered, and we missed the event.
+	// That is worth knowing only if its other events do reach us.
+	if l.Heard.Initiated {
+		if action, ok := s.send(i, Check, ""); ok {
+			return action, true
+		}
+	}
+	return s.end(l, Silence, Broken, "no answer or hangup event came")
+}
+
+func dialHealth(fate Fate) Health {
+	switch fate {
+	case Throttled:
+		return RateLimited
+	case Unauthorized:
+		return BadAccount
+	case Forbidden:
+		return BadCountry
+	case BadNumber:
+		return Inconclusive
+	default:
+		return Broken
+	}
+}
+
+func (s stepper) gather(i int) (Action, bool) {
+	l := s.Legs[i]
+	words := s.Message
+	if l.Backup && s.rules.BackupNotice != "" {
+		words = s.rules.BackupNotice + " " + words
+	}
+	if action, ok := s.send(i, Gather, words); ok {
+		action.Keys = strings.Join(slices.Sorted(maps.Keys(s.Choices)), "")
+		return action, true
+	}
+	if l.Gather.Fate != Accepted {
+		return s.end(l, RouteFailed, Broken, "the message could not be spoken: "+l.Gather.explain())
+	}
+	if l.Health == "" {
+		// A probe need not wait for the customer to make up their mind.
+		l.Health = Works
+		return Action{}, false
+	}
+	limit := Readings*(speakingTime(words)+s.rules.InputTimeout) + s.rules.EventTimeout
+	if deadline := l.Gather.Last.Add(limit); s.now.Before(deadline) {
+		return wait(deadline)
+	}
+	return s.end(l, Silence, Broken, "no event followed the message")
+}
+
+// explainHangup judges a leg that is over with no key heard, once the events
+// that could change the judgement have come or had their time.
+func (s stepper) explainHangup(l *Leg) (Action, bool) {
+	if deadline := l.Heard.Over.Add(s.rules.EventTimeout); l.expectsMore() && s.now.Before(deadline) {
+		return wait(deadline)
+	}
+	cleared := l.Heard.Cleared
+	switch {
+	case cleared != nil && cleared.routeFault():
+		return s.end(l, RouteFailed, Broken, cleared.explain())
+	case cleared == nil || l.wasAnswered():
+		return s.answered(l, NoInput, "hung up")
+	}
+	outcome, health := cleared.unanswered()
+	if outcome == "" {
+		// Nothing says that the phone rang, so another route gets a turn.
+		outcome, health = RouteFailed, Inconclusive
+	}
+	if slices.Contains(s.rules.CountAsFailure, cleared.Cause) {
+		health = Broken
+	} else if outcome != RouteFailed {
+		s.Result = Unreached
+	}
+	return s.end(l, outcome, health, cleared.explain())
+}
+
+func (l *Leg) expectsMore() bool {
+	h := l.Heard
+	gatherRan := l.Gather.Tries > 1 || l.Gather.Tries == 1 && l.Gather.Fate != Gone
+	switch {
+	case h.Cleared == nil, gatherRan && h.Gathered == nil:
+		return true
+	case l.wasAnswered(), h.Cleared.routeFault():
+		return false
+	default:
+		outcome, _ := h.Cleared.unanswered()
+		return outcome == ""
+	}
+}
+
+func (l *Leg) wasAnswered() bool {
+	return l.Heard.Answered || l.Heard.Cleared != nil && l.Heard.Cleared.SIP == 200
+}
+
+// takeLeave confirms aloud and hangs up. It reports false when that is done.
+func (s stepper) takeLeave(i int) (Action, bool) {
+	l := s.Legs[i]
+	words := s.fill(s.rules.Goodbye)
+	if s.Chose() {
+		words = s.fill(s.rules.Confirmation)
+	}
+	if words != "" && !l.Heard.Spoken && l.Hangup.Tries == 0 {
+		if action, ok := s.send(i, Speak, words); ok {
+			return action, true
+		}
+		deadline := l.Speak.Last.Add(speakingTime(words) + s.rules.EventTimeout)
+		if l.Speak.Fate == Accepted && s.now.Before(deadline) {
+			return wait(deadline)
+		}
+	}
+	return s.send(i, Hangup, "")
+}
+
+// send returns the command, or the wait for its next try. It reports false
+// once the command's fate is settled.
+func (s stepper) send(i int, kind Kind, words string) (Action, bool) {
+	l := s.Legs[i]
+	m, tries := l.command(kind), maxTries
+	if kind == Check {
+		tries = 1
+	}
+	switch {
+	case m.begin(s.now, tries, s.rules.CommandTimeout):
+		return Action{Kind: kind, Leg: i, Route: l.Name, CommandID: s.commandID(i, kind), Words: words}, true
+	case m.Fate == "":
+		return wait(m.Next)
+	default:
+		return Action{}, false
+	}
+}
+
+func (l *Leg) command(kind Kind) *Command {
+	switch kind {
+	case Dial:
+		return &l.Dial
+	case Check:
+		return &l.Check
+	case Gather:
+		return &l.Gather
+	case Speak:
+		return &l.Speak
+	case Hangup:
+		return &l.Hangup
+	default:
+		panic("call: " + string(kind) + " is not a command on a leg")
+	}
+}
+
+func (l *Leg) done(now time.Time, kind Kind, r Reply) {
+	l.command(kind).finish(now, kind, r)
+	switch {
+	case kind == Dial:
+		l.ControlID = cmp.Or(l.ControlID, r.ControlID)
+	case kind == Check:
+		l.Heard.Answered = l.Heard.Answered || r.Alive
+	case r.Fate == Gone:
+		l.Heard.markOver(now)
+	}
+}
+
+func (s stepper) answered(l *Leg, result, detail string) (Action, bool) {
+	s.Result = result
+	return s.end(l, Answered, Works, detail)
+}
+
+func (s stepper) end(l *Leg, outcome Outcome, health Health, detail string) (Action, bool) {
+	l.Outcome, l.Health, l.Detail, l.Ended = outcome, health, detail, s.now
+	return Action{}, false
+}
+
+// abandoned reports whether the leg ended through its route, not its customer.
+func (l *Leg) abandoned() bool {
+	return l.Outcome == DialFailed || l.Outcome == RouteFailed || l.Outcome == Silence
+}
+
+func (c *Call) fill(template string) string {
+	return strings.NewReplacer("{result}", c.Result, "{case_number}", c.CaseNumber()).Replace(template)
+}
+
+// speakingTime errs on the long side, since amounts and dates take far longer
+// to say than to write. It matters only when an event is lost.
+func speakingTime(words string) time.Duration {
+	const perCharacter, perDigit = 100 * time.Millisecond, 500 * time.Millisecond
+	var total time.Duration
+	for _, r := range words {
+		if '0' <= r && r <= '9' || r >= utf8.RuneSelf {
+			total += perDigit
+		} else {
+			total += perCharacter
+		}
+	}
+	return total
+}
+
+func (m *Command) explain() string { return cmp.Or(m.Detail, "no reply was stored") }
+
+func (c *Cleared) explain() string {
+	if c.SIP == 0 {
+		return c.Cause
+	}
+	return fmt.Sprintf("%s, SIP %d", c.Cause, c.SIP)
+}

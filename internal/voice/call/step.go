@@ -1,0 +1,261 @@
+package call
+
+import (
+	"slices"
+	"time"
+)
+
+// Kind is a kind of action.
+type Kind string
+
+// Commands to the carrier. The driver answers each with [Call.Done].
+const (
+	Dial   Kind = "dial"
+	Check  Kind = "check" // ask whether the leg is alive
+	Gather Kind = "gather"
+	Speak  Kind = "speak"
+	Hangup Kind = "hangup"
+	Text   Kind = "text"
+)
+
+// The other actions.
+const (
+	Wait    Kind = "wait"    // until Action.Until, or the next event
+	Pick    Kind = "pick"    // ask the breakers; answer with Call.Routed or Call.NoRoute
+	Report  Kind = "report"  // tell the breaker the leg's Health; no answer
+	Publish Kind = "publish" // announce the completed call; answer with Call.Done
+	Forget  Kind = "forget"  // the call has been kept long enough
+)
+
+// Action is what the driver must do next.
+type Action struct {
+	Kind      Kind
+	Leg       int    // index into Call.Legs; for Pick, that of the leg to come
+	Route     string // to send the command through
+	CommandID string
+	Words     string    // to speak or text, as plain text
+	Keys      string    // that Gather accepts
+	Routes    []string  // for Pick to choose from, in order
+	Until     time.Time // for Wait
+}
+
+const (
+	// throttlePatience is how long a call waits when only throttled routes
+	// are left: a burst of calls should queue, not fail.
+	throttlePatience = 2 * time.Minute
+	maxThrottlePause = 16 * time.Second
+	maxTextTries     = 4
+)
+
+// Step moves the call on as far as it can go by itself, and returns the next
+// action. Store the call before performing it.
+func (c *Call) Step(now time.Time, r Rules) Action {
+	s := stepper{Call: c, now: now, rules: r}
+	for {
+		if action, ok := s.step(); ok {
+			return action
+		}
+	}
+}
+
+// stepper is a call at one moment. Its methods that return an action and
+// false have changed the state instead, and are to be asked again.
+type stepper struct {
+	*Call
+	now   time.Time
+	rules Rules
+}
+
+func (s stepper) step() (Action, bool) {
+	var retry time.Time
+	for i, l := range s.Legs {
+		if l.Health != l.Reported {
+			l.Reported = l.Health
+			return Action{Kind: Report, Leg: i, Route: l.Name}, true
+		}
+		// A leg that we gave up on may yet be ringing. Hanging it up comes
+		// before the next dial, but its repeats hold nothing up.
+		if l.abandoned() && l.ControlID != "" && !l.Heard.isOver() {
+			if action, ok := s.send(i, Hangup, ""); ok && action.Kind == Hangup {
+				return action, true
+			} else if ok {
+				retry = earliest(retry, action.Until)
+			}
+		}
+	}
+	action, ok := s.advance()
+	if ok && action.Kind == Wait {
+		action.Until = earliest(action.Until, retry)
+	}
+	return action, ok
+}
+
+func (s stepper) advance() (Action, bool) {
+	last := s.LastLeg()
+	switch {
+	case s.Published:
+		if expiry := s.Completed.Add(s.rules.Retention); s.now.Before(expiry) {
+			return wait(expiry)
+		}
+		return Action{Kind: Forget}, true
+	case !s.Completed.IsZero():
+		return Action{Kind: Publish}, true
+	case s.Result != "":
+		return s.wrapUp()
+	case last != nil && last.Outcome == "":
+		return s.converse(len(s.Legs) - 1)
+	default:
+		return s.pick()
+	}
+}
+
+// pick offers the routes that have not had their turn.
+func (s stepper) pick() (Action, bool) {
+	if s.now.Before(s.RouteAt) {
+		return wait(s.RouteAt)
+	}
+	ready, later := s.routesLeft(s.now, s.rules)
+	if len(ready) > 0 {
+		return Action{Kind: Pick, Leg: len(s.Legs), Routes: ready}, true
+	}
+	s.waitOrGiveUp(s.now, later)
+	return Action{}, false
+}
+
+// routesLeft returns the routes that can be dialled now, and the first time
+// at which one that throttled this call can be again.
+func (c *Call) routesLeft(now time.Time, r Rules) (ready []string, later time.Time) {
+	for _, route := range r.Routes {
+		var spent bool
+		var at time.Time
+		pause := time.Second
+		for _, l := range c.Legs {
+			if l.Name == route {
+				spent = spent || l.Health != RateLimited
+				at = l.Ended.Add(max(pause, min(l.Dial.RetryAfter, throttlePatience)))
+				pause = min(2*pause, maxThrottlePause)
+			}
+		}
+		switch {
+		case spent:
+		case now.Before(at):
+			later = earliest(later, at)
+		default:
+			ready = append(ready, route)
+		}
+	}
+	return ready, later
+}
+
+// Routed answers Pick with the route to dial. It reports false if another
+// driver has answered first.
+func (c *Call) Routed(now time.Time, pick Action, route Route) bool {
+	if !c.awaits(pick) {
+		return false
+	}
+	c.Legs = append(c.Legs, &Leg{Route: route, Started: now})
+	return true
+}
+
+// NoRoute answers Pick when no breaker allowed a dial. If a route is only
+// throttled, resume is when its pause ends.
+func (c *Call) NoRoute(now time.Time, r Rules, pick Action, resume time.Time) {
+	if !c.awaits(pick) {
+		return
+	}
+	ready, later := c.routesLeft(now, r)
+	if !slices.Equal(ready, pick.Routes) {
+		return // another route became ready meanwhile: pick again
+	}
+	c.waitOrGiveUp(now, earliest(later, resume))
+}
+
+func (c *Call) awaits(pick Action) bool { return c.Result == "" && pick.Leg == len(c.Legs) }
+
+func (c *Call) waitOrGiveUp(now, resume time.Time) {
+	if !resume.IsZero() {
+		if c.ThrottledSince.IsZero() {
+			c.ThrottledSince = now
+		}
+		if resume = latest(resume, now.Add(firstPause)); resume.Sub(c.ThrottledSince) <= throttlePatience {
+			c.RouteAt = resume
+			return
+		}
+	}
+	c.Result = Failed
+	if slices.ContainsFunc(c.Legs, func(l *Leg) bool { return !l.abandoned() }) {
+		c.Result = Unreached
+	}
+}
+
+// wrapUp takes leave of the customer and sends the receipt.
+func (s stepper) wrapUp() (Action, bool) {
+	if l := s.LastLeg(); l != nil && l.Outcome == Answered && !l.Heard.isOver() {
+		if action, ok := s.takeLeave(len(s.Legs) - 1); ok {
+			return action, true
+		}
+	}
+	if s.WantReceipt && s.Chose() {
+		if action, ok := s.text(); ok {
+			return action, true
+		}
+	}
+	s.Completed, s.Message = s.now, ""
+	return Action{}, false
+}
+
+// text sends the receipt. The carrier cannot tell a repeated message from a
+// new one, so it is tried again only after a fate that rules out delivery.
+func (s stepper) text() (Action, bool) {
+	m := &s.Text
+	if s.now.Before(m.Next) {
+		return wait(m.Next)
+	}
+	if m.textSettled() {
+		return Action{}, false
+	}
+	route := s.LastLeg().Name
+	if routes := s.rules.Routes; len(routes) > 0 {
+		route = routes[(max(slices.Index(routes, route), 0)+m.Tries)%len(routes)]
+	}
+	m.start(s.now, s.rules.CommandTimeout)
+	m.Fate = Unknown // and so it stays, if the driver dies
+	return Action{Kind: Text, Route: route, Words: s.fill(s.rules.Receipt)}, true
+}
+
+func (m *Command) textSettled() bool {
+	return m.Fate == Accepted || m.Fate == Unknown || m.Tries >= maxTextTries
+}
+
+// Done takes what came of a command, or the news that Publish is done.
+func (c *Call) Done(now time.Time, a Action, r Reply) {
+	switch a.Kind {
+	case Publish:
+		c.Published = true
+	case Text:
+		m := &c.Text
+		m.Fate, m.Detail, m.Next = r.Fate, r.Detail, now
+		if !m.textSettled() {
+			m.Next = now.Add(time.Duration(m.Tries) * time.Second)
+		}
+	default:
+		c.Legs[a.Leg].done(now, a.Kind, r)
+	}
+}
+
+func wait(until time.Time) (Action, bool) { return Action{Kind: Wait, Until: until}, true }
+
+// earliest takes the zero time for "never".
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

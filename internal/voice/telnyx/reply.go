@@ -1,0 +1,95 @@
+package telnyx
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/voice/call"
+)
+
+// The error codes that change what we do.
+const (
+	codeBadCallID   = "90015"
+	codeCallEnded   = "90018"
+	codeNotAnswered = "90034"
+)
+
+// plainCode is all that may pass from a response into logs.
+var plainCode = regexp.MustCompile(`^[A-Z]?[0-9]{1,6}$`)
+
+// loose is a value that Telnyx sends as a string in some places and as a
+// number in others.
+type loose string
+
+func (l *loose) UnmarshalJSON(raw []byte) error {
+	if text := string(raw); text != "null" {
+		*l = loose(strings.Trim(text, `"`))
+	}
+	return nil
+}
+
+type responseBody struct {
+	Data struct {
+		ControlID string `json:"call_control_id"`
+		Alive     bool   `json:"is_alive"`
+	} `json:"data"`
+	Errors []struct {
+		Code   loose `json:"code"`
+		Source struct {
+			Pointer string `json:"pointer"`
+		} `json:"source"`
+	} `json:"errors"`
+	Telephony struct {
+		Code loose `json:"error_code"`
+	} `json:"telnyx_error"`
+}
+
+func readReply(response *http.Response, raw []byte) call.Reply {
+	var body responseBody
+	_ = json.Unmarshal(raw, &body) // what does not parse stays empty
+	status := response.StatusCode
+	if status/100 == 2 {
+		// The answer to a repeated dial may name no leg. Its events will.
+		return call.Reply{Fate: call.Accepted, ControlID: body.Data.ControlID, Alive: body.Data.Alive}
+	}
+
+	var code, field string
+	if len(body.Errors) > 0 {
+		code, field = string(body.Errors[0].Code), body.Errors[0].Source.Pointer
+	}
+	code = cmp.Or(string(body.Telephony.Code), code)
+	reply := call.Reply{Fate: refusal(status, code, field), Detail: fmt.Sprint("HTTP ", status)}
+	if plainCode.MatchString(code) {
+		reply.Detail += ", code " + code
+	}
+	if wait, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16); err == nil {
+		reply.RetryAfter = time.Duration(wait) * time.Second
+	}
+	return reply
+}
+
+func refusal(status int, code, field string) call.Fate {
+	concurrencyCap := code == "D1" || code == "D2" || code == "D3"
+	switch {
+	case status >= 500, status == http.StatusRequestTimeout, code == codeNotAnswered:
+		return call.Unknown
+	case code == codeCallEnded, code == codeBadCallID:
+		return call.Gone
+	case status == http.StatusTooManyRequests, concurrencyCap:
+		return call.Throttled
+	case status == http.StatusUnauthorized:
+		return call.Unauthorized
+	case field == "/to":
+		return call.BadNumber
+	case status == http.StatusForbidden:
+		return call.Forbidden
+	default:
+		return call.Refused
+	}
+}
