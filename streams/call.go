@@ -4,33 +4,46 @@ import "time"
 
 // CallRequest asks for a call that speaks Message and gathers one key.
 type CallRequest struct {
-	ID      string `json:"id,omitempty"`
-	Phone   string `json:"phone"`
+	// ID is the idempotency key, per tenant, for as long as the call is kept.
+	ID    string `json:"id,omitempty"`
+	Phone string `json:"phone"`
+	// Country (ISO 3166 alpha-2) is for a number in national form.
 	Country string `json:"country,omitempty"`
 	Class   string `json:"class,omitempty"`
+	// Message is spoken as plain text, never as markup.
 	Message string `json:"message"`
-	// Choices maps a key to the result that pressing it gives.
+	// Choices maps a key (0 to 9, or *) to the result that pressing it gives.
+	// Without it, 1 is "confirmed" and 2 is "blocked".
 	Choices map[string]string `json:"choices,omitempty"`
-	// Receipt asks for an SMS with the case number.
-	Receipt bool `json:"receipt,omitempty"`
+	// Receipt is whether a customer who makes a choice gets an SMS with the
+	// case number. Nil means that they do.
+	Receipt *bool `json:"receipt,omitempty"`
 }
 
 // Call is how far a call has come.
 type Call struct {
 	ID string `json:"id"`
-	// State ends as completed.
+	// State is accepted, dialing, in_progress and, in the end, completed.
 	State string `json:"state"`
 	// Result is one of the choices' values, or no_input, unreached or failed.
-	Result     string        `json:"result,omitempty"`
-	Route      string        `json:"route,omitempty"`
-	CaseNumber string        `json:"case_number,omitempty"`
-	Attempts   []CallAttempt `json:"attempts"`
+	Result string `json:"result,omitempty"`
+	// Route is that of the newest attempt.
+	Route      string `json:"route,omitempty"`
+	CaseNumber string `json:"case_number,omitempty"`
+	// Receipt is sent, failed or unknown, once a call that sends one is completed.
+	Receipt     string        `json:"receipt,omitempty"`
+	Attempts    []CallAttempt `json:"attempts"`
+	CreatedAt   time.Time     `json:"created_at,omitzero"`
+	CompletedAt time.Time     `json:"completed_at,omitzero"`
 }
 
 // CallAttempt is one dial on one route.
 type CallAttempt struct {
 	Route     string    `json:"route"`
 	StartedAt time.Time `json:"started_at,omitzero"`
-	Outcome   string    `json:"outcome,omitempty"`
-	Cause     string    `json:"cause,omitempty"`
+	// Outcome is answered, busy, rejected, no_answer, not_found, dial_failed,
+	// route_failed or silence, and empty until the attempt has ended.
+	Outcome string `json:"outcome,omitempty"`
+	// Cause explains the outcome to a person.
+	Cause string `json:"cause,omitempty"`
 }
