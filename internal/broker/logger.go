@@ -1,0 +1,64 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strings"
+)
+
+// logger passes the server's log to slog.
+type logger struct {
+	log *slog.Logger
+	// fatal holds the first reason why the server cannot run.
+	fatal chan error
+}
+
+func newLogger(log *slog.Logger) *logger {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	return &logger{log: log, fatal: make(chan error, 1)}
+}
+
+// The server's notices are chatter about its start-up and reloads.
+func (l *logger) Noticef(format string, args ...any) { l.write(slog.LevelDebug, format, args) }
+func (l *logger) Errorf(format string, args ...any)  { l.write(slog.LevelError, format, args) }
+func (l *logger) Debugf(string, ...any)              {}
+func (l *logger) Tracef(string, ...any)              {}
+
+func (l *logger) Warnf(format string, args ...any) {
+	// This one is about config files, and these passwords are only in memory.
+	if !strings.HasPrefix(format, "Plaintext passwords") {
+		l.write(slog.LevelWarn, format, args)
+	}
+}
+
+func (l *logger) Fatalf(format string, args ...any) {
+	l.write(slog.LevelError, format, args)
+	select {
+	case l.fatal <- fmt.Errorf(format, args...):
+	default:
+	}
+}
+
+var (
+	aboutClient = regexp.MustCompile(`(?s)^(\S+ - cid:\d+)(?: - "[^\n]*?")* - (.*)$`)
+	knownFault  = regexp.MustCompile(`(?i)authentication (error|timeout)|(publish|subscription|permissions) violation|` +
+		`slow consumer|TLS handshake|parser error|maximum [a-z ]+ exceeded`)
+)
+
+func (l *logger) write(level slog.Level, format string, args []any) {
+	text := fmt.Sprintf(format, args...)
+	// A line about a client quotes what it sent: its name, its login, a subject
+	// or raw bytes. Any of them may be a key or a phone number.
+	if parts := aboutClient.FindStringSubmatch(text); parts != nil {
+		fault := knownFault.FindString(parts[2])
+		if fault == "" {
+			fault = "protocol fault"
+		}
+		level, text = min(level, slog.LevelWarn), parts[1]+": "+fault
+	}
+	l.log.Log(context.Background(), level, "embedded NATS", "detail", text)
+}
