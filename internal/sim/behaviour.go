@@ -1,0 +1,212 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nyaruka/phonenumbers"
+)
+
+// Behaviour is how a provider treats calls. The zero value answers at once.
+type Behaviour struct {
+	// Latency is fixed, or the median of a lognormal distribution when Sigma is set.
+	Latency time.Duration `json:"-"`
+	Sigma   float64       `json:"sigma,omitempty"`
+	// SlowShare of the calls take SlowLatency instead.
+	SlowShare   float64       `json:"slow_share,omitempty"`
+	SlowLatency time.Duration `json:"-"`
+
+	// ErrorShare of the calls fail with ErrorStatus. Either may be set alone:
+	// the defaults are all of them, and 503. 200 puts the fault inside a 200.
+	ErrorStatus int     `json:"error_status,omitempty"`
+	ErrorShare  float64 `json:"error_share,omitempty"`
+	// Hang keeps calls waiting until their callers leave, or until the
+	// behaviour is replaced, when they get the new one.
+	Hang bool `json:"hang,omitempty"`
+	// Echo copies the request, credentials included, into error messages.
+	Echo bool `json:"echo,omitempty"`
+
+	// Throttle refuses every call as over the rate limit.
+	Throttle   bool          `json:"throttle,omitempty"`
+	RetryAfter time.Duration `json:"-"`
+
+	SpentCredit    bool `json:"spent_credit,omitempty"`
+	BadCredentials bool `json:"bad_credentials,omitempty"`
+	// These packages, or All, are refused to the account or fail inside a 200.
+	RefusePackages []string `json:"refuse_packages,omitempty"`
+	FailPackages   []string `json:"fail_packages,omitempty"`
+	NoData         bool     `json:"no_data,omitempty"`
+
+	// Seats limits the calls at work. The rest are throttled or, with Queue,
+	// wait unseen by their callers.
+	Seats int  `json:"seats,omitempty"`
+	Queue bool `json:"queue,omitempty"`
+}
+
+func (b Behaviour) check() error {
+	switch {
+	case min(b.Latency, b.SlowLatency, b.RetryAfter) < 0 || b.Sigma < 0 || b.Seats < 0:
+		return errors.New("durations, sigma and seats cannot be negative")
+	case min(b.SlowShare, b.ErrorShare) < 0 || max(b.SlowShare, b.ErrorShare) > 1:
+		return errors.New("a share is from 0 to 1")
+	case b.ErrorStatus != 0 && (b.ErrorStatus < 200 || b.ErrorStatus > 599):
+		return errors.New("error_status is from 200 to 599")
+	case b.SlowShare > 0 && b.SlowLatency == 0:
+		return errors.New("slow_share needs slow_latency")
+	case b.Queue && b.Seats == 0:
+		return errors.New("queue needs seats")
+	default:
+		return nil
+	}
+}
+
+func (b Behaviour) latency() time.Duration {
+	switch {
+	case chance(b.SlowShare):
+		return b.SlowLatency
+	case b.Sigma > 0:
+		return time.Duration(min(float64(b.Latency)*math.Exp(b.Sigma*rand.NormFloat64()), float64(time.Hour)))
+	default:
+		return b.Latency
+	}
+}
+
+func chance(share float64) bool { return share > 0 && rand.Float64() < share }
+
+// rule is a behaviour in force.
+type rule struct {
+	Behaviour
+	free     chan struct{} // a value for each free seat
+	replaced chan struct{}
+}
+
+var healthy = &rule{}
+
+// Set replaces a provider's behaviour for one country or, with All or "", for
+// the countries that have none of their own, which then share its seats. The
+// provider may be All too. Set panics on arguments that make no sense.
+func (s *Sim) Set(provider, country string, b Behaviour) {
+	if err := s.set(provider, country, &b); err != nil {
+		panic("sim: " + err.Error())
+	}
+}
+
+// Clear removes what Set set, so that a country follows its provider again.
+func (s *Sim) Clear(provider, country string) {
+	if err := s.set(provider, country, nil); err != nil {
+		panic("sim: " + err.Error())
+	}
+}
+
+func (s *Sim) set(provider, country string, b *Behaviour) error {
+	names := providers
+	if orAll(provider) != All {
+		if err := checkProvider(provider); err != nil {
+			return err
+		}
+		names = []string{provider}
+	}
+	country = orAll(strings.ToUpper(country))
+	if country != All && phonenumbers.GetCountryCodeForRegion(country) == 0 {
+		return errors.New("a country is an ISO 3166 alpha-2 code, such as GB")
+	}
+	if b != nil {
+		if err := b.check(); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range names {
+		s.replace(key{name, country}, b)
+	}
+	return nil
+}
+
+func checkProvider(name string) error {
+	if !slices.Contains(providers, name) {
+		return fmt.Errorf("a provider is one of %s", strings.Join(providers, ", "))
+	}
+	return nil
+}
+
+const maxSeats = 1 << 20
+
+func (s *Sim) replace(k key, b *Behaviour) {
+	if old, ok := s.rules[k]; ok {
+		close(old.replaced)
+		delete(s.rules, k)
+	}
+	if b == nil {
+		return
+	}
+	r := &rule{Behaviour: *b, free: make(chan struct{}, min(b.Seats, maxSeats)), replaced: make(chan struct{})}
+	for range cap(r.free) {
+		r.free <- struct{}{}
+	}
+	if r.ErrorStatus != 0 || r.ErrorShare != 0 {
+		r.ErrorStatus, r.ErrorShare = cmp.Or(r.ErrorStatus, http.StatusServiceUnavailable), cmp.Or(r.ErrorShare, 1)
+	}
+	s.rules[k] = r
+}
+
+func (s *Sim) ruleFor(k key) *rule {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.rules[k], s.rules[key{k.provider, All}], healthy)
+}
+
+// behave takes the time that the call takes, and says whether it then fails.
+func (s *Sim) behave(ctx context.Context, k key, c *call) trouble {
+	r := s.ruleFor(k)
+	for ; r.Hang; r = s.ruleFor(k) {
+		await(ctx, s, r.replaced)
+	}
+	c.behaviour = r.Behaviour
+	switch {
+	case r.BadCredentials:
+		return badCredentials
+	case r.SpentCredit:
+		return spentCredit
+	case r.Throttle:
+		return throttled
+	case r.Seats > 0:
+		if !s.takeSeat(ctx, r) {
+			return throttled
+		}
+		defer func() { r.free <- struct{}{} }()
+	}
+	if latency := r.latency(); latency > 0 {
+		await(ctx, s, time.After(latency))
+	}
+	switch {
+	case !chance(r.ErrorShare):
+		return none
+	case r.ErrorStatus == http.StatusOK:
+		c.behaviour.FailPackages = []string{All}
+		return none
+	default:
+		return broken
+	}
+}
+
+func (s *Sim) takeSeat(ctx context.Context, r *rule) bool {
+	if r.Queue {
+		await(ctx, s, r.free)
+		return true
+	}
+	select {
+	case <-r.free:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,221 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nyaruka/phonenumbers"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/phone"
+)
+
+// A number of any country that ends in these digits has that finding, as in
+// "+447400" + EndSwapped. Every other number is a clean mobile.
+const (
+	EndSwapped       = "999001" // an hour ago
+	EndSwappedTwilio = "999002" // and only Twilio knows
+	EndSwappedVonage = "999003" // and only Vonage knows
+	EndSwappedOld    = "999004" // three days ago
+	EndSwappedNoDate = "999005" // an hour ago, but no provider gives the date
+	EndInvalid       = "999006"
+	EndReassigned    = "999007"
+	EndForwarding    = "999008"
+	EndVoIP          = "999009"
+	EndPumping       = "999010"
+	EndUnreachable   = "999011"
+	EndRoaming       = "999012"
+	EndPorted        = "999013"
+	EndNoData        = "999014"
+	EndLandline      = "999015"
+)
+
+// Number is what is true of a phone number.
+type Number struct {
+	// Findings are the bad facts. SIMSwap with no time means an hour ago.
+	Findings fusion.Facts `json:"findings,omitempty"`
+	// SwappedAt is the latest SIM change. If it is zero, SwappedAgo puts the
+	// change that long before each call.
+	SwappedAt  time.Time     `json:"swapped_at,omitzero"`
+	SwappedAgo time.Duration `json:"-"`
+	// Undated makes providers say only whether there was a swap in their period.
+	Undated  bool `json:"undated,omitempty"`
+	Landline bool `json:"landline,omitempty"`
+	NoData   bool `json:"no_data,omitempty"`
+	// Carrier is the MCC and MNC, if not the country's usual.
+	Carrier string `json:"carrier,omitempty"`
+	// SeenBy lists the providers that know all this; to the others the number
+	// is clean. Empty means all.
+	SeenBy []string `json:"seen_by,omitempty"`
+}
+
+var endings = map[string]Number{
+	EndSwapped:       {Findings: fusion.SIMSwap},
+	EndSwappedTwilio: {Findings: fusion.SIMSwap, SeenBy: []string{Twilio}},
+	EndSwappedVonage: {Findings: fusion.SIMSwap, SeenBy: []string{Vonage}},
+	EndSwappedOld:    {SwappedAgo: 72 * time.Hour},
+	EndSwappedNoDate: {Findings: fusion.SIMSwap, Undated: true},
+	EndInvalid:       {Findings: fusion.InvalidNumber},
+	EndReassigned:    {Findings: fusion.Reassigned},
+	EndForwarding:    {Findings: fusion.CallForwarding},
+	EndVoIP:          {Findings: fusion.VoIP},
+	EndPumping:       {Findings: fusion.SMSPumping},
+	EndUnreachable:   {Findings: fusion.Unreachable},
+	EndRoaming:       {Findings: fusion.Roaming},
+	EndPorted:        {Findings: fusion.Ported},
+	EndNoData:        {NoData: true},
+	EndLandline:      {Landline: true},
+}
+
+const (
+	maxNumbers = 100_000
+	// cleanSIMAge is how long before the simulator started a clean SIM was issued.
+	cleanSIMAge = 400 * 24 * time.Hour
+)
+
+// SetNumber replaces what is true of one number. It panics on arguments that
+// make no sense.
+func (s *Sim) SetNumber(e164 string, n Number) {
+	if err := s.setNumber(e164, &n); err != nil {
+		panic("sim: " + err.Error())
+	}
+}
+
+func (s *Sim) setNumber(text string, n *Number) error {
+	number, problem := phone.Parse(text, "")
+	if problem != nil {
+		return errors.New("a number is in international form, such as +447400123456")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n == nil {
+		delete(s.numbers, number.E164)
+		return nil
+	}
+	for _, name := range n.SeenBy {
+		if err := checkProvider(name); err != nil {
+			return err
+		}
+	}
+	if n.Carrier != "" && (len(n.Carrier) < 5 || len(n.Carrier) > 6 || !digits(n.Carrier)) {
+		return errors.New("a carrier is an MCC and MNC, such as 23420")
+	}
+	if _, known := s.numbers[number.E164]; !known && len(s.numbers) >= maxNumbers {
+		return errors.New("too many numbers are set")
+	}
+	s.numbers[number.E164] = *n
+	return nil
+}
+
+// numberFor is the number as a provider sees it now, with SwappedAt filled in.
+func (s *Sim) numberFor(provider, e164 string) Number {
+	s.mu.Lock()
+	n, ok := s.numbers[e164]
+	s.mu.Unlock()
+	if !ok {
+		n = endings[e164[len(e164)-len(EndSwapped):]]
+	}
+	if len(n.SeenBy) > 0 && !slices.Contains(n.SeenBy, provider) {
+		n = Number{Carrier: n.Carrier}
+	}
+	switch {
+	case !n.SwappedAt.IsZero():
+	case n.SwappedAgo > 0 || n.Findings.Has(fusion.SIMSwap):
+		n.SwappedAt = time.Now().Add(-cmp.Or(n.SwappedAgo, time.Hour))
+	default:
+		n.SwappedAt = s.started.Add(-cleanSIMAge)
+	}
+	return n
+}
+
+func (c *call) has(fact fusion.Facts) bool { return c.number.Findings.Has(fact) }
+
+func (c *call) swappedWithin(period time.Duration) bool {
+	return time.Since(c.number.SwappedAt) <= period
+}
+
+func (c *call) swapDate() *string {
+	if c.number.Undated {
+		return nil
+	}
+	return new(c.number.SwappedAt.UTC().Format("2006-01-02T15:04:05.000Z"))
+}
+
+// lineType picks a vendor's word for the number's kind of line.
+func (c *call) lineType(mobile, landline, voip string) string {
+	switch {
+	case c.has(fusion.VoIP):
+		return voip
+	case c.number.Landline:
+		return landline
+	default:
+		return mobile
+	}
+}
+
+const networkName = "Simulated Mobile"
+
+var networks = map[string]string{
+	"GB": "23420", "US": "310260", "DE": "26201", "FR": "20801", "ES": "21407", "NG": "62130", "IN": "40445", "BR": "72405",
+}
+
+// network is the current MCC and MNC; 001 01 is the one reserved for tests.
+func (c *call) network() string { return cmp.Or(c.number.Carrier, networks[c.country], "00101") }
+
+func (c *call) originalNetwork() string {
+	if c.has(fusion.Ported) {
+		return c.network()[:3] + "999"
+	}
+	return c.network()
+}
+
+// split separates the calling code from the national number.
+func split(e164 string) (code, national string) {
+	for end := 2; end <= 4; end++ {
+		if n, _ := strconv.Atoi(e164[1:end]); len(phonenumbers.GetRegionCodesForCountryCode(n)) > 0 {
+			return e164[1:end], e164[end:]
+		}
+	}
+	return "", ""
+}
+
+// country is empty for text that is no phone number. The library is slow, so
+// it parses only where countries share a calling code, once for each prefix.
+func (s *Sim) country(e164 string) string {
+	if len(e164) < 7 || len(e164) > 20 || e164[0] != '+' || e164[1] == '0' || !digits(e164[1:]) {
+		return ""
+	}
+	code, national := split(e164)
+	n, _ := strconv.Atoi(code)
+	regions := phonenumbers.GetRegionCodesForCountryCode(n)
+	switch len(regions) {
+	case 0:
+		return ""
+	case 1:
+		return regions[0]
+	}
+	deciding := 5
+	if code == "1" {
+		deciding = 4
+	}
+	prefix := e164[:len(e164)-max(len(national)-deciding, 0)] + "/" + strconv.Itoa(len(national))
+	country, ok := s.countries.get(prefix)
+	if !ok {
+		number, _ := phone.Parse(e164, "")
+		country = cmp.Or(number.Country, regions[0])
+		s.countries.put(prefix, country)
+	}
+	return country
+}
+
+func digits(text string) bool {
+	for i := range len(text) {
+		if text[i] < '0' || text[i] > '9' {
+			return false
+		}
+	}
+	return true
+}
