@@ -91,7 +91,7 @@ func (s *schedule) fits(pause time.Duration) bool { return pause < time.Until(s.
 // backoff: half fixed and half random, doubling each time.
 func (s *schedule) pause(ctx context.Context, floor time.Duration) bool {
 	half := min(firstBackoff<<min(s.pauses, 16), maxBackoff) / 2
-	pause := floor + half + rand.N(half) //nolint:gosec // jitter, not a secret
+	pause := floor + half + rand.N(half)
 	s.pauses++
 	if !s.fits(pause) {
 		return false

@@ -1,0 +1,131 @@
+package batch
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/sheet"
+	"github.com/fuseline/fuseline/streams"
+)
+
+var verdictColumns = []string{
+	"decision", "status", "score", "confidence", "findings", "unknown", "degraded", "final",
+	"checked_number", "carrier", "line_type", "decided_at", "verification_id", "error",
+}
+
+func verdictCells(result Result) []string {
+	v := result.Verdict
+	if v == nil {
+		return append(make([]string, len(verdictColumns)-1), result.Problem.Error())
+	}
+	decimal := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
+	return []string{
+		v.Decision, v.Status, decimal(v.Score), decimal(v.Confidence),
+		strings.Join(v.Findings, " "), strings.Join(v.Unknown, " "), strconv.FormatBool(v.Degraded), strconv.FormatBool(v.Final),
+		v.Phone, v.Carrier, v.LineType, v.DecidedAt.UTC().Format(time.RFC3339), v.ID, "",
+	}
+}
+
+// CSV returns a function that writes each row with the verdict columns added,
+// in the list's own dialect. It writes the header at once.
+func (l *List) CSV(w io.Writer) (func(Result) error, error) {
+	out := sheet.NewWriter(w, l.reader.Dialect())
+	writeRow := func(cells []string) error {
+		if err := out.Write(cells); err != nil {
+			return err
+		}
+		return out.Flush() // an interrupted run leaves whole rows
+	}
+	header := slices.Clone(l.names)
+	for _, name := range verdictColumns {
+		for slices.ContainsFunc(l.names, func(taken string) bool { return fold(taken) == fold(name) }) {
+			name = "fuseline_" + name
+		}
+		header = append(header, name)
+	}
+	return func(result Result) error {
+		// Cells beyond the header go last, where they cannot pass for a decision.
+		own := make([]string, len(l.names))
+		cells := result.Row.Cells
+		beyond := cells[copy(own, cells):]
+		return writeRow(slices.Concat(own, verdictCells(result), beyond[:extent(beyond)]))
+	}, writeRow(header)
+}
+
+// JSON returns a function that writes each result on a line: the verdict or
+// the problem as the API gives it, with the row's line in the file added.
+func JSON(w io.Writer) func(Result) error {
+	out := json.NewEncoder(w)
+	out.SetEscapeHTML(false)
+	return func(result Result) error {
+		if result.Verdict != nil {
+			return out.Encode(struct {
+				*streams.Verdict
+				Line int `json:"line,omitempty"`
+			}{result.Verdict, result.Row.Line})
+		}
+		return out.Encode(struct {
+			*streams.Problem
+			Line int `json:"line,omitempty"`
+		}{result.Problem, result.Row.Line})
+	}
+}
+
+// Summary counts a run's results.
+type Summary struct {
+	Rows, Errors int
+	// FirstError is the first row that has no verdict.
+	FirstError Result
+
+	began     time.Time
+	decisions map[string]int
+	reused    int
+	oldest    time.Time
+}
+
+// NewSummary starts a summary of a run that begins now.
+func NewSummary() *Summary {
+	now := time.Now().Truncate(time.Millisecond) // as fine as a verdict's time
+	return &Summary{began: now, oldest: now, decisions: map[string]int{}}
+}
+
+// Add counts one result.
+func (s *Summary) Add(result Result) {
+	s.Rows++
+	v := result.Verdict
+	if v == nil {
+		if s.Errors++; s.Errors == 1 {
+			s.FirstError = result
+		}
+		return
+	}
+	s.decisions[v.Decision]++
+	if v.DecidedAt.Before(s.began) {
+		s.reused++
+	}
+	if v.DecidedAt.Before(s.oldest) {
+		s.oldest = v.DecidedAt
+	}
+}
+
+func (s *Summary) String() string {
+	parts := []string{count(s.Rows, "row")}
+	for _, decision := range slices.Sorted(maps.Keys(s.decisions)) {
+		parts = append(parts, fmt.Sprintf("%d %s", s.decisions[decision], decision))
+	}
+	text := strings.Join(append(parts, count(s.Errors, "error")), ", ") + "."
+	if s.Errors > 0 {
+		text += fmt.Sprintf("\nThe first error is on line %d: %s.", s.FirstError.Row.Line, s.FirstError.Problem.Detail)
+	}
+	if s.reused > 0 {
+		text += fmt.Sprintf("\n%s came from an earlier run, the oldest decided at %s. To ask again, pass a new --run name.",
+			count(s.reused, "verdict"), s.oldest.UTC().Format(time.RFC3339))
+	}
+	return text
+}

@@ -1,0 +1,149 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fuseline/fuseline/client"
+	"github.com/fuseline/fuseline/internal/sheet"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// lookahead is how many rows, for each request in flight, may wait behind a slow one.
+const lookahead = 16
+
+// Run is one pass over a list.
+type Run struct {
+	Client *client.Client
+	// Name and Key decide the ids. Within one name, a number is paid for once
+	// for as long as the service keeps its verdict.
+	Name, Key      string
+	Feature, Class string
+	// Concurrency is the most requests in flight; at least 1.
+	Concurrency int
+	// Patience is how long a row waits out an outage before the run stops.
+	// A 429 is waited out for ever.
+	Patience time.Duration
+
+	reached atomic.Bool // whether the service has answered at all
+}
+
+// Result is what became of one row: a Verdict or a Problem.
+type Result struct {
+	Row     sheet.Row
+	Verdict *streams.Verdict
+	Problem *streams.Problem
+}
+
+// Verify passes each row's result to write, in the file's order. A bad row is
+// a result. An error means that the run stopped early: what was written is
+// complete as far as it goes, and the same run again carries on from there.
+func (r *Run) Verify(ctx context.Context, list *List, write func(Result) error) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(r.Concurrency + 2) // and the reader and the writer
+	inOrder := make(chan chan Result, lookahead*r.Concurrency)
+	var readErr error // kept from the group, so that the rows before it are finished
+
+	workers.Go(func() error { return writeInOrder(ctx, inOrder, write) })
+	workers.Go(func() error {
+		defer close(inOrder)
+		for {
+			var row sheet.Row
+			if row, readErr = list.next(); readErr != nil {
+				return nil
+			}
+			result := make(chan Result, 1)
+			select {
+			case inOrder <- result:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			number, problem := list.number(row)
+			if problem != nil {
+				result <- Result{Row: row, Problem: problem}
+				continue
+			}
+			workers.Go(func() error {
+				verdict, problem, err := r.ask(ctx, number)
+				if err == nil {
+					result <- Result{Row: row, Verdict: verdict, Problem: problem}
+				}
+				return err
+			})
+		}
+	})
+	if err := workers.Wait(); err != nil || errors.Is(readErr, io.EOF) {
+		return err
+	}
+	return readErr
+}
+
+func writeInOrder(ctx context.Context, inOrder <-chan chan Result, write func(Result) error) error {
+	for next := range inOrder {
+		select {
+		case result := <-next:
+			if err := write(result); err != nil {
+				return fmt.Errorf("write the result: %w", err)
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// ask returns a verdict, or a problem with this number alone, or an error
+// that every other row would meet too.
+func (r *Run) ask(ctx context.Context, number string) (*streams.Verdict, *streams.Problem, error) {
+	req := streams.Request{ID: r.id(number), Phone: number, Feature: r.Feature, Class: r.Class}
+	giveUp := time.Now().Add(r.Patience)
+	for {
+		verdict, err := r.Client.Verify(ctx, req)
+		problem, refused := errors.AsType[*streams.Problem](err)
+		if err == nil || refused {
+			r.reached.Store(true)
+		}
+		failure, _ := errors.AsType[*client.Error](err)
+		pause := 250 * time.Millisecond
+		switch {
+		case err == nil:
+			return verdict, nil, nil
+		case refused && (problem.Code == streams.CodeInvalidPhone || problem.Code == streams.CodeIDConflict):
+			return nil, problem, nil
+		case refused && problem.Status == http.StatusTooManyRequests:
+			giveUp = time.Now().Add(problem.RetryAfter() + r.Patience)
+		case !failure.Temporary(), !r.reached.Load(), time.Now().After(giveUp):
+			return nil, nil, err
+		}
+		if refused {
+			pause = cmp.Or(problem.RetryAfter(), pause)
+		}
+		select {
+		case <-time.After(pause + rand.N(pause)):
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		}
+	}
+}
+
+// id depends on the number and not its row, so a list that was sorted or
+// corrected still resumes. It is keyed because ids stay in the audit log for
+// ever, and a plain hash of a phone number can be reversed by trying them all.
+func (r *Run) id(number string) string {
+	mac := hmac.New(sha256.New, []byte(strings.TrimSpace(r.Key)))
+	mac.Write([]byte(strings.Join([]string{"batch", r.Name, r.Feature, r.Class, number}, "\x00")))
+	return "batch-" + hex.EncodeToString(mac.Sum(nil)[:16])
+}
