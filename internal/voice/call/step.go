@@ -67,27 +67,21 @@ type stepper struct {
 }
 
 func (s stepper) step() (Action, bool) {
-	var retry time.Time
 	for i, l := range s.Legs {
 		if l.Health != l.Reported {
 			l.Reported = l.Health
 			return Action{Kind: Report, Leg: i, Route: l.Name}, true
 		}
-		// A leg that we gave up on may yet be ringing. Hanging it up comes
-		// before the next dial, but its repeats hold nothing up.
-		if l.abandoned() && l.ControlID != "" && !l.Heard.isOver() {
-			if action, ok := s.send(i, Hangup, ""); ok && action.Kind == Hangup {
+		// A leg that we gave up on may yet be ringing, so it is hung up before
+		// the next dial. Repeats wait until no customer can be kept waiting.
+		mayBeUp := l.abandoned() && l.ControlID != "" && !l.Heard.isOver()
+		if mayBeUp && (l.Hangup.Tries == 0 || s.Published) {
+			if action, ok := s.send(i, Hangup, ""); ok {
 				return action, true
-			} else if ok {
-				retry = earliest(retry, action.Until)
 			}
 		}
 	}
-	action, ok := s.advance()
-	if ok && action.Kind == Wait {
-		action.Until = earliest(action.Until, retry)
-	}
-	return action, ok
+	return s.advance()
 }
 
 func (s stepper) advance() (Action, bool) {

@@ -1,0 +1,195 @@
+package voice
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/voice/call"
+	"github.com/fuseline/fuseline/internal/voice/telnyx"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// EventsPath is where the public listener takes Telnyx's webhooks.
+const EventsPath = "/v1/carrier-events/telnyx"
+
+// What becomes of a carrier's event.
+const (
+	eventStored      = "stored"
+	eventIgnored     = "ignored" // a repeat, or of no use to us
+	eventUnmatched   = "unmatched"
+	eventMalformed   = "malformed"
+	eventInauthentic = "inauthentic"
+	eventNotStored   = "not_stored"
+)
+
+var (
+	errNotOurs    = errors.New("not a leg that we placed")
+	errNothingNew = errors.New("nothing new")
+)
+
+// Desk takes requests for calls, and the carrier's events about them.
+type Desk struct {
+	env    *node.Env
+	store  *jobs.Store
+	events *prometheus.CounterVec
+}
+
+// NewDesk returns a desk that keeps its calls in store.
+func NewDesk(ctx context.Context, env *node.Env, store *jobs.Store) (*Desk, error) {
+	if err := store.Prepare(ctx, jobKind); err != nil {
+		return nil, fmt.Errorf("prepare the store of calls: %w", err)
+	}
+	events := promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "fuseline_carrier_events_total",
+		Help: "Webhooks from the voice carrier, by what became of them.",
+	}, []string{"result"})
+	for _, result := range []string{eventStored, eventIgnored, eventUnmatched, eventMalformed, eventInauthentic, eventNotStored} {
+		events.WithLabelValues(result)
+	}
+	return &Desk{env: env, store: store, events: events}, nil
+}
+
+// Place stores a call, for a driver to make. Repeating a request only tells
+// how far its call has come.
+func (d *Desk) Place(ctx context.Context, tenant *config.Tenant, r streams.CallRequest) (streams.Accepted, *streams.Problem) {
+	c, problem := newCall(tenant, r, time.Now())
+	if problem != nil {
+		return streams.Accepted{}, problem
+	}
+	if len(d.env.Config.Get().Voice.Routes) == 0 {
+		return streams.Accepted{}, wire.Unavailable("no voice routes are configured")
+	}
+	job := jobs.Job{Kind: jobKind, Queue: c.Tenant, Key: jobKey(c.Tenant, c.ID)}
+	err := put(&job, c, c.Created)
+	if err == nil {
+		err = d.store.Create(ctx, job)
+	}
+	switch {
+	case err == nil:
+		return streams.Accepted{ID: c.ID, State: streams.StateAccepted}, nil
+	case errors.Is(err, jobs.ErrExists):
+		return d.repeat(ctx, c)
+	case errors.Is(err, jobs.ErrFull):
+		return streams.Accepted{}, wire.Unavailable("the store of calls is full")
+	case errors.Is(err, bus.ErrNotStored):
+		return streams.Accepted{}, wire.AsProblem(err)
+	default:
+		return streams.Accepted{}, wire.Timeout(c.ID)
+	}
+}
+
+func (d *Desk) repeat(ctx context.Context, c *call.Call) (streams.Accepted, *streams.Problem) {
+	first, err := d.find(ctx, c.Tenant, c.ID)
+	switch {
+	case err != nil:
+		return streams.Accepted{}, wire.Timeout(c.ID)
+	case first.Fingerprint != c.Fingerprint:
+		return streams.Accepted{}, wire.Conflict()
+	default:
+		return streams.Accepted{ID: c.ID, State: view(first).State}, nil
+	}
+}
+
+// Get tells how far one of a tenant's calls has come.
+func (d *Desk) Get(ctx context.Context, tenant, id string) (streams.Call, *streams.Problem) {
+	c, err := d.find(ctx, tenant, id)
+	switch {
+	case errors.Is(err, jobs.ErrNotFound):
+		return streams.Call{}, streams.NewProblem(streams.CodeNotFound, "there is no call with this id, or it has expired")
+	case err != nil:
+		return streams.Call{}, wire.AsProblem(err)
+	default:
+		return view(c), nil
+	}
+}
+
+func (d *Desk) find(ctx context.Context, tenant, id string) (*call.Call, error) {
+	job, err := d.store.Get(ctx, jobKind, tenant, jobKey(tenant, id))
+	if err != nil {
+		return nil, err
+	}
+	return load(&job)
+}
+
+// Receive takes a webhook, and returns nil once whatever it adds to a call is
+// stored. An authentic event about somebody else's call is no error, since the
+// carrier would only send it again.
+func (d *Desk) Receive(ctx context.Context, header http.Header, body []byte) *streams.Problem {
+	result, problem := d.receive(ctx, header, body)
+	d.events.WithLabelValues(result).Inc()
+	return problem
+}
+
+func (d *Desk) receive(ctx context.Context, header http.Header, body []byte) (string, *streams.Problem) {
+	signers := d.signers(header, body)
+	if len(signers) == 0 {
+		return eventInauthentic, streams.NewProblem(streams.CodeUnauthorized, "the signature is missing, wrong, or more than 5 minutes from now")
+	}
+	state, event, err := telnyx.ParseEvent(body)
+	if errors.Is(err, telnyx.ErrIrrelevant) {
+		return eventIgnored, nil
+	} else if err != nil {
+		return eventMalformed, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
+	}
+	switch err := d.hear(ctx, signers, state, event); {
+	case err == nil:
+		return eventStored, nil
+	case errors.Is(err, errNothingNew):
+		return eventIgnored, nil
+	case errors.Is(err, errNotOurs), errors.Is(err, jobs.ErrNotFound):
+		return eventUnmatched, nil
+	default:
+		return eventNotStored, wire.AsProblem(err)
+	}
+}
+
+// signers names the routes whose account signed a webhook.
+func (d *Desk) signers(header http.Header, body []byte) (routes []string) {
+	now, signedBy := time.Now(), map[config.Secret]bool{}
+	for _, route := range d.env.Config.Get().Voice.Routes {
+		encoded := route.Credentials.PublicKey
+		if _, checked := signedBy[encoded]; !checked {
+			key, err := base64.StdEncoding.DecodeString(encoded.Reveal())
+			signedBy[encoded] = err == nil && telnyx.Authentic(key, header, body, now)
+		}
+		if signedBy[encoded] {
+			routes = append(routes, route.Name)
+		}
+	}
+	return routes
+}
+
+func (d *Desk) hear(ctx context.Context, signers []string, state string, event call.Event) error {
+	var ref legRef
+	if json.Unmarshal([]byte(state), &ref) != nil || ref.Key == "" {
+		return errNotOurs
+	}
+	return d.store.Modify(ctx, jobKind, ref.Tenant, ref.Key, func(job *jobs.Job) error {
+		c, err := load(job)
+		if err != nil {
+			return err
+		}
+		if c.Nonce != ref.Nonce || !c.Owns(ref.Leg, event) || !slices.Contains(signers, c.Legs[ref.Leg].Name) {
+			return errNotOurs
+		}
+		now := time.Now()
+		if !c.Hear(now, ref.Leg, event) {
+			return errNothingNew
+		}
+		return put(job, c, now)
+	})
+}
