@@ -53,9 +53,19 @@ type Buckets struct {
 
 // level is a bucket's state: the time at which it will be full again.
 type level struct {
-	bucket  Bucket
-	fullAt  time.Time
-	refused bool // since a token was last taken
+	bucket Bucket
+	fullAt time.Time
+}
+
+// idle reports whether the bucket is as good as new. A bucket of one token is
+// full as soon as it has any, and would lose all the time until the next
+// caller: a fifth of its rate, at four times that rate. So it keeps what it
+// gains meanwhile, short of a second token.
+func (l *level) idle(now time.Time) bool {
+	if l.bucket.Burst < 2 {
+		return now.Sub(l.fullAt) >= l.bucket.refill(1)
+	}
+	return now.After(l.fullAt)
 }
 
 // Wait is the time until b has a token, which is 0 if it has one now.
@@ -64,12 +74,7 @@ func (s *Buckets) Wait(now time.Time, b Bucket) time.Duration {
 	if l == nil {
 		return 0
 	}
-	wait := l.fullAt.Sub(now) - b.refill(max(1, b.Burst)-1)
-	if wait <= 0 {
-		return 0
-	}
-	l.refused = true
-	return wait
+	return max(0, l.fullAt.Sub(now)-b.refill(max(1, b.Burst)-1))
 }
 
 // Take removes a token from b. Ask Wait first, of every bucket that applies,
@@ -117,14 +122,10 @@ func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
 
 func (s *Buckets) debit(now time.Time, b Bucket, tokens int) *level {
 	l := s.tableOf(b).findOrAdd(now, b)
-	// A bucket of one token is full as soon as it has any, and would lose the
-	// time until a refused caller comes back: a tenth of the rate, or more.
-	late := l.refused && now.Sub(l.fullAt) < b.refill(1) && s.off.applies(ruleLateToken)
-	if l.fullAt.Before(now) && !late {
+	if l.idle(now) || l.fullAt.Before(now) && !s.off.applies(ruleLateToken) {
 		l.fullAt = now
 	}
 	l.fullAt = l.fullAt.Add(b.refill(float64(tokens)))
-	l.refused = false
 	return l
 }
 
@@ -152,7 +153,7 @@ func (t *table) findOrAdd(now time.Time, b Bucket) *level {
 		t.index = make(map[Bucket]*level)
 	}
 	l := t.fullest()
-	if l != nil && (len(t.levels) == tableSize || l.fullAt.Before(now)) {
+	if l != nil && (len(t.levels) == tableSize || l.idle(now)) {
 		delete(t.index, l.bucket)
 	} else {
 		l = new(level)

@@ -38,6 +38,7 @@ type Call struct {
 	key     *keyState
 	state   callState
 	started time.Time
+	company int // the seats in use once it had started
 	overdue bool
 }
 
@@ -182,15 +183,14 @@ func (b *Bulkhead) pace(now time.Time, c *Call) time.Time {
 }
 
 func (b *Bulkhead) seat(now time.Time, c *Call) {
-	b.seats.account(now, len(b.running))
 	c.state, c.started = running, now
 	c.key.seats++
 	b.running = append(b.running, c)
+	c.company = len(b.running)
 	c.Tell(Seated)
 }
 
 func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
-	b.seats.account(now, len(b.running))
 	b.running = without(b.running, c)
 	c.key.seats--
 	if c.state == evicted {
@@ -202,26 +202,44 @@ func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 		return
 	}
 	latency := now.Sub(c.started)
-	if b.stuck(c.key) && b.off.applies(ruleRelearn) {
-		c.key.usual = average{} // it may only have become slower
-	}
+	c.key.mayProbe = b.stuck(c.key) && b.off.applies(ruleStuckProbe)
 	c.key.usual.add(latency, keyMemory)
 	c.key.note(false)
 	b.usual.add(latency, providerMemory)
 	if b.off.applies(ruleHiddenQueue) {
-		b.seats.observe(now, c.started, b.off)
+		b.seats.observe(now, c, b.off)
 	}
 }
 
 // seatOrRefuse settles a call of a stuck key, which never waits.
 func (b *Bulkhead) seatOrRefuse(now time.Time, c *Call) {
 	free := b.seats.now - len(b.running)
-	if free > 0 && (c.Urgent || c.key.seats < stuckSeats || 2*free > b.seats.now) {
+	if free > 0 && (c.Urgent || c.key.mayProbe || c.key.seats < stuckSeats || 2*free > b.seats.now) {
+		c.key.mayProbe = false
 		b.seat(now, c)
 		return
 	}
 	c.state = outside
 	c.Tell(Refused)
+	if c.key.seats > b.spared() && b.off.applies(ruleStuckProbe) {
+		b.makeRoomToProbe(c.key)
+	}
+}
+
+// makeRoomToProbe trades a stuck key's youngest call, once it is overdue, for
+// a new one. Otherwise a moment's hang would shut the key out until its calls
+// time out.
+func (b *Bulkhead) makeRoomToProbe(key *keyState) {
+	for _, c := range slices.Backward(b.running) {
+		if c.key != key {
+			continue
+		}
+		if c.overdue && c.state == running && !key.mayProbe {
+			key.mayProbe = true
+			b.cancel(c)
+		}
+		return
+	}
 }
 
 func (b *Bulkhead) stuck(k *keyState) bool { return k.stuck() && b.off.applies(ruleStuckKey) }
@@ -253,13 +271,15 @@ func (b *Bulkhead) scan(now time.Time) {
 	})
 }
 
-// evictable spares a quarter of the seats' worth of overdue calls, so that a
-// hung provider still has timeouts to open its breaker.
+// spared is how many overdue calls are never cancelled, so that a hung
+// provider still has timeouts to open its breaker.
+func (b *Bulkhead) spared() int { return max(1, b.seats.now/4) }
+
 func (b *Bulkhead) evictable() int {
 	if !b.off.applies(ruleEviction) {
 		return 0
 	}
-	return max(0, b.overdue-max(1, b.seats.now/4))
+	return max(0, b.overdue-b.spared())
 }
 
 // evict cancels the youngest overdue calls, one for each call that waits.
@@ -267,13 +287,17 @@ func (b *Bulkhead) evict() {
 	wanted := min(len(b.queue)-b.evicting, b.evictable())
 	for i := len(b.running) - 1; i >= 0 && wanted > 0; i-- {
 		if c := b.running[i]; c.overdue && c.state == running {
-			c.state = evicted
-			b.overdue--
-			b.evicting++
+			b.cancel(c)
 			wanted--
-			c.Tell(Evicted)
 		}
 	}
+}
+
+func (b *Bulkhead) cancel(c *Call) {
+	c.state = evicted
+	b.overdue--
+	b.evicting++
+	c.Tell(Evicted)
 }
 
 func without(calls []*Call, c *Call) []*Call {

@@ -35,6 +35,20 @@ const (
 	OverShare          // there is room, but not for this class or this tenant
 )
 
+// Request is what a Gate knows of a request.
+type Request struct {
+	Class  Class
+	Tenant string
+	// Awaited says that a caller waits for the answer, so Finish or Leave will follow.
+	Awaited bool
+}
+
+// flight is an awaited request.
+type flight struct {
+	admitted time.Time
+	owes     bool // its start has not earned its token yet
+}
+
 // Gate is one ingest's ceiling on waiting requests. A request waits from its
 // admission until all its calls have started. Limiting those, and not the
 // requests in flight, is what keeps a slow provider from looking like overload.
@@ -47,8 +61,9 @@ type Gate struct {
 	loop   sloLoop
 	off    rules
 
-	issued  Ticket
-	waiting map[Ticket]time.Time
+	issued   Ticket
+	waiting  map[Ticket]time.Time
+	inFlight map[Ticket]flight
 
 	periodStart time.Time
 	starts      int     // in this period
@@ -65,8 +80,8 @@ type Gate struct {
 func NewGate(now time.Time, slo time.Duration, weights [Classes]int) *Gate {
 	g := &Gate{
 		waiting:     make(map[Ticket]time.Time),
+		inFlight:    make(map[Ticket]flight),
 		shares:      newShares(now),
-		loop:        sloLoop{scale: 1, since: now},
 		periodStart: now,
 	}
 	g.Configure(slo, weights)
@@ -80,36 +95,48 @@ func (g *Gate) Configure(slo time.Duration, weights [Classes]int) {
 }
 
 // Admit lets a request in, or says why not.
-func (g *Gate) Admit(now time.Time, class Class, tenant string) (Ticket, Refusal) {
+func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 	g.advance(now)
-	exempt := class == P0 && g.off.applies(ruleP0Enters)
+	exempt := r.Class == P0 && g.off.applies(ruleP0Enters)
 	if !exempt {
-		if why := g.judge(now, class, tenant); why != NotRefused {
+		if why := g.judge(now, r); why != NotRefused {
 			g.lastShed = now
 			return 0, why
 		}
 	}
 	g.issued++
-	ticket := g.issued*Classes + Ticket(class)
+	ticket := g.issued*Classes + Ticket(r.Class)
 	if !exempt {
+		g.shares.admitted(r.Class, r.Tenant)
 		g.waiting[ticket] = now
-		g.shares.admitted(class, tenant)
-		g.loop.sawWaiting(len(g.waiting))
+		if r.Awaited {
+			g.inFlight[ticket] = flight{admitted: now}
+		}
 	}
 	return ticket, NotRefused
 }
 
-func (g *Gate) judge(now time.Time, class Class, tenant string) Refusal {
-	excess := float64(len(g.waiting)) - g.seatsFor(now, class)
-	switch {
+func (g *Gate) judge(now time.Time, r Request) Refusal {
+	switch excess := g.excess(now, r.Class); {
 	case excess < g.soft() || !g.off.applies(ruleCeiling):
 		return NotRefused
-	case excess >= g.hard(class) && g.off.applies(ruleHardCeiling):
+	case excess >= g.hard(r.Class) && g.off.applies(ruleHardCeiling):
 		return AtCeiling
-	case g.shares.spend(class, tenant, g.off):
+	case g.shares.spend(r.Class, r.Tenant, g.off):
 		return NotRefused
 	}
 	return OverShare
+}
+
+// excess is the figure that the ceilings apply to: the waiting requests that
+// have no seat to go to. Under the SLO loop's limit, it is also at the soft
+// ceiling when that limit is reached.
+func (g *Gate) excess(now time.Time, class Class) float64 {
+	excess := float64(len(g.waiting)) - g.seatsFor(now, class)
+	if g.loop.limit > 0 {
+		excess = max(excess, float64(len(g.inFlight))-g.loop.limit+g.soft())
+	}
+	return excess
 }
 
 // Started notes a fuser's report that a request's calls have all started. It
@@ -121,23 +148,45 @@ func (g *Gate) Started(now time.Time, t Ticket) {
 		return
 	}
 	g.starts++
-	crowded := float64(len(g.waiting))-g.seatsFor(now, P1) > 2*g.soft()
-	g.shares.earn(crowded && g.off.applies(ruleDrain))
+	if f, ok := g.inFlight[t]; ok && g.loop.limit > 0 {
+		f.owes = true // under that limit it is the answer that makes room
+		g.inFlight[t] = f
+		return
+	}
+	g.earn(now)
 }
 
-// Leave notes that a request is not waiting any more. It may be repeated.
-func (g *Gate) Leave(t Ticket) { delete(g.waiting, t) }
+func (g *Gate) earn(now time.Time) {
+	g.shares.earn(g.excess(now, P1) > 2*g.soft() && g.off.applies(ruleDrain))
+}
+
+// Leave notes that a request is neither waiting nor awaited any more. It may
+// be repeated.
+func (g *Gate) Leave(now time.Time, t Ticket) {
+	delete(g.waiting, t)
+	g.land(now, t)
+}
 
 // Finish notes how long a caller waited in all, and how much of that was for
-// providers. It reports whether the request was inside the SLO.
-func (g *Gate) Finish(now time.Time, latency, providerWait time.Duration) bool {
+// providers. It reports whether the request was inside the SLO. A request
+// whose caller timed out goes on waiting.
+func (g *Gate) Finish(now time.Time, t Ticket, latency, providerWait time.Duration) bool {
 	g.advance(now)
+	g.land(now, t)
 	if !g.off.applies(ruleOwnTime) {
 		providerWait = 0
 	}
-	used := budgetUsed(g.slo, latency, providerWait)
-	g.loop.observe(now.Add(-latency), used)
-	return used <= 1
+	own, budget := latency-providerWait, budget(g.slo, providerWait)
+	g.loop.observe(now.Add(-latency), providerWait, own, budget)
+	return own <= budget
+}
+
+func (g *Gate) land(now time.Time, t Ticket) {
+	owes := g.inFlight[t].owes
+	delete(g.inFlight, t)
+	if owes {
+		g.earn(now)
+	}
 }
 
 // Seats sets this gate's part of the seats that are free for each class.
@@ -153,7 +202,7 @@ func (g *Gate) Seats(now time.Time, free [Classes]int, assumed bool) {
 // Load returns the requests waiting, and how many may wait before P1 is refused.
 func (g *Gate) Load(now time.Time) (waiting, ceiling int) {
 	g.advance(now)
-	return len(g.waiting), int(g.hard(P1) + g.seatsFor(now, P1))
+	return len(g.waiting), max(0, len(g.waiting)+int(g.hard(P1)-g.excess(now, P1)))
 }
 
 func (g *Gate) soft() float64 { return max(softFloor, g.startsIn(softWait)) }
@@ -170,15 +219,15 @@ func (g *Gate) startsIn(d time.Duration) float64 {
 	if !g.off.applies(ruleStartRate) {
 		return 0
 	}
-	return g.rate * scaled(d, g.slo).Seconds() * g.loop.scale
+	return g.rate * scaled(d, g.slo).Seconds()
 }
 
 // seatsFor is how many of the waiting requests have a seat to go to.
 func (g *Gate) seatsFor(now time.Time, class Class) float64 {
-	shedding := now.Sub(g.lastShed) < sheddingMemory && g.off.applies(ruleSheddingMemory)
+	shedding := g.shedding(now) && g.off.applies(ruleSheddingMemory)
 	switch {
 	case !shedding && g.off.applies(ruleFreeSeats):
-		return float64(g.free[class]) * g.loop.scale
+		return float64(g.free[class])
 	case shedding && g.off.applies(ruleIdleSeats):
 		// In a flood a seat that is free for a moment is already spoken for.
 		// But seats that stay free show that the waiting requests are only on
@@ -188,6 +237,8 @@ func (g *Gate) seatsFor(now time.Time, class Class) float64 {
 	}
 	return 0
 }
+
+func (g *Gate) shedding(now time.Time) bool { return now.Sub(g.lastShed) < sheddingMemory }
 
 // advance closes the periods that have passed.
 func (g *Gate) advance(now time.Time) {
@@ -200,9 +251,9 @@ func (g *Gate) advance(now time.Time) {
 	const longQuiet = 64 // periods, after which nothing is left to forget
 	for range min(elapsed/period, longQuiet) {
 		g.rate += rateWeight * (latest - g.rate)
-		if g.off.applies(ruleSLOLoop) {
-			g.loop.adjust(now, g.off)
-		}
+	}
+	if g.off.applies(ruleSLOLoop) {
+		g.loop.adjust(now, elapsed, len(g.inFlight), g.shedding(now), g.off)
 	}
 	g.periodStart, g.starts = now, 0
 	g.fewestBefore, g.fewest = g.fewest, g.free
@@ -220,6 +271,11 @@ func (g *Gate) expire(now time.Time) {
 		}
 		if now.Sub(since) > max(limit, scaled(limit, g.slo)) {
 			delete(g.waiting, ticket)
+		}
+	}
+	for ticket, f := range g.inFlight {
+		if now.Sub(f.admitted) > max(forgottenAfter, scaled(forgottenAfter, g.slo)) {
+			delete(g.inFlight, ticket)
 		}
 	}
 }

@@ -33,6 +33,8 @@ type keyState struct {
 	usual  average
 	events uint8 // newest lowest: 1 for a call going overdue, 0 for an answer
 	seats  int
+	// mayProbe lets a stuck key have one seat back that it has just given up.
+	mayProbe bool
 }
 
 func (k *keyState) note(overdue bool) {
@@ -74,36 +76,27 @@ type seatLimit struct {
 
 	base    time.Duration // the lowest median
 	batch   []time.Duration
+	company int       // summed over the batch
 	changed time.Time // calls started earlier say nothing about the present limit
 
 	// The halving on trial, if any: the seats and the median before it.
 	trialSeats  int
 	trialMedian time.Duration
-
-	since, accounted time.Time
-	seatTime         time.Duration // used between those two
 }
 
-// account adds the time since the last call, during which busy seats were in use.
-func (s *seatLimit) account(now time.Time, busy int) {
-	if s.since.IsZero() {
-		s.since, s.accounted = now, now
-	}
-	s.seatTime += now.Sub(s.accounted) * time.Duration(busy)
-	s.accounted = now
-}
-
-func (s *seatLimit) observe(now, started time.Time, off rules) {
-	if started.Before(s.changed) {
+func (s *seatLimit) observe(now time.Time, c *Call, off rules) {
+	if c.started.Before(s.changed) {
 		return
 	}
-	if s.batch = append(s.batch, now.Sub(started)); len(s.batch) < batchSize {
+	s.company += c.company
+	if s.batch = append(s.batch, now.Sub(c.started)); len(s.batch) < batchSize {
 		return
 	}
 	slices.Sort(s.batch)
 	median := s.batch[batchSize/2]
-	full := s.seatTime.Seconds() >= saturated*float64(s.now)*now.Sub(s.since).Seconds()
-	s.batch, s.seatTime, s.since = s.batch[:0], 0, now
+	// A call's latency reflects the seats in use when it started, not now.
+	full := float64(s.company) >= saturated*float64(s.now*batchSize)
+	s.batch, s.company = s.batch[:0], 0
 	if s.base == 0 || median < s.base {
 		s.base = median
 	}

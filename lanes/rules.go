@@ -31,9 +31,11 @@ const (
 	rulePacing
 	ruleEviction
 	ruleStuckKey
-	ruleRelearn
+	ruleStuckProbe
 	ruleHiddenQueue
 	ruleUndoHalving
+
+	allRules rules = 1<<iota - 1
 )
 
 func (off rules) applies(r rules) bool { return off&r == 0 }

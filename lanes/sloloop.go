@@ -4,75 +4,86 @@ import "time"
 
 const (
 	comfortable = 0.7 // of the budget
-	scaleStep   = 0.02
-	scaleCut    = 0.7
-	leastScale  = 0.05
+	aim         = 0.4 // of the budget: the mean that a cut goes for
+
+	limitStep  = 1.05
+	limitCut   = 0.8
+	leastLimit = 16
+
 	// leastSample is the fewest requests that say anything about load.
 	leastSample = 16
 )
 
-// budgetUsed is our own time as a part of its budget. The budget is what the
-// providers leave of the SLO, or all of it where they alone take over half.
-func budgetUsed(slo, latency, providerWait time.Duration) float64 {
-	budget := slo
-	if providerWait <= slo/2 {
-		budget -= providerWait
+// budget is what our own time may be: what the providers leave of the SLO, or
+// all of it where they alone take over half.
+func budget(slo, providerWait time.Duration) time.Duration {
+	if providerWait > slo/2 {
+		return slo
 	}
-	return float64(latency-providerWait) / float64(budget)
+	return slo - providerWait
 }
 
-// sloLoop scales the ceilings down when time is lost where no seat shows it,
-// as when the CPU is the limit.
+// sloLoop finds time that is lost where no waiting request shows it, as when
+// the CPU or the disk is the limit. For as long as that lasts, it limits the
+// callers in flight, which bounds every queue at once.
 type sloLoop struct {
-	scale float64
+	limit float64 // 0 while there is none
+
 	// Only requests admitted after since can show what the last decision did.
 	since   time.Time
 	suspect bool // the last sample was over budget
 
 	seen, tight, over int
-	mostWaiting       int
-	fresh             bool // a request has finished in this period
+
+	// ideal sums the latencies that this period's requests should have had.
+	ideal time.Duration
 }
 
-func (l *sloLoop) sawWaiting(n int) { l.mostWaiting = max(l.mostWaiting, n) }
-
-func (l *sloLoop) observe(admitted time.Time, used float64) {
-	l.fresh = true
+func (l *sloLoop) observe(admitted time.Time, providerWait, own, budget time.Duration) {
+	l.ideal += providerWait + time.Duration(aim*float64(budget))
 	if admitted.Before(l.since) {
 		return
 	}
 	l.seen++
-	if used > comfortable {
+	if float64(own) > comfortable*float64(budget) {
 		l.tight++
 	}
-	if used > 1 {
+	if own > budget {
 		l.over++
 	}
 }
 
-// adjust runs once a period.
-func (l *sloLoop) adjust(now time.Time, off rules) {
-	fresh := l.fresh
-	l.fresh = false
-	queued := l.mostWaiting > softFloor
-	if l.seen < leastSample && fresh && queued {
+// adjust runs at the end of each period.
+func (l *sloLoop) adjust(now time.Time, period time.Duration, inFlight int, shedding bool, off rules) {
+	// By Little's law, this many in flight would have given the ideal latency.
+	fitting := l.ideal.Seconds() / period.Seconds()
+	l.ideal = 0
+	// The P99 is above a mark when more than one request in 100 is.
+	switch light := inFlight < leastLimit; {
+	case light && !shedding:
+		l.limit, l.suspect = 0, false
+	case l.seen < leastSample:
 		return
-	}
-	// The P99 is above a mark when more than one request in 100 is. With no
-	// queue to speak of, a lower ceiling would not have helped.
-	switch loaded := queued && l.seen >= leastSample; {
-	case loaded && l.over*100 > l.seen:
+	case l.over*100 > l.seen:
 		// One pause delays everything in flight. Cut only if the requests
 		// admitted after it are late too.
 		if l.suspect || !off.applies(ruleSecondLook) {
-			l.scale = max(leastScale, l.scale*scaleCut)
+			l.cut(fitting)
 		}
 		l.suspect, l.since = true, now
-	case loaded && l.tight*100 > l.seen:
+	case l.tight*100 > l.seen:
 		l.suspect = false
+	case shedding:
+		l.limit, l.suspect = l.limit*limitStep, false
 	default:
-		l.suspect = l.suspect && !loaded && queued
-		l.scale = min(1, l.scale+scaleStep)
+		l.limit, l.suspect = 0, false
 	}
-	l.seen, l.tight, l.over, l.mostWaiting = 0, 0, 0, 0
+	l.seen, l.tight, l.over = 0, 0, 0
+}
+
+func (l *sloLoop) cut(fitting float64) {
+	if l.limit > 0 {
+		fitting = min(fitting, l.limit*limitCut)
+	}
+	l.limit = max(leastLimit, fitting)
 }

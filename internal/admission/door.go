@@ -33,6 +33,9 @@ type Entry struct {
 	Address netip.Addr // the zero Addr when none is known
 	// BucketsOnly marks work that takes no lane, such as calls and revocations.
 	BucketsOnly bool
+	// Awaited says that the caller waits for the verdict, so that Finish or
+	// Leave will follow.
+	Awaited bool
 }
 
 // Pass is proof of admission.
@@ -136,7 +139,7 @@ func (d *Door) decide(e Entry, limits []limit) (ticket lanes.Ticket, refusedBy l
 	if !e.BucketsOnly {
 		d.followConfig(now)
 		var why lanes.Refusal
-		if ticket, why = d.gate.Admit(now, e.Class, e.Tenant.Name); why != lanes.NotRefused {
+		if ticket, why = d.gate.Admit(now, lanes.Request{Class: e.Class, Tenant: e.Tenant.Name, Awaited: e.Awaited}); why != lanes.NotRefused {
 			d.tally.shed(now, e.Class)
 			if why == lanes.AtCeiling {
 				return 0, layerCeiling, backOff(e.Class)
@@ -156,16 +159,16 @@ func (d *Door) decide(e Entry, limits []limit) (ticket lanes.Ticket, refusedBy l
 func (d *Door) Leave(p Pass) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.gate.Leave(lanes.Ticket(p.Ticket))
+	d.gate.Leave(time.Now(), lanes.Ticket(p.Ticket))
 }
 
 // Finish says that a waiting caller was answered or timed out, after latency,
 // of which providerWait was spent on providers' calls. It does not imply
 // Leave, since a request that timed out may still be in its lane.
-func (d *Door) Finish(_ Pass, latency, providerWait time.Duration) {
+func (d *Door) Finish(p Pass, latency, providerWait time.Duration) {
 	providerWait = min(max(0, providerWait), latency)
 	d.mu.Lock()
-	inside := d.gate.Finish(time.Now(), latency, providerWait)
+	inside := d.gate.Finish(time.Now(), lanes.Ticket(p.Ticket), latency, providerWait)
 	d.tally.finished(latency, latency-providerWait, inside)
 	d.mu.Unlock()
 	d.metrics.finished(latency-providerWait, inside)
