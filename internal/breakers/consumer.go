@@ -1,0 +1,93 @@
+package breakers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/node"
+)
+
+// Consumer derives the breakers from the outcome stream. Every fuser runs one;
+// the holder of a lease works and the others stand by.
+type Consumer struct {
+	env      *node.Env
+	reloaded <-chan struct{}
+	active   prometheus.Gauge
+	lag      prometheus.Gauge
+}
+
+// NewConsumer puts this process's breaker settings in the stream, ahead of any
+// call that it reports. The settings loaded last hold for the whole fleet.
+func NewConsumer(ctx context.Context, env *node.Env) (*Consumer, error) {
+	c := &Consumer{
+		env:      env,
+		reloaded: env.Config.Changed(),
+		active: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "fuseline_health_consumer_active", Help: "1 in the process that derives the breakers from the outcome stream.",
+		}),
+		lag: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "fuseline_health_consumer_lag", Help: "Entries of the outcome stream that wait for the active health consumer.",
+		}),
+	}
+	if err := bus.Persist(ctx, c.appendSettings); err != nil {
+		return nil, fmt.Errorf("store the breaker settings: %w", err)
+	}
+	return c, errors.Join(env.Metrics.Register(c.active), env.Metrics.Register(c.lag))
+}
+
+func (c *Consumer) appendSettings(ctx context.Context) error {
+	return appendEntry(ctx, c.env.Bus, entry{Settings: new(SettingsOf(c.env.Config.Get()))})
+}
+
+// Run works or stands by until ctx ends.
+func (c *Consumer) Run(ctx context.Context) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { c.followReloads(ctx) })
+
+	l := lease{kv: c.env.Bus.State, holder: c.env.ID}
+	for ctx.Err() == nil {
+		if l.poll(ctx) {
+			c.workWhileHeld(ctx, &l)
+		}
+		bus.Pause(ctx, leasePoll)
+	}
+	if l.held && c.env.Bus.Connected() == nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		defer cancel()
+		l.release(ctx)
+	}
+	return nil
+}
+
+func (c *Consumer) workWhileHeld(ctx context.Context, l *lease) {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	wg.Go(func() {
+		defer cancel()
+		if err := c.work(ctx); err != nil && ctx.Err() == nil {
+			c.env.Log.Warn("the health consumer starts again", "err", err)
+		}
+	})
+	for bus.Pause(ctx, leasePoll) && l.poll(ctx) {
+	}
+}
+
+func (c *Consumer) followReloads(ctx context.Context) {
+	for reloaded := c.reloaded; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-reloaded:
+			reloaded = c.env.Config.Changed()
+			_ = bus.Persist(ctx, c.appendSettings) // it fails only when ctx ends
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package breakers
+
+import (
+	"context"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+const (
+	// In the outcome stream.
+	subjectReports     = bus.SubjectOutcomes
+	subjectControl     = bus.SubjectOutcomes + ".control"
+	subjectCheckpoints = bus.SubjectOutcomes + ".checkpoint"
+
+	// Not stored.
+	subjectPauses  = "fl.health.pause"
+	subjectTraffic = "fl.health.traffic"
+)
+
+// entry is one message of the outcome stream. At most one of its pointers is
+// set; with none it is a tick, which only moves time on.
+type entry struct {
+	Settings *health.Settings   `json:"settings,omitempty"`
+	Claim    *health.Claim      `json:"claim,omitempty"`
+	Command  *health.Command    `json:"command,omitempty"`
+	Adopt    *health.Transition `json:"adopt,omitempty"`
+	// ReplyTo is where the answer to a claim or a command goes.
+	ReplyTo string `json:"reply_to,omitempty"`
+
+	report *report
+}
+
+// answer is the consumer's word on a claim or a command. The transitions in it
+// are already published.
+type answer struct {
+	// Refusal is empty if the entry took effect.
+	Refusal string            `json:"refusal,omitempty"`
+	Last    health.Transition `json:"last"`
+	Whole   health.Transition `json:"whole"`
+}
+
+// decodeEntry gives a tick along with any error, so that every reader steps
+// over a bad message in the same way.
+func decodeEntry(msg bus.Message) (entry, error) {
+	var e entry
+	var err error
+	switch msg.Subject {
+	case subjectReports:
+		e.report, err = decodeReport(msg.Data)
+	case subjectControl:
+		err = bus.Decode(msg.Header, msg.Data, &e)
+		if key, keyed := e.key(); err == nil && keyed {
+			err = checkKey(key)
+		}
+	}
+	if err != nil {
+		return entry{}, err
+	}
+	return e, nil
+}
+
+func (e entry) key() (key health.Key, keyed bool) {
+	switch {
+	case e.Claim != nil:
+		return e.Claim.Key, true
+	case e.Command != nil:
+		return e.Command.Key, true
+	case e.Adopt != nil:
+		return e.Adopt.Key, true
+	default:
+		return health.Key{}, false
+	}
+}
+
+// feed gives the entry to a machine that has been advanced to it, and returns
+// the machine's refusal, if any.
+func (e entry) feed(m *health.Machine) (refusal string) {
+	switch {
+	case e.report != nil:
+		m.Load(e.report.source, e.report.active)
+		for _, o := range e.report.outcomes {
+			m.Observe(o.Outcome)
+		}
+	case e.Settings != nil:
+		m.Configure(*e.Settings)
+	case e.Adopt != nil:
+		m.Adopt(*e.Adopt)
+	case e.Claim != nil:
+		if !m.Claim(*e.Claim) {
+			return "no probe is wanted"
+		}
+	case e.Command != nil:
+		if err := m.Command(*e.Command); err != nil {
+			return err.Error()
+		}
+	}
+	return ""
+}
+
+// appendEntry makes one attempt to store e.
+func appendEntry(ctx context.Context, b *bus.Bus, e entry) error {
+	msg, err := bus.Encode(subjectControl, e)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	_, err = b.Append(ctx, msg)
+	return err
+}
+
+// SettingsOf gives the breaker rules of every provider and voice route.
+func SettingsOf(cfg *config.Config) health.Settings {
+	s := health.Settings{Default: rulesOf(cfg.Breaker), Providers: map[string]health.Rules{}}
+	for name, provider := range cfg.Providers {
+		s.Providers[name] = rulesOf(provider.Breaker)
+	}
+	for _, route := range cfg.Voice.Routes {
+		s.Providers[config.VoicePrefix+route.Name] = rulesOf(cfg.Voice.Breaker)
+	}
+	return s
+}
+
+func rulesOf(b config.Breaker) health.Rules {
+	return health.Rules{
+		Window: b.Window, MinCalls: b.MinCalls, FailureRate: b.FailureRate, SlowP95: b.SlowP95,
+		StreakFailures: b.Streak.Failures, StreakLasting: b.Streak.Lasting,
+		Cooldown: b.Cooldown, MaxCooldown: b.MaxCooldown, SuccessThreshold: b.SuccessThreshold,
+	}
+}

@@ -1,0 +1,146 @@
+package breakers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// mendEvery is how often each process compares what it knows with the record stream.
+const mendEvery = 15 * time.Second
+
+// ledger is the breakers' part of the record stream: a subject for each key,
+// on which generations only rise.
+type ledger struct{ bus *bus.Bus }
+
+func decodeTransition(header nats.Header, data []byte) (health.Transition, error) {
+	var record bus.Record
+	if err := bus.Decode(header, data, &record); err != nil {
+		return health.Transition{}, err
+	}
+	var fields TransitionRecord
+	if err := json.Unmarshal(record.Fields, &fields); err != nil {
+		return health.Transition{}, fmt.Errorf("decode a transition: %w", err)
+	}
+	t := fields.transition(record.OccurredAt)
+	return t, checkKey(t.Key)
+}
+
+func encodeTransition(t health.Transition) (*nats.Msg, error) {
+	// The time keeps ids apart when every stream was lost and generations start again.
+	id := fmt.Sprintf("breaker/%s/%d/%d", t.Key, t.Generation, t.At.UnixMicro())
+	record, err := bus.NewRecord(id, bus.TypeTransition, t.At, recordOf(t))
+	if err != nil {
+		return nil, err
+	}
+	return bus.Encode(bus.TransitionSubject(t.Provider, t.Country), record)
+}
+
+// last gives a subject's newest transition and its sequence. The transition
+// has generation zero if there is none, or none that can be read.
+func (l ledger) last(ctx context.Context, subject string) (health.Transition, uint64, error) {
+	msg, err := l.bus.Last(ctx, bus.StreamRecords, subject)
+	if errors.Is(err, bus.ErrNotFound) {
+		return health.Transition{}, 0, nil
+	}
+	if err != nil {
+		return health.Transition{}, 0, err
+	}
+	if t, err := decodeTransition(msg.Header, msg.Data); err == nil {
+		return t, msg.Sequence, nil
+	}
+	return health.Transition{}, msg.Sequence, nil
+}
+
+// publish stores t unless its generation is there already, and says whether it
+// did. It keeps trying until ctx ends.
+func (l ledger) publish(ctx context.Context, t health.Transition) (stored bool, err error) {
+	msg, err := encodeTransition(t)
+	if err != nil {
+		return false, err
+	}
+	for {
+		err := bus.Persist(ctx, func(ctx context.Context) error {
+			last, seq, err := l.last(ctx, msg.Subject)
+			if err != nil || last.Generation >= t.Generation {
+				return err
+			}
+			_, err = l.bus.Put(ctx, msg, seq)
+			stored = err == nil
+			return err
+		})
+		if !errors.Is(err, bus.ErrConflict) {
+			return stored, err
+		}
+	}
+}
+
+// mend publishes those of the known transitions that the stream has lost, and
+// returns the published ones that should replace what is known. Since every
+// process does so, the highest generation that anyone remembers prevails.
+func (l ledger) mend(ctx context.Context, known map[health.Key]health.Transition) ([]health.Transition, error) {
+	ctx, cancel := context.WithTimeout(ctx, mendEvery)
+	defer cancel()
+	published, err := l.all(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for key, t := range known {
+		if t.Generation > published[key].Generation {
+			if _, err := l.publish(ctx, t); err != nil {
+				return nil, err
+			}
+		}
+	}
+	var news []health.Transition
+	for key, t := range published {
+		if t.Supersedes(known[key]) {
+			news = append(news, t)
+		}
+	}
+	return news, nil
+}
+
+func (l ledger) all(ctx context.Context) (map[health.Key]health.Transition, error) {
+	var info *jetstream.StreamInfo
+	err := bus.Persist(ctx, func(ctx context.Context) error {
+		// Info writes to its handle, so the shared one will not do.
+		stream, err := l.bus.JS.Stream(ctx, bus.StreamRecords)
+		if err == nil {
+			info, err = stream.Info(ctx, jetstream.WithSubjectFilter(bus.SubjectTransitions))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the breakers: %w", err)
+	}
+	all := map[health.Key]health.Transition{}
+	for subject := range info.State.Subjects {
+		err := bus.Persist(ctx, func(ctx context.Context) error {
+			t, _, err := l.last(ctx, subject)
+			if t.Generation > 0 {
+				all[t.Key] = t
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (l ledger) recordProbe(ctx context.Context, p health.Probe) error {
+	return l.bus.Record(ctx, fmt.Sprintf("probe/%s/%x", p.Key, p.Lease), TypeProbe, p.At, ProbeRecord{
+		Provider: p.Provider, Country: p.Country, Result: p.Result, LatencyMS: p.Latency.Milliseconds(),
+		Successes: p.Successes, Needed: p.Needed, Drill: p.Drill, Detail: p.Detail,
+	})
+}

@@ -1,0 +1,108 @@
+package breakers
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// trafficWait is how long a listing waits for the consumer's live figures.
+const trafficWait = 500 * time.Millisecond
+
+// Breaker is one breaker as an operator sees it.
+type Breaker struct {
+	health.Key
+	State health.State `json:"state"`
+	Since time.Time    `json:"since"`
+	// RetryAt is null unless a cooldown is running.
+	RetryAt *time.Time `json:"retry_at"`
+	// Cause and Why are those of the last transition, if there has been one.
+	Cause health.Cause `json:"cause,omitempty"`
+	Why   string       `json:"why,omitempty"`
+	// Origin is the cause with which a breaker that is not closed first opened.
+	Origin health.Cause `json:"origin,omitempty"`
+	Drill  bool         `json:"drill,omitempty"`
+	// PausedUntil is set while the provider is throttling us.
+	PausedUntil time.Time `json:"paused_until,omitzero"`
+	// Traffic is absent from List, and when no consumer answers.
+	Traffic *Traffic `json:"traffic,omitempty"`
+}
+
+// Traffic is what a breaker's window holds now.
+type Traffic struct {
+	Calls       int     `json:"calls"`
+	Failures    int     `json:"failures"`
+	FailureRate float64 `json:"failure_rate"`
+	P95MS       int64   `json:"p95_ms"`
+	// GoodProbes counts those in a row while half-open.
+	GoodProbes int `json:"good_probes,omitempty"`
+}
+
+// keyTraffic is one line of the consumer's reply on subjectTraffic.
+type keyTraffic struct {
+	health.Key
+	Since   time.Time `json:"since"`
+	Traffic Traffic   `json:"traffic"`
+}
+
+// List gives, in order and from memory, each provider's breaker and those of
+// the countries that have changed state or that this process has asked about.
+func (v *View) List() []Breaker { return v.list(nil) }
+
+// Describe is List with every country that the fleet has called, and its traffic.
+func (v *View) Describe(ctx context.Context) []Breaker {
+	ctx, cancel := context.WithTimeout(ctx, trafficWait)
+	defer cancel()
+	var traffic []keyTraffic
+	reply, err := v.env.Bus.Conn.RequestWithContext(ctx, subjectTraffic, nil)
+	if err != nil || bus.Decode(reply.Header, reply.Data, &traffic) != nil {
+		return v.List()
+	}
+	return v.list(traffic)
+}
+
+func (v *View) list(traffic []keyTraffic) []Breaker {
+	providers := SettingsOf(v.env.Config.Get()).Providers
+	all := map[health.Key]Breaker{}
+	for provider := range providers {
+		key := health.Key{Provider: provider, Country: health.AllCountries}
+		all[key] = Breaker{Key: key, State: health.Closed, Since: v.started}
+	}
+	v.mu.RLock()
+	for key, l := range v.keys {
+		all[key] = l.describe()
+	}
+	v.mu.RUnlock()
+	for _, t := range traffic {
+		b, known := all[t.Key]
+		if !known || b.Cause == "" {
+			b.Key, b.State, b.Since = t.Key, health.Closed, t.Since
+		}
+		b.Traffic = &t.Traffic
+		all[t.Key] = b
+	}
+	maps.DeleteFunc(all, func(key health.Key, b Breaker) bool {
+		_, configured := providers[key.Provider]
+		return !configured && b.State == health.Closed
+	})
+	return slices.SortedFunc(maps.Values(all), func(a, b Breaker) int { return a.Compare(b.Key) })
+}
+
+func (l *local) describe() Breaker {
+	t := l.last
+	b := Breaker{Key: t.Key, State: t.To, Since: t.At, Cause: t.Cause, Why: recordOf(t).Why()}
+	if t.To != health.Closed {
+		b.Origin, b.Drill = t.Origin, t.Drill
+	}
+	if at := t.RetryAt(); !at.IsZero() {
+		b.RetryAt = &at
+	}
+	if time.Now().Before(l.pausedUntil) {
+		b.PausedUntil = l.pausedUntil.UTC()
+	}
+	return b
+}

@@ -1,0 +1,122 @@
+package breakers
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/carrier"
+)
+
+const (
+	// defaultPause is for a provider that throttles without saying for how long.
+	defaultPause = time.Second
+	maxPause     = time.Hour
+	// pauseStep keeps a hundred calls that were throttled together from
+	// telling the fleet a hundred times.
+	pauseStep = 100 * time.Millisecond
+)
+
+// Report sends the calls of one request as one outcome message, and never
+// blocks. Active is the number of verifications in flight in this process.
+//
+// Reports are not confirmed. One that is lost makes a breaker open a call
+// later, or a probe's lease run out.
+func (v *View) Report(active int, calls ...Call) {
+	buf := appendReportHead(make([]byte, 0, 32+24*len(calls)), v.env.ID, active)
+	head, probed := len(buf), false
+	for i := range calls {
+		c := &calls[i]
+		if !c.Permit.Allowed {
+			continue
+		}
+		if c.Class == carrier.Throttled && !c.Narrow && !c.Ignored {
+			v.throttled(c)
+		}
+		o := c.outcome()
+		probed = probed || o.Lease != 0
+		if o.Result != health.Inconclusive || o.Lease != 0 || o.refused != 0 {
+			buf = appendOutcome(buf, o)
+		}
+	}
+	if len(buf) > head {
+		v.post(&nats.Msg{Subject: subjectReports, Data: buf})
+	}
+	if probed {
+		v.probesEnded(calls) // only now, so that the next claim follows the report
+	}
+}
+
+func (v *View) post(msg *nats.Msg) bool {
+	select {
+	case v.outbox <- msg:
+		return true
+	default:
+		v.metrics.dropped.Inc()
+		return false
+	}
+}
+
+func (v *View) send(ctx context.Context) {
+	for ctx.Err() == nil || len(v.outbox) > 0 {
+		select {
+		case msg := <-v.outbox:
+			if v.env.Bus.Conn.PublishMsg(msg) != nil {
+				v.metrics.dropped.Inc()
+			}
+		case <-ctx.Done():
+		}
+	}
+}
+
+// pause tells the fleet that a provider wants to be left alone; a For of zero
+// lifts it. It is not stored: a process that misses it is told by the provider.
+type pause struct {
+	health.Key
+	For    time.Duration `json:"for"`
+	Source string        `json:"source"`
+}
+
+func (v *View) throttled(c *Call) {
+	p := pause{Key: c.Permit.Key, For: min(c.RetryAfter, maxPause)}
+	if p.For <= 0 {
+		p.For = defaultPause
+	}
+	if !c.OwnCredentials {
+		p.Key = p.Whole()
+	}
+	if v.applyPause(p) {
+		v.announce(p)
+	}
+}
+
+func (v *View) announce(p pause) {
+	p.Source = v.env.ID
+	if msg, err := bus.Encode(subjectPauses, p); err == nil {
+		v.post(msg)
+	}
+}
+
+func (v *View) onPause(msg *nats.Msg) {
+	var p pause
+	if bus.Decode(msg.Header, msg.Data, &p) == nil && checkKey(p.Key) == nil && p.Source != v.env.ID {
+		v.applyPause(p)
+	}
+}
+
+// applyPause reports whether the pause is news.
+func (v *View) applyPause(p pause) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	l, until := v.local(p.Key), time.Now().Add(p.For)
+	news := until.Sub(l.pausedUntil) > pauseStep
+	if p.For == 0 {
+		l.pausedUntil = time.Time{}
+	} else if until.After(l.pausedUntil) {
+		l.pausedUntil = until
+	}
+	return news
+}

@@ -1,0 +1,131 @@
+package breakers
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+const (
+	// claimWait bounds the delay that a request suffers for being the probe.
+	claimWait = 500 * time.Millisecond
+	// leaseMargin covers that wait and the report's way to the stream.
+	leaseMargin = claimWait + time.Second
+	// claimRest is how long a process takes a lease to be live before it asks
+	// again. Its end is not announced, and may come long before its term.
+	claimRest = 100 * time.Millisecond
+)
+
+// ClaimProbe asks for the one probe lease in the fleet, if p needs it. The
+// result is Allowed if the call may be made, and must then be reported. The
+// lease lasts a little longer than timeout.
+func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) Permit {
+	if !p.NeedsProbe {
+		return p
+	}
+	p, probed := v.beginClaim(p.Key)
+	if !p.NeedsProbe {
+		return p
+	}
+	defer v.endClaim(probed)
+	p.NeedsProbe = false
+
+	claim := health.Claim{Key: p.Key, Lease: rand.Uint64() | 1, For: timeout + leaseMargin, OwnCredentials: v.hasOwnCredentials(p.Key)}
+	ctx, cancel := context.WithTimeout(ctx, claimWait)
+	defer cancel()
+	a, err := v.ask(ctx, entry{Claim: &claim}, func(msg *nats.Msg) error {
+		if !v.post(msg) {
+			return errors.New("the outbox is full")
+		}
+		return nil
+	})
+	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease}
+	switch {
+	case err != nil:
+		v.Report(0, Call{Permit: granted, Ignored: true}) // it may yet be granted
+		return p
+	case a.Refusal != "":
+		p.RetryAt = a.Last.RetryAt()
+		return p
+	default:
+		return granted
+	}
+}
+
+// beginClaim checks again, since the caller has waited for a seat. If a probe
+// is still needed, it keeps this process's other requests from claiming too.
+func (v *View) beginClaim(key health.Key) (Permit, []*local) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	own, whole := v.local(key), v.local(key.Whole())
+	p := v.permit(own, whole)
+	if !p.NeedsProbe {
+		return p, nil
+	}
+	var probed []*local
+	if own.last.To == health.HalfOpen {
+		probed = append(probed, own)
+	}
+	if whole.last.To == health.HalfOpen && !whole.last.Spares(v.hasOwnCredentials(key)) {
+		probed = append(probed, whole)
+	}
+	for _, l := range probed {
+		l.claiming = true
+	}
+	return p, probed
+}
+
+func (v *View) endClaim(probed []*local) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, l := range probed {
+		l.claiming, l.nextClaim = false, time.Now().Add(claimRest)
+	}
+}
+
+func (v *View) probesEnded(calls []Call) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, c := range calls {
+		if c.Permit.Lease != 0 {
+			v.local(c.Permit.Key).nextClaim = time.Time{}
+			v.local(c.Permit.Whole()).nextClaim = time.Time{}
+		}
+	}
+}
+
+// errUnanswered means that an entry was sent, and no consumer got to it in time.
+var errUnanswered = errors.New("the health consumer has not answered")
+
+// ask sends an entry and waits for the consumer's answer.
+func (v *View) ask(ctx context.Context, e entry, send func(*nats.Msg) error) (answer, error) {
+	e.ReplyTo = v.env.Bus.Conn.NewInbox()
+	answers, err := v.env.Bus.Conn.SubscribeSync(e.ReplyTo)
+	if err != nil {
+		return answer{}, err
+	}
+	defer answers.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
+	msg, err := bus.Encode(subjectControl, e)
+	if err != nil {
+		return answer{}, err
+	}
+	if err := send(msg); err != nil {
+		return answer{}, err
+	}
+	reply, err := answers.NextMsgWithContext(ctx)
+	if err != nil {
+		return answer{}, errUnanswered
+	}
+	var a answer
+	if err := bus.Decode(reply.Header, reply.Data, &a); err != nil {
+		return answer{}, err
+	}
+	v.learnAll(a.Last, a.Whole)
+	return a, nil
+}

@@ -1,0 +1,163 @@
+package breakers
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// report is the calls of one request. There is one for each verification and
+// they are kept for days, so the stored form is binary and has no headers:
+//
+//	report  = version:byte source:text active:uvarint outcome*
+//	outcome = flags:byte provider:text country:text micros:uvarint
+//	          generation:uvarint wholeGeneration:uvarint
+//	          [lease:uvarint] [refused:uvarint] [detail:text]
+//	text    = length:uvarint bytes
+type report struct {
+	source   string
+	active   int
+	outcomes []outcome
+}
+
+// outcome adds what the alerts need to what the breakers do.
+type outcome struct {
+	health.Outcome
+	noData  bool
+	refused fusion.Facts
+}
+
+const (
+	reportVersion = 1
+	maxDetail     = 200
+)
+
+// The low two bits of an outcome's flags are its health.Result.
+const (
+	resultMask = 3
+	flagNoData = 1 << (iota + 1)
+	flagOwnCredentials
+	flagDrill
+	flagLease
+	flagRefused
+	flagDetail
+)
+
+func appendReportHead(buf []byte, source string, active int) []byte {
+	return binary.AppendUvarint(appendText(append(buf, reportVersion), source), uint64(max(active, 0)))
+}
+
+func appendOutcome(buf []byte, o outcome) []byte {
+	buf = append(buf, byte(o.Result)|flag(o.noData, flagNoData)|flag(o.OwnCredentials, flagOwnCredentials)|
+		flag(o.Drill, flagDrill)|flag(o.Lease != 0, flagLease)|flag(o.refused != 0, flagRefused)|flag(o.Detail != "", flagDetail))
+	buf = appendText(appendText(buf, o.Provider), o.Country)
+	buf = binary.AppendUvarint(buf, uint64(max(o.Latency.Microseconds(), 0)))
+	buf = binary.AppendUvarint(buf, o.Generation)
+	buf = binary.AppendUvarint(buf, o.WholeGeneration)
+	if o.Lease != 0 {
+		buf = binary.AppendUvarint(buf, o.Lease)
+	}
+	if o.refused != 0 {
+		buf = binary.AppendUvarint(buf, uint64(o.refused))
+	}
+	if o.Detail != "" {
+		buf = appendText(buf, strings.ToValidUTF8(o.Detail[:min(len(o.Detail), maxDetail)], ""))
+	}
+	return buf
+}
+
+func flag(set bool, bit byte) byte {
+	if set {
+		return bit
+	}
+	return 0
+}
+
+func appendText(buf []byte, text string) []byte {
+	return append(binary.AppendUvarint(buf, uint64(len(text))), text...)
+}
+
+func decodeReport(data []byte) (*report, error) {
+	r := reader{data: data, text: string(data)}
+	if version := r.byte(); version > reportVersion {
+		return nil, fmt.Errorf("report version %d: %w", version, bus.ErrNewerFormat)
+	}
+	rep := &report{source: r.string(), active: int(r.uvarint()), outcomes: make([]outcome, 0, 4)}
+	for r.at < len(data) {
+		flags := r.byte()
+		o := outcome{noData: flags&flagNoData != 0}
+		o.Result, o.OwnCredentials, o.Drill = health.Result(flags&resultMask), flags&flagOwnCredentials != 0, flags&flagDrill != 0
+		o.Provider, o.Country = r.string(), r.string()
+		o.Latency = time.Duration(r.uvarint()) * time.Microsecond
+		o.Generation, o.WholeGeneration = r.uvarint(), r.uvarint()
+		if flags&flagLease != 0 {
+			o.Lease = r.uvarint()
+		}
+		if flags&flagRefused != 0 {
+			o.refused = fusion.Facts(r.uvarint())
+		}
+		if flags&flagDetail != 0 {
+			o.Detail = r.string()
+		}
+		if err := checkKey(o.Key); err != nil {
+			return nil, err
+		}
+		rep.outcomes = append(rep.outcomes, o)
+	}
+	if r.short {
+		return nil, errors.New("the report is cut short")
+	}
+	return rep, nil
+}
+
+// checkKey refuses a key that has no subject, since a transition that cannot
+// be published would hold up every later one.
+func checkKey(k health.Key) error {
+	token := func(s string) bool { return s != "" && !strings.ContainsAny(s, ".*> \t\r\n") }
+	if !token(k.Provider) || !token(k.Country) && k.Country != health.AllCountries {
+		return errors.New("an entry names no breaker")
+	}
+	return nil
+}
+
+// reader yields zeros once it runs out of data, and sets short.
+type reader struct {
+	data  []byte
+	text  string // the same bytes, so that all strings share one allocation
+	at    int
+	short bool
+}
+
+func (r *reader) take(n uint64) string {
+	if n > uint64(len(r.data)-r.at) {
+		r.at, r.short = len(r.data), true
+		return ""
+	}
+	r.at += int(n)
+	return r.text[r.at-int(n) : r.at]
+}
+
+func (r *reader) string() string { return r.take(r.uvarint()) }
+
+func (r *reader) byte() byte {
+	if b := r.take(1); b != "" {
+		return b[0]
+	}
+	return 0
+}
+
+func (r *reader) uvarint() uint64 {
+	v, n := binary.Uvarint(r.data[r.at:])
+	if n <= 0 {
+		r.at, r.short = len(r.data), true
+		return 0
+	}
+	r.at += n
+	return v
+}

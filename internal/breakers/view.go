@@ -1,0 +1,252 @@
+package breakers
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/node"
+)
+
+// outboxSize is about a second of reports at the highest rates.
+const outboxSize = 16384
+
+// View is one process's copy of the breakers, and its way to report calls.
+// It is safe for concurrent use.
+type View struct {
+	env     *node.Env
+	ledger  ledger
+	metrics *viewMetrics
+	started time.Time
+	// outbox keeps reports and claims in order, and callers off the socket.
+	outbox    chan *nats.Msg
+	replaying sync.Mutex
+
+	mu     sync.RWMutex
+	keys   map[health.Key]*local // at most providers times countries
+	closed chan struct{}
+}
+
+// local is what this process knows about one key.
+type local struct {
+	last health.Transition
+	// counted is the last generation that the metrics have seen.
+	counted     uint64
+	pausedUntil time.Time
+	// claiming is set while this process waits for the answer to a claim, and
+	// no other is made before nextClaim.
+	claiming  bool
+	nextClaim time.Time
+}
+
+// NewView returns once it knows every breaker's state.
+func NewView(ctx context.Context, env *node.Env) (*View, error) {
+	v := &View{
+		env: env, ledger: ledger{env.Bus}, started: time.Now().UTC(),
+		outbox: make(chan *nats.Msg, outboxSize), keys: map[health.Key]*local{}, closed: make(chan struct{}),
+	}
+	published, err := v.ledger.mend(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	v.metrics = newViewMetrics(v)
+	for _, t := range published {
+		l := v.local(t.Key)
+		l.last, l.counted = t, t.Generation
+	}
+	for provider := range SettingsOf(env.Config.Get()).Providers {
+		v.local(health.Key{Provider: provider, Country: health.AllCountries})
+	}
+	return v, env.Metrics.Register(v.metrics)
+}
+
+// Run keeps the view current and sends its reports, until ctx ends.
+func (v *View) Run(ctx context.Context) error {
+	pauses, err := v.env.Bus.Conn.Subscribe(subjectPauses, v.onPause)
+	if err != nil {
+		return err
+	}
+	defer pauses.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
+
+	replaced := make(chan struct{}, 1)
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { v.send(ctx); return nil })
+	g.Go(func() error { v.keepMended(ctx, replaced); return nil })
+	g.Go(func() error {
+		return v.env.Bus.Follow(ctx, bus.Following{
+			Stream: bus.StreamRecords, Subjects: []string{bus.SubjectTransitions}, LastPerSubject: true,
+			Handle:   v.onRecord,
+			Replaced: func(*jetstream.StreamInfo) error { signal(replaced); return nil },
+		})
+	})
+	return g.Wait()
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (v *View) onRecord(msg bus.Message) error {
+	t, err := decodeTransition(msg.Header, msg.Data)
+	if err != nil {
+		v.env.Log.Warn("a breaker transition cannot be read", "seq", msg.Seq, "err", err)
+		return nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	l := v.local(t.Key)
+	if t.Generation > l.counted {
+		l.counted = t.Generation
+		v.metrics.count(t)
+	}
+	v.learn(t)
+	return nil
+}
+
+// learn needs the write lock.
+func (v *View) learn(t health.Transition) {
+	if t.Generation == 0 {
+		return
+	}
+	l := v.local(t.Key)
+	if !t.Supersedes(l.last) {
+		return
+	}
+	l.last, l.nextClaim = t, time.Time{}
+	if t.To == health.Closed {
+		close(v.closed)
+		v.closed = make(chan struct{})
+	}
+}
+
+func (v *View) learnAll(transitions ...health.Transition) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, t := range transitions {
+		v.learn(t)
+	}
+}
+
+// local needs the write lock.
+func (v *View) local(key health.Key) *local {
+	l := v.keys[key]
+	if l == nil {
+		l = &local{last: health.Transition{Key: key, To: health.Closed, At: time.Now().UTC()}}
+		v.keys[key] = l
+		v.metrics.start(key)
+	}
+	return l
+}
+
+func (v *View) keepMended(ctx context.Context, now <-chan struct{}) {
+	ticker := time.NewTicker(mendEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-now:
+		}
+		known := map[health.Key]health.Transition{}
+		v.mu.RLock()
+		for key, l := range v.keys {
+			known[key] = l.last
+		}
+		v.mu.RUnlock()
+		news, err := v.ledger.mend(ctx, known)
+		if err != nil {
+			v.env.Log.Debug("the breakers could not be compared with their records", "err", err)
+		}
+		v.learnAll(news...)
+	}
+}
+
+// Check says whether a provider may be called about a country's number, from
+// memory. It covers the country's breaker, the provider's, and throttling.
+func (v *View) Check(provider, country string) Permit {
+	key := health.Key{Provider: provider, Country: country}
+	v.mu.RLock()
+	own, whole := v.keys[key], v.keys[key.Whole()]
+	if own != nil && whole != nil {
+		defer v.mu.RUnlock()
+		return v.permit(own, whole)
+	}
+	v.mu.RUnlock()
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.permit(v.local(key), v.local(key.Whole()))
+}
+
+// permit needs the lock.
+func (v *View) permit(own, whole *local) Permit {
+	p := Permit{Key: own.last.Key, Generation: own.last.Generation, WholeGeneration: whole.last.Generation}
+	if own.calm() && whole.calm() {
+		p.Allowed = true
+		return p
+	}
+	now, ownCredentials := time.Now(), v.hasOwnCredentials(p.Key)
+	refused, forced := false, false
+	refuse := func(until time.Time) {
+		refused = true
+		if until.After(p.RetryAt) {
+			p.RetryAt = until.UTC()
+		}
+	}
+	// Of several reasons, the last one set is the one that an operator most needs to hear.
+	if now.Before(own.pausedUntil) {
+		refuse(own.pausedUntil)
+	}
+	if now.Before(whole.pausedUntil) && !ownCredentials {
+		refuse(whole.pausedUntil)
+	}
+	if refused {
+		p.Reason = ReasonThrottled
+	}
+	for _, l := range [...]*local{own, whole} {
+		if l.last.To == health.Closed || l == whole && l.last.Spares(ownCredentials) {
+			continue
+		}
+		if l.last.Account {
+			p.Reason = ReasonAccount
+		} else if p.Reason != ReasonAccount {
+			p.Reason = ReasonOpen
+		}
+		if l.last.To == health.Open || l.claiming || now.Before(l.nextClaim) {
+			refuse(l.last.RetryAt())
+			forced = forced || l.last.Cause == health.CauseForced
+		}
+	}
+	if forced {
+		p.RetryAt = time.Time{}
+	}
+	p.Allowed = p.Reason == ""
+	p.NeedsProbe = !p.Allowed && !refused
+	return p
+}
+
+func (l *local) calm() bool {
+	return l.last.To == health.Closed && (l.pausedUntil.IsZero() || time.Now().After(l.pausedUntil))
+}
+
+func (v *View) hasOwnCredentials(key health.Key) bool {
+	provider := v.env.Config.Get().Providers[key.Provider]
+	return provider != nil && provider.SiteFor(key.Country).OwnCredentials
+}
+
+// Closed is closed when any breaker next closes.
+func (v *View) Closed() <-chan struct{} {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.closed
+}

@@ -1,0 +1,218 @@
+package breakers
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// watch finds, in the outcome stream, the two troubles that open no breaker:
+// a jump in a country's "no data", and a refused package. It does no I/O.
+type watch struct {
+	// NoData is by provider, then country.
+	NoData map[string]map[string]*noData `json:"no_data"`
+	// Refusals is by provider, then the country with its own account, or "*".
+	Refusals map[string]map[string]*refusal `json:"refusals"`
+}
+
+func newWatch() watch {
+	return watch{NoData: map[string]map[string]*noData{}, Refusals: map[string]map[string]*refusal{}}
+}
+
+func (w *watch) apply(now time.Time, e entry, settings health.Settings) []bus.Condition {
+	if e.Settings != nil {
+		return w.forgetRemoved(settings)
+	}
+	if e.report == nil {
+		return nil
+	}
+	var changes []bus.Condition
+	for i := range e.report.outcomes {
+		o := &e.report.outcomes[i]
+		if c, changed := w.seeRefusal(now, o, settings); changed {
+			changes = append(changes, c)
+		}
+		if o.Result != health.Good {
+			continue
+		}
+		if n := cell(w.NoData, o.Key); n.see(now, o.noData) {
+			changes = append(changes, n.condition(o.Key))
+		}
+	}
+	return changes
+}
+
+func cell[T any](table map[string]map[string]*T, key health.Key) *T {
+	row := table[key.Provider]
+	if row == nil {
+		row = map[string]*T{}
+		table[key.Provider] = row
+	}
+	if row[key.Country] == nil {
+		row[key.Country] = new(T)
+	}
+	return row[key.Country]
+}
+
+// forgetRemoved ends the conditions that no further call could end.
+func (w *watch) forgetRemoved(settings health.Settings) []bus.Condition {
+	ended := slices.Concat(forget(w.NoData, settings), forget(w.Refusals, settings))
+	for i := range ended {
+		ended[i].Firing = false
+	}
+	return ended
+}
+
+func forget[T interface {
+	condition(health.Key) bus.Condition
+}](table map[string]map[string]T, settings health.Settings) (firing []bus.Condition) {
+	for _, provider := range slices.Sorted(maps.Keys(table)) {
+		if _, kept := settings.Providers[provider]; kept {
+			continue
+		}
+		for country, watched := range table[provider] {
+			if c := watched.condition(health.Key{Provider: provider, Country: country}); c.Firing {
+				firing = append(firing, c)
+			}
+		}
+		delete(table, provider)
+	}
+	return firing
+}
+
+const (
+	// A jump is a share of "no data" more than noDataSlack above the usual one,
+	// kept up until the excess sums to noDataAlarm answers. That takes 18 in a
+	// row where there were none, and chance alone does not get there.
+	noDataSlack = 0.3
+	noDataAlarm = 12
+	// The usual share is judged from at least noDataWarmUp answers, and about
+	// the last noDataMemory.
+	noDataWarmUp = 20
+	noDataMemory = 2000
+	// A jump that lasts this long is the new normal.
+	noDataSettles = 24 * time.Hour
+)
+
+// noData is a cumulative-sum test on one key's answers, which works alike at
+// one call a minute and at a thousand a second.
+type noData struct {
+	Usual  tally   `json:"usual"`
+	Excess float64 `json:"excess,omitempty"`
+	// Recent are the answers since Excess was last zero. They join Usual only
+	// if they turn out to be no jump.
+	Recent tally     `json:"recent,omitzero"`
+	Firing bool      `json:"firing,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+}
+
+type tally struct {
+	Answers float64 `json:"answers"`
+	Empty   float64 `json:"empty"`
+}
+
+func (t tally) share() float64 { return t.Empty / max(t.Answers, 1) }
+
+// see reports whether Firing changed.
+func (n *noData) see(now time.Time, empty bool) bool {
+	value := 0.0
+	if empty {
+		value = 1
+	}
+	n.Recent.Answers++
+	n.Recent.Empty += value
+	if n.Usual.Answers >= noDataWarmUp {
+		n.Excess = min(max(n.Excess+value-n.Usual.share()-noDataSlack, 0), noDataAlarm)
+	}
+	switch {
+	case n.Firing && now.Sub(n.Since) >= noDataSettles:
+		*n = noData{Since: n.Since}
+		return true
+	case n.Firing && n.Excess == 0:
+		n.Firing, n.Recent = false, tally{}
+		return true
+	case !n.Firing && n.Excess == noDataAlarm:
+		n.Firing, n.Since = true, now
+		return true
+	case n.Excess == 0:
+		answers := n.Usual.Answers + n.Recent.Answers
+		keep := min(1, noDataMemory/answers)
+		n.Usual, n.Recent = tally{answers * keep, (n.Usual.Empty + n.Recent.Empty) * keep}, tally{}
+	}
+	return false
+}
+
+func (n *noData) condition(key health.Key) bus.Condition {
+	c := bus.Condition{
+		Key: "no_data/" + key.String(), Firing: n.Firing, Since: n.Since, Provider: key.Provider, Country: key.Country,
+		Summary:   fmt.Sprintf("%s has no data for many more %s numbers than usual", key.Provider, key.Country),
+		Meanwhile: "Verdicts for those numbers rest on the other providers.",
+	}
+	if n.Firing {
+		c.Summary += fmt.Sprintf(": %.0f%% of late, against %.0f%%", 100*n.Recent.share(), 100*n.Usual.share())
+	}
+	return c
+}
+
+// refusalLasts ends a refusal in a country that has had no call since.
+const refusalLasts = time.Hour
+
+// refusal is an account's trouble with one or more packages.
+type refusal struct {
+	Facts   fusion.Facts `json:"facts"`
+	Detail  string       `json:"detail,omitempty"`
+	Since   time.Time    `json:"since"`
+	Last    time.Time    `json:"last"`
+	Country string       `json:"country"` // of the last
+}
+
+func (w *watch) seeRefusal(now time.Time, o *outcome, settings health.Settings) (c bus.Condition, changed bool) {
+	account := o.Key
+	if !o.OwnCredentials {
+		account = o.Whole()
+	}
+	if o.refused != 0 {
+		r := cell(w.Refusals, account)
+		began := r.Facts == 0
+		r.Facts, r.Last, r.Country = r.Facts|o.refused, now, o.Country
+		if !began {
+			return c, false
+		}
+		r.Since, r.Detail = now, o.Detail
+		return r.condition(account), true
+	}
+	r := w.Refusals[account.Provider][account.Country]
+	if r == nil || o.Result != health.Good {
+		return c, false
+	}
+	// A package may be refused in one country or for some numbers only, so one
+	// whole answer is not enough.
+	quiet := now.Sub(r.Last)
+	if quiet < refusalLasts && (o.Country != r.Country || quiet < settings.For(o.Provider).Window) {
+		return c, false
+	}
+	delete(w.Refusals[account.Provider], account.Country)
+	c = r.condition(account)
+	c.Firing = false
+	return c, true
+}
+
+func (r *refusal) condition(account health.Key) bus.Condition {
+	c := bus.Condition{
+		Key: "package_refused/" + account.Provider, Firing: true, Since: r.Since, Provider: account.Provider,
+		Summary:   fmt.Sprintf("%s refuses this account the package for %s", account.Provider, r.Facts),
+		Meanwhile: "Its other facts are still used. The refused ones are unknown unless another provider sees them.",
+	}
+	if account.Country != health.AllCountries {
+		c.Key, c.Country = "package_refused/"+account.String(), account.Country
+	}
+	if r.Detail != "" {
+		c.Summary += " (" + r.Detail + ")"
+	}
+	return c
+}
