@@ -1,0 +1,188 @@
+package audit
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+)
+
+const (
+	crashEvents = 360
+	crashBatch  = 30
+)
+
+// progress is what a writer has been told is safe.
+type progress struct {
+	Appended, Released int64
+	Key                string
+}
+
+// write does what the auditor does: it goes on from the stored position, with
+// a few repeats in each batch, until every event is in.
+func write(f folder, confirm func(progress)) error {
+	f.memTable = 32 << 10 // so that faults also hit flushes and compactions
+	l, err := open(f, newKeys)
+	if err != nil {
+		return err
+	}
+	p := progress{Key: l.Key()}
+	confirm(p)
+	next, _ := strconv.Atoi(string(l.Position()))
+	for ; next < crashEvents && err == nil; next += crashBatch {
+		end := next + crashBatch
+		if err = l.Append(events(max(next-3, 0), end), []byte(strconv.Itoa(end))); err != nil {
+			break
+		}
+		p.Appended = int64(end)
+		confirm(p)
+		if err = l.Release(); err == nil {
+			p.Released = p.Appended
+			confirm(p)
+		}
+	}
+	return errors.Join(err, l.Close())
+}
+
+// wantRecovery checks that a log kept its promises, and can finish the work.
+func wantRecovery(t *testing.T, f folder, p progress) {
+	t.Helper()
+	l := openIn(t, f, newKeys)
+	next, _ := strconv.Atoi(string(l.Position()))
+	if size := l.Head().Size; size != int64(next) || size < p.Appended || l.Released() < p.Released {
+		t.Fatalf("%d records (%d released) at position %d, after %+v was confirmed", size, l.Released(), next, p)
+	}
+	if p.Key != "" && p.Key != l.Key() {
+		t.Fatal("the key changed")
+	}
+	wantEvents(t, add(t, l, events(max(next-40, 0), crashEvents)), crashEvents)
+}
+
+// steadyFS keeps CrashClone away from the operations in which MemFS takes its
+// read lock twice, and so would deadlock.
+type steadyFS struct {
+	*vfs.MemFS
+	cloning *sync.Mutex
+}
+
+func (s steadyFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	s.cloning.Lock()
+	defer s.cloning.Unlock()
+	return s.MemFS.ReuseForWrite(oldName, newName, category)
+}
+
+func (s steadyFS) Lock(name string) (io.Closer, error) {
+	s.cloning.Lock()
+	defer s.cloning.Unlock()
+	return s.MemFS.Lock(name)
+}
+
+func TestPowerLossAtEveryWrite(t *testing.T) {
+	type wreck struct {
+		disk      *vfs.MemFS
+		confirmed progress
+	}
+	var (
+		mu        sync.Mutex
+		wrecks    []wreck
+		confirmed progress
+		disk      = vfs.NewCrashableMem()
+		random    = rand.New(rand.NewPCG(1, 2))
+	)
+	crashBeforeWrites := errorfs.InjectorFunc(func(op errorfs.Op) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+			for _, kept := range []int{0, 50} {
+				wrecks = append(wrecks, wreck{disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: kept, RNG: random}), confirmed})
+			}
+		}
+		return nil
+	})
+	check(t, write(inMemory(errorfs.Wrap(steadyFS{disk, &mu}, crashBeforeWrites)), func(p progress) {
+		mu.Lock()
+		defer mu.Unlock()
+		confirmed = p
+	}))
+	if len(wrecks) < 200 {
+		t.Fatalf("only %d crashes were tried", len(wrecks))
+	}
+	for i, w := range wrecks {
+		t.Run(strconv.Itoa(i), func(t *testing.T) { wantRecovery(t, inMemory(w.disk), w.confirmed) })
+	}
+}
+
+// Pebble answers some errors by ending the process, so the writer that meets
+// them is a child: this test binary, with these set.
+const (
+	failAtVariable = "AUDIT_TEST_FAIL_AT"
+	dirVariable    = "AUDIT_TEST_DIR"
+	exitNoFault    = 7 // the work had fewer operations than that
+)
+
+func TestMain(m *testing.M) {
+	failAt, isChild := os.LookupEnv(failAtVariable)
+	if !isChild {
+		os.Exit(m.Run())
+	}
+	var left atomic.Int64
+	n, _ := strconv.ParseInt(failAt, 10, 64)
+	left.Store(n)
+	f := onDisk(os.Getenv(dirVariable), quiet)
+	f.fs = errorfs.Wrap(f.fs, errorfs.InjectorFunc(func(errorfs.Op) error {
+		if left.Add(-1) == 0 {
+			return errorfs.ErrInjected
+		}
+		return nil
+	}))
+	if write(f, func(p progress) { fmt.Println(p.Appended, p.Released, p.Key) }) != nil {
+		os.Exit(1)
+	}
+	if left.Load() > 0 {
+		os.Exit(exitNoFault)
+	}
+}
+
+var ioStride = flag.Int("io-stride", 5, "TestIOErrors fails every nth file operation")
+
+func TestIOErrors(t *testing.T) {
+	self, err := os.Executable()
+	check(t, err)
+	failures := 0
+	for failAt := 1; ; failAt += *ioStride {
+		dir := filepath.Join(t.TempDir(), "audit")
+		child := exec.CommandContext(t.Context(), self)
+		child.Env = append(os.Environ(), failAtVariable+"="+strconv.Itoa(failAt), dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
+		out, err := child.Output()
+		if child.ProcessState == nil {
+			t.Fatal(err)
+		}
+		if child.ProcessState.ExitCode() == exitNoFault {
+			break
+		}
+		if err != nil {
+			failures++
+		}
+		var confirmed progress
+		for line := range strings.Lines(string(out)) {
+			_, err := fmt.Sscan(line, &confirmed.Appended, &confirmed.Released, &confirmed.Key)
+			check(t, err)
+		}
+		t.Run(strconv.Itoa(failAt), func(t *testing.T) { wantRecovery(t, onDisk(dir, quiet), confirmed) })
+	}
+	if failures < 100 / *ioStride {
+		t.Errorf("only %d errors stopped the writer", failures)
+	}
+}
