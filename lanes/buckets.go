@@ -114,8 +114,9 @@ func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
 		l := s.debit(now, one.Bucket, one.Tokens)
 		// A copy that missed some spending would stay ahead of the others for
 		// as long as the flood lasts, and take every token.
-		if sameClock && one.FullAt.After(l.fullAt) {
-			l.fullAt = now.Add(one.FullAt.Sub(now)) // keeps now's monotonic reading
+		theirs := one.FullAt.Add(one.Bucket.refill(float64(s.untold[one.Bucket])))
+		if sameClock && theirs.After(l.fullAt) {
+			l.fullAt = now.Add(theirs.Sub(now)) // keeps now's monotonic reading
 		}
 	}
 }

@@ -12,6 +12,9 @@ const (
 	// idleWait is the most that idle seats add to them while shedding.
 	idleWait = 30 * time.Millisecond
 
+	// quietHeadroom is how far over the hard ceiling the quietest tenant may go.
+	quietHeadroom = 0.5
+
 	sheddingMemory = time.Second
 
 	// A request whose start was never reported stops counting after lostAfter
@@ -117,12 +120,20 @@ func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 }
 
 func (g *Gate) judge(now time.Time, r Request) Refusal {
-	switch excess := g.excess(now, r.Class); {
-	case excess < g.soft() || !g.off.applies(ruleCeiling):
+	excess := g.excess(now, r.Class)
+	if excess < g.soft() || !g.off.applies(ruleCeiling) {
 		return NotRefused
-	case excess >= g.hard(r.Class) && g.off.applies(ruleHardCeiling):
+	}
+	usage := 1.0
+	if g.off.applies(ruleTenantReserve) {
+		usage = g.shares.relativeUsage(r.Class, r.Tenant)
+	}
+	// As a flood begins, its tenant has the tokens to fill the room to the top.
+	hard := g.hard(r.Class) * (1 + quietHeadroom*(1-usage))
+	switch {
+	case excess >= hard && g.off.applies(ruleHardCeiling):
 		return AtCeiling
-	case g.shares.spend(r.Class, r.Tenant, g.off):
+	case !g.off.applies(ruleTickets) || g.shares.spend(r.Class, usage):
 		return NotRefused
 	}
 	return OverShare

@@ -49,15 +49,13 @@ func (s *shares) earn(crowded bool) {
 
 func (s *shares) hasRoom(class Class) bool { return class != P0 && s.tokens[class] < purse }
 
-func (s *shares) spend(class Class, tenant string, off rules) bool {
-	if !off.applies(ruleTickets) {
-		return true
-	}
-	floor := 0.0
-	if s.busiest[class] > 0 && off.applies(ruleTenantReserve) {
-		floor = reserve * s.usage[class][tenant] / s.busiest[class]
-	}
-	if float64(s.tokens[class]) <= floor {
+// relativeUsage is a tenant's recent admissions over the busiest tenant's.
+func (s *shares) relativeUsage(class Class, tenant string) float64 {
+	return s.usage[class][tenant] / max(1, s.busiest[class])
+}
+
+func (s *shares) spend(class Class, relativeUsage float64) bool {
+	if float64(s.tokens[class]) <= reserve*relativeUsage {
 		return false
 	}
 	s.tokens[class]--

@@ -1,0 +1,395 @@
+package lanes
+
+import (
+	"container/heap"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// This file simulates a fleet on a clock of its own: callers, ingests, fusers
+// and providers, joined as the service joins them, around the real deciders.
+
+const (
+	capacity      = 750 // requests a second that "load=1" stands for
+	providerCount = 3
+
+	callTimeout = 5 * time.Second
+	grace       = 500 * time.Millisecond
+	reportGap   = 3 * time.Millisecond
+	lookEvery   = 20 * time.Millisecond
+	gossipGap   = 20 * time.Millisecond
+	hop         = 500 * time.Microsecond // a plain message
+)
+
+var (
+	epoch          = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	defaultWeights = [Classes]int{P1: 16, P2: 3, P3: 1}
+	defaultMix     = [Classes]float64{0.005, 0.12, 0.375, 0.5}
+)
+
+type event struct {
+	at    time.Duration
+	order int
+	do    func()
+}
+
+type agenda []event
+
+func (a agenda) Len() int      { return len(a) }
+func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a agenda) Less(i, j int) bool {
+	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
+}
+func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
+func (a *agenda) Pop() any {
+	last := (*a)[len(*a)-1]
+	*a = (*a)[:len(*a)-1]
+	return last
+}
+
+// server is a resource that does one thing at a time, in order.
+type server struct {
+	cost   time.Duration // for each request
+	freeAt time.Duration
+}
+
+type world struct {
+	clock     time.Duration
+	agenda    agenda
+	scheduled int
+	rand      *rand.Rand
+	off       rules
+
+	ingests   []*ingest
+	fusers    []*fuser
+	providers [providerCount]provider
+	flows     map[flow]*int // each counts its changes of rate
+	limits    map[string]float64
+	requests  []*request
+
+	transit     time.Duration // storing a request, or a verdict
+	cpu, disk   server        // the CPU is used throughout, the disk for verdicts
+	sigma       float64       // of the providers' lognormal latency
+	lostReports float64
+	async       float64 // the share of requests that nobody waits for
+}
+
+func newWorld(ingests, fusers, seats int, off rules) *world {
+	w := &world{
+		rand:    rand.New(rand.NewPCG(1, 2)),
+		off:     off,
+		flows:   map[flow]*int{},
+		limits:  map[string]float64{},
+		transit: time.Millisecond,
+		sigma:   0.25,
+	}
+	for p := range w.providers {
+		w.providers[p].latency = 20 * time.Millisecond
+	}
+	for i := range ingests {
+		in := &ingest{gate: NewGate(epoch, tunedSLO, defaultWeights), free: map[*fuser]int{}}
+		in.gate.off, in.buckets.off = off, off
+		w.ingests = append(w.ingests, in)
+		w.every(gossipGap+time.Duration(i)*time.Millisecond, func() { w.gossip(in) })
+	}
+	for range fusers {
+		f := &fuser{started: map[*ingest][]Ticket{}}
+		for p := range f.bulkheads {
+			f.bulkheads[p] = NewBulkhead(seats, tunedSLO)
+			f.bulkheads[p].off = off
+		}
+		w.fusers = append(w.fusers, f)
+		for _, in := range w.ingests {
+			w.hearSeats(in, f, seats)
+		}
+		w.every(lookEvery, func() { w.report(f) })
+	}
+	return w
+}
+
+func (w *world) now() time.Time { return epoch.Add(w.clock) }
+
+func (w *world) after(d time.Duration, do func()) {
+	w.scheduled++
+	heap.Push(&w.agenda, event{w.clock + d, w.scheduled, do})
+}
+
+func (w *world) every(d time.Duration, do func()) {
+	w.after(d, func() {
+		do()
+		w.every(d, do)
+	})
+}
+
+func (w *world) runUntil(end time.Duration) {
+	for w.agenda[0].at < end {
+		next := heap.Pop(&w.agenda).(event)
+		w.clock = next.at
+		next.do()
+	}
+	w.clock = end
+}
+
+// use runs do once s has done a part of one request's work.
+func (w *world) use(s *server, part float64, do func()) {
+	s.freeAt = max(s.freeAt, w.clock) + time.Duration(part*float64(s.cost))
+	w.after(s.freeAt-w.clock, do)
+}
+
+// flow is a stream of like requests. Ingest counts from 1, and 0 is any.
+type flow struct {
+	class  Class
+	tenant string
+	ingest int
+}
+
+// setRate makes a flow's arrivals a Poisson process from now on.
+func (w *world) setRate(f flow, perSecond float64) {
+	if w.flows[f] == nil {
+		w.flows[f] = new(int)
+	}
+	changes := w.flows[f]
+	*changes++
+	mine := *changes
+	var next func()
+	next = func() {
+		w.after(seconds(w.rand.ExpFloat64()/perSecond), func() {
+			if *changes == mine {
+				w.arrive(f)
+				next()
+			}
+		})
+	}
+	if perSecond > 0 {
+		next()
+	}
+}
+
+type request struct {
+	flow
+	country string
+	awaited bool
+	arrived time.Duration
+	ticket  Ticket // 0 if refused
+
+	unsettled, unfinished, answers int // of its calls
+	allStarted                     time.Duration
+	decided                        bool
+	whole                          bool // every provider is in the verdict
+	providerWait                   time.Duration
+	latency                        time.Duration // 0 until it is answered
+}
+
+type ingest struct {
+	gate    *Gate
+	buckets Buckets
+	free    map[*fuser]int
+	deaf    bool // to its peers
+}
+
+func (w *world) arrive(f flow) {
+	r := &request{flow: f, arrived: w.clock, country: "GB", awaited: w.rand.Float64() >= w.async}
+	if w.rand.IntN(5) == 0 {
+		r.country = "NG"
+	}
+	if r.ingest == 0 {
+		r.ingest = 1 + w.rand.IntN(len(w.ingests))
+	}
+	w.requests = append(w.requests, r)
+	in := w.ingests[r.ingest-1]
+	bucket := Bucket{Tenant: r.tenant, Rate: w.limits[r.tenant], Burst: w.limits[r.tenant]}
+	if bucket.Rate > 0 && in.buckets.Wait(w.now(), bucket) > 0 {
+		return
+	}
+	if r.ticket, _ = in.gate.Admit(w.now(), Request{Class: r.class, Tenant: r.tenant, Awaited: r.awaited}); r.ticket == 0 {
+		return
+	}
+	if bucket.Rate > 0 {
+		in.buckets.Take(w.now(), bucket)
+	}
+	fuser := w.fusers[w.rand.IntN(len(w.fusers))]
+	w.use(&w.cpu, 0.3, func() { w.after(w.transit, func() { w.take(fuser, r) }) })
+}
+
+func (w *world) gossip(from *ingest) {
+	spent, sent := from.buckets.Tell(), w.now()
+	for _, to := range w.ingests {
+		if to != from && !to.deaf && len(spent) > 0 {
+			w.after(hop, func() { to.buckets.Hear(w.now(), sent, spent) })
+		}
+	}
+}
+
+type fuser struct {
+	bulkheads [providerCount]*Bulkhead
+	armed     [providerCount]time.Time
+	started   map[*ingest][]Ticket
+	reported  time.Duration
+	reportDue bool
+}
+
+// call is a request's call to provider p.
+type call struct {
+	Call
+	request *request
+	fuser   *fuser
+	p       int
+	ended   bool
+}
+
+func (w *world) take(f *fuser, r *request) {
+	r.unsettled, r.unfinished = providerCount, providerCount
+	for p, bulkhead := range f.bulkheads {
+		c := &call{request: r, fuser: f, p: p}
+		c.Call = Call{Key: r.country, Urgent: r.class == P0, Arrived: epoch.Add(r.arrived)}
+		c.Tell = func(fate Fate) { w.after(0, func() { w.tell(c, fate) }) }
+		bulkhead.Enter(w.now(), &c.Call)
+		w.arm(f, p)
+	}
+}
+
+func (w *world) arm(f *fuser, p int) {
+	due := f.bulkheads[p].Due()
+	if due.IsZero() || due.Equal(f.armed[p]) {
+		return
+	}
+	f.armed[p] = due
+	w.after(due.Sub(w.now()), func() {
+		f.bulkheads[p].Step(w.now())
+		w.arm(f, p)
+	})
+}
+
+func (w *world) tell(c *call, fate Fate) {
+	r := c.request
+	if fate != Evicted {
+		if r.unsettled--; r.unsettled == 0 {
+			r.allStarted = w.clock
+			in := w.ingests[r.ingest-1]
+			c.fuser.started[in] = append(c.fuser.started[in], r.ticket)
+			w.report(c.fuser)
+		}
+	}
+	if fate == Seated {
+		w.dial(c)
+	} else {
+		w.end(c, false)
+	}
+}
+
+func (w *world) end(c *call, answered bool) {
+	if c.ended {
+		return
+	}
+	c.ended = true
+	c.fuser.bulkheads[c.p].Leave(w.now(), &c.Call, answered)
+	w.arm(c.fuser, c.p)
+	r := c.request
+	if answered {
+		r.answers++
+	}
+	if r.unfinished--; r.unfinished == 0 {
+		w.decide(r)
+	} else if answered && r.answers == providerCount-1 {
+		w.after(grace, func() { w.decide(r) })
+	}
+}
+
+func (w *world) decide(r *request) {
+	if r.decided {
+		return
+	}
+	r.decided, r.whole = true, r.answers == providerCount
+	if r.unsettled == 0 {
+		r.providerWait = w.clock - r.allStarted
+	}
+	answer := func() {
+		r.latency = w.clock - r.arrived
+		if gate := w.ingests[r.ingest-1].gate; r.awaited {
+			gate.Finish(w.now(), r.ticket, r.latency, r.providerWait)
+			gate.Leave(w.now(), r.ticket)
+		}
+	}
+	w.use(&w.cpu, 0.7, func() { w.use(&w.disk, 1, func() { w.after(w.transit, answer) }) })
+}
+
+// report sends a fuser's report as soon as the gap since its last allows.
+func (w *world) report(f *fuser) {
+	if f.reportDue {
+		return
+	}
+	f.reportDue = true
+	w.after(max(0, f.reported+reportGap-w.clock), func() {
+		f.reportDue, f.reported = false, w.clock
+		free := math.MaxInt
+		for p, bulkhead := range f.bulkheads {
+			seats, _, _ := bulkhead.Load(w.now())
+			free = min(free, seats)
+			w.arm(f, p)
+		}
+		for _, in := range w.ingests {
+			started := f.started[in]
+			f.started[in] = nil
+			if w.rand.Float64() < w.lostReports {
+				continue
+			}
+			w.after(hop, func() {
+				w.hearSeats(in, f, free)
+				for _, ticket := range started {
+					in.gate.Started(w.now(), ticket)
+				}
+			})
+		}
+	})
+}
+
+func (w *world) hearSeats(in *ingest, f *fuser, free int) {
+	in.free[f] = free
+	part := 0
+	for _, seats := range in.free {
+		part += seats
+	}
+	part /= len(w.ingests)
+	in.gate.Seats(w.now(), [Classes]int{part, part, part, part}, false)
+}
+
+type provider struct {
+	latency     time.Duration // the median
+	slowShare   float64
+	slowLatency time.Duration
+	hang        string // a country, or "all"
+
+	workers int // 0: no queue inside
+	working int
+	queue   []*call
+}
+
+func (w *world) dial(c *call) {
+	p := &w.providers[c.p]
+	if p.hang == "all" || p.hang == c.Key {
+		w.after(callTimeout, func() { w.end(c, false) })
+		return
+	}
+	p.queue = append(p.queue, c)
+	w.work(p)
+}
+
+func (w *world) work(p *provider) {
+	for len(p.queue) > 0 && (p.workers == 0 || p.working < p.workers) {
+		c := p.queue[0]
+		if p.queue = p.queue[1:]; c.ended {
+			continue
+		}
+		takes := time.Duration(float64(p.latency) * math.Exp(w.sigma*w.rand.NormFloat64()))
+		if w.rand.Float64() < p.slowShare {
+			takes = p.slowLatency
+		}
+		p.working++
+		w.after(takes, func() {
+			p.working--
+			w.end(c, true)
+			w.work(p)
+		})
+	}
+}
