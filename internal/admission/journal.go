@@ -70,7 +70,9 @@ func (j *journal) run(ctx context.Context) {
 		if errors.Is(err, jetstream.ErrKeyNotFound) {
 			return nil
 		}
-		j.missed.Store(err == nil)
+		if err == nil {
+			j.missed.Store(true)
+		}
 		return err
 	})
 	for {

@@ -1,0 +1,96 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+func run(t *testing.T, j *journal) (stop func()) {
+	return nodetest.Run(t, func(ctx context.Context) error {
+		j.run(ctx)
+		return nil
+	})
+}
+
+// stored waits for the record with this sequence, and decodes its fields.
+func stored[T any](t *testing.T, b *bus.Bus, sequence uint64, wantType string) (fields T) {
+	t.Helper()
+	stream, err := b.JS.Stream(t.Context(), bus.StreamRecords)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var record bus.Record
+	bustest.Eventually(t, "a record of type "+wantType, func() bool {
+		msg, err := stream.GetMsg(t.Context(), sequence)
+		return err == nil && bus.Decode(msg.Header, msg.Data, &record) == nil
+	})
+	if err := json.Unmarshal(record.Fields, &fields); err != nil || record.Type != wantType {
+		t.Fatalf("record %d is a %s, want a %s (%v)", sequence, record.Type, wantType, err)
+	}
+	return fields
+}
+
+func TestSheddingWithShortLullsIsOneEpisode(t *testing.T) {
+	env := nodetest.Env(t, bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0"))
+	j, start := newJournal(env), time.Now()
+	run(t, j)
+	for second := range 12 {
+		now := start.Add(time.Duration(second) * time.Second)
+		var latest tally
+		if second == 0 || second == 4 {
+			latest.shed(now, lanes.P3)
+		}
+		j.noteShedding(now, latest)
+	}
+	started := stored[Episode](t, env.Bus, 1, TypeSheddingStarted)
+	ended := stored[Episode](t, env.Bus, 2, TypeSheddingEnded)
+	if !started.Since.Equal(start) || !ended.Since.Equal(start) || ended.DurationMS != 4000 || ended.Shed[lanes.P3] != 2 {
+		t.Errorf("started %+v, ended %+v", started, ended)
+	}
+}
+
+func TestStoppingEndsTheEpisode(t *testing.T) {
+	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0")
+	door, stop := openDoor(t, server, cfg)
+	fill(t, door, entry(cfg, lanes.P2))
+	stored[Episode](t, door.env.Bus, 1, TypeSheddingStarted)
+	stop()
+	if ended := stored[Episode](t, door.env.Bus, 2, TypeSheddingEnded); ended.Shed[lanes.P2] != 1 {
+		t.Errorf("ended %+v", ended)
+	}
+}
+
+func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
+	env := nodetest.Env(t, bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0"))
+	now := time.Now().Truncate(time.Second)
+	hold := func(j *journal, inside float64, lasting time.Duration) {
+		for end := now.Add(lasting); now.Before(end); now = now.Add(time.Second) {
+			j.noteSLO(now, Stats{Finished: 1000, InsideSLO: inside})
+		}
+	}
+	first := newJournal(env)
+	stop := run(t, first)
+	hold(first, 0.5, sloHold/2)
+	hold(first, 1, time.Second)
+	began := now
+	hold(first, 0.9, 3*sloHold)
+	if c := stored[bus.Condition](t, env.Bus, 1, bus.TypeCondition); !c.Firing || !c.Since.Equal(began) {
+		t.Errorf("raised %+v, want it firing since %v", c, began)
+	}
+	stop()
+
+	second := newJournal(env)
+	run(t, second)
+	bustest.Eventually(t, "the new ingest to learn of the alert", second.missed.Load)
+	hold(second, 1, 2*sloHold)
+	if c := stored[bus.Condition](t, env.Bus, 2, bus.TypeCondition); c.Firing || c.Key != sloKey {
+		t.Errorf("raised %+v, want its end", c)
+	}
+}

@@ -1,0 +1,127 @@
+package bulkhead
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/node"
+)
+
+func configWith(t *testing.T, seats int) *config.Config {
+	t.Helper()
+	cfg, err := config.Parse(fmt.Appendf(nil, `
+providers:
+  main: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1, max_concurrent: %d, fallback: spare}
+  spare: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, max_concurrent: 2}
+tenants:
+  acme: {keys: [{secret: a-key-for-these-tests}]}
+`, seats), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+func newSet(t *testing.T, seats int) *Set {
+	return NewSet(&node.Env{Config: config.NewLive(configWith(t, seats)), Metrics: prometheus.NewRegistry()})
+}
+
+func acquire(t *testing.T, s *Set, c Call) *Seat {
+	t.Helper()
+	if c.Provider == "" {
+		c.Provider = "main"
+	}
+	c.Arrived = time.Now()
+	seat, err := s.Acquire(t.Context(), c)
+	if err != nil {
+		t.Error(err)
+	}
+	return seat
+}
+
+func TestP0TakesTheNextSeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSet(t, 1)
+		held := acquire(t, s, Call{})
+		urgent := make(chan bool, 2)
+		for _, call := range []Call{{}, {Urgent: true}} {
+			go func() {
+				seat := acquire(t, s, call)
+				urgent <- call.Urgent
+				seat.Release(true)
+			}()
+			synctest.Wait()
+		}
+		held.Release(true)
+		if !<-urgent || <-urgent {
+			t.Error("the older call went before P0")
+		}
+	})
+}
+
+func TestACallerThatGivesUpLeavesNoSeatTaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSet(t, 1)
+		held := acquire(t, s, Call{})
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		if _, err := s.Acquire(ctx, Call{Provider: "main"}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("err = %v, want the deadline's", err)
+		}
+		held.Release(true)
+		held.Release(true)
+		if free := s.Free(); free != 1 {
+			t.Errorf("%d seats are free, want 1", free)
+		}
+	})
+}
+
+func TestAHungCountryYieldsItsSeatsAndStopsWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSet(t, 4)
+		var hung [4]*Seat
+		for i := range hung {
+			hung[i] = acquire(t, s, Call{Country: "NG", Evict: func() { go hung[i].Release(false) }})
+		}
+		acquire(t, s, Call{Country: "GB"}) // only the timer can end this wait
+		for i, seat := range hung {
+			if youngest := i == len(hung)-1; seat.Evicted() != youngest {
+				t.Errorf("call %d: evicted = %t", i, seat.Evicted())
+			}
+		}
+		if _, err := s.Acquire(t.Context(), Call{Provider: "main", Country: "NG"}); !errors.Is(err, ErrFull) {
+			t.Errorf("err = %v, want ErrFull", err)
+		}
+	})
+}
+
+func TestAReloadSeatsThoseWhoWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSet(t, 1)
+		go func() { _ = s.Run(t.Context()) }()
+		acquire(t, s, Call{})
+		time.AfterFunc(time.Millisecond, func() { s.config.Swap(configWith(t, 10)) })
+		acquire(t, s, Call{})
+		if free := s.Free(); free != 8 {
+			t.Errorf("%d seats are free, want 8", free)
+		}
+	})
+}
+
+func TestAFallbackCountsAsFullestOnlyWhileInUse(t *testing.T) {
+	s := newSet(t, 100)
+	if free := s.Free(); free != 100 {
+		t.Errorf("idle: %d seats are free, want 100", free)
+	}
+	acquire(t, s, Call{Provider: "spare"})
+	if free := s.Free(); free != 1 {
+		t.Errorf("in use: %d seats are free, want 1", free)
+	}
+}
