@@ -1,0 +1,200 @@
+package camara
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/carrier/carriertest"
+	"github.com/fuseline/fuseline/internal/sim"
+)
+
+func operator(credentials string) carriertest.Vendor[*Adapter] {
+	return carriertest.Vendor[*Adapter]{
+		New: New, Sim: sim.CAMARA,
+		Settings: `type: camara_sim_swap, credentials: {token_url: "URL/oauth2/token", client_id: sim-client, ` + credentials + `}`,
+	}
+}
+
+var (
+	withSecret = operator("secret: SECRET")
+	withKey    = operator("private_key: PEM")
+	perNumber  = operator("private_key: PEM, grant: jwt_bearer")
+)
+
+const clean = "answer clean=sim_swap"
+
+func TestSuite(t *testing.T) {
+	t.Run("client secret", withSecret.Run)
+	t.Run("private key", withKey.Run)
+	t.Run("jwt_bearer", perNumber.Run)
+	t.Run("jwt_bearer v1", perNumber.With("api_version: v1").Run)
+	t.Run("jwt_bearer v0", perNumber.With("api_version: v0").Run)
+	t.Run("check alone", withSecret.With("packages: [check]").Run)
+	t.Run("date alone", withSecret.With("packages: [retrieve_date]").Run)
+}
+
+func BenchmarkLookup(b *testing.B) { withKey.Benchmark(b) }
+
+func problem(status int, code, want string) carriertest.Row {
+	return carriertest.Row{Name: code, Status: status, Body: fmt.Sprintf(`{"status": %d, "code": %q, "message": "+447400123456"}`, status, code), Want: want}
+}
+
+// A window this long makes the adapter ask for the date.
+const long = 200 * 24 * time.Hour
+
+var rows = []carriertest.Row{
+	problem(400, "INVALID_ARGUMENT", "bad_request"),
+	problem(400, "OUT_OF_RANGE", "bad_request"),
+	problem(401, "UNAUTHENTICATED", "account"),
+	problem(401, "AUTHENTICATION_REQUIRED", "account"),
+	problem(403, "PERMISSION_DENIED", "account narrow"),
+	problem(403, "INVALID_TOKEN_CONTEXT", "account narrow"),
+	problem(404, "IDENTIFIER_NOT_FOUND", "no_data"),
+	problem(404, "NOT_FOUND", "no_data"),
+	problem(404, "SIM_SWAP.UNKNOWN_PHONE_NUMBER", "no_data"),
+	problem(409, "CONFLICT", "throttled narrow"),
+	problem(422, "SERVICE_NOT_APPLICABLE", "no_data"),
+	problem(422, "NOT_SUPPORTED", "no_data"),
+	problem(422, "MISSING_IDENTIFIER", "bad_request"),
+	problem(422, "UNNECESSARY_IDENTIFIER", "bad_request"),
+	problem(422, "UNIDENTIFIABLE_PHONE_NUMBER", "bad_request"),
+	problem(429, "TOO_MANY_REQUESTS", "throttled"),
+	problem(429, "QUOTA_EXCEEDED", "account"),
+	problem(500, "INTERNAL", "unavailable"),
+	problem(503, "UNAVAILABLE", "unavailable"),
+	problem(504, "TIMEOUT", "unavailable"),
+	{Name: "wrong base path", Status: 404, Body: "404 page not found", Want: "unavailable"},
+
+	{Name: "swapped", Body: `{"swapped": true, "novel": 1}`, Want: "answer bad=sim_swap"},
+	{Name: "not swapped", Body: `{"swapped": false}`, Want: clean},
+	{Name: "null is not false", Body: `{"swapped": null}`, Want: "unavailable failed=sim_swap"},
+	{Name: "recent date", Window: long, Body: `{"latestSimChange": "WEEK_AGO"}`, Want: "answer bad=sim_swap"},
+	{Name: "offset and nanoseconds", Window: long, Body: `{"latestSimChange": "2001-02-03T04:05:06.123456789+05:30"}`, Want: clean},
+	{Name: "unreadable date", Window: long, Body: `{"latestSimChange": "today", "monitoredPeriod": 365}`, Want: "unavailable failed=sim_swap"},
+	{Name: "null alone", Window: long, Body: `{"latestSimChange": null}`, Want: "no_data"},
+	{Name: "monitored for enough days", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": 200}`, Want: clean},
+	{Name: "monitored for too few", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": 199}`, Want: "no_data"},
+}
+
+func TestResponses(t *testing.T) {
+	withSecret.Rows(t, rows)
+	withSecret.With("packages: [check]").Rows(t, []carriertest.Row{
+		{Name: "check beyond its cap", Window: long, Body: `{"swapped": false}`, Want: "no_data"},
+	})
+}
+
+func FuzzResponse(f *testing.F) { withSecret.Fuzz(f, rows, (*Adapter).read) }
+
+func FuzzTokenResponse(f *testing.F) {
+	f.Add(uint16(200), []byte(`{"access_token": "t", "expires_in": "60"}`))
+	f.Add(uint16(200), []byte(`{"access_token": "t\r\nX: y", "expires_in": -1}`))
+	f.Add(uint16(400), []byte(`{"error": "invalid_grant", "error_description": "tel:+447400123456"}`))
+	adapter := perNumber.At(f, carriertest.Stub(f, http.NotFound))
+	f.Fuzz(func(t *testing.T, status uint16, body []byte) {
+		if token, failure := adapter.tokens.read(int(status), body); token == nil {
+			carriertest.Check(t, adapter, carriertest.Query, failure)
+		} else if token.keep <= 0 || token.keep > maxTokenLife || status != 200 {
+			t.Errorf("a token from HTTP %d is kept for %s", status, token.keep)
+		}
+	})
+}
+
+func TestTokenRefusals(t *testing.T) {
+	for _, c := range []struct {
+		vendor     carriertest.Vendor[*Adapter]
+		status     int
+		code, want string
+	}{
+		{withSecret, 400, "invalid_client", "account"},
+		{withSecret, 400, "invalid_request", "account"},
+		{withSecret, 429, "", "throttled"},
+		{withSecret, 503, "", "unavailable"},
+		{perNumber, 400, "invalid_scope", "account"},
+		{perNumber, 400, "invalid_grant", "account narrow"},
+		{perNumber, 403, "access_denied", "account narrow"},
+		{perNumber, 400, "unknown_user_id", "no_data"},
+	} {
+		url := carriertest.Serve(t, carriertest.Reply(c.status, `{"error": "`+c.code+`"}`))
+		carriertest.Expect(t, c.vendor.At(t, url), carriertest.Query, c.want)
+	}
+}
+
+// countTokens starts a simulator that calls before ahead of each token request.
+func countTokens(t *testing.T, before func()) (s *atomic.Pointer[sim.Sim], url string, count *atomic.Int32) {
+	s, count = new(atomic.Pointer[sim.Sim]), new(atomic.Int32)
+	s.Store(sim.New(sim.Options{}))
+	return s, carriertest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == sim.TokenPath {
+			count.Add(1)
+			before()
+		}
+		s.Load().ServeHTTP(w, r)
+	})), count
+}
+
+func TestOneTokenServesAllAndIsReplacedOnce(t *testing.T) {
+	s, url, tokens := countTokens(t, func() {})
+	adapter := withKey.At(t, url)
+	for round := range int32(2) {
+		var calls sync.WaitGroup
+		for range 20 {
+			calls.Go(func() { carriertest.Expect(t, adapter, carriertest.Query, clean) })
+		}
+		calls.Wait()
+		if got := tokens.Load(); got != round+1 {
+			t.Errorf("%d tokens were fetched by round %d", got, round+1)
+		}
+		s.Store(sim.New(sim.Options{})) // which knows no earlier token
+	}
+}
+
+func TestTokenOutlivesTheCallerThatAskedForIt(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	left := make(chan struct{})
+	_, url, tokens := countTokens(t, func() { cancel(); <-left })
+	adapter := withSecret.At(t, url)
+	if r := adapter.Lookup(ctx, carriertest.Query); r.Class != carrier.TimedOut {
+		t.Errorf("got %+v", r)
+	}
+	close(left)
+	carriertest.Expect(t, adapter, carriertest.Query, clean)
+	if got := tokens.Load(); got != 1 {
+		t.Errorf("%d tokens were fetched", got)
+	}
+}
+
+func TestSubscribersDoNotShareTokens(t *testing.T) {
+	_, url, tokens := countTokens(t, func() {})
+	adapter := perNumber.At(t, url)
+	swapped := carrier.Query{Phone: "+447400" + sim.EndSwapped, SwapWindow: 24 * time.Hour}
+	for range 2 {
+		carriertest.Expect(t, adapter, carriertest.Query, clean)
+		carriertest.Expect(t, adapter, swapped, "answer bad=sim_swap")
+	}
+	if got := tokens.Load(); got != 2 {
+		t.Errorf("%d tokens were fetched for two numbers", got)
+	}
+	for i := range 2 * maxTokens {
+		adapter.tokens.cache.Set(fmt.Sprint(i), &token{keep: time.Hour})
+	}
+	adapter.tokens.cache.CleanUp()
+	if kept := adapter.tokens.cache.EstimatedSize(); kept > maxTokens {
+		t.Errorf("%d tokens are kept", kept)
+	}
+}
+
+func TestECKey(t *testing.T) {
+	key, err := carrier.ParsePrivateKey(carriertest.ECKey())
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, url := carriertest.Simulate(t, sim.Options{Accounts: []sim.Account{{ID: sim.ClientID, PublicKey: key.Public()}}})
+	carriertest.Expect(t, withKey.As(t, url, "", carriertest.ECKey()), carriertest.Query, clean)
+}
