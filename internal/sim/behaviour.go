@@ -51,7 +51,17 @@ type Behaviour struct {
 	Queue bool `json:"queue,omitempty"`
 }
 
+var packages = []string{
+	All, "sim_swap", "line_type_intelligence", "call_forwarding", "line_status", "sms_pumping_risk", "reassigned_number",
+	"format", "current_carrier", "original_carrier", "roaming", "reachability", "check", "retrieve_date",
+}
+
 func (b Behaviour) check() error {
+	for _, name := range slices.Concat(b.RefusePackages, b.FailPackages) {
+		if !slices.Contains(packages, name) {
+			return fmt.Errorf("a package is one of %s", strings.Join(packages, ", "))
+		}
+	}
 	switch {
 	case min(b.Latency, b.SlowLatency, b.RetryAfter) < 0 || b.Sigma < 0 || b.Seats < 0:
 		return errors.New("durations, sigma and seats cannot be negative")

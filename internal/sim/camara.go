@@ -87,6 +87,7 @@ func (v camara) answer(c *call) (int, any) {
 		unknown := map[string]string{"v0": "SIM_SWAP.UNKNOWN_PHONE_NUMBER", "v2": "IDENTIFIER_NOT_FOUND"}
 		return v.problem(c, http.StatusNotFound, unknown[v.version])
 	case v.dated:
+		c.number.Undated = c.number.Undated && v.version != "v0" // which has no null date
 		return http.StatusOK, struct {
 			Changed *string `json:"latestSimChange"`
 		}{c.swapDate()}
