@@ -2,6 +2,7 @@ package breakers
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -43,20 +44,23 @@ func (v *View) Report(active int, calls ...Call) {
 		}
 	}
 	if len(buf) > head {
-		v.post(&nats.Msg{Subject: subjectReports, Data: buf})
+		_ = v.post(&nats.Msg{Subject: subjectReports, Data: buf})
 	}
 	if probed {
 		v.probesEnded(calls) // only now, so that the next claim follows the report
 	}
 }
 
-func (v *View) post(msg *nats.Msg) bool {
+var errOutboxFull = errors.New("the outbox is full")
+
+// post counts what it has to drop.
+func (v *View) post(msg *nats.Msg) error {
 	select {
 	case v.outbox <- msg:
-		return true
+		return nil
 	default:
 		v.metrics.dropped.Inc()
-		return false
+		return errOutboxFull
 	}
 }
 
@@ -96,7 +100,7 @@ func (v *View) throttled(c *Call) {
 func (v *View) announce(p pause) {
 	p.Source = v.env.ID
 	if msg, err := bus.Encode(subjectPauses, p); err == nil {
-		v.post(msg)
+		_ = v.post(msg)
 	}
 }
 

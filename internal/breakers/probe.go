@@ -39,12 +39,7 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	claim := health.Claim{Key: p.Key, Lease: rand.Uint64() | 1, For: timeout + leaseMargin, OwnCredentials: v.hasOwnCredentials(p.Key)}
 	ctx, cancel := context.WithTimeout(ctx, claimWait)
 	defer cancel()
-	a, err := v.ask(ctx, entry{Claim: &claim}, func(msg *nats.Msg) error {
-		if !v.post(msg) {
-			return errors.New("the outbox is full")
-		}
-		return nil
-	})
+	a, err := v.ask(ctx, entry{Claim: &claim}, v.post)
 	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease}
 	switch {
 	case err != nil:

@@ -1,0 +1,231 @@
+package breakers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/node/nodetest"
+)
+
+// Cooldowns that a test waits out, and that it never does.
+const (
+	quick = "{cooldown: 100ms}"
+	never = "{cooldown: 1h, max_cooldown: 2h}"
+)
+
+func configWith(t testing.TB, breaker string) *config.Config {
+	t.Helper()
+	cfg, err := config.Parse([]byte(`
+admin:
+  tokens:
+    - {name: oncall, secret: operator-secret-0123456789, role: operator}
+    - {name: intern, secret: viewer-secret-0123456789, role: viewer}
+breaker: `+breaker+`
+providers:
+  vonage:
+    type: hlr_lookups
+    base_url: http://127.0.0.1:1
+    credentials: {key: k, secret: s}
+    weight: 1
+    countries: {NG: {credentials: {key: own, secret: s}}}
+tenants:
+  acme: {keys: [{secret: tenant-secret-0123456789}]}
+`), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+type fleet struct {
+	t      *testing.T
+	server *bustest.Server
+	cfg    *config.Config
+	bus    *bus.Bus
+}
+
+func newFleet(t *testing.T, breaker string) *fleet {
+	t.Parallel()
+	server := bustest.NewServer(t)
+	return &fleet{t: t, server: server, cfg: configWith(t, breaker), bus: server.Connect()}
+}
+
+type process struct {
+	*View
+	t    *testing.T
+	env  *node.Env
+	stop func()
+}
+
+func (f *fleet) view() *process {
+	f.t.Helper()
+	env := nodetest.Env(f.t, f.server, f.cfg)
+	v, err := NewView(f.t.Context(), env)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return &process{View: v, t: f.t, env: env, stop: nodetest.Run(f.t, v.Run)}
+}
+
+func (f *fleet) consumer() *process {
+	f.t.Helper()
+	env := nodetest.Env(f.t, f.server, f.cfg)
+	c, err := NewConsumer(f.t.Context(), env)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return &process{t: f.t, env: env, stop: nodetest.Run(f.t, c.Run)}
+}
+
+// crash leaves no last snapshot and does not release the lease.
+func (p *process) crash() {
+	p.env.Bus.Conn.Close()
+	p.stop()
+}
+
+func (p *process) metric(name string, labels ...string) (sum float64) {
+	families, err := p.env.Metrics.(*prometheus.Registry).Gather()
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			var values []string
+			for _, label := range m.GetLabel() {
+				values = append(values, label.GetValue())
+			}
+			if family.GetName() == name && slices.Equal(values, labels) {
+				sum += m.GetGauge().GetValue() + m.GetCounter().GetValue()
+			}
+		}
+	}
+	return sum
+}
+
+func (p *process) awaitActive() {
+	p.t.Helper()
+	bustest.Eventually(p.t, "the consumer to take the lease", func() bool { return p.metric("fuseline_health_consumer_active") == 1 })
+}
+
+// calls reports n calls made under one permit.
+func (p *process) calls(country string, n int, c Call) {
+	p.t.Helper()
+	if c.Permit = p.Check("vonage", country); !c.Permit.Allowed {
+		p.t.Fatalf("a call to %s is refused: %+v", country, c.Permit)
+	}
+	for range n {
+		p.Report(3, c)
+	}
+}
+
+var (
+	good   = Call{Class: carrier.Answered, Latency: 40 * time.Millisecond}
+	failed = Call{Class: carrier.Unavailable, Latency: 40 * time.Millisecond, Detail: "HTTP 503"}
+)
+
+func (p *process) await(country string, state health.State, generation uint64) {
+	p.t.Helper()
+	bustest.Eventually(p.t, fmt.Sprintf("%s to be %s in generation %d", country, state, generation), func() bool {
+		p.mu.RLock()
+		defer p.mu.RUnlock()
+		l := p.keys[health.Key{Provider: "vonage", Country: country}]
+		return l != nil && l.last.To == state && l.last.Generation == generation
+	})
+}
+
+func (p *process) claim(country string, timeout time.Duration) (permit Permit) {
+	p.t.Helper()
+	bustest.Eventually(p.t, "a probe lease for "+country, func() bool {
+		permit = p.ClaimProbe(p.t.Context(), p.Check("vonage", country), timeout)
+		return permit.Allowed
+	})
+	return permit
+}
+
+func (p *process) probe(country string, c Call) {
+	p.t.Helper()
+	c.Permit = p.claim(country, time.Hour)
+	p.Report(1, c)
+}
+
+// settle returns once the consumer has dealt with everything that p reported.
+func (p *process) settle() {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.t.Context(), bustest.Patience)
+	defer cancel()
+	claim := health.Claim{Key: health.Key{Provider: "nobody", Country: "ZZ"}}
+	if _, err := p.ask(ctx, entry{Claim: &claim}, p.post); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func records[T any](f *fleet, recordType string) (all []T) {
+	f.t.Helper()
+	ctx, stop := context.WithCancel(f.t.Context())
+	defer stop()
+	err := f.bus.Follow(ctx, bus.Following{Stream: bus.StreamRecords, CaughtUp: stop, Handle: func(msg bus.Message) error {
+		var record bus.Record
+		if err := bus.Decode(msg.Header, msg.Data, &record); err != nil || record.Type != recordType {
+			return err
+		}
+		var fields T
+		err := json.Unmarshal(record.Fields, &fields)
+		all = append(all, fields)
+		return err
+	}})
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return all
+}
+
+// wantHistory checks every transition stored for a country, repeats included.
+func (f *fleet) wantHistory(country, want string) {
+	f.t.Helper()
+	var got []string
+	for _, r := range records[TransitionRecord](f, bus.TypeTransition) {
+		if r.Country == country {
+			got = append(got, fmt.Sprintf("%d:%s", r.Generation, r.Cause))
+		}
+	}
+	if strings.Join(got, " ") != want {
+		f.t.Errorf("the transitions of %s are %q, want %q", country, got, want)
+	}
+}
+
+func (f *fleet) recreate(streams ...string) {
+	f.t.Helper()
+	for _, stream := range streams {
+		f.must(f.bus.JS.DeleteStream(f.t.Context(), stream))
+	}
+	f.must(f.bus.Setup(f.t.Context(), bus.Limits{Replicas: 1}))
+}
+
+func (f *fleet) must(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func untilCancelled(run func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := run(ctx); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	}
+}

@@ -1,0 +1,158 @@
+package breakers
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/node/nodetest"
+)
+
+func (p *process) replay(breaker string, from time.Time) (result Replay) {
+	p.t.Helper()
+	body, err := json.Marshal(NewReplayRequest(SettingsOf(configWith(p.t, breaker)), from, time.Time{}))
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	p.request(viewer, "POST", "replay", string(body), http.StatusOK, &result)
+	return result
+}
+
+func wantReproduced(t *testing.T, result Replay, stored []TransitionRecord) {
+	t.Helper()
+	want, got := map[string][]string{}, map[string][]string{}
+	for _, r := range stored {
+		want[r.Country] = append(want[r.Country], fmt.Sprint(r.To, r.Why(), r.RetryAt))
+	}
+	for _, b := range result.Breakers {
+		if !reflect.DeepEqual(b.Recorded, b.Replayed) || b.SavedCalls+b.LostAnswers > 0 || b.UnknownMS > 0 {
+			t.Errorf("the same config made a difference: %+v", b)
+		}
+		for _, c := range b.Replayed {
+			var retryAt time.Time
+			if c.CooldownMS > 0 {
+				retryAt = c.At.Add(time.Duration(c.CooldownMS) * time.Millisecond)
+			}
+			got[b.Country] = append(got[b.Country], fmt.Sprint(c.To, c.Why, retryAt))
+		}
+	}
+	if len(want) == 0 || !reflect.DeepEqual(got, want) {
+		t.Errorf("replayed %v\nrecorded %v", got, want)
+	}
+}
+
+func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
+	f := newFleet(t, quick)
+	f.consumer()
+	p := f.view()
+	p.calls("DE", 25, failed) // fifteen of them late
+	p.await("DE", health.HalfOpen, 2)
+	p.probe("DE", failed)
+	p.recover("DE", 4)
+	p.order("drill", "GB")
+	p.recover("GB", 2)
+	before, midway := len(records[TransitionRecord](f, bus.TypeTransition)), time.Now()
+	p.calls("US", 1, Call{Class: carrier.Account})
+	p.await("*", health.HalfOpen, 2)
+	p.order("reset", "*")
+
+	stored := records[TransitionRecord](f, bus.TypeTransition)
+	wantReproduced(t, p.replay(quick, time.Time{}), stored)
+	wantReproduced(t, p.replay(quick, midway), stored[before:])
+	if got := p.replay(quick, time.Now().Add(time.Hour)); got.Calls != 0 || len(got.Breakers) != 0 {
+		t.Errorf("the future holds %+v", got)
+	}
+	p.request(viewer, "POST", "replay", `{}`, http.StatusBadRequest, nil)
+}
+
+func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
+	f := newFleet(t, never)
+	p := f.view()
+	c, err := NewConsumer(t.Context(), p.env)
+	f.must(err)
+	p.calls("DE", 9, failed)
+	bustest.Eventually(t, "the reports to be stored", func() bool {
+		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectReports)
+		return err == nil && last.Sequence == 10
+	})
+	nodetest.Run(t, c.Run)
+	bustest.Eventually(t, "a checkpoint", func() bool {
+		_, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectCheckpoints)
+		return err == nil
+	})
+	p.calls("DE", 1, failed)
+	p.await("DE", health.Open, 1)
+	f.must(f.bus.Stream(bus.StreamOutcomes).Purge(t.Context(), jetstream.WithPurgeSequence(11)))
+
+	result := p.replay(never, time.Time{})
+	wantReproduced(t, result, records[TransitionRecord](f, bus.TypeTransition))
+	if !strings.Contains(strings.Join(result.Notes, " "), "can no longer be replayed") {
+		t.Errorf("the notes are %q", result.Notes)
+	}
+}
+
+// whatIfOutage has one call a second for 400 s, failing from 100 s to 200 s.
+func whatIfOutage(t *testing.T, recorded, candidate string) ReplayedBreaker {
+	t.Helper()
+	key, live := health.Key{Provider: "vonage", Country: "DE"}, &health.Machine{}
+	w := newWhatIf(&health.Machine{}, SettingsOf(configWith(t, candidate)), time.Time{})
+	for second := range 400 {
+		apply := func(e entry) {
+			at := epoch.Add(time.Duration(second) * time.Second)
+			live.Advance(uint64(second), at)
+			e.feed(live)
+			if err := w.apply(uint64(second), at, e); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if second == 0 {
+			apply(entry{Settings: new(SettingsOf(configWith(t, recorded)))})
+		}
+		apply(entry{})
+		o := health.Outcome{Key: key, Result: health.Good, Generation: live.Last(key).Generation}
+		if second >= 100 && second < 200 {
+			o.Result = health.Failed
+		}
+		if live.Last(key).To == health.HalfOpen {
+			o.Lease = uint64(second)
+			apply(entry{Claim: &health.Claim{Key: key, Lease: o.Lease, For: time.Second}})
+		}
+		if live.Last(key).To != health.Open {
+			apply(entry{report: &report{outcomes: []outcome{{Outcome: o}}}})
+		}
+	}
+	return w.result().Breakers[0]
+}
+
+func TestWhatOtherRulesWouldHaveDone(t *testing.T) {
+	const blind = "{failure_rate: 1, streak: {failures: 0}}"
+	story := func(b ReplayedBreaker) string {
+		var text strings.Builder
+		for _, c := range b.Replayed {
+			fmt.Fprintf(&text, "%s %.0f, ", c.To, c.At.Sub(epoch).Seconds())
+		}
+		return text.String() + fmt.Sprintf("saved %d of %d, lost %d, unknown %ds", b.SavedCalls, b.FailedCalls, b.LostAnswers, b.UnknownMS/1000)
+	}
+	for _, c := range []struct{ recorded, candidate, want string }{
+		// 16 calls open it, and one probe fails: the other 83 are saved. The second cooldown runs 5 s past the outage.
+		{blind, "{}", "open 115, half_open 145, open 145, half_open 205, closed 206, saved 83 of 100, lost 5, unknown 0s"},
+		// Rules that never open would have made the calls of both cooldowns.
+		{"{}", blind, "saved 0 of 17, lost 0, unknown 90s"},
+		// It opens 13 calls sooner, and then has only the real probes to go by.
+		{"{}", "{streak: {failures: 3, lasting: 0s}}", "open 102, half_open 132, open 145, half_open 205, closed 206, saved 13 of 17, lost 0, unknown 13s"},
+	} {
+		if got := story(whatIfOutage(t, c.recorded, c.candidate)); got != c.want {
+			t.Errorf("%s in place of %s:\n got %s\nwant %s", c.candidate, c.recorded, got, c.want)
+		}
+	}
+}

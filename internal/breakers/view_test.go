@@ -1,0 +1,205 @@
+package breakers
+
+import (
+	"encoding/json"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier"
+)
+
+func TestAnOpeningReachesEveryView(t *testing.T) {
+	f := newFleet(t, never)
+	f.consumer()
+	a, b := f.view(), f.view()
+	a.calls("DE", 5, good)
+	a.calls("DE", 5, failed)
+	a.settle()
+	f.wantHistory("DE", "")
+
+	b.calls("DE", 1, failed)
+	a.await("DE", health.Open, 1)
+	b.await("DE", health.Open, 1)
+	for _, p := range []*process{a, b, f.view()} {
+		permit := p.Check("vonage", "DE")
+		if permit.Allowed || permit.NeedsProbe || permit.Reason != ReasonOpen || time.Until(permit.RetryAt) < 55*time.Minute {
+			t.Errorf("DE: %+v", permit)
+		}
+		if !p.Check("vonage", "GB").Allowed {
+			t.Error("GB is refused")
+		}
+		if got := p.metric("fuseline_breaker_state", "DE", "vonage"); got != 2 {
+			t.Errorf("the state metric is %v", got)
+		}
+	}
+	bustest.Eventually(t, "the transition to be counted", func() bool {
+		return a.metric("fuseline_breaker_transitions_total", "DE", "vonage", "open") == 1
+	})
+	r := records[TransitionRecord](f, bus.TypeTransition)[0]
+	if r.FailureRate != 0.545455 || r.P95MS != 40 || r.Active < 3 || *r.CooldownMS != 3600_000 || r.Why() != "6 of 11 calls failed (HTTP 503)" {
+		t.Errorf("the record is %+v", r)
+	}
+}
+
+func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
+	f := newFleet(t, quick)
+	f.consumer()
+	p := f.view()
+	closed := p.Closed()
+	p.calls("DE", 30, failed)
+	p.await("DE", health.HalfOpen, 2)
+	p.probe("DE", failed)
+	p.await("DE", health.HalfOpen, 4)
+	select {
+	case <-closed:
+		t.Fatal("a closing was signalled")
+	default:
+	}
+	p.probe("DE", Call{Ignored: true})
+	p.probe("DE", Call{Class: carrier.NoData})
+	p.probe("DE", good)
+	<-closed
+
+	f.wantHistory("DE", "1:failure_rate 2:cooldown 3:probe_failed 4:cooldown 5:recovered")
+	var results []health.ProbeResult
+	for _, r := range records[ProbeRecord](f, TypeProbe) {
+		results = append(results, r.Result)
+	}
+	// A claim that a busy machine answered too late is inconclusive too.
+	if !slices.Contains(results, health.ProbeInconclusive) || !slices.Equal(
+		slices.DeleteFunc(slices.Clone(results), func(r health.ProbeResult) bool { return r == health.ProbeInconclusive }),
+		[]health.ProbeResult{"failed", "good", "good"}) {
+		t.Errorf("the probes were %v", results)
+	}
+}
+
+func TestManyRequestsOverThreeFusersSendOneProbe(t *testing.T) {
+	f := newFleet(t, quick)
+	f.consumer()
+	views := []*process{f.view(), f.view(), f.view()}
+	views[0].calls("DE", 10, failed)
+	for _, p := range views {
+		p.await("DE", health.HalfOpen, 2)
+	}
+	var probes atomic.Int32
+	rush := func() bool {
+		var wg sync.WaitGroup
+		for i := range 500 {
+			wg.Go(func() {
+				p := views[i%3]
+				if p.ClaimProbe(t.Context(), p.Check("vonage", "DE"), time.Hour).Allowed {
+					probes.Add(1)
+				}
+			})
+		}
+		wg.Wait()
+		return probes.Load() > 0
+	}
+	bustest.Eventually(t, "a probe", rush)
+	for _, p := range views {
+		bustest.Eventually(t, "a fuser to ask again", func() bool { return p.Check("vonage", "DE").NeedsProbe })
+	}
+	if rush(); probes.Load() != 1 {
+		t.Errorf("%d probes were sent", probes.Load())
+	}
+}
+
+func TestAProbeOutlivesItsFuser(t *testing.T) {
+	f := newFleet(t, "{cooldown: 100ms, success_threshold: 1}")
+	f.consumer()
+	first, second, third := f.view(), f.view(), f.view()
+	first.calls("DE", 10, failed)
+	first.await("DE", health.HalfOpen, 2)
+	orphan := first.claim("DE", time.Millisecond)
+	first.crash()
+
+	second.await("DE", health.HalfOpen, 2)
+	stored, err := json.Marshal(second.claim("DE", time.Hour)) // once the orphan's lease has run out
+	f.must(err)
+	second.crash()
+
+	var handedOver Permit
+	f.must(json.Unmarshal(stored, &handedOver))
+	third.Report(1, Call{Permit: orphan, Class: carrier.TimedOut})
+	third.Report(1, Call{Permit: handedOver, Class: carrier.Answered})
+	third.await("DE", health.Closed, 3)
+	f.wantHistory("DE", "1:failure_rate 2:cooldown 3:recovered")
+}
+
+func TestAClaimThatWasGivenUpFreesItsLease(t *testing.T) {
+	f := newFleet(t, quick)
+	consumer, p := f.consumer(), f.view()
+	p.calls("DE", 10, failed)
+	p.await("DE", health.HalfOpen, 2)
+	consumer.stop()
+	if permit := p.ClaimProbe(t.Context(), p.Check("vonage", "DE"), time.Hour); permit.Allowed || permit.Reason != ReasonOpen {
+		t.Fatalf("with no consumer: %+v", permit)
+	}
+	f.consumer()
+	p.claim("DE", time.Hour)
+}
+
+func TestWhatIsNoFailureOpensNothing(t *testing.T) {
+	f := newFleet(t, never)
+	f.consumer()
+	p := f.view()
+	for _, c := range []Call{
+		{Class: carrier.BadRequest}, {Class: carrier.NoData}, {Class: carrier.TimedOut, Ignored: true},
+		{Class: carrier.Account, Narrow: true}, {Class: carrier.Throttled, Narrow: true},
+	} {
+		p.calls("DE", 200, c)
+	}
+	p.settle()
+	if permit := p.Check("vonage", "DE"); !permit.Allowed || len(records[TransitionRecord](f, bus.TypeTransition)) > 0 {
+		t.Errorf("DE: %+v", permit)
+	}
+}
+
+func TestAnAccountFaultStopsTheCountriesThatShareIt(t *testing.T) {
+	f := newFleet(t, never)
+	f.consumer()
+	p := f.view()
+	p.calls("DE", 1, Call{Class: carrier.Account})
+	p.await("*", health.Open, 1)
+	if permit := p.Check("vonage", "GB"); permit.Allowed || permit.Reason != ReasonAccount {
+		t.Errorf("GB: %+v", permit)
+	}
+	p.calls("NG", 1, Call{Class: carrier.Account, OwnCredentials: true})
+	p.await("NG", health.Open, 1)
+	f.wantHistory("*", "1:account")
+	f.wantHistory("DE", "")
+}
+
+func TestThrottlingPausesTheAccountInEveryFuser(t *testing.T) {
+	f := newFleet(t, never)
+	f.consumer()
+	a, b := f.view(), f.view()
+	b.settle()
+	a.calls("NG", 20, Call{Class: carrier.Throttled, OwnCredentials: true, RetryAfter: 50 * time.Millisecond})
+	a.calls("DE", 20, Call{Class: carrier.Throttled, RetryAfter: 10 * time.Minute})
+	if permit := a.Check("vonage", "GB"); permit.Allowed || permit.Reason != ReasonThrottled || time.Until(permit.RetryAt) < 9*time.Minute {
+		t.Errorf("GB: %+v", permit)
+	}
+	bustest.Eventually(t, "the other fuser to pause", func() bool { return b.Check("vonage", "GB").Reason == ReasonThrottled })
+	bustest.Eventually(t, "the other account's pause to end", func() bool { return a.Check("vonage", "NG").Allowed })
+	a.settle()
+	if got := records[TransitionRecord](f, bus.TypeTransition); len(got) > 0 {
+		t.Errorf("throttling moved a breaker: %+v", got)
+	}
+}
+
+func TestReportNeverBlocks(t *testing.T) {
+	f := newFleet(t, never)
+	p := f.view()
+	p.stop()
+	p.calls("DE", outboxSize+7, good)
+	if got := p.metric("fuseline_outcomes_dropped_total"); got != 7 {
+		t.Errorf("%v were dropped", got)
+	}
+}
