@@ -54,7 +54,7 @@ func (k *Key) setDefaults(*Config) { k.Classes = []lanes.Class{lanes.P1} }
 func (t *Token) setDefaults(*Config) { t.Role = RoleViewer }
 
 func (w *Webhook) setDefaults(*Config) {
-	w.Timeout = 15 * time.Second
+	w.Timeout, w.MaxBacklog = 15*time.Second, 100_000
 	w.Retry = []time.Duration{
 		5 * time.Second, 5 * time.Minute, 30 * time.Minute,
 		2 * time.Hour, 5 * time.Hour, 10 * time.Hour, 14 * time.Hour, 20 * time.Hour, day,

@@ -47,9 +47,8 @@ func (c *Config) resolve(r *report) {
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 func (n *NATS) resolve(r *report) {
-	if n.Replicas < 1 || n.Replicas > maxReplicas {
-		r.reject(&n.Replicas, "must be from 1 to %d", maxReplicas)
-	} else if n.Replicas%2 == 0 {
+	between(r, &n.Replicas, 1, maxReplicas)
+	if n.Replicas%2 == 0 {
 		r.warn(&n.Replicas, "an even number survives no more lost nodes than %d does", n.Replicas-1)
 	}
 	oneOf(r, &n.Sync, n.Sync, SyncInterval, SyncAlways)

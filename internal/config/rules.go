@@ -41,7 +41,7 @@ func positive[T int | int64 | time.Duration](r *report, settings ...*T) {
 	}
 }
 
-func between(r *report, setting *time.Duration, least, most time.Duration) {
+func between[T int | time.Duration](r *report, setting *T, least, most T) {
 	if *setting < least || *setting > most {
 		r.reject(setting, "must be from %v to %v", least, most)
 	}

@@ -57,7 +57,12 @@ type Webhook struct {
 	// Retry lists the pauses between attempts.
 	Retry   []time.Duration `yaml:"retry"`
 	Timeout time.Duration   `yaml:"timeout"`
+	// MaxBacklog is how many deliveries may wait for this endpoint.
+	MaxBacklog int `yaml:"max_backlog"`
 }
+
+// maxWebhookBacklog leaves room for other endpoints in the store of deliveries.
+const maxWebhookBacklog = 800_000
 
 // Receiver is an endpoint that gets a tenant's revocations as CAEP events.
 type Receiver struct {
@@ -143,4 +148,5 @@ func (w *Webhook) resolve(r *report) {
 	eachOneOf(r, w.Events, "verification.decided", "call.completed", "revocation.accepted")
 	eachOneOf(r, w.Decisions, decisions...)
 	positive(r, &w.Timeout)
+	between(r, &w.MaxBacklog, 1, maxWebhookBacklog)
 }
