@@ -42,7 +42,8 @@ const (
 type Request struct {
 	Class  Class
 	Tenant string
-	// Awaited says that a caller waits for the answer, so Finish or Leave will follow.
+	// Awaited says that a caller waits for the answer, so Finish, Leave or
+	// Abandon will follow.
 	Awaited bool
 }
 
@@ -175,7 +176,7 @@ func (g *Gate) earn(now time.Time) {
 // be repeated.
 func (g *Gate) Leave(now time.Time, t Ticket) {
 	delete(g.waiting, t)
-	g.land(now, t)
+	g.Abandon(now, t)
 }
 
 // Finish notes how long a caller waited in all, and how much of that was for
@@ -183,7 +184,7 @@ func (g *Gate) Leave(now time.Time, t Ticket) {
 // whose caller timed out goes on waiting.
 func (g *Gate) Finish(now time.Time, t Ticket, latency, providerWait time.Duration) bool {
 	g.advance(now)
-	g.land(now, t)
+	g.Abandon(now, t)
 	if !g.off.applies(ruleOwnTime) {
 		providerWait = 0
 	}
@@ -192,7 +193,9 @@ func (g *Gate) Finish(now time.Time, t Ticket, latency, providerWait time.Durati
 	return own <= budget
 }
 
-func (g *Gate) land(now time.Time, t Ticket) {
+// Abandon notes that a caller has gone, though its request may still be
+// waiting. It may be repeated, and may follow Finish or Leave.
+func (g *Gate) Abandon(now time.Time, t Ticket) {
 	owes := g.inFlight[t].owes
 	delete(g.inFlight, t)
 	if owes {

@@ -33,8 +33,8 @@ type Entry struct {
 	Address netip.Addr // the zero Addr when none is known
 	// BucketsOnly marks work that takes no lane, such as calls and revocations.
 	BucketsOnly bool
-	// Awaited says that the caller waits for the verdict, so that Finish or
-	// Leave will follow.
+	// Awaited says that the caller waits for the verdict, so that Finish,
+	// Leave or Abandon will follow.
 	Awaited bool
 }
 
@@ -160,6 +160,14 @@ func (d *Door) Leave(p Pass) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.gate.Leave(time.Now(), lanes.Ticket(p.Ticket))
+}
+
+// Abandon says that nobody awaits the request any more, though it may still
+// be in its lane. It may be repeated, and may follow Finish or Leave.
+func (d *Door) Abandon(p Pass) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.gate.Abandon(time.Now(), lanes.Ticket(p.Ticket))
 }
 
 // Finish says that a waiting caller was answered or timed out, after latency,
