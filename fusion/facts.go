@@ -3,6 +3,7 @@ package fusion
 import (
 	"fmt"
 	"iter"
+	"math/bits"
 	"strings"
 	"time"
 )
@@ -30,7 +31,7 @@ var factNames = [...]string{
 }
 
 // Has reports whether the two sets share a fact.
-func (s Facts) Has(any Facts) bool { return s&any != 0 }
+func (s Facts) Has(other Facts) bool { return s&other != 0 }
 
 // Each yields the facts of the set, one at a time.
 func (s Facts) Each() iter.Seq[Facts] {
@@ -55,7 +56,12 @@ func (s Facts) Names() []string {
 }
 
 // String joins the names with commas.
-func (s Facts) String() string { return strings.Join(s.Names(), ",") }
+func (s Facts) String() string {
+	if i := bits.TrailingZeros16(uint16(s)); s == 1<<i && i < len(factNames) {
+		return factNames[i]
+	}
+	return strings.Join(s.Names(), ",")
+}
 
 // ParseFact reads the name of one fact.
 func ParseFact(name string) (Facts, error) {
