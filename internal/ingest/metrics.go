@@ -1,0 +1,49 @@
+package ingest
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/fuseline/fuseline/lanes"
+	"github.com/fuseline/fuseline/streams"
+)
+
+type metrics struct {
+	requests *prometheus.CounterVec
+	duration [lanes.Classes]prometheus.Observer
+}
+
+func newMetrics(registry prometheus.Registerer) *metrics {
+	m := &metrics{requests: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "fuseline_requests_total",
+		Help: "Requests answered. The result is ok, accepted, or an error's code.",
+	}, []string{"operation", "class", "result"})}
+	duration := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "fuseline_verification_duration_seconds",
+		Help:    "Time from receiving an admitted request to answering its waiting caller.",
+		Buckets: []float64{.001, .0025, .005, .01, .02, .03, .04, .05, .06, .07, .08, .1, .15, .25, .5, 1, 2, 5},
+	}, []string{"class"})
+	for class := range lanes.Class(lanes.Classes) {
+		m.duration[class] = duration.WithLabelValues(class.String())
+		for _, result := range []string{"ok", streams.CodeRateLimited, streams.CodeOverloaded, streams.CodeUnavailable, streams.CodeTimeout} {
+			m.requests.WithLabelValues("verify", class.String(), result)
+		}
+	}
+	return m
+}
+
+func (m *metrics) count(op *operation, r *request, a answer, problem *streams.Problem) {
+	class, result := "none", "ok"
+	if r.key != nil {
+		class = r.class.String()
+	}
+	switch {
+	case problem != nil:
+		result = problem.Code
+	case a.status == http.StatusAccepted:
+		result = "accepted"
+	}
+	m.requests.WithLabelValues(op.name, class, result).Inc()
+}

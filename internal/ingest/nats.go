@@ -1,0 +1,130 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/version"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+const (
+	// A tenant's account imports each subject from fuseline.from.TENANT.VERB,
+	// which is how we know whose connection a request came on.
+	accountPrefix = "fuseline.from."
+
+	maxPendingRequests = 32_768
+	maxPendingBytes    = 64 << 20
+)
+
+func (s *Service) listenNATS() (err error) {
+	conn := s.env.Bus.Conn
+	// micro stops a service for good on any asynchronous error of one of its
+	// subscriptions, and a flood that fills a queue is such an error.
+	logError := conn.ErrorHandler()
+	defer conn.SetErrorHandler(logError)
+
+	s.micro, err = micro.AddService(conn, micro.Config{Name: "fuseline", Version: version.Number, Description: "Phone number trust verdicts"})
+	if err != nil {
+		return fmt.Errorf("add the NATS service: %w", err)
+	}
+	for _, op := range s.operations {
+		if op.subject == "" {
+			continue
+		}
+		direct := micro.HandlerFunc(func(r micro.Request) { s.takeNATS(op, "", r.Reply(), nats.Header(r.Headers()), r.Data()) })
+		err := s.micro.AddEndpoint(op.name, direct, micro.WithEndpointSubject(op.subject),
+			micro.WithEndpointPendingLimits(maxPendingRequests, maxPendingBytes))
+		if err != nil {
+			return fmt.Errorf("serve %s: %w", op.subject, err)
+		}
+		imported := accountPrefix + "*." + strings.TrimPrefix(op.subject, "fuseline.")
+		sub, err := conn.QueueSubscribe(imported, micro.DefaultQueueGroup, func(msg *nats.Msg) {
+			account, _, _ := strings.Cut(strings.TrimPrefix(msg.Subject, accountPrefix), ".")
+			s.takeNATS(op, account, msg.Reply, msg.Header, msg.Data)
+		})
+		if err == nil {
+			err = sub.SetPendingLimits(maxPendingRequests, maxPendingBytes)
+		}
+		if err != nil {
+			return fmt.Errorf("serve %s: %w", imported, err)
+		}
+		s.subs = append(s.subs, sub)
+	}
+	// So that the first request finds us. If NATS is away, reconnecting subscribes again.
+	_ = conn.FlushTimeout(bus.AttemptTimeout)
+	return nil
+}
+
+// stopNATS leaves the queue group, and lets what was already sent to us in.
+func (s *Service) stopNATS() {
+	// These fail only when the connection is gone, and the subscriptions with it.
+	_ = s.micro.Stop()
+	for _, sub := range s.subs {
+		_ = sub.Drain()
+	}
+	if !s.env.Bus.Conn.IsConnected() || s.env.Bus.Conn.FlushTimeout(bus.AttemptTimeout) != nil {
+		return
+	}
+	drained := make(chan struct{})
+	if s.env.Bus.Conn.Barrier(func() { close(drained) }) == nil {
+		select {
+		case <-drained:
+		case <-time.After(bus.AttemptTimeout):
+		}
+	}
+}
+
+// takeNATS refuses on the subscription's goroutine, so a flood starts no others.
+func (s *Service) takeNATS(op *operation, account, replyTo string, header nats.Header, body []byte) {
+	if strings.HasPrefix(replyTo, "fl.") || strings.HasPrefix(replyTo, "$") || strings.HasPrefix(replyTo, "fuseline.") {
+		return // we would be writing to our own subjects for the caller
+	}
+	r := &request{received: time.Now(), body: body, account: account, secret: wire.Bearer(authorization(header))}
+	do, problem := s.begin(op, r)
+	if problem != nil {
+		s.replyNATS(op, r, replyTo, answer{}, problem)
+		return
+	}
+	go func() {
+		defer s.end()
+		a, problem := s.carryOut(context.Background(), op, do)
+		s.replyNATS(op, r, replyTo, a, problem)
+	}()
+}
+
+// authorization ignores the name's case, which NATS keeps and HTTP users do not expect to matter.
+func authorization(header nats.Header) string {
+	for name, values := range header {
+		if strings.EqualFold(name, "Authorization") && len(values) > 0 {
+			return values[0]
+		}
+	}
+	return ""
+}
+
+func (s *Service) replyNATS(op *operation, r *request, replyTo string, a answer, problem *streams.Problem) {
+	s.metrics.count(op, r, a, problem)
+	if replyTo == "" {
+		return
+	}
+	msg := &nats.Msg{Subject: replyTo, Data: a.body}
+	if problem != nil {
+		msg.Data = wire.ProblemBody(problem)
+		msg.Header = nats.Header{micro.ErrorHeader: {problem.Code}, micro.ErrorCodeHeader: {strconv.Itoa(problem.Status)}}
+		if after := wire.RetryAfter(problem); after != "" {
+			msg.Header.Set("Retry-After", after)
+		}
+	}
+	if err := s.env.Bus.Conn.PublishMsg(msg); err != nil {
+		s.env.Log.Debug("a reply was not sent", "operation", op.name, "err", err)
+	}
+}

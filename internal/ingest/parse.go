@@ -1,0 +1,134 @@
+package ingest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nuid"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/phone"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+const maxDeadline = time.Minute
+
+// noID stands in the id until the body sets it. JSON cannot spell it, and an
+// id that is present but empty is a caller's bug that would lose idempotency.
+const noID = "\xff"
+
+// verification is a request that has passed the cheap checks.
+type verification struct {
+	streams.Request
+	feature  *config.Feature
+	clientIP netip.Addr
+}
+
+// readVerification checks only what admission needs, since most of a flood is
+// refused right after it.
+func readVerification(r *request) (*verification, *streams.Problem) {
+	v := &verification{Request: streams.Request{ID: noID}}
+	if problem := wire.Unmarshal(r.body, &v.Request); problem != nil {
+		return nil, problem
+	}
+	if problem := r.chooseClass(v.Class); problem != nil {
+		return nil, problem
+	}
+	name := cmp.Or(v.Feature, config.DefaultFeature)
+	if v.feature = r.config.Features[name]; v.feature == nil {
+		return nil, wire.Fault(streams.CodeUnknownFeature, "feature", "is not one that the config defines")
+	}
+	if len(r.key.Features) > 0 && !slices.Contains(r.key.Features, name) {
+		return nil, wire.Fault(streams.CodeFeatureForbidden, "feature", name+" is not allowed for this key")
+	}
+	if v.ClientIP != "" {
+		var ok bool
+		if v.clientIP, ok = parseAddress(v.ClientIP); !ok {
+			return nil, wire.Invalid("client_ip", "must be an IP address")
+		}
+		r.address = v.clientIP
+	}
+	return v, nil
+}
+
+// order checks the rest, and gives the request its normal form.
+func (v *verification) order(r *request) (*verdicts.Order, *streams.Problem) {
+	o := &verdicts.Order{
+		Tenant: r.tenant.Name, ID: v.ID, Class: r.class, Received: r.received, Waiting: !r.async,
+		Deadline: cmp.Or(time.Duration(v.DeadlineMS)*time.Millisecond, v.feature.Deadline),
+	}
+	if v.ID == noID {
+		o.ID, o.NewID = nuid.Next(), true
+	} else if problem := wire.CheckID(v.ID); problem != nil {
+		return nil, problem
+	}
+	if v.DeadlineMS < 0 || v.DeadlineMS > maxDeadline.Milliseconds() {
+		return nil, wire.Invalid("deadline_ms", fmt.Sprintf("must be from 1 to %d", maxDeadline.Milliseconds()))
+	}
+	number, problem := phone.Parse(v.Phone, v.Country)
+	if problem != nil {
+		return nil, problem
+	}
+	o.Phone, o.Country = number.E164, number.Country
+	if o.LastVerified, problem = readLastVerified(v.LastVerifiedAt, r.received); problem != nil {
+		return nil, problem
+	}
+	canonical, problem := readMetadata(v.Metadata)
+	if problem != nil {
+		return nil, problem
+	}
+	if canonical != "" {
+		o.Metadata = v.Metadata
+	}
+	o.BodyHash = bus.Hash(o.Phone, v.feature.Name, o.Class.String(), canonical, v.clientIP.String(), o.LastVerified.Format(time.RFC3339))
+	return o, nil
+}
+
+func readLastVerified(text string, now time.Time) (time.Time, *streams.Problem) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		at, err = time.Parse(time.DateOnly, text)
+	}
+	switch {
+	case err != nil:
+		return time.Time{}, wire.Invalid("last_verified_at", "must be a date such as 2026-01-02, or an RFC 3339 time")
+	case at.After(now.Add(24 * time.Hour)): // a day, for a date in any time zone
+		return time.Time{}, wire.Invalid("last_verified_at", "is in the future")
+	case at.Year() < 1900:
+		return time.Time{}, wire.Invalid("last_verified_at", "is too long ago; leave it out if it is not known")
+	}
+	return at.UTC(), nil
+}
+
+// readMetadata gives a form of the metadata that spacing, escapes and the
+// order of keys do not change. It is empty when there is none.
+func readMetadata(raw json.RawMessage) (canonical string, problem *streams.Problem) {
+	if len(raw) == 0 {
+		return "", nil
+	}
+	var fields map[string]any // the caller's own shape
+	dec := json.NewDecoder(bytes.NewReader(raw))
+	dec.UseNumber()
+	if dec.Decode(&fields) != nil {
+		return "", wire.Invalid("metadata", "must be an object")
+	}
+	if len(fields) == 0 {
+		return "", nil
+	}
+	sorted, err := wire.Marshal(fields)
+	if err != nil || len(sorted) > streams.MaxMetadataBytes {
+		return "", wire.Invalid("metadata", fmt.Sprintf("is over %d KiB", streams.MaxMetadataBytes>>10))
+	}
+	return string(sorted), nil
+}

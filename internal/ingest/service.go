@@ -1,0 +1,235 @@
+// Package ingest is the door: it takes requests over HTTP and NATS, refuses
+// what it must before anything is written, and stores the rest.
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/lanes"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// Holds finds the copy of a verdict that a hold keeps.
+type Holds interface {
+	// Find returns bus.ErrNotFound when there is no hold under key.
+	Find(ctx context.Context, key string) (*verdicts.Revision, error)
+}
+
+// Service is one ingest. Add its operations and routes before it runs.
+type Service struct {
+	env     *node.Env
+	door    *admission.Door
+	holds   Holds
+	metrics *metrics
+	mux     *http.ServeMux
+
+	operations []*operation
+	patterns   []string
+	plans      planCache
+	orders     verdicts.OrderDecoder
+	waiters    waiters
+	lookups    chan struct{}
+
+	micro   micro.Service
+	subs    []*nats.Subscription
+	replies *nats.Subscription
+
+	mu       sync.Mutex
+	stopping bool
+	active   int
+	idle     chan struct{}
+}
+
+// operation is one thing that a tenant can ask for, on either transport.
+type operation struct {
+	name    string // in metrics and service discovery
+	subject string // empty: HTTP only
+	pattern string // empty: NATS only
+	// admit runs on the transport's own goroutine, so it must not wait.
+	admit func(*request) (work, *streams.Problem)
+}
+
+// work carries out an admitted request. An error that is no *streams.Problem
+// is a 503, which promises that nothing was stored.
+type work func(ctx context.Context) (answer, error)
+
+type answer struct {
+	status int
+	body   []byte
+}
+
+func jsonAnswer(status int, v any) (answer, error) {
+	body, err := wire.Marshal(v)
+	return answer{status, body}, err
+}
+
+func accepted(id string) (answer, error) {
+	return jsonAnswer(http.StatusAccepted, streams.Accepted{ID: id, State: streams.StateAccepted})
+}
+
+// request is what a transport received, and who sent it.
+type request struct {
+	received time.Time
+	body     []byte
+	secret   string
+	// account is the tenant whose NATS account it came from, if any.
+	account string
+	address netip.Addr
+	// pathID is the {id} of an HTTP route.
+	pathID string
+	async  bool
+
+	config *config.Config
+	tenant *config.Tenant
+	key    *config.Key
+	class  lanes.Class
+}
+
+const (
+	// maxActive is a backstop behind admission, which does not limit P0.
+	maxActive = 50_000
+	// maxLookups bounds the reads, which pass no admission.
+	maxLookups = 1024
+	// drainTimeout is longer than any caller may wait.
+	drainTimeout = maxDeadline + 5*time.Second
+)
+
+// New makes an ingest that serves verifications.
+func New(env *node.Env, door *admission.Door, holds Holds) *Service {
+	s := &Service{
+		env: env, door: door, holds: holds, metrics: newMetrics(env.Metrics), mux: http.NewServeMux(),
+		lookups: make(chan struct{}, maxLookups), idle: make(chan struct{}),
+	}
+	s.mux.Handle("/", wire.Unrouted(s.mux))
+	s.serve(operation{name: "verify", subject: streams.SubjectVerify, pattern: "POST /v1/verifications", admit: s.admitVerification})
+	s.serve(operation{name: "submit", subject: streams.SubjectSubmit, admit: func(r *request) (work, *streams.Problem) {
+		r.async = true
+		return s.admitVerification(r)
+	}})
+	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitLookup})
+	s.serve(operation{name: "feedback", pattern: "POST /v1/verifications/{id}/feedback", admit: s.admitFeedback})
+	return s
+}
+
+func (s *Service) serve(op operation) {
+	s.operations = append(s.operations, &op)
+	if op.pattern != "" {
+		s.Handle(op.pattern, s.httpHandler(&op))
+	}
+}
+
+// Handle adds a public route that needs no key.
+func (s *Service) Handle(pattern string, h http.Handler) {
+	s.patterns = append(s.patterns, pattern)
+	s.mux.Handle(pattern, h)
+}
+
+// Patterns lists the HTTP routes.
+func (s *Service) Patterns() []string { return s.patterns }
+
+// Listen starts taking NATS requests.
+func (s *Service) Listen() (err error) {
+	if s.replies, err = verdicts.HearReplies(s.env.Bus.Conn, s.env.ID, s.waiters.deliver); err != nil {
+		return fmt.Errorf("subscribe to replies: %w", err)
+	}
+	return s.listenNATS()
+}
+
+// Run waits for ctx to end, then stops taking requests and answers those it has.
+func (s *Service) Run(ctx context.Context) error {
+	<-ctx.Done()
+	s.stopNATS()
+	s.mu.Lock()
+	s.stopping = true
+	busy := s.active > 0
+	s.mu.Unlock()
+	if busy {
+		select {
+		case <-s.idle:
+		case <-time.After(drainTimeout):
+		}
+	}
+	_ = s.replies.Unsubscribe() // it only fails when the connection is gone
+	return nil
+}
+
+// begin authenticates and admits. Unless it refuses, call end after answering.
+func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
+	r.config = s.env.Config.Get()
+	tenant, key := r.config.Authenticate(r.secret)
+	if tenant == nil || r.account != "" && r.account != tenant.Name {
+		return nil, streams.NewProblem(streams.CodeUnauthorized, "send a valid API key as Authorization: Bearer KEY")
+	}
+	r.tenant, r.key, r.class = tenant, key, key.Classes[0]
+	if !s.env.Bus.Conn.IsConnected() {
+		return nil, wire.Unavailable("the store cannot be reached")
+	}
+
+	s.mu.Lock()
+	room := !s.stopping && s.active < maxActive
+	if room {
+		s.active++
+	}
+	s.mu.Unlock()
+	if !room {
+		return nil, wire.Unavailable("this ingest takes no more requests")
+	}
+	do, problem := op.admit(r)
+	if problem != nil {
+		s.end()
+	}
+	return do, problem
+}
+
+func (s *Service) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.active--; s.active == 0 && s.stopping {
+		close(s.idle)
+	}
+}
+
+func (s *Service) carryOut(ctx context.Context, op *operation, do work) (answer, *streams.Problem) {
+	a, err := do(ctx)
+	if err == nil {
+		return a, nil
+	}
+	s.env.Log.Debug("a request failed", "operation", op.name, "err", err)
+	return answer{}, wire.AsProblem(err)
+}
+
+// chooseClass takes the class that the caller named, if its key allows it.
+func (r *request) chooseClass(name string) *streams.Problem {
+	if name == "" {
+		return nil
+	}
+	class, err := lanes.ParseClass(name)
+	if err != nil {
+		return wire.Invalid("class", "must be p0, p1, p2 or p3")
+	}
+	if !slices.Contains(r.key.Classes, class) {
+		return wire.Fault(streams.CodeClassForbidden, "class", class.String()+" is not allowed for this key")
+	}
+	r.class = class
+	return nil
+}
+
+// charge takes a token from the caller's buckets, for work that uses no lane.
+func (s *Service) charge(r *request) *streams.Problem {
+	_, problem := s.door.Admit(admission.Entry{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, BucketsOnly: true})
+	return problem
+}

@@ -1,0 +1,168 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/lanes"
+	"github.com/fuseline/fuseline/streams"
+)
+
+func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
+	v, problem := readVerification(r)
+	if problem != nil {
+		return nil, problem
+	}
+	pass, problem := s.door.Admit(admission.Entry{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async})
+	if problem != nil {
+		return nil, problem
+	}
+	return func(ctx context.Context) (answer, error) { return s.verify(ctx, r, v, pass) }, nil
+}
+
+func (s *Service) verify(ctx context.Context, r *request, v *verification, pass admission.Pass) (answer, error) {
+	queued := false
+	defer func() {
+		if !queued { // otherwise it waits until a fuser starts it
+			s.door.Leave(pass)
+		}
+	}()
+	o, problem := v.order(r)
+	if problem != nil {
+		return answer{}, problem
+	}
+	o.Ingest, o.Ticket = s.env.ID, pass.Ticket
+	plan, err := s.plans.get(r.config, r.tenant, v.feature, o.Country)
+	if err != nil {
+		return answer{}, err
+	}
+	key := o.Key()
+	msg, err := verdicts.EncodeOrder(o, key, plan)
+	if err != nil {
+		return answer{}, err
+	}
+
+	var replies chan verdicts.Reply
+	if o.Waiting { // before the claim, which the reply can overtake
+		replies = s.waiters.add(key)
+		defer s.waiters.remove(key, replies)
+	}
+	decided, queued, err := s.claim(o, key, msg)
+	switch {
+	case err != nil:
+		return answer{}, err
+	case !o.Waiting:
+		return accepted(o.ID)
+	case decided != nil:
+		return answer{http.StatusOK, decided.JSON}, nil
+	case !queued:
+		s.door.Leave(pass)
+	}
+
+	reply, err := s.await(ctx, o, key, replies, !queued)
+	// A caller who left, or set a short deadline of their own, says nothing about our latency.
+	measured := queued && (err == nil || ctx.Err() == nil && o.Deadline >= v.feature.Deadline)
+	if measured {
+		latency := time.Since(o.Received)
+		s.door.Finish(pass, latency, reply.ProviderWait)
+		s.metrics.duration[o.Class].Observe(latency.Seconds())
+	}
+	if err == nil || !measured {
+		s.door.Leave(pass)
+	}
+	if err != nil {
+		return answer{}, err
+	}
+	if reply.BodyHash != o.BodyHash {
+		return answer{}, wire.Conflict()
+	}
+	return answer{http.StatusOK, reply.JSON}, nil
+}
+
+// claim stores the order, unless its id is taken. For a repeat it gives the
+// verdict if there is one already, and otherwise neither result.
+//
+// It does not follow the caller's context: a write that was abandoned half-way
+// could not be answered truthfully.
+func (s *Service) claim(o *verdicts.Order, key string, msg *nats.Msg) (decided *verdicts.Revision, queued bool, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), bus.AttemptTimeout)
+	defer cancel()
+	if o.NewID {
+		err := s.enqueue(ctx, o, msg)
+		return nil, err == nil, err
+	}
+
+	// The id is claimed in every lane of the stream. The other stream has to be read.
+	msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, bus.AnyLaneSubject(key))
+	own, other := bus.LaneStream(o.Class), bus.LaneStream(lanes.P0)
+	if o.Class == lanes.P0 {
+		other = bus.LaneStream(lanes.P1)
+	}
+	for look := other; ; look = own {
+		var bodyHash string
+		decided, bodyHash, err = s.find(ctx, key, look)
+		switch {
+		case err == nil && bodyHash != o.BodyHash:
+			return nil, false, wire.Conflict()
+		case !errors.Is(err, bus.ErrNotFound):
+			return decided, false, err
+		}
+		if err = s.enqueue(ctx, o, msg); !errors.Is(err, bus.ErrConflict) {
+			break
+		}
+	}
+	if err == nil && !o.Waiting {
+		// A rival may have come and gone since we looked. A waiting caller
+		// learns that from the reply, but a 202 cannot be taken back.
+		if rival, err := verdicts.Latest(ctx, s.env.Bus, key); err == nil && rival.BodyHash != o.BodyHash {
+			return nil, true, wire.Conflict()
+		}
+	}
+	return nil, err == nil, err
+}
+
+func (s *Service) enqueue(ctx context.Context, o *verdicts.Order, msg *nats.Msg) error {
+	_, err := s.env.Bus.Put(ctx, msg, 0)
+	if err == nil || errors.Is(err, bus.ErrConflict) || errors.Is(err, bus.ErrNotStored) {
+		return err
+	}
+	return wire.Timeout(o.ID)
+}
+
+// await waits for the verdict. The fuser replies only to the ingest that
+// stored the order, so a repeat also has to look for it.
+func (s *Service) await(ctx context.Context, o *verdicts.Order, key string, replies <-chan verdicts.Reply, repeat bool) (verdicts.Reply, error) {
+	deadline := o.Received.Add(o.Deadline)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		wait := time.Until(deadline)
+		last := !repeat || wait <= pause
+		if !last {
+			wait = pause
+		}
+		select {
+		case reply := <-replies:
+			return reply, nil
+		case <-ctx.Done():
+			return verdicts.Reply{}, wire.Timeout(o.ID)
+		case <-time.After(wait):
+		}
+		if last {
+			return verdicts.Reply{}, wire.Timeout(o.ID)
+		}
+		look, cancel := context.WithDeadline(ctx, deadline)
+		decided, err := verdicts.Latest(look, s.env.Bus, key)
+		cancel()
+		if err == nil {
+			return verdicts.Reply{BodyHash: decided.BodyHash, JSON: decided.JSON}, nil
+		}
+	}
+}
