@@ -1,0 +1,239 @@
+package fuser
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+const (
+	// A dead fuser's orders go to another after ackWait.
+	ackWait   = 3 * time.Second
+	heartbeat = 750 * time.Millisecond
+
+	// A pull is short, so that stopping, a pause or a new leader strands nothing in it.
+	pullWait  = 250 * time.Millisecond
+	pullBatch = 64
+
+	// maxInHand is a backstop behind admission, for lanes other than P0.
+	maxInHand = 20_000
+	// Orders that are already late start a few at a time, or they would spend
+	// their new deadline waiting for seats and come out thin.
+	maxLateStarting = 4
+)
+
+// task is an order that this fuser has taken.
+type task struct {
+	msg   jetstream.Msg
+	place place
+	order *verdicts.Order
+	taken time.Time
+	// late orders are past their first deadline; again ones were delivered before.
+	late, again bool
+}
+
+type place struct {
+	class lanes.Class
+	seq   uint64
+}
+
+// intake pulls orders. All that it has pulled are kept alive with heartbeats:
+// none lies in a client buffer, where it would outlive ackWait and be paid twice.
+type intake struct {
+	f         *Fuser
+	consumers [lanes.Classes]jetstream.Consumer
+	tasks     sync.WaitGroup
+
+	mu           sync.Mutex
+	inHand       map[place]*task
+	backlog      [lanes.Classes][]*task
+	turns        *lanes.RoundRobin
+	lateStarting int
+}
+
+func newIntake(ctx context.Context, f *Fuser) (in *intake, err error) {
+	in = &intake{f: f, inHand: map[place]*task{}, turns: lanes.NewRoundRobin(f.env.Config.Get().Admission.Weights)}
+	for _, class := range f.Lanes {
+		if in.consumers[class], err = in.consumer(ctx, class); err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+func (in *intake) consumer(ctx context.Context, class lanes.Class) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	consumer, err := in.f.env.Bus.JS.CreateOrUpdateConsumer(ctx, bus.LaneStream(class), jetstream.ConsumerConfig{
+		Durable: class.String(), FilterSubject: bus.LaneSubject(class, "*"),
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: -1,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("set up lane %s: %w", class, err)
+	}
+	return consumer, nil
+}
+
+// run pulls until taking ends, and works until it is done or working ends.
+func (in *intake) run(taking, working context.Context) {
+	beating, stopBeating := context.WithCancel(working)
+	var beats, pulls sync.WaitGroup
+	beats.Go(func() { in.beat(beating) })
+	for _, class := range in.f.Lanes {
+		pulls.Go(func() { in.pullLane(taking, working, class) })
+	}
+	pulls.Wait()
+	in.tasks.Wait()
+	stopBeating()
+	beats.Wait()
+}
+
+func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
+	for working.Err() == nil {
+		stopping := taking.Err() != nil
+		if stopping && (!in.f.Alone || in.f.env.Bus.Connected() != nil) {
+			return
+		}
+		if in.f.reach.cutOff.Load() && !stopping || !in.hasRoom(class) {
+			bus.Pause(working, 2*time.Millisecond)
+			continue
+		}
+		pulled, err := in.pull(working, class, stopping)
+		if stopping && pulled == 0 {
+			return
+		}
+		if err != nil && bus.Pause(taking, 100*time.Millisecond) {
+			in.f.env.Log.Debug("a pull failed", "lane", class, "err", err)
+			if consumer, err := in.consumer(taking, class); err == nil { // it may have been deleted
+				in.consumers[class] = consumer
+			}
+		}
+	}
+}
+
+func (in *intake) hasRoom(class lanes.Class) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.backlog[class]) < pullBatch/2 && (class == lanes.P0 || len(in.inHand) < maxInHand)
+}
+
+func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting bool) (pulled int, err error) {
+	var batch jetstream.MessageBatch
+	if onlyWaiting {
+		batch, err = in.consumers[class].FetchNoWait(pullBatch)
+	} else {
+		batch, err = in.consumers[class].Fetch(pullBatch, jetstream.FetchMaxWait(pullWait))
+	}
+	if err != nil {
+		return 0, err
+	}
+	for msg := range batch.Messages() {
+		pulled++
+		in.take(working, class, msg)
+	}
+	return pulled, batch.Error()
+}
+
+func (in *intake) take(working context.Context, class lanes.Class, msg jetstream.Msg) {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return
+	}
+	order, err := in.f.orders.Decode(msg.Headers(), msg.Data())
+	if err != nil {
+		in.f.env.Log.Error("an order cannot be read", "lane", class, "sequence", meta.Sequence.Stream, "err", err)
+		if errors.Is(err, bus.ErrNewerFormat) {
+			_ = msg.NakWithDelay(time.Second) // for an upgraded fuser; if this is lost, ackWait does the same
+		} else {
+			_ = msg.Term() // not ours, and if this is lost we see it again
+		}
+		return
+	}
+	t := &task{msg: msg, place: place{class, meta.Sequence.Stream}, order: order, taken: time.Now(), again: meta.NumDelivered > 1}
+	t.late = !t.taken.Before(decideBy(order, order.Received))
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if held := in.inHand[t.place]; held != nil && held.msg.Subject() == msg.Subject() {
+		return // our heartbeats were lost
+	}
+	in.inHand[t.place] = t
+	in.tasks.Add(1)
+	if !t.late {
+		go in.work(working, t)
+		return
+	}
+	in.backlog[class] = append(in.backlog[class], t)
+	in.startLate(working)
+}
+
+// startLate serves the backlog: P0 first, the others by weight. It needs the lock.
+func (in *intake) startLate(working context.Context) {
+	for in.lateStarting < maxLateStarting {
+		class, found := lanes.P0, len(in.backlog[lanes.P0]) > 0
+		if !found {
+			class, found = in.turns.Next(func(c lanes.Class) bool { return len(in.backlog[c]) > 0 })
+		}
+		if !found {
+			return
+		}
+		t := in.backlog[class][0]
+		in.backlog[class] = in.backlog[class][1:]
+		in.lateStarting++
+		go in.work(working, t)
+	}
+}
+
+func (in *intake) work(working context.Context, t *task) {
+	defer in.tasks.Done()
+	started := sync.OnceFunc(func() {
+		in.f.reporter.Started(t.order.Ingest, t.order.Ticket)
+		if t.late {
+			in.mu.Lock()
+			defer in.mu.Unlock()
+			in.lateStarting--
+			in.startLate(working)
+		}
+	})
+	err := working.Err()
+	if err == nil {
+		err = in.f.process(working, t, started)
+	}
+	started()
+
+	in.mu.Lock()
+	delete(in.inHand, t.place)
+	in.mu.Unlock()
+	// If either is lost, the order is delivered again and its verdict is found.
+	if err != nil {
+		in.f.env.Log.Warn("an order goes back to its lane", "tenant", t.order.Tenant, "err", err)
+		_ = t.msg.NakWithDelay(time.Second)
+		return
+	}
+	_ = t.msg.Ack()
+}
+
+func (in *intake) beat(ctx context.Context) {
+	var due []jetstream.Msg
+	for bus.Pause(ctx, heartbeat) {
+		due = due[:0]
+		in.mu.Lock()
+		for _, t := range in.inHand {
+			if time.Since(t.taken) > heartbeat {
+				due = append(due, t.msg)
+			}
+		}
+		in.mu.Unlock()
+		for _, msg := range due {
+			_ = msg.InProgress() // the next beat tries again
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package fuser
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/streams"
+)
+
+type metrics struct {
+	outcomes, billable, fallbacks, verdicts *prometheus.CounterVec
+	latency                                 *prometheus.HistogramVec
+	weight                                  *prometheus.GaugeVec
+	holdsRefused                            prometheus.Counter
+}
+
+func newMetrics(env *node.Env) *metrics {
+	with := promauto.With(env.Metrics)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	m := &metrics{
+		outcomes: counter("fuseline_provider_outcomes_total", "Calls to providers, by how they ended.", "provider", "class"),
+		billable: counter("fuseline_provider_billable_calls_total", "Calls that a provider is likely to bill.", "provider", "tenant"),
+		fallbacks: counter("fuseline_fallbacks_total",
+			"Signals that did not come live from their provider, by source: cached, fallback, stale or none.", "provider", "source"),
+		verdicts: counter("fuseline_verdicts_total", "Verdicts stored for requests and late vetoes.", "status", "decision", "degraded"),
+		latency: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "fuseline_provider_duration_seconds", Help: "How long calls to providers took.",
+			Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2, 3, 5, 10},
+		}, []string{"provider"}),
+		weight: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "fuseline_provider_effective_weight", Help: "A provider's weight in the country's latest verdict.",
+		}, []string{"provider", "country"}),
+		holdsRefused: with.NewCounter(prometheus.CounterOpts{
+			Name: "fuseline_holds_refused_total", Help: "Verdicts made final and stricter because the store of holds was full.",
+		}),
+	}
+	cfg := env.Config.Get()
+	for provider := range cfg.Providers {
+		for _, class := range []carrier.Class{
+			carrier.Answered, carrier.NoData, carrier.Unavailable, carrier.TimedOut, carrier.Throttled, carrier.Account, carrier.BadRequest,
+		} {
+			m.outcomes.WithLabelValues(provider, string(class))
+		}
+		for _, source := range []string{sourceCached, sourceFallback, sourceStale, sourceNone} {
+			m.fallbacks.WithLabelValues(provider, source)
+		}
+		for tenant := range cfg.Tenants {
+			m.billable.WithLabelValues(provider, tenant)
+		}
+	}
+	for _, degraded := range []string{"false", "true"} {
+		m.verdicts.WithLabelValues(string(fusion.OK), string(fusion.Allow), degraded)
+	}
+	return m
+}
+
+func (m *metrics) countCall(provider, tenant string, result *carrier.Result, latency time.Duration, evicted bool) {
+	class := string(result.Class)
+	if evicted {
+		class = "cancelled"
+	}
+	m.outcomes.WithLabelValues(provider, class).Inc()
+	m.latency.WithLabelValues(provider).Observe(latency.Seconds())
+	if result.Billable {
+		m.billable.WithLabelValues(provider, tenant).Inc()
+	}
+}
+
+func (m *metrics) countVerdict(v *streams.Verdict) {
+	m.verdicts.WithLabelValues(v.Status, v.Decision, strconv.FormatBool(v.Degraded)).Inc()
+	for i := range v.Signals {
+		s := &v.Signals[i]
+		m.weight.WithLabelValues(s.Provider, v.Country).Set(s.Weight)
+		if s.Source != sourceLive {
+			m.fallbacks.WithLabelValues(s.Provider, s.Source).Inc()
+		}
+	}
+}
