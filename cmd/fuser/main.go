@@ -1,0 +1,6 @@
+// Command fuser asks the providers and decides verdicts.
+package main
+
+import "github.com/fuseline/fuseline/internal/cli"
+
+func main() { cli.Main("fuser") }

@@ -1,0 +1,5 @@
+package app
+
+import "context"
+
+func (w *wiring) wireOpenAPI(context.Context) error { return nil }

@@ -1,0 +1,53 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/oklog/run"
+)
+
+// stage says when a part is stopped: each only after those that need it.
+type stage int
+
+const (
+	stageFirst   stage = iota
+	stageDoor          // takes requests
+	stageJobs          // runs holds, calls and deliveries
+	stageWork          // decides requests
+	stageSupport       // serves the stages above
+	stageLast          // records what they did
+)
+
+// part is a goroutine with an owner. It returns nil once its context ends.
+type part struct {
+	stage stage
+	name  string
+	run   func(context.Context) error
+}
+
+// runParts runs them all until one returns, then stops them stage by stage.
+func runParts(parts []part) error {
+	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.stage, b.stage) })
+	var group run.Group
+	faults := make([]error, len(parts))
+	for i, p := range parts {
+		ctx, cancel := context.WithCancel(context.Background())
+		done := make(chan struct{})
+		group.Add(func() error {
+			defer close(done)
+			if faults[i] = p.run(ctx); faults[i] != nil && p.name != "" {
+				faults[i] = fmt.Errorf("%s: %w", p.name, faults[i])
+			}
+			return faults[i]
+		}, func(error) {
+			cancel()
+			<-done
+		})
+	}
+	_ = group.Run() // it gives only the first of faults
+	return errors.Join(faults...)
+}

@@ -1,0 +1,106 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/version"
+)
+
+const setupTimeout = 10 * time.Second
+
+// Reload swaps the whole config file in, or keeps the old one and says why.
+func (p *Process) Reload(ctx context.Context) error {
+	p.reloading.Lock()
+	defer p.reloading.Unlock()
+	err := p.reload(ctx)
+	if err != nil {
+		p.reloads.successful.Set(0)
+		p.env.Log.Error("the config was not reloaded, and the old one stays", "err", err)
+	}
+	return err
+}
+
+func (p *Process) reload(ctx context.Context) error {
+	select {
+	case <-p.started:
+	default:
+		return errors.New("the process is still starting")
+	}
+	old := p.env.Config.Get()
+	cfg, err := config.Load(p.options.ConfigPath)
+	if err != nil {
+		return err
+	}
+	if err := p.certificate.load(); err != nil {
+		return err
+	}
+	if p.broker != nil && cfg.NATS.Replicas > 1 {
+		return errNeedsCluster
+	}
+	if p.broker != nil {
+		if err := p.broker.Reload(cfg); err != nil {
+			return err
+		}
+	}
+	if limitsOf(cfg) != limitsOf(old) {
+		if err := p.setUpStreams(ctx, cfg); err != nil {
+			if p.broker != nil {
+				err = errors.Join(err, p.broker.Reload(old))
+			}
+			return err
+		}
+	}
+	p.env.Config.Swap(cfg)
+	changes := config.Changes(old, cfg)
+	p.env.Log.Info("the config was reloaded", "changes", len(changes))
+	if err := p.recordConfig(ctx, changes); err != nil && ctx.Err() == nil {
+		p.env.Log.Error("the reload was not recorded", "err", err)
+	}
+	return nil
+}
+
+// recordConfig waits out a NATS outage, since every load belongs in the audit log.
+func (p *Process) recordConfig(ctx context.Context, changes []string) error {
+	cfg := p.env.Config.Get()
+	for _, warning := range cfg.Warnings {
+		p.env.Log.Warn("the config deserves attention", "warning", warning)
+	}
+	p.reloads.loaded(cfg.Hash)
+	return p.env.Bus.Record(ctx, "", bus.TypeConfig, time.Now(), bus.ConfigRecord{
+		ConfigHash: cfg.Hash, Process: p.env.ID, Version: version.Number, Changes: changes,
+	})
+}
+
+func limitsOf(cfg *config.Config) bus.Limits {
+	return bus.Limits{
+		Replicas: cfg.NATS.Replicas, VerdictAge: cfg.Retention.Verdicts, MaxVerdicts: cfg.Retention.MaxVerdicts, OutcomeAge: cfg.Retention.Outcomes,
+	}
+}
+
+func (p *Process) setUpStreams(ctx context.Context, cfg *config.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
+	defer cancel()
+	return p.env.Bus.Setup(ctx, limitsOf(cfg))
+}
+
+// keepStreams makes the streams again if they are deleted, or NATS comes back empty.
+func (p *Process) keepStreams(ctx context.Context) error {
+	for bus.Pause(ctx, 2*time.Second) {
+		look, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+		missing := p.env.Bus.Missing(look)
+		cancel()
+		if !missing {
+			continue
+		}
+		p.env.Log.Warn("a stream is gone, and is made anew")
+		if err := p.setUpStreams(ctx, p.env.Config.Get()); errors.Is(err, bus.ErrNewerFormat) {
+			return fmt.Errorf("keep the streams: %w", err)
+		}
+	}
+	return nil
+}

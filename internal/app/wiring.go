@@ -1,0 +1,169 @@
+package app
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/bulkhead"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/fuser"
+	"github.com/fuseline/fuseline/internal/holds"
+	"github.com/fuseline/fuseline/internal/ingest"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// wiring makes a process's parts, once NATS can be reached.
+type wiring struct {
+	*Process
+	parts []part
+
+	// Every role has these.
+	operator *admin.Mux
+	view     *breakers.View
+	fleet    *admission.Fleet
+	jobs     *jobs.Store
+	holds    *holds.Keeper
+
+	// ingest is nil unless the process has that role.
+	ingest *ingest.Service
+	// runner and announcer are nil unless it is a fuser.
+	runner    *jobs.Runner
+	announcer *verdicts.Announcer
+}
+
+func (w *wiring) add(when stage, name string, run func(context.Context) error) {
+	w.parts = append(w.parts, part{when, name, run})
+}
+
+// servesP0 and servesOthers say what work a fuser takes besides its lanes.
+func (w *wiring) servesP0() bool {
+	return w.options.Roles.Fuser && slices.Contains(w.options.Lanes, lanes.P0)
+}
+
+func (w *wiring) servesOthers() bool {
+	return w.options.Roles.Fuser && slices.Max(w.options.Lanes) > lanes.P0
+}
+
+func (w *wiring) wire(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{
+		w.wireStreams, w.wireShared, w.wireIngest, w.wireFuser,
+		w.wireDelivery, w.wireVoice, w.wireAudit, w.wireOpenAPI, w.wireConsole,
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	if err := w.recordConfig(ctx, nil); err != nil {
+		return err
+	}
+	w.admin.mux.Handle("/admin/", w.operator)
+	w.admin.open()
+	if w.ingest == nil {
+		return nil
+	}
+	if err := w.ingest.Listen(); err != nil {
+		return err
+	}
+	w.add(stageDoor, "ingest", w.ingest.Run)
+	w.public.mux.Handle("/", w.ingest)
+	w.public.open()
+	return nil
+}
+
+// patiently calls build until NATS lets it succeed, so that roles can start in any order.
+func patiently[T any](ctx context.Context, w *wiring, build func() (T, error)) (T, error) {
+	for attempt := 0; ; attempt++ {
+		var made T
+		err := w.env.Bus.Connected()
+		if err == nil {
+			if made, err = build(); err == nil || !bus.Transient(err) {
+				return made, err
+			}
+		}
+		if attempt%50 == 4 {
+			w.env.Log.Warn("waiting for NATS", "err", err)
+		}
+		if !bus.Pause(ctx, 200*time.Millisecond) {
+			return made, ctx.Err()
+		}
+	}
+}
+
+func (w *wiring) wireStreams(ctx context.Context) error {
+	_, err := patiently(ctx, w, func() (struct{}, error) { return struct{}{}, w.setUpStreams(ctx, w.env.Config.Get()) })
+	w.add(stageSupport, "streams", w.keepStreams)
+	return err
+}
+
+func (w *wiring) wireShared(ctx context.Context) (err error) {
+	w.operator = admin.NewMux(w.env)
+	if w.view, err = patiently(ctx, w, func() (*breakers.View, error) { return breakers.NewView(ctx, w.env) }); err != nil {
+		return err
+	}
+	w.add(stageSupport, "breakers", w.view.Run)
+	w.view.Routes(w.operator)
+
+	if w.fleet, err = patiently(ctx, w, func() (*admission.Fleet, error) { return admission.NewFleet(ctx, w.env) }); err != nil {
+		return err
+	}
+	w.add(stageSupport, "fleet", w.fleet.Run)
+
+	if w.jobs, err = patiently(ctx, w, func() (*jobs.Store, error) { return jobs.Open(ctx, w.env) }); err != nil {
+		return err
+	}
+	if w.holds, err = patiently(ctx, w, func() (*holds.Keeper, error) { return holds.NewKeeper(ctx, w.env, w.jobs) }); err != nil {
+		return err
+	}
+	w.holds.Routes(w.operator)
+	return nil
+}
+
+func (w *wiring) wireIngest(ctx context.Context) error {
+	if !w.options.Roles.Ingest {
+		return nil
+	}
+	door, err := patiently(ctx, w, func() (*admission.Door, error) { return admission.NewDoor(ctx, w.env) })
+	if err != nil {
+		return err
+	}
+	w.add(stageSupport, "admission", door.Run)
+	w.ingest = ingest.New(w.env, door, w.holds)
+	return nil
+}
+
+func (w *wiring) wireFuser(ctx context.Context) error {
+	if !w.options.Roles.Fuser {
+		return nil
+	}
+	health, err := patiently(ctx, w, func() (*breakers.Consumer, error) { return breakers.NewConsumer(ctx, w.env) })
+	if err != nil {
+		return err
+	}
+	w.add(stageSupport, "health", health.Run)
+	seats := bulkhead.NewSet(w.env)
+	w.add(stageSupport, "bulkheads", seats.Run)
+	w.runner = jobs.NewRunner(w.env, w.jobs)
+	w.add(stageJobs, "jobs", w.runner.Run)
+
+	w.announcer = &verdicts.Announcer{Bus: w.env.Bus}
+	f, err := patiently(ctx, w, func() (*fuser.Fuser, error) {
+		return fuser.New(ctx, w.env, fuser.Parts{
+			Breakers: w.view, Bulkheads: seats, Holds: w.holds, Announcer: w.announcer, Lanes: w.options.Lanes, Alone: w.broker != nil,
+		})
+	})
+	if err != nil {
+		return err
+	}
+	w.add(stageWork, "fuser", f.Run)
+	if w.servesOthers() {
+		reviewer := holds.NewReviewer(w.holds, w.runner, f, w.announcer)
+		w.add(stageJobs, "holds", func(ctx context.Context) error { return reviewer.Run(ctx, w.view.Closed) })
+	}
+	return nil
+}

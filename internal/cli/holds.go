@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/holds"
+)
+
+type holdsCmd struct {
+	adminFlags
+	outputFlag
+	List   holdsListCmd   `cmd:"" default:"withargs" help:"List the verdicts that are held or wait for a recheck."`
+	Settle holdsSettleCmd `cmd:"" help:"End a hold with a decision of your own."`
+}
+
+type holdsListCmd struct {
+	Tenant string `help:"Only this tenant's."`
+	Limit  int    `default:"200" help:"At most this many."`
+}
+
+func (c *holdsListCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) error {
+	var listing holds.Listing
+	query := url.Values{"tenant": {c.Tenant}, "limit": {strconv.Itoa(c.Limit)}}
+	if err := parent.call(ctx, http.MethodGet, "/admin/v1/holds", query, nil, &listing); err != nil {
+		return err
+	}
+	return parent.print(s.Stdout, listing, func() error {
+		if len(listing.Holds) == 0 {
+			_, err := fmt.Fprintln(s.Stdout, "Nothing is held.")
+			return err
+		}
+		var rows [][]string
+		for _, h := range listing.Holds {
+			rows = append(rows, []string{
+				h.Tenant, h.ID, h.Feature, h.Country, h.Decision, h.Status, strings.Join(h.WaitingFor, ","), h.Until.Format(time.RFC3339),
+			})
+		}
+		if listing.More {
+			defer fmt.Fprintln(s.Stderr, "There are more: raise --limit.")
+		}
+		return printTable(s.Stdout, []string{"TENANT", "ID", "FEATURE", "COUNTRY", "DECISION", "STATUS", "WAITING FOR", "UNTIL"}, rows)
+	})
+}
+
+type holdsSettleCmd struct {
+	Tenant   string `arg:"" help:"The tenant."`
+	ID       string `arg:"" help:"The verification's id."`
+	Decision string `arg:"" enum:"allow,step_up,deny" help:"allow, step_up or deny."`
+	Reason   string `required:"" help:"Why, for the audit log."`
+}
+
+func (c *holdsSettleCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) error {
+	var settled holds.Summary
+	ask := holds.Settlement{Tenant: c.Tenant, ID: c.ID, Decision: fusion.Decision(c.Decision), Reason: c.Reason}
+	if err := parent.call(ctx, http.MethodPost, "/admin/v1/holds/settle", nil, ask, &settled); err != nil {
+		return err
+	}
+	return parent.print(s.Stdout, settled, func() error {
+		_, err := fmt.Fprintf(s.Stdout, "%s is settled as %s, in revision %d.\n", settled.ID, settled.Decision, settled.Revision)
+		return err
+	})
+}
