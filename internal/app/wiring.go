@@ -22,6 +22,7 @@ import (
 type wiring struct {
 	*Process
 	parts []part
+	deliveryParts
 
 	// Every role has these.
 	operator *admin.Mux
