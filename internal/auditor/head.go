@@ -1,0 +1,105 @@
+package auditor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+const wayOut = "restore a newer backup, or see `fuseline audit start-over --help`"
+
+var errBehind = haltf("this copy of the log is catching up with its last checkpoint")
+
+// release lets readers see what has been appended, once the head on NATS says
+// the same. A copy of the log that is short of that head releases nothing
+// until it has caught up.
+func (a *Auditor) release(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	last, revision, err := a.env.Bus.AuditHead(ctx)
+	if errors.Is(err, bus.ErrNewerFormat) {
+		return &halt{error: err}
+	}
+	if err != nil {
+		return err
+	}
+	if revision != 0 {
+		if err := a.compare(ctx, last); err != nil {
+			return err
+		}
+	}
+	own := a.log.Head()
+	if a.behind = last.Log == own.Log && last.Size > own.Size; a.behind {
+		a.setHalt(errBehind)
+		return nil
+	}
+	next := bus.AuditHead{Format: bus.Format, Log: own.Log, Size: own.Size, Root: own.Root, Position: a.at.Position}
+	if next != last {
+		if err := a.env.Bus.PutAuditHead(ctx, next, revision); err != nil {
+			return err
+		}
+	}
+	if err := a.log.Release(); err != nil {
+		return &halt{error: err}
+	}
+	a.released.Store(&next.Position)
+	return nil
+}
+
+// compare halts unless this log agrees with the last head as far as both go.
+func (a *Auditor) compare(ctx context.Context, last bus.AuditHead) error {
+	own := a.log.Head()
+	theirs := audit.Head{Log: last.Log, Size: last.Size, Root: last.Root}
+	switch {
+	case last.Log != own.Log && last.Log == a.at.Replaces:
+		return a.recordReplacement(ctx, theirs)
+	case last.Log != own.Log:
+		return &halt{otherLog: true, error: fmt.Errorf(
+			"another log, %s, has this NATS server's records: use its folder, %s", last.Log, wayOut)}
+	case last.Size > own.Size:
+		return nil
+	}
+	switch extends, err := a.log.Extends(theirs); {
+	case err != nil:
+		return &halt{error: err}
+	case !extends:
+		return haltf("this copy of the log disagrees with its last checkpoint: use the folder that made it, %s", wayOut)
+	}
+	return nil
+}
+
+// recordReplacement makes a new log's first record name the old one's end.
+func (a *Auditor) recordReplacement(ctx context.Context, old audit.Head) error {
+	if a.log.Head().Size > 0 {
+		return nil
+	}
+	at, err := a.gapTime(ctx, bus.Position{})
+	if err != nil {
+		return err
+	}
+	if err := a.log.Append([]audit.Entry{gap{Cause: gapLogReplaced, Replaced: &old}.entry(at)}, a.at.encode()); err != nil {
+		return &halt{error: err}
+	}
+	a.metrics.gaps.WithLabelValues(gapLogReplaced).Inc()
+	return nil
+}
+
+// StartOver prepares a new log, with a new key, that may take the place of the
+// log with the id lost. It is the way on when that log cannot be continued, and
+// never forks it: the old key signs nothing more. It returns the public key.
+func StartOver(dataDir, lost string, logger *slog.Logger) (key string, err error) {
+	dir := Folder(dataDir)
+	log, err := audit.Open(dir, logger)
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+	if head := log.Head(); head.Size > 0 || head.Log == lost {
+		return "", fmt.Errorf("%s holds a log: move it away first, and keep it, since it can still be exported", dir)
+	}
+	return log.Key(), log.Append(nil, position{Replaces: lost}.encode())
+}

@@ -1,0 +1,153 @@
+package auditor
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/auditor/report"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/node/nodetest"
+)
+
+const (
+	operatorToken = "operator-token-0123456789"
+	viewerToken   = "viewer-token-0123456789"
+	testConfig    = `
+admin:
+  tokens:
+    - {name: oncall, secret: ` + operatorToken + `, role: operator}
+    - {name: wall, secret: ` + viewerToken + `, role: viewer}
+providers:
+  hlr: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1}
+tenants:
+  acme: {keys: [{secret: tenant-key-0123456789}]}
+`
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// fleet is a NATS server and a process that records events on it.
+type fleet struct {
+	t      *testing.T
+	server *bustest.Server
+	bus    *bus.Bus
+}
+
+func newFleet(t *testing.T) *fleet {
+	t.Helper()
+	t.Parallel()
+	server := bustest.NewServer(t)
+	return &fleet{t: t, server: server, bus: server.Connect()}
+}
+
+// record stores the events numbered from first up to end.
+func (f *fleet) record(first, end int) {
+	f.t.Helper()
+	for n := first; n < end; n++ {
+		check(f.t, f.bus.Record(f.t.Context(), "event-"+strconv.Itoa(n), "test.event", time.Now(), struct {
+			N int `json:"n"`
+		}{n}))
+	}
+}
+
+func (f *fleet) recreateStream() {
+	f.t.Helper()
+	check(f.t, f.bus.JS.DeleteStream(f.t.Context(), bus.StreamRecords))
+	check(f.t, f.bus.Setup(f.t.Context(), bus.Limits{Replicas: 1}))
+}
+
+type running struct {
+	*Auditor
+	t    *testing.T
+	stop func()
+}
+
+func (f *fleet) start(dataDir string, tweaks ...func(*Auditor)) running {
+	f.t.Helper()
+	return f.startWith(Options{}, dataDir, tweaks...)
+}
+
+func (f *fleet) startWith(o Options, dataDir string, tweaks ...func(*Auditor)) running {
+	f.t.Helper()
+	cfg, err := config.Parse([]byte(testConfig), ".")
+	check(f.t, err)
+	env := nodetest.Env(f.t, f.server, cfg)
+	env.DataDir = dataDir
+	a, err := New(f.t.Context(), env, o)
+	check(f.t, err)
+	for _, tweak := range tweaks {
+		tweak(a)
+	}
+	return running{a, f.t, nodetest.Run(f.t, a.Run)}
+}
+
+// story verifies the whole log and tells it briefly: "0 1 stream_truncated:2 4".
+func (r running) story() string {
+	r.t.Helper()
+	var export bytes.Buffer
+	check(r.t, r.log.Export(&export, audit.Range{}))
+	lines := slices.Collect(strings.Lines(export.String()))
+	_, err := audit.Verify(&export, r.log.Key(), nil)
+	check(r.t, err)
+	var words []string
+	for _, line := range lines[:len(lines)-1] {
+		var record struct {
+			N int
+			report.Gap
+		}
+		check(r.t, json.Unmarshal([]byte(line), &record))
+		switch {
+		case record.Missing > 0:
+			words = append(words, fmt.Sprintf("%s:%d", record.Cause, record.Missing))
+		case record.Cause != "":
+			words = append(words, record.Cause)
+		default:
+			words = append(words, strconv.Itoa(record.N))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// tells waits until the auditor is ready and up to date, and checks its story.
+func (r running) tells(want string) {
+	r.t.Helper()
+	bustest.Eventually(r.t, "the auditor to catch up", func() bool {
+		return r.env.Ready.Err() == nil && r.catchUp(r.t.Context(), time.Second)
+	})
+	if got := r.story(); got != want {
+		r.t.Fatalf("the log is %q, want %q", got, want)
+	}
+}
+
+func (r running) halts(why string) {
+	r.t.Helper()
+	bustest.Eventually(r.t, "unreadiness with "+why, func() bool {
+		err := r.env.Ready.Err()
+		return err != nil && strings.Contains(err.Error(), why)
+	})
+}
+
+// restored is a data folder made from a backup of the log as it is now.
+func (r running) restored() string {
+	r.t.Helper()
+	var backup bytes.Buffer
+	check(r.t, r.log.Backup(&backup))
+	dataDir := r.t.TempDir()
+	_, err := audit.Restore(&backup, Folder(dataDir), r.env.Log)
+	check(r.t, err)
+	return dataDir
+}

@@ -1,0 +1,159 @@
+// Package report reads an audit log for people: exports, the timeline of
+// incidents, and weights from history. The auditor serves these, and the
+// command line makes them from a stopped auditor's folder.
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/when"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// TypeGap is the type of the records that hold a Gap.
+const TypeGap = "audit.gap"
+
+// Gap says that records are, or may be, missing from the log at this point.
+type Gap struct {
+	Cause string `json:"cause"`
+	// After is when the last record before the gap was stored.
+	After time.Time `json:"after,omitzero"`
+	// Missing counts the stream's messages from FirstSeq on, where that is known.
+	FirstSeq uint64 `json:"first_seq,omitempty"`
+	Missing  uint64 `json:"missing,omitempty"`
+	// Replaced is the last head of the log whose place this one took.
+	Replaced *audit.Head `json:"replaced,omitempty"`
+}
+
+// Query says which records to read. An empty list takes all.
+type Query struct {
+	audit.Range
+	Types, Providers, Countries, Tenants []string
+	CSV                                  bool
+}
+
+const anyCountry = "*"
+
+// ParseQuery reads a URL's parameters. Its error is a *streams.Problem.
+func ParseQuery(values url.Values, now time.Time) (q Query, err error) {
+	for name := range values {
+		switch name {
+		case "from", "to":
+		case "type":
+			q.Types = list(values[name])
+		case "provider":
+			q.Providers = list(values[name])
+		case "country":
+			q.Countries = list([]string{strings.ToUpper(strings.Join(values[name], ","))})
+		case "tenant":
+			q.Tenants = list(values[name])
+		case "checkpoint":
+			q.Checkpoint = []byte(values.Get(name))
+		case "format":
+			if q.CSV = values.Get(name) == "csv"; !q.CSV && values.Get(name) != "jsonl" {
+				return q, wire.Invalid(name, "must be jsonl or csv")
+			}
+		default:
+			return q, streams.NewProblem(streams.CodeInvalidRequest, "the parameters are from, to, type, provider, country, tenant, format and checkpoint")
+		}
+	}
+	if q.From, q.To, err = when.Range(values.Get("from"), values.Get("to"), now); err != nil {
+		return q, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
+	}
+	if slices.ContainsFunc(q.Countries, func(c string) bool { return len(c) != 2 && c != anyCountry }) {
+		return q, wire.Invalid("country", "must be a two-letter code, such as DE")
+	}
+	if q.Checkpoint != nil && !q.Proves() {
+		return q, wire.Invalid("checkpoint", "needs a JSON Lines export that is not narrowed: no other carries a proof")
+	}
+	return q, nil
+}
+
+func list(values []string) (items []string) {
+	for item := range strings.SplitSeq(strings.Join(values, ","), ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// Proves reports whether the export of q carries a proof.
+func (q Query) Proves() bool { return !q.CSV && !q.narrowed() }
+
+func (q Query) narrowed() bool {
+	return len(q.Types)+len(q.Providers)+len(q.Countries)+len(q.Tenants) > 0
+}
+
+func takes(wanted []string, value string) bool {
+	return len(wanted) == 0 || slices.Contains(wanted, value)
+}
+
+// takesType takes a type by its name, or by the part before its dot.
+func (q Query) takesType(recordType string) bool {
+	family, _, _ := strings.Cut(recordType, ".")
+	return takes(q.Types, recordType) || takes(q.Types, family)
+}
+
+// takesCountry takes what concerns a whole provider for each of its countries.
+func (q Query) takesCountry(country string) bool {
+	return country == anyCountry || takes(q.Countries, country)
+}
+
+// record is a line of the log, valid until the next is read.
+type record []byte
+
+// recordType needs no parsing: it is the fourth member, after a number and two times.
+func (r record) recordType() string {
+	_, rest, _ := bytes.Cut(r, []byte(`,"type":"`))
+	name, _, _ := bytes.Cut(rest, []byte(`"`))
+	return string(name)
+}
+
+// decode fills what it can: another type's field may share a name with v's.
+func (r record) decode(v any) error {
+	err := json.Unmarshal(r, v)
+	if _, mismatch := errors.AsType[*json.UnmarshalTypeError](err); mismatch {
+		return nil
+	}
+	return err
+}
+
+// stamp is the members that every record has.
+type stamp struct {
+	Index      int64     `json:"index"`
+	Time       time.Time `json:"time"`
+	OccurredAt time.Time `json:"occurred_at"`
+}
+
+type verdict struct {
+	stamp
+	bus.VerdictRecord
+}
+
+// verification names one across its revisions.
+type verification struct{ tenant, id string }
+
+// scan hands use each record of a time range, until it fails or ctx ends.
+func scan(ctx context.Context, log *audit.Log, from, to time.Time, use func(record) error) error {
+	for line, err := range log.Records(from, to) {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		if err := use(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,229 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// lookBack is how far before a range the start of an incident is sought.
+const lookBack = 24 * time.Hour
+
+// Timeline is what went wrong in a time range.
+type Timeline struct {
+	From      time.Time   `json:"from,omitzero"`
+	To        time.Time   `json:"to,omitzero"`
+	Incidents []*Incident `json:"incidents"`
+	// Verdicts counts every degraded verdict of the range once, whether it
+	// belongs to several incidents or to none.
+	Verdicts Verdicts   `json:"verdicts"`
+	Shedding []Shedding `json:"shedding"`
+	Gaps     []GapAt    `json:"gaps"`
+}
+
+// Incident is one breaker's way from closed to closed again.
+type Incident struct {
+	Provider string `json:"provider"`
+	Country  string `json:"country"`
+	Cause    string `json:"cause"`
+	Why      string `json:"why"`
+	Drill    bool   `json:"drill,omitempty"`
+	// OpenedAt is only the first sign of the incident if BeganEarlier is set.
+	OpenedAt     time.Time `json:"opened_at"`
+	BeganEarlier bool      `json:"began_earlier,omitempty"`
+	// ClosedAt is absent if the breaker had not closed when the range ended.
+	ClosedAt   time.Time `json:"closed_at,omitzero"`
+	DurationMS int64     `json:"duration_ms"`
+	Probes     int       `json:"probes"`
+	Events     []Event   `json:"events"`
+	// Verdicts are those that lacked the provider, from a minute before it opened.
+	Verdicts Verdicts `json:"verdicts"`
+}
+
+// Event is a transition or a probe within an incident.
+type Event struct {
+	// Index is that of its record in the log.
+	Index int64     `json:"index"`
+	At    time.Time `json:"at"`
+	Type  string    `json:"type"`
+	// From, To and Cause are a transition's; Result and LatencyMS a probe's.
+	From      string `json:"from,omitempty"`
+	To        string `json:"to,omitempty"`
+	Cause     string `json:"cause,omitempty"`
+	Result    string `json:"result,omitempty"`
+	LatencyMS int64  `json:"latency_ms,omitempty"`
+	Summary   string `json:"summary"`
+}
+
+// Shedding is one finished episode of refusing requests for overload.
+type Shedding struct {
+	Process    string           `json:"process"`
+	Since      time.Time        `json:"since"`
+	DurationMS int64            `json:"duration_ms"`
+	Shed       map[string]int64 `json:"shed"`
+}
+
+// GapAt is a gap in the log, which may hide any of the above.
+type GapAt struct {
+	Index int64     `json:"index"`
+	At    time.Time `json:"at"`
+	Gap
+}
+
+type breakerKey struct{ provider, country string }
+
+type timelineBuilder struct {
+	Timeline
+	query  Query
+	latest map[breakerKey]*Incident
+	misses map[breakerKey][]*miss
+	holds  map[verification]hold
+}
+
+// NewTimeline gathers the incidents that overlap q's range, for its providers
+// and countries. It counts the verdicts of q's tenants within the range.
+func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error) {
+	b := timelineBuilder{
+		Timeline: Timeline{From: q.From, To: q.To, Incidents: []*Incident{}, Shedding: []Shedding{}, Gaps: []GapAt{}},
+		query:    q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verification]hold{},
+	}
+	if !q.From.IsZero() {
+		if err := scan(ctx, log, q.From.Add(-lookBack), q.From, b.addBreakerRecord); err != nil {
+			return Timeline{}, err
+		}
+		b.Incidents = slices.DeleteFunc(b.Incidents, func(i *Incident) bool { return !i.ClosedAt.IsZero() })
+	}
+	if err := scan(ctx, log, q.From, q.To, b.add); err != nil {
+		return Timeline{}, err
+	}
+	end := time.Now()
+	if !q.To.IsZero() && q.To.Before(end) {
+		end = q.To
+	}
+	for _, i := range b.Incidents {
+		i.DurationMS = max(cmp.Or(i.ClosedAt, end).Sub(i.OpenedAt).Milliseconds(), 0)
+	}
+	return b.Timeline, nil
+}
+
+func (b *timelineBuilder) add(r record) (err error) {
+	switch r.recordType() {
+	case bus.TypeVerdict:
+		var v verdict
+		if err = r.decode(&v); err == nil {
+			b.addVerdict(v)
+		}
+	case admission.TypeSheddingEnded:
+		var s Shedding
+		err = r.decode(&s)
+		b.Shedding = append(b.Shedding, s)
+	case TypeGap:
+		var g struct {
+			stamp
+			Gap
+		}
+		err = r.decode(&g)
+		b.Gaps = append(b.Gaps, GapAt{Index: g.Index, At: g.Time, Gap: g.Gap})
+	default:
+		err = b.addBreakerRecord(r)
+	}
+	return err
+}
+
+func (b *timelineBuilder) addBreakerRecord(r record) error {
+	var at stamp
+	switch r.recordType() {
+	case bus.TypeTransition:
+		var t breakers.TransitionRecord
+		if err := errors.Join(r.decode(&at), r.decode(&t)); err != nil {
+			return err
+		}
+		b.addTransition(at, t)
+	case breakers.TypeProbe:
+		var p breakers.ProbeRecord
+		if err := errors.Join(r.decode(&at), r.decode(&p)); err != nil {
+			return err
+		}
+		b.addProbe(at, p)
+	}
+	return nil
+}
+
+func (b *timelineBuilder) wants(key breakerKey) bool {
+	return takes(b.query.Providers, key.provider) && b.query.takesCountry(key.country)
+}
+
+// ongoing returns the key's unfinished incident, or nil.
+func (b *timelineBuilder) ongoing(key breakerKey) *Incident {
+	if i := b.latest[key]; i != nil && i.ClosedAt.IsZero() {
+		return i
+	}
+	return nil
+}
+
+// begin starts an incident whose opening has not been seen.
+func (b *timelineBuilder) begin(key breakerKey, at time.Time) *Incident {
+	i := &Incident{
+		Provider: key.provider, Country: key.country, OpenedAt: at, Events: []Event{},
+		BeganEarlier: true, Why: "it opened earlier",
+	}
+	b.latest[key], b.Incidents = i, append(b.Incidents, i)
+	return i
+}
+
+func (b *timelineBuilder) addTransition(at stamp, t breakers.TransitionRecord) {
+	key := breakerKey{t.Provider, t.Country}
+	if !b.wants(key) || t.From == health.Closed && t.To == health.Closed {
+		return
+	}
+	i := b.ongoing(key)
+	if i != nil && t.From == health.Closed {
+		i.ClosedAt = at.OccurredAt // at the latest: its closing fell into a gap
+	}
+	if i == nil || t.From == health.Closed {
+		i = b.begin(key, at.OccurredAt)
+		if t.From == health.Closed {
+			i.BeganEarlier, i.Why, i.Cause = false, t.Why(), string(t.Cause)
+			b.claimMisses(key, i, at.Time)
+		}
+	}
+	i.Cause, i.Drill = cmp.Or(i.Cause, string(t.Origin)), i.Drill || t.Drill
+	i.Events = append(i.Events, Event{
+		Index: at.Index, At: at.OccurredAt, Type: bus.TypeTransition,
+		From: string(t.From), To: string(t.To), Cause: string(t.Cause), Summary: describeTransition(t),
+	})
+	if t.To != health.Closed {
+		return
+	}
+	i.ClosedAt = at.OccurredAt
+	for _, other := range b.latest {
+		// An incident known only from verdicts may have been this one.
+		if key == (breakerKey{other.Provider, anyCountry}) && len(other.Events) == 0 {
+			other.ClosedAt = cmp.Or(other.ClosedAt, i.ClosedAt)
+		}
+	}
+}
+
+func (b *timelineBuilder) addProbe(at stamp, p breakers.ProbeRecord) {
+	key := breakerKey{p.Provider, p.Country}
+	if !b.wants(key) {
+		return
+	}
+	i := b.ongoing(key)
+	if i == nil {
+		i = b.begin(key, at.OccurredAt)
+	}
+	i.Probes++
+	i.Events = append(i.Events, Event{
+		Index: at.Index, At: at.OccurredAt, Type: breakers.TypeProbe,
+		Result: string(p.Result), LatencyMS: p.LatencyMS, Summary: describeProbe(p),
+	})
+}

@@ -1,0 +1,162 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// leadUp is how long before a breaker opens its failures belong to the incident.
+const leadUp = time.Minute
+
+// Verdicts counts degraded first verdicts, and splits them by decision.
+type Verdicts struct {
+	Degraded  int `json:"degraded"`
+	Allowed   int `json:"allowed"`
+	SteppedUp int `json:"stepped_up"`
+	Held      int `json:"held"`
+	Denied    int `json:"denied"`
+	// HeldThenDenied are those of Held that were denied before the range ended.
+	HeldThenDenied int `json:"held_then_denied"`
+}
+
+func (v *Verdicts) count(decision fusion.Decision, n int) {
+	v.Degraded += n
+	switch decision {
+	case fusion.Allow:
+		v.Allowed += n
+	case fusion.StepUp:
+		v.SteppedUp += n
+	case fusion.Hold:
+		v.Held += n
+	case fusion.Deny:
+		v.Denied += n
+	}
+}
+
+// miss is the verdicts of one second and one decision that lacked a provider
+// whose breaker was closed.
+type miss struct {
+	second   time.Time
+	decision fusion.Decision
+	count    int
+	// incident is set if one then began.
+	incident *Incident
+}
+
+// hold is where a held verdict was counted.
+type hold struct {
+	counted []*Verdicts
+	misses  []*miss
+}
+
+func (b *timelineBuilder) addVerdict(v verdict) {
+	name, decision := verification{v.Tenant, v.ID}, fusion.Decision(v.Decision)
+	if v.Revision > 1 {
+		b.settle(name, decision)
+		return
+	}
+	if !v.Degraded || !takes(b.query.Tenants, v.Tenant) {
+		return
+	}
+	var where hold
+	for _, signal := range v.Signals {
+		key := breakerKey{signal.Provider, v.Country}
+		if !unavailable(signal) || !b.wants(key) {
+			continue
+		}
+		if len(where.counted) == 0 {
+			where.counted = append(where.counted, &b.Verdicts)
+		}
+		if i := b.blame(key, signal, v.OccurredAt); i != nil {
+			where.counted = append(where.counted, &i.Verdicts)
+		} else {
+			where.misses = append(where.misses, b.addMiss(key, v.Time, decision))
+		}
+	}
+	for _, verdicts := range where.counted {
+		verdicts.count(decision, 1)
+	}
+	if decision == fusion.Hold {
+		b.holds[name] = where
+	}
+}
+
+func unavailable(s bus.SignalRecord) bool {
+	return s.Source == "fallback" || s.Source == "stale" || s.Reason != "" && s.Reason != "no_data" && s.Reason != "bad_request"
+}
+
+// blame returns the incident that kept a provider from answering, or nil.
+func (b *timelineBuilder) blame(key breakerKey, signal bus.SignalRecord, at time.Time) *Incident {
+	whole := breakerKey{key.provider, anyCountry}
+	if i := cmp.Or(b.ongoing(key), b.ongoing(whole)); i != nil || signal.Reason != "breaker_open" {
+		return i
+	}
+	// The verdict was on its way as the breaker closed.
+	if own, all := b.latest[key], b.latest[whole]; own != nil && all != nil && all.ClosedAt.After(own.ClosedAt) {
+		return all
+	} else if own != nil || all != nil {
+		return cmp.Or(own, all)
+	}
+	// The breaker has been open, without a transition, for longer than lookBack.
+	return b.begin(key, at)
+}
+
+func (b *timelineBuilder) addMiss(key breakerKey, at time.Time, decision fusion.Decision) *miss {
+	second := at.Truncate(time.Second)
+	misses := b.misses[key]
+	for len(misses) > 0 && second.Sub(misses[0].second) > leadUp {
+		misses = misses[1:]
+	}
+	for _, m := range slices.Backward(misses) {
+		if !m.second.Equal(second) {
+			break
+		}
+		if m.decision == decision {
+			m.count++
+			return m
+		}
+	}
+	m := &miss{second: second, decision: decision, count: 1}
+	b.misses[key] = append(misses, m)
+	return m
+}
+
+// claimMisses gives an incident the verdicts of the failures that began it.
+func (b *timelineBuilder) claimMisses(opened breakerKey, i *Incident, at time.Time) {
+	for key, misses := range b.misses {
+		if key != opened && (breakerKey{key.provider, anyCountry}) != opened {
+			continue
+		}
+		for _, m := range misses {
+			if at.Sub(m.second) <= leadUp {
+				m.incident = i
+				i.Verdicts.count(m.decision, m.count)
+			}
+		}
+		delete(b.misses, key)
+	}
+}
+
+// settle follows a held verdict to its end.
+func (b *timelineBuilder) settle(name verification, decision fusion.Decision) {
+	where, held := b.holds[name]
+	if !held || decision == fusion.Hold {
+		return
+	}
+	delete(b.holds, name)
+	if decision != fusion.Deny {
+		return
+	}
+	for _, verdicts := range where.counted {
+		verdicts.HeldThenDenied++
+	}
+	for _, m := range where.misses {
+		if m.incident != nil {
+			m.incident.Verdicts.HeldThenDenied++
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package auditor
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/auditor/report"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/wire"
+)
+
+// BehindHeader is set on an answer that may lack the newest records, and says why.
+const BehindHeader = "Fuseline-Audit-Behind"
+
+const (
+	freshFor = 5 * time.Second  // how long a reader waits for the newest records
+	stallFor = 10 * time.Minute // how long a download may take no bytes
+)
+
+// BackupRequest is the optional body of a request for a backup.
+type BackupRequest struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+// Routes adds the audit routes to the operator API.
+func (a *Auditor) Routes(mux *admin.Mux) {
+	mux.View("GET /admin/v1/audit/key", a.fresh(a.serveKey))
+	mux.View("GET /admin/v1/audit/checkpoint", a.fresh(a.serveCheckpoint))
+	mux.View("GET /admin/v1/audit/export", a.fresh(a.serveExport))
+	mux.View("GET /admin/v1/audit/timeline", a.fresh(a.serveTimeline))
+	mux.View("GET /admin/v1/audit/weights", a.fresh(a.serveWeights))
+	mux.Act("POST /admin/v1/audit/backup", a.serveBackup)
+}
+
+// fresh makes a handler see every record stored before the request came.
+func (a *Auditor) fresh(serve admin.Handler) admin.Handler {
+	return func(w http.ResponseWriter, r *admin.Request) error {
+		caughtUp := a.catchUp(r.Context(), freshFor)
+		switch h := a.halted.Load(); {
+		case h != nil && !caughtUp && a.log.Released() == 0:
+			return wire.Unavailable("this process has no audit log yet: " + h.Error())
+		case h != nil && !caughtUp:
+			w.Header().Set(BehindHeader, h.Error())
+		case !caughtUp:
+			w.Header().Set(BehindHeader, "the auditor has a backlog, or cannot reach NATS")
+		}
+		return serve(w, r)
+	}
+}
+
+func (a *Auditor) serveKey(w http.ResponseWriter, _ *admin.Request) error {
+	return a.download(w, "text/plain; charset=utf-8", func(w io.Writer) error {
+		_, err := io.WriteString(w, a.log.Key()+"\n")
+		return err
+	})
+}
+
+func (a *Auditor) serveCheckpoint(w http.ResponseWriter, _ *admin.Request) error {
+	return a.download(w, "text/plain; charset=utf-8", func(w io.Writer) error {
+		signed, err := a.log.Checkpoint()
+		if err == nil {
+			_, err = w.Write(signed)
+		}
+		return err
+	})
+}
+
+func (a *Auditor) serveExport(w http.ResponseWriter, r *admin.Request) error {
+	query, err := report.ParseQuery(r.URL.Query(), time.Now())
+	if err != nil {
+		return err
+	}
+	contentType := "application/jsonl"
+	if query.CSV {
+		contentType = "text/csv; charset=utf-8"
+	}
+	return a.download(w, contentType, func(w io.Writer) error { return report.Export(r.Context(), w, a.log, query) })
+}
+
+func (a *Auditor) serveTimeline(w http.ResponseWriter, r *admin.Request) error {
+	query, err := report.ParseQuery(r.URL.Query(), time.Now())
+	if err != nil {
+		return err
+	}
+	timeline, err := report.NewTimeline(r.Context(), a.log, query)
+	if err == nil {
+		answer(w, timeline)
+	}
+	return err
+}
+
+func (a *Auditor) serveWeights(w http.ResponseWriter, r *admin.Request) error {
+	values := r.URL.Query()
+	minSamples, err := strconv.Atoi(cmp.Or(values.Get("min_samples"), strconv.Itoa(report.MinSamples)))
+	if err != nil || minSamples < report.MinSamples {
+		return wire.Invalid("min_samples", "must be a whole number of at least "+strconv.Itoa(report.MinSamples))
+	}
+	values.Del("min_samples")
+	query, err := report.ParseQuery(values, time.Now())
+	if err != nil {
+		return err
+	}
+	weights, err := report.NewWeights(r.Context(), a.log, query, a.env.Config.Get(), minSamples)
+	if err == nil {
+		answer(w, weights)
+	}
+	return err
+}
+
+// serveBackup is an action, since a backup holds the signing key.
+func (a *Auditor) serveBackup(w http.ResponseWriter, r *admin.Request) error {
+	var body BackupRequest
+	if r.ContentLength != 0 {
+		if err := r.Decode(&body); err != nil {
+			return err
+		}
+	}
+	if err := r.Audit(bus.OperatorRecord{Action: "audit.backup", Reason: cmp.Or(body.Reason, "routine backup")}); err != nil {
+		return err
+	}
+	return a.fresh(func(w http.ResponseWriter, _ *admin.Request) error {
+		return a.download(w, "application/gzip", a.log.Backup)
+	})(w, r)
+}
+
+// answer writes a report, however long it took to make.
+func answer(w http.ResponseWriter, v any) {
+	allowStall(w)
+	wire.WriteJSON(w, http.StatusOK, v)
+}
+
+func allowStall(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallFor)) // fails only where there are no deadlines
+}
+
+// download streams an answer. One that fails part-way breaks the connection,
+// so that nobody takes the part for the whole.
+func (a *Auditor) download(w http.ResponseWriter, contentType string, write func(io.Writer) error) error {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Cache-Control", "no-store")
+	body := downloadBody{w: w}
+	switch err := write(&body); {
+	case err == nil:
+		return nil
+	case errors.Is(err, audit.ErrNotCheckpoint):
+		return wire.Invalid("checkpoint", "is not an audit checkpoint")
+	case !body.started:
+		return err
+	default:
+		a.env.Log.Warn("a download from the audit log ended early", "err", err)
+		panic(http.ErrAbortHandler)
+	}
+}
+
+type downloadBody struct {
+	w       http.ResponseWriter
+	started bool
+}
+
+func (b *downloadBody) Write(p []byte) (int, error) {
+	b.started = true
+	allowStall(b.w)
+	return b.w.Write(p)
+}
