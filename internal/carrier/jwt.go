@@ -1,38 +1,19 @@
 package carrier
 
 import (
-	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
-)
 
-// ParsePrivateKey reads the first private key in PEM text: PKCS #8, PKCS #1 or SEC 1.
-func ParsePrivateKey(text string) (crypto.Signer, error) {
-	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
-		if key, err := x509.ParsePKCS8PrivateKey(block.Bytes); err == nil {
-			if signer, ok := key.(crypto.Signer); ok {
-				return signer, nil
-			}
-		}
-		if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
-			return key, nil
-		}
-		if key, err := x509.ParseECPrivateKey(block.Bytes); err == nil {
-			return key, nil
-		}
-	}
-	return nil, errors.New("the private key is not an unencrypted key in PEM")
-}
+	"github.com/fuseline/fuseline/internal/config"
+)
 
 // Signer makes JWTs. It is safe for concurrent use.
 type Signer struct {
@@ -41,10 +22,10 @@ type Signer struct {
 }
 
 // NewSigner signs with RS256 or ES256, as the key allows. keyID may be empty.
-func NewSigner(privateKey, keyID string) (*Signer, error) {
-	key, err := ParsePrivateKey(privateKey)
+func NewSigner(privateKey config.Secret, keyID string) (*Signer, error) {
+	key, err := privateKey.Signer()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the private key %w", err)
 	}
 	algorithm := jose.RS256
 	if ec, ok := key.(*ecdsa.PrivateKey); ok && ec.Curve == elliptic.P256() {

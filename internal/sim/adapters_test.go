@@ -66,7 +66,7 @@ func TestDocumentedNumbersWithThePrintedConfig(t *testing.T) {
 }
 
 func TestCredentialsOfOnesOwn(t *testing.T) {
-	key, err := carrier.ParsePrivateKey(carriertest.RSAKey())
+	key, err := config.Secret(carriertest.RSAKey()).Signer()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +108,7 @@ func TestCallsWithoutCredentialsAreRefused(t *testing.T) {
 
 func TestExpiredJWTIsRefused(t *testing.T) {
 	s := sim.New(sim.Options{})
-	signer, err := carrier.NewSigner(sim.PrivateKey(), "")
+	signer, err := carrier.NewSigner(config.Secret(sim.PrivateKey()), "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/carriertest"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 )
 
@@ -191,7 +192,7 @@ func TestSubscribersDoNotShareTokens(t *testing.T) {
 }
 
 func TestECKey(t *testing.T) {
-	key, err := carrier.ParsePrivateKey(carriertest.ECKey())
+	key, err := config.Secret(carriertest.ECKey()).Signer()
 	if err != nil {
 		t.Fatal(err)
 	}

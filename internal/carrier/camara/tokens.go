@@ -47,7 +47,7 @@ type tokens struct {
 func newTokens(client *carrier.Client, credentials config.Credentials, timeout time.Duration) (*tokens, error) {
 	t := &tokens{client: client, credentials: credentials, timeout: timeout}
 	var err error
-	if key := credentials.PrivateKey.Reveal(); key != "" {
+	if key := credentials.PrivateKey; key != "" {
 		if t.signer, err = carrier.NewSigner(key, credentials.KeyID); err != nil {
 			return nil, err
 		}

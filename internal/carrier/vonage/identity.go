@@ -61,7 +61,7 @@ type Identity struct {
 
 // NewIdentity returns an adapter that asks for the format and the site's packages.
 func NewIdentity(p *config.Provider, site *config.Site) (*Identity, error) {
-	signer, err := carrier.NewSigner(site.Credentials.PrivateKey.Reveal(), "")
+	signer, err := carrier.NewSigner(site.Credentials.PrivateKey, "")
 	if err != nil {
 		return nil, err
 	}
