@@ -1,3 +1,114 @@
 package cli
 
-type configCommands struct{}
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/fuseline/fuseline/internal/broker"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+type configCommands struct {
+	Init        initCmd        `cmd:"" group:"Configure" help:"Write a commented config with fresh secrets."`
+	CheckConfig checkConfigCmd `cmd:"" name:"check-config" group:"Configure" help:"Check a config offline, and list every fault with its line."`
+	NATSConfig  natsConfigCmd  `cmd:"" name:"nats-config" group:"Configure" help:"Print the accounts that an external NATS server needs for a config."`
+	Probe       probeCmd       `cmd:"" group:"Operate" help:"Exit 0 if a URL answers 200: a health check for images without curl."`
+}
+
+type checkConfigCmd struct {
+	Files []string `arg:"" optional:"" name:"file" default:"fuseline.yaml" help:"The configs to check (fuseline.yaml). - is standard input."`
+}
+
+func (c *checkConfigCmd) Run(_ context.Context, s *Session) error {
+	var faults []error
+	for _, file := range c.Files {
+		cfg, err := readConfig(file, s.Stdin)
+		if wrong, ok := errors.AsType[*config.Error](err); ok {
+			fmt.Fprintln(s.Stderr, wrong)
+			err = fmt.Errorf("%s has %s", file, countOf(len(wrong.Faults), "fault"))
+		}
+		if err != nil {
+			faults = append(faults, err)
+			continue
+		}
+		for _, warning := range cfg.Warnings {
+			fmt.Fprintf(s.Stderr, "%s: warning: %s\n", file, warning)
+		}
+		fmt.Fprintf(s.Stdout, "%s is valid: %s, %s and %s.\n", file,
+			countOf(len(cfg.Providers), "provider"), countOf(len(cfg.Features), "feature"), countOf(len(cfg.Tenants), "tenant"))
+	}
+	if faults != nil {
+		return usageError(errors.Join(faults...))
+	}
+	return nil
+}
+
+func countOf(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func readConfig(file string, stdin io.Reader) (*config.Config, error) {
+	if file != "-" {
+		return config.Load(file)
+	}
+	text, err := io.ReadAll(stdin)
+	if err != nil {
+		return nil, err
+	}
+	return config.Parse(text, ".")
+}
+
+type natsConfigCmd struct {
+	Config string `default:"fuseline.yaml" placeholder:"FILE" help:"The config file (${default})."`
+	Out    string `placeholder:"FILE" help:"Replace this file, readable only by its owner, instead of printing."`
+}
+
+const natsConfigHeader = `# Fuseline's accounts. Include this file in the config of every NATS server, with
+# JetStream on. It holds passwords. After adding a tenant, reload each server
+# twice: a new account's imports work only from the second reload.
+`
+
+func (c *natsConfigCmd) Run(_ context.Context, s *Session) error {
+	cfg, err := readConfig(c.Config, s.Stdin)
+	if err != nil {
+		return usageError(err)
+	}
+	password := cfg.NATS.Password
+	if password == "" {
+		password = config.Secret(rand.Text())
+		fmt.Fprintf(s.Stderr, "The config has no nats.password, so the user %s got a random one, which will differ next time.\n"+
+			"Copy it from the output into nats.password.\n", config.ServiceUser)
+	}
+	text := natsConfigHeader + broker.Accounts(cfg, password)
+	if c.Out == "" {
+		_, err = io.WriteString(s.Stdout, text)
+		return err
+	}
+	return writePrivate(c.Out, text)
+}
+
+// writePrivate writes a file that only its owner can read. It appears whole
+// or not at all.
+func writePrivate(path, text string) error {
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
+}
