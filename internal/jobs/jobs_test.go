@@ -50,12 +50,7 @@ func (p *process) run(t *testing.T, seats int, handle Handler) *process {
 		}
 	})
 	t.Cleanup(p.stop)
-	x := p.runner.workers[kind].index
-	bustest.Eventually(t, "the index", func() bool {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		return x.loaded
-	})
+	bustest.Eventually(t, "the index", func() bool { return p.runner.Loaded(kind) })
 	return p
 }
 

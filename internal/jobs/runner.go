@@ -126,6 +126,18 @@ func (r *Runner) Backlog(kind, name string) (jobs int) {
 	return jobs
 }
 
+// Loaded says whether this runner has heard of every stored job of a kind, so
+// that Backlog can be trusted.
+func (r *Runner) Loaded(kind string) bool {
+	w := r.workers[kind]
+	if w == nil {
+		return false
+	}
+	w.index.mu.Lock()
+	defer w.index.mu.Unlock()
+	return w.index.loaded
+}
+
 func (r *Runner) eachQueue(kind, name string, visit func(*index, *queue)) {
 	w := r.workers[kind]
 	if w == nil {

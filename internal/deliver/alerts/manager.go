@@ -1,0 +1,193 @@
+package alerts
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/node"
+)
+
+const (
+	kindIncident = "incident"
+	consumerName = "alerts"
+	// A record is given up on well before another fuser is handed it.
+	recordTimeout = 3 * time.Second
+	ackWait       = 5 * time.Second
+	fetchWait     = 5 * time.Second
+)
+
+// Notify stores a notice for every channel, to be sent after the notice with the
+// id after. It may be called again with the same notice.
+type Notify func(ctx context.Context, n Notice, after string) error
+
+// Manager keeps the incidents. Every fuser runs one, and they share the work.
+type Manager struct {
+	env    *node.Env
+	store  *jobs.Store
+	notify Notify
+}
+
+// NewManager adds its handler to runner.
+func NewManager(env *node.Env, store *jobs.Store, runner *jobs.Runner, notify Notify) *Manager {
+	m := &Manager{env: env, store: store, notify: notify}
+	runner.Handle(kindIncident, jobs.Options{Seats: 4}, m.advance)
+	return m
+}
+
+// Run feeds the record stream to the incidents until ctx ends.
+func (m *Manager) Run(ctx context.Context) error {
+	for {
+		err := m.consume(ctx)
+		if !bus.Pause(ctx, 500*time.Millisecond) {
+			return nil
+		}
+		m.env.Log.Debug("reading for alerts was interrupted", "err", err)
+	}
+}
+
+func (m *Manager) consume(ctx context.Context) error {
+	ctx, cancel := m.env.Bus.UntilReconnect(ctx)
+	defer cancel()
+	consumer, err := m.consumer(ctx)
+	for err == nil && ctx.Err() == nil {
+		wait, cancel := context.WithTimeout(ctx, fetchWait)
+		var msg jetstream.Msg
+		msg, err = consumer.Next(jetstream.FetchContext(wait))
+		cancel()
+		if err == nil {
+			err = m.take(ctx, msg)
+		} else if ctx.Err() == nil {
+			// Nothing came, which is also all that a lost consumer shows.
+			consumer, err = m.consumer(ctx)
+		}
+	}
+	return err
+}
+
+// consumer hands the fleet one record at a time, which keeps them in order.
+func (m *Manager) consumer(ctx context.Context) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	consumer, err := m.env.Bus.JS.Consumer(ctx, bus.StreamRecords, consumerName)
+	if !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return consumer, err
+	}
+	return m.env.Bus.JS.CreateConsumer(ctx, bus.StreamRecords, jetstream.ConsumerConfig{
+		Durable: consumerName, FilterSubjects: []string{bus.SubjectTransitions, bus.SubjectConditions},
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: 1,
+	})
+}
+
+func (m *Manager) take(ctx context.Context, msg jetstream.Msg) error {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	var record bus.Record
+	var all []news
+	err := bus.Decode(msg.Headers(), msg.Data(), &record)
+	if errors.Is(err, bus.ErrNewerFormat) {
+		return err // it is for a fuser of that release
+	}
+	if err == nil {
+		all, err = newsOf(record, m.env.Config.Get())
+	}
+	if err != nil {
+		m.env.Log.Error("a record cannot be read, and raises no alert", "subject", msg.Subject(), "err", err)
+		return msg.Term()
+	}
+	for _, n := range all {
+		if err := m.observe(ctx, n); err != nil {
+			return errors.Join(err, msg.Nak())
+		}
+	}
+	return msg.Ack()
+}
+
+var errNoNews = errors.New("no news")
+
+func (m *Manager) observe(ctx context.Context, n news) error {
+	for {
+		err := m.amend(ctx, n.incident, func(in *incident) bool { return in.observe(time.Now(), n.trouble) })
+		if !errors.Is(err, jobs.ErrNotFound) {
+			return err
+		}
+		in, j := incident{Key: n.incident}, jobs.Job{Kind: kindIncident, Key: n.incident}
+		if !in.observe(time.Now(), n.trouble) {
+			return nil
+		}
+		if err := in.into(&j); err != nil {
+			return err
+		}
+		if err := m.store.Create(ctx, j); !errors.Is(err, jobs.ErrExists) {
+			return err
+		}
+	}
+}
+
+// amend changes a stored incident, unless change says that there is nothing to.
+func (m *Manager) amend(ctx context.Context, key string, change func(*incident) bool) error {
+	err := m.store.Modify(ctx, kindIncident, "", key, func(j *jobs.Job) error {
+		in, err := incidentOf(j)
+		if err != nil {
+			return err
+		}
+		if !change(in) {
+			return errNoNews
+		}
+		return in.into(j)
+	})
+	if errors.Is(err, errNoNews) {
+		return nil
+	}
+	return err
+}
+
+// advance is the handler of an incident.
+func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err error) {
+	in, err := incidentOf(j)
+	if err != nil {
+		return false, err
+	}
+	if n := in.Unsent; n != nil {
+		m.env.Log.Warn("alert", "status", n.Status, "key", n.Key, "summary", n.Summary)
+		if err := m.notify(ctx, *n, in.Before); err != nil {
+			return false, err
+		}
+		// Not the handler's own save, which would lose to news and send it twice.
+		return false, m.amend(ctx, in.Key, func(in *incident) bool {
+			in.Unsent = nil
+			return true
+		})
+	}
+	now := time.Now()
+	if status, at := in.next(now); !at.After(now) {
+		if status == "" {
+			return true, nil
+		}
+		in.tell(now, status)
+	}
+	return false, in.into(j)
+}
+
+func incidentOf(j *jobs.Job) (*incident, error) {
+	in := &incident{}
+	if err := json.Unmarshal(j.State, in); err != nil {
+		return nil, fmt.Errorf("decode an incident: %w", err)
+	}
+	return in, nil
+}
+
+// into makes the incident a job's state, due when it next has something to do.
+func (in *incident) into(j *jobs.Job) (err error) {
+	if j.Due = time.Now(); in.Unsent == nil {
+		_, j.Due = in.next(j.Due)
+	}
+	j.State, err = json.Marshal(in)
+	return err
+}

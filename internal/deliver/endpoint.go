@@ -1,0 +1,102 @@
+package deliver
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+const defaultMaxBacklog = 100_000
+
+// sender knows one wire format.
+type sender interface {
+	// request makes one attempt's request. Its errors hold no secret.
+	request(ctx context.Context, d *delivery) (request, error)
+	// refusal says why an answer means that trying again is useless, or is empty.
+	refusal(status int, body []byte) string
+	// samples are harmless deliveries for trying the endpoint out, in order.
+	samples(now time.Time) ([]delivery, error)
+}
+
+type request struct {
+	url    config.Secret
+	header http.Header
+	body   []byte
+}
+
+// endpoint is one place that deliveries go to.
+type endpoint struct {
+	sender
+	// id is what operators call it, and the queue of its deliveries and dead
+	// letters: "acme/main", "caep:acme/idp" or "alert:slack".
+	id           string
+	kind         string
+	tenant, name string
+	url          config.Secret
+	retry        []time.Duration
+	timeout      time.Duration
+	maxBacklog   int
+	// standingKey changes with the URL: a new address starts with a clean record.
+	standingKey string
+}
+
+func webhookID(tenant, name string) string  { return tenant + "/" + name }
+func receiverID(tenant, name string) string { return "caep:" + tenant + "/" + name }
+func channelID(name string) string          { return "alert:" + name }
+
+// patience is how long the retry schedule lasts.
+func (e *endpoint) patience() (sum time.Duration) {
+	for _, pause := range e.retry {
+		sum += pause
+	}
+	return sum
+}
+
+// directory is the endpoints of one config.
+type directory struct {
+	config *config.Config
+	all    []*endpoint // by id
+	byID   map[string]*endpoint
+}
+
+func (d *Desk) endpoints() *directory {
+	cfg := d.env.Config.Get()
+	if dir := d.directory.Load(); dir != nil && dir.config == cfg {
+		return dir
+	}
+	dir := &directory{config: cfg, byID: map[string]*endpoint{}}
+	for _, t := range cfg.Tenants {
+		for _, w := range t.Webhooks {
+			dir.add(&endpoint{
+				sender: webhookSender{w}, id: webhookID(t.Name, w.Name), kind: kindWebhook, tenant: t.Name, name: w.Name,
+				url: w.URL, retry: w.Retry, timeout: w.Timeout, maxBacklog: w.MaxBacklog,
+			})
+		}
+		for _, r := range t.CAEP {
+			dir.add(&endpoint{
+				sender: caepSender{r, d.keys, d.issuer(cfg)}, id: receiverID(t.Name, r.Name), kind: kindCAEP, tenant: t.Name, name: r.Name,
+				url: r.URL, retry: r.Retry, timeout: r.Timeout,
+			})
+		}
+	}
+	for _, a := range cfg.Alerts {
+		dir.add(&endpoint{
+			sender: alertSender{a}, id: channelID(a.Name), kind: kindAlert, name: a.Name,
+			url: a.URL, retry: alertRetry, timeout: alertTimeout,
+		})
+	}
+	slices.SortFunc(dir.all, func(a, b *endpoint) int { return cmp.Compare(a.id, b.id) })
+	d.directory.Store(dir)
+	return dir
+}
+
+func (dir *directory) add(e *endpoint) {
+	e.maxBacklog = cmp.Or(e.maxBacklog, defaultMaxBacklog)
+	e.standingKey = e.id + "@" + bus.Hash(e.url.Reveal())
+	dir.all, dir.byID[e.id] = append(dir.all, e), e
+}

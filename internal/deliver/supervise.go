@@ -1,0 +1,158 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/jobs"
+)
+
+const (
+	steerEvery = time.Second
+	watchEvery = 5 * time.Second
+	// rewatchEvery is how often the watch job is made again, in case NATS lost it.
+	rewatchEvery = time.Minute
+)
+
+// mark changes an endpoint's standing for the whole fleet. It costs nothing
+// where this process already sees it so.
+func (e *Engine) mark(ctx context.Context, of *endpoint, edit func(*standing)) error {
+	seen := e.standings.of(of)
+	edited := seen
+	if edit(&edited); edited == seen {
+		return nil
+	}
+	changed, err := e.standings.change(ctx, of, edit)
+	e.steer()
+	if changed {
+		now := e.standings.of(of)
+		e.env.Log.Warn("an endpoint's state changed", "endpoint", of.id, "state", now.state(), "error", now.Error,
+			"backlog_full", !now.FullSince.IsZero(), "dropping", !now.DroppingSince.IsZero())
+		e.runner.Hurry(kindWatch, "")
+	}
+	return err
+}
+
+func (e *Engine) steer() {
+	dir := e.endpoints()
+	for _, id := range e.gates.steer(dir, e.standings) {
+		e.metrics.forget(id)
+	}
+	for _, to := range dir.all {
+		e.metrics.show(to.id, e.standings.of(to), e.runner.Backlog(to.kind, to.id), e.runner.Backlog(kindDeadLetter, to.id))
+	}
+}
+
+// supervise keeps this fuser's gates in step with what the fleet has found.
+func (e *Engine) supervise(ctx context.Context) {
+	var watched time.Time
+	for ok := true; ok; ok = bus.Pause(ctx, steerEvery) {
+		if time.Since(watched) > rewatchEvery {
+			if err := e.store.Create(ctx, jobs.Job{Kind: kindWatch, State: []byte("{}")}); err == nil || errors.Is(err, jobs.ErrExists) {
+				watched = time.Now()
+			}
+		}
+		all := e.endpoints().all
+		if len(all) > 0 {
+			if err := e.standings.refresh(ctx); err != nil {
+				e.env.Log.Debug("the endpoints' standing may be out of date", "err", err)
+			}
+		}
+		e.steer()
+		if slices.ContainsFunc(all, func(to *endpoint) bool { return to.kind == kindCAEP }) {
+			// So that no revocation waits for the key to be made or fetched.
+			if _, err := e.keys.current(ctx); err != nil {
+				e.env.Log.Debug("the signing key is not at hand", "err", err)
+			}
+		}
+	}
+}
+
+// watched is the state of the fleet's one watch job.
+type watched struct {
+	Firing map[string]bus.Condition `json:"firing,omitempty"`
+}
+
+// watch raises the conditions that have begun or ended since it last ran. It
+// works from how things stand, so that no crash can lose one.
+func (e *Engine) watch(ctx context.Context, j *jobs.Job) (bool, error) {
+	state, err := stateOf[watched](j)
+	if err != nil {
+		return false, err
+	}
+	if err := e.tidyStandings(ctx); err != nil {
+		return false, err
+	}
+	found, err := e.auditorConditions(ctx)
+	if err != nil {
+		return false, err
+	}
+	for _, to := range e.endpoints().all {
+		found = append(found, endpointConditions(to, e.standings.of(to))...)
+	}
+
+	firing := map[string]bus.Condition{}
+	for _, c := range found {
+		firing[c.Key] = c
+		if _, known := state.Firing[c.Key]; !known {
+			err = errors.Join(err, e.env.Bus.Raise(ctx, c))
+		}
+	}
+	for key, c := range state.Firing {
+		if _, still := firing[key]; !still {
+			c.Firing, c.Since = false, time.Now().UTC()
+			err = errors.Join(err, e.env.Bus.Raise(ctx, c))
+		}
+	}
+	j.Due = time.Now().Add(watchEvery)
+	return false, errors.Join(err, setState(j, watched{firing}))
+}
+
+// tidyStandings ends what has passed, and forgets the endpoints that are gone.
+func (e *Engine) tidyStandings(ctx context.Context) error {
+	_, err := e.standings.rewrite(ctx, func(all map[string]standing) {
+		kept := map[string]bool{}
+		for _, to := range e.endpoints().all {
+			s := all[to.standingKey]
+			if e.hasRoom(to.kind, to, s.FullSince) {
+				s.FullSince = time.Time{}
+			}
+			if e.hasRoom(kindDeadLetter, to, s.DroppingSince) {
+				s.DroppingSince = time.Time{}
+			}
+			if time.Since(s.EnabledAt) > reloadSlack {
+				s.EnabledAt = time.Time{}
+			}
+			all[to.standingKey], kept[to.standingKey] = s, s != standing{}
+		}
+		maps.DeleteFunc(all, func(key string, _ standing) bool { return !kept[key] })
+	})
+	return err
+}
+
+// hasRoom waits for a tenth to be free, and for one watch to have seen it full.
+func (e *Engine) hasRoom(kind string, of *endpoint, fullSince time.Time) bool {
+	return time.Since(fullSince) > watchEvery && e.runner.Loaded(kind) && 10*e.runner.Backlog(kind, of.id) <= 9*e.bound(kind, of)
+}
+
+func endpointConditions(e *endpoint, s standing) (found []bus.Condition) {
+	add := func(name string, since time.Time, summary, meanwhile string) {
+		if !since.IsZero() {
+			found = append(found, bus.Condition{
+				Key: name + "/" + e.id, Firing: true, Since: since, Tenant: e.tenant, Summary: summary, Meanwhile: meanwhile,
+			})
+		}
+	}
+	add("endpoint_disabled", s.DisabledSince, fmt.Sprintf("Endpoint %s is disabled (%s)", e.id, s.Error),
+		"Its deliveries are kept as dead letters, until an operator runs fuseline webhooks enable and replay")
+	add("backlog_full", s.FullSince, fmt.Sprintf("The backlog of endpoint %s has reached its bound", e.id),
+		"Its new deliveries are kept as dead letters, which fuseline webhooks replay sends")
+	add("dead_letters_full", s.DroppingSince, fmt.Sprintf("The dead letters of endpoint %s have reached their bound", e.id),
+		"What it cannot be sent is dropped and counted; verdicts can still be fetched by id")
+	return found
+}

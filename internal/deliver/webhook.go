@@ -1,0 +1,131 @@
+package deliver
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/wire"
+)
+
+// The types of an Event.
+const (
+	TypeVerdict    = "verification.decided"
+	TypeCall       = "call.completed"
+	TypeRevocation = "revocation.accepted"
+	typeTest       = "webhook.test"
+)
+
+// Event is something that a tenant's webhooks may want to hear of.
+type Event struct {
+	Tenant string
+	// ID names what the event is about. Operators see it, so it holds no number.
+	ID   string
+	Type string
+	// Decision is a verdict's, for the endpoints that filter by it.
+	Decision string
+	Time     time.Time
+	// Data is sent as it is, but for white space between its tokens.
+	Data json.RawMessage
+}
+
+// Publish stores a delivery for each of the tenant's endpoints that wants the
+// event. After an error, call it again: the same ID, Type and Data are the same
+// delivery, stored once while it waits and always sent under one webhook-id.
+func (e *Engine) Publish(ctx context.Context, event Event) error {
+	dir := e.endpoints()
+	tenant := dir.config.Tenants[event.Tenant]
+	if tenant == nil {
+		return nil
+	}
+	var d delivery
+	for _, w := range tenant.Webhooks {
+		if !wants(w, event) {
+			continue
+		}
+		if d.Body == nil {
+			var err error
+			if d, err = webhookOf(event); err != nil {
+				return err
+			}
+		}
+		if err := e.enqueue(ctx, dir.byID[webhookID(tenant.Name, w.Name)], d); err != nil {
+			return fmt.Errorf("store a webhook: %w", err)
+		}
+	}
+	return nil
+}
+
+func wants(w config.Webhook, event Event) bool {
+	if len(w.Events) > 0 && !slices.Contains(w.Events, event.Type) {
+		return false
+	}
+	return event.Type != TypeVerdict || len(w.Decisions) == 0 ||
+		slices.Contains(w.Decisions, fusion.Decision(event.Decision))
+}
+
+func webhookOf(event Event) (delivery, error) {
+	body, err := wire.Marshal(struct {
+		Type      string          `json:"type"`
+		Timestamp time.Time       `json:"timestamp"`
+		Data      json.RawMessage `json:"data"`
+	}{event.Type, event.Time.UTC(), event.Data})
+	if err != nil {
+		return delivery{}, fmt.Errorf("encode a %s event: %w", event.Type, err)
+	}
+	id := "msg_" + bus.Hash(event.Tenant, event.Type, event.ID, string(event.Data))
+	return delivery{ID: id, Type: event.Type, Event: event.ID, CreatedAt: time.Now().UTC(), Body: body}, nil
+}
+
+// webhookSender speaks Standard Webhooks.
+type webhookSender struct{ config.Webhook }
+
+func (s webhookSender) request(_ context.Context, d *delivery) (request, error) {
+	r := request{url: s.URL, header: http.Header{"Content-Type": {"application/json"}}, body: d.Body}
+	return r, sign(r, d.ID, s.Secret, s.PreviousSecret)
+}
+
+func (webhookSender) refusal(int, []byte) string { return "" }
+
+func (webhookSender) samples(now time.Time) ([]delivery, error) {
+	d, err := webhookOf(Event{ID: rand.Text(), Type: typeTest, Time: now, Data: []byte(`{"test":true}`)})
+	return []delivery{d}, err
+}
+
+// sign adds the Standard Webhooks headers, with a signature for each secret that is set.
+func sign(r request, id string, secrets ...config.Secret) error {
+	now := time.Now()
+	var signatures []string
+	for _, secret := range secrets {
+		if secret == "" {
+			continue
+		}
+		signer, err := standardwebhooks.NewWebhook(secret.Reveal())
+		if err != nil {
+			return errors.New("the signing secret is malformed")
+		}
+		signature, err := signer.Sign(id, now, r.body)
+		if err != nil {
+			return fmt.Errorf("sign a webhook: %w", err)
+		}
+		signatures = append(signatures, signature)
+	}
+	r.header.Set(standardwebhooks.HeaderWebhookID, id)
+	r.header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	if len(signatures) > 0 {
+		r.header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
+	}
+	return nil
+}
