@@ -22,21 +22,17 @@ const (
 )
 
 func newHTTPClient() *http.Client {
-	return &http.Client{
-		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: 256, // Go's default of 2 reconnects for most concurrent requests
-			IdleConnTimeout:     30 * time.Second,
-			TLSHandshakeTimeout: 10 * time.Second,
-		},
-		// Following a redirect would turn a POST into a GET.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	return &http.Client{Transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: 256, // Go's default of 2 reconnects for most concurrent requests
+		IdleConnTimeout:     30 * time.Second,
+		TLSHandshakeTimeout: 10 * time.Second,
+	}}
 }
 
 type httpTransport struct {
-	client        *http.Client
+	client        http.Client
 	authorization string
 	bases         []string
 
@@ -46,7 +42,9 @@ type httpTransport struct {
 }
 
 func newHTTPTransport(client *http.Client, urls []string, authorization string) (*httpTransport, error) {
-	t := &httpTransport{client: client, authorization: authorization, failedAt: make([]time.Time, len(urls))}
+	t := &httpTransport{client: *client, authorization: authorization, failedAt: make([]time.Time, len(urls))}
+	// Following a redirect would turn a POST into a GET.
+	t.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	for _, base := range urls {
 		base = strings.TrimRight(strings.TrimSpace(base), "/")
 		u, err := url.Parse(base)

@@ -1,3 +1,175 @@
 package cli
 
-type verifyCommands struct{}
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/client"
+	"github.com/fuseline/fuseline/internal/batch"
+	"github.com/fuseline/fuseline/lanes"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// verifyRetryFor is short, since a person is waiting. A list adds its own patience.
+const verifyRetryFor = 6 * time.Second
+
+type verifyCommands struct {
+	Verify verifyCmd `cmd:"" group:"Ask" help:"Ask a running service about one number, or about a file of them."`
+}
+
+type verifyCmd struct {
+	Number []string `arg:"" optional:"" help:"The phone number."`
+
+	URLs []string `name:"url" env:"FUSELINE_URL" default:"http://127.0.0.1:8080" help:"The public listener; separate several with commas."`
+	Key  string   `env:"FUSELINE_KEY" placeholder:"KEY" help:"A tenant's API key."`
+	caFlag
+	Country string `placeholder:"CC" help:"The country of numbers in national form, such as GB."`
+	Feature string `placeholder:"NAME" help:"The policy to judge by."`
+	Class   string `placeholder:"CLASS" help:"p0 to p3. By default p3 for a file, and the key's own for one number."`
+	ID      string `placeholder:"ID" help:"The idempotency key, for one number."`
+	outputFlag
+
+	File        string `group:"Files" placeholder:"FILE" help:"A CSV file or a plain list; - is standard input."`
+	Column      string `group:"Files" placeholder:"NAME" help:"The phone column, by name or by position from 1."`
+	Out         string `group:"Files" placeholder:"FILE" help:"Write here, not to standard output."`
+	RunName     string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat resumes and a new name asks again. By default the file's name."`
+	Concurrency int    `group:"Files" default:"16" help:"Requests in flight."`
+}
+
+func (c *verifyCmd) check() error {
+	switch {
+	case (len(c.Number) == 0) == (c.File == ""):
+		return errors.New("give either a phone number or --file")
+	case c.File == "" && cmp.Or(c.Column, c.Out, c.RunName) != "":
+		return errors.New("--column, --out and --run go with --file")
+	case c.File != "" && c.ID != "":
+		return errors.New("--id is for one number; a file's ids come from --run")
+	case c.Concurrency < 1 || c.Concurrency > 256:
+		return errors.New("--concurrency must be from 1 to 256")
+	case c.Country != "" && batch.Country(c.Country) == "":
+		return errors.New("--country must be an ISO 3166 code, such as GB")
+	case c.Key == "":
+		return errors.New("give --key, or set FUSELINE_KEY")
+	}
+	if _, err := lanes.ParseClass(c.Class); err != nil && c.Class != "" {
+		return fmt.Errorf("--class: %w", err)
+	}
+	return nil
+}
+
+func (c *verifyCmd) Run(ctx context.Context, s *Session) error {
+	if err := c.check(); err != nil {
+		return usageError(err)
+	}
+	httpClient, err := c.httpClient()
+	if err != nil {
+		return err
+	}
+	defer httpClient.CloseIdleConnections()
+	for i, address := range c.URLs {
+		if !strings.Contains(address, "://") {
+			c.URLs[i] = "http://" + strings.TrimSpace(address)
+		}
+	}
+	service, err := client.New(client.Config{Key: c.Key, URLs: c.URLs, HTTPClient: httpClient, RetryFor: verifyRetryFor})
+	if err != nil {
+		return usageError(errors.New(strings.TrimPrefix(err.Error(), "fuseline: ")))
+	}
+	if c.File != "" {
+		return c.verifyFile(ctx, s, service)
+	}
+	return c.verifyNumber(ctx, s, service)
+}
+
+func (c *verifyCmd) verifyNumber(ctx context.Context, s *Session, service *client.Client) error {
+	// A number typed with spaces arrives as several arguments.
+	number, problem := batch.ReadNumber(strings.Join(c.Number, " "), batch.Country(c.Country))
+	if problem != nil {
+		return c.refused(s, problem)
+	}
+	verdict, err := service.Verify(ctx, streams.Request{Phone: number, ID: c.ID, Feature: c.Feature, Class: c.Class})
+	if err != nil {
+		return c.refused(s, err)
+	}
+	return c.print(s.Stdout, verdict, func() error { return printVerdict(s.Stdout, verdict) })
+}
+
+// refused gives a program the problem on standard output, and a person the advice.
+func (c *verifyCmd) refused(s *Session, err error) error {
+	if problem, ok := errors.AsType[*streams.Problem](err); ok {
+		if err := c.print(s.Stdout, problem, func() error { return nil }); err != nil {
+			return err
+		}
+	}
+	return c.advise(err)
+}
+
+// advise adds to a request's error what to do about it.
+func (c *verifyCmd) advise(err error) error {
+	failure, ok := errors.AsType[*client.Error](err)
+	if !ok {
+		return err
+	}
+	problem, ok := errors.AsType[*streams.Problem](err)
+	switch {
+	case !ok && errors.Is(err, client.ErrNoAnswer):
+		return fmt.Errorf("%w; check --url, and that the service is running", failure.Err)
+	case !ok:
+		return failure.Err
+	case problem.Code == streams.CodeUnauthorized:
+		return errors.New("unauthorized: the service does not know this key; check --key or FUSELINE_KEY")
+	case problem.Code == streams.CodeClassForbidden && c.File != "":
+		return fmt.Errorf("%w; add it to the key's classes, or choose another with --class", problem)
+	case problem.Code == streams.CodeTimeout && c.File == "":
+		return fmt.Errorf("%w (--id %s)", problem, failure.ID)
+	default:
+		return failure.Err
+	}
+}
+
+func printVerdict(w io.Writer, v *streams.Verdict) error {
+	fmt.Fprintf(w, "%s (%s): %s, %s\nscore %g, coverage %g, confidence %g\n", v.Phone, v.Country, v.Decision, v.Status, v.Score, v.Coverage, v.Confidence)
+	if len(v.Findings) > 0 {
+		fmt.Fprintln(w, "found:", strings.Join(v.Findings, ", "))
+	}
+	if len(v.Unknown) > 0 {
+		fmt.Fprintln(w, "unknown:", strings.Join(v.Unknown, ", "))
+	}
+	if v.Degraded {
+		fmt.Fprintln(w, "degraded: a provider was unavailable")
+	}
+	if !v.Final {
+		fmt.Fprintln(w, "not final: ask again later with --id")
+	}
+	fmt.Fprintf(w, "id %s, revision %d\n\n", v.ID, v.Revision)
+
+	var rows [][]string
+	for _, signal := range v.Signals {
+		var notes []string
+		for _, fact := range slices.Sorted(maps.Keys(signal.Facts)) {
+			if signal.Facts[fact] {
+				notes = append(notes, fact)
+			}
+		}
+		if signal.Reason != "" {
+			notes = append(notes, signal.Reason)
+		}
+		if signal.Via != "" {
+			notes = append(notes, "via "+signal.Via)
+		}
+		score := "-"
+		if signal.Score != nil {
+			score = strconv.FormatFloat(*signal.Score, 'f', 2, 64)
+		}
+		rows = append(rows, []string{signal.Provider, signal.Source, strconv.FormatFloat(signal.Weight, 'f', 2, 64), score, strings.Join(notes, ", ")})
+	}
+	return printTable(w, []string{"PROVIDER", "SOURCE", "WEIGHT", "SCORE", "NOTES"}, rows)
+}

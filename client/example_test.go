@@ -1,0 +1,98 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/fuseline/fuseline/client"
+	"github.com/fuseline/fuseline/streams"
+)
+
+func Example() {
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	verdict, err := c.Verify(context.Background(), streams.Request{Phone: "+447400123456"})
+	if err != nil {
+		log.Fatal(err) // no verdict, which is not the same as "allow"
+	}
+	fmt.Println(verdict.Decision, verdict.Status)
+	// Output: allow ok
+}
+
+func Example_nats() {
+	key := os.Getenv("FUSELINE_KEY")
+	conn, err := nats.Connect(os.Getenv("NATS_URL"), nats.UserInfo("acme", key), nats.MaxReconnects(-1))
+	if err != nil {
+		log.Fatal(err)
+	}
+	c, err := client.New(client.Config{Key: key, NATS: conn})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// In the simulator, this number's SIM was swapped an hour ago.
+	verdict, err := c.Verify(context.Background(), streams.Request{Phone: "+447400999001", ID: "order-17", Feature: "payout"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(verdict.ID, verdict.Decision, verdict.Findings)
+	conn.Close()
+	// Output: order-17 deny [sim_swap]
+}
+
+func ExampleError() {
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	_, err = c.Verify(context.Background(), streams.Request{Phone: "+44 12"})
+	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Temporary() {
+		fmt.Println("ask again later with the id", failure.ID)
+	} else if problem, ok := errors.AsType[*streams.Problem](err); ok {
+		fmt.Println(problem.Status, problem.Code, problem.Field)
+	}
+	// Output: 400 invalid_phone phone
+}
+
+func ExampleClient_Submit() {
+	ctx := context.Background()
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	id, err := c.Submit(ctx, streams.Request{Phone: "07400 123456", Country: "GB"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	verdict, err := c.Get(ctx, id)
+	for errors.Is(err, client.ErrPending) {
+		time.Sleep(50 * time.Millisecond)
+		verdict, err = c.Get(ctx, id)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(verdict.Phone, verdict.Decision)
+	// Output: +447400123456 allow
+}
+
+func ExampleClient_Feedback() {
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	fmt.Println(c.Feedback(context.Background(), "order-17", streams.Feedback{Outcome: "fraud"}))
+	// Output: <nil>
+}

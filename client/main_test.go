@@ -1,0 +1,82 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http/httptest"
+	"os"
+	"testing"
+
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/sim"
+	"github.com/fuseline/fuseline/internal/sim/telnyx"
+)
+
+const exampleKey = "example-key-0123456789abcdef"
+
+const exampleConfig = `
+admission: {slo: 2s}
+features:
+  default: {deadline: 20s, grace: 10s}
+  payout: {posture: closed}
+tenants:
+  acme:
+    call_countries: [US]
+    keys: [{secret: ` + exampleKey + `, classes: [p1, p0]}]
+`
+
+func TestMain(m *testing.M) {
+	if err := withService(func() { m.Run() }); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// withService gives the examples the real service, on simulated carriers.
+func withService(run func()) error {
+	dir, err := os.MkdirTemp("", "fuseline-examples-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	carriers, voice := sim.New(sim.Options{}), telnyx.New(telnyx.Options{})
+	for _, pattern := range telnyx.Patterns {
+		carriers.Mount(pattern, voice)
+	}
+	vendors := httptest.NewServer(carriers)
+	defer vendors.Close()
+	defer voice.Close()
+
+	cfg, err := config.Parse([]byte(exampleConfig+sim.ProvidersYAML(vendors.URL)+telnyx.VoiceYAML(vendors.URL)), dir)
+	if err != nil {
+		return err
+	}
+	const anyPort = "127.0.0.1:0"
+	service, err := app.Open(app.Options{
+		Roles: app.AllRoles, Config: cfg, DataDir: dir, Log: slog.New(slog.DiscardHandler),
+		Listen: anyPort, AdminListen: anyPort, NATSListen: anyPort,
+	})
+	if err != nil {
+		return err
+	}
+	voice.SetWebhookURL(service.URL() + "/v1/carrier-events/telnyx")
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	stopped := make(chan error, 1)
+	go func() { stopped <- service.Run(ctx) }()
+	select {
+	case <-service.Started():
+	case err := <-stopped:
+		return fmt.Errorf("the service did not start: %w", err)
+	}
+
+	err = errors.Join(os.Setenv("FUSELINE_URL", service.URL()), os.Setenv("FUSELINE_KEY", exampleKey), os.Setenv("NATS_URL", service.NATSURL()))
+	if err == nil {
+		run()
+	}
+	stop()
+	return errors.Join(err, <-stopped)
+}
