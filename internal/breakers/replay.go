@@ -162,8 +162,9 @@ func startingPoint(ctx context.Context, b *bus.Bus, info *jetstream.StreamInfo, 
 	}
 	err := readOutcomes(ctx, b, []string{subjectCheckpoints}, bus.Position{}, func(msg bus.Message) error {
 		s, err := decodeState(msg.Data)
+		usable := err == nil && s.Position.Epoch == bus.Epoch(info) && s.Position.Seq+1 >= info.State.FirstSeq
 		switch {
-		case err != nil, s.Position.Epoch != bus.Epoch(info), s.Position.Seq+1 < info.State.FirstSeq:
+		case !usable:
 		case start == nil, s.Position.Seq == 0, s.At.Before(from):
 			start = s
 		default:
