@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/breakers"
+)
+
+type statusCmd struct {
+	adminFlags
+	outputFlag
+}
+
+type fleetStatus struct {
+	Admission admission.Stats `json:"admission"`
+	breakers.Listing
+}
+
+func (c *statusCmd) Run(ctx context.Context, s *Session) error {
+	var status fleetStatus
+	if err := c.call(ctx, http.MethodGet, breakersPath, nil, nil, &status.Listing); err != nil {
+		return err
+	}
+	if err := c.call(ctx, http.MethodGet, "/admin/v1/admission", nil, nil, &status.Admission); err != nil {
+		return err
+	}
+	return c.print(s.Stdout, status, func() error {
+		if err := printAdmission(s.Stdout, status.Admission); err != nil {
+			return err
+		}
+		troubled := slices.DeleteFunc(slices.Clone(status.Breakers), func(b breakers.Breaker) bool {
+			return b.State == health.Closed && b.PausedUntil.IsZero()
+		})
+		if len(troubled) == 0 {
+			_, err := fmt.Fprintf(s.Stdout, "\nAll %d breakers are closed.\n", len(status.Breakers))
+			return err
+		}
+		fmt.Fprintf(s.Stdout, "\nBreakers that are stopping calls: %d of %d.\n", len(troubled), len(status.Breakers))
+		return printBreakers(s.Stdout, troubled)
+	})
+}
+
+func printAdmission(w io.Writer, a admission.Stats) error {
+	if a.Ingests == 0 {
+		_, err := fmt.Fprintln(w, "No ingest has reported yet.")
+		return err
+	}
+	fmt.Fprintf(w, "Over the last %.0f s: ", a.WindowSeconds)
+	if a.Finished == 0 {
+		fmt.Fprintln(w, "no caller waited for a verdict.")
+	} else {
+		fmt.Fprintf(w, "%d verdicts, P99 %.0f ms (%.0f ms of it our own), %.1f%% inside the %.0f ms SLO.\n",
+			a.Finished, a.P99MS, a.OwnP99MS, 100*a.InsideSLO, a.SLOMS)
+	}
+	fmt.Fprintf(w, "Ingests: %d. Waiting: %d, of a ceiling of %d.\n\n", a.Ingests, a.Waiting, a.Ceiling)
+	var rows [][]string
+	for _, c := range a.Classes {
+		rows = append(rows, []string{c.Class.String(), strconv.Itoa(c.Admitted), strconv.Itoa(c.Shed), strconv.Itoa(c.RateLimited)})
+	}
+	return printTable(w, []string{"CLASS", "ADMITTED", "SHED", "RATE LIMITED"}, rows)
+}
