@@ -80,6 +80,15 @@ func NarrowFailure(class Class, detail string) Result {
 	return Result{Class: class, Detail: detail, Narrow: true}
 }
 
+// Refusing names the facts that a narrow Account result withheld. Such a
+// result opens no breaker, so only they bring it to an operator's notice.
+func (r Result) Refusing(asked fusion.Facts) Result {
+	if r.Class == Account && r.Narrow {
+		r.PartRefused = asked
+	}
+	return r
+}
+
 // The values of Result.LineType.
 const (
 	LineMobile   = "mobile"

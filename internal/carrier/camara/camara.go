@@ -131,7 +131,7 @@ func (a *Adapter) call(ctx context.Context, q carrier.Query, request carrier.Req
 
 func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result {
 	if status != http.StatusOK {
-		return refusal(status, body)
+		return refusal(status, body).Refusing(fusion.SIMSwap)
 	}
 	var r struct {
 		Swapped carrier.Flag `json:"swapped"`

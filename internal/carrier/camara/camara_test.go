@@ -54,8 +54,8 @@ var rows = []carriertest.Row{
 	problem(400, "OUT_OF_RANGE", "bad_request"),
 	problem(401, "UNAUTHENTICATED", "account"),
 	problem(401, "AUTHENTICATION_REQUIRED", "account"),
-	problem(403, "PERMISSION_DENIED", "account narrow"),
-	problem(403, "INVALID_TOKEN_CONTEXT", "account narrow"),
+	problem(403, "PERMISSION_DENIED", "account narrow refused=sim_swap"),
+	problem(403, "INVALID_TOKEN_CONTEXT", "account narrow refused=sim_swap"),
 	problem(404, "IDENTIFIER_NOT_FOUND", "no_data"),
 	problem(404, "NOT_FOUND", "no_data"),
 	problem(404, "SIM_SWAP.UNKNOWN_PHONE_NUMBER", "no_data"),
@@ -117,8 +117,8 @@ func TestTokenRefusals(t *testing.T) {
 		{withSecret, 429, "", "throttled"},
 		{withSecret, 503, "", "unavailable"},
 		{perNumber, 400, "invalid_scope", "account"},
-		{perNumber, 400, "invalid_grant", "account narrow"},
-		{perNumber, 403, "access_denied", "account narrow"},
+		{perNumber, 400, "invalid_grant", "account narrow refused=sim_swap"},
+		{perNumber, 403, "access_denied", "account narrow refused=sim_swap"},
 		{perNumber, 400, "unknown_user_id", "no_data"},
 	} {
 		url := carriertest.Serve(t, carriertest.Reply(c.status, `{"error": "`+c.code+`"}`))

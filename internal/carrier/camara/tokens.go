@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
 )
@@ -160,7 +161,7 @@ func (t *tokens) read(status int, body []byte) (*token, carrier.Result) {
 	}
 	err := json.Unmarshal(body, &r)
 	if status != http.StatusOK {
-		return nil, t.refusal(status, r.Error)
+		return nil, t.refusal(status, r.Error).Refusing(fusion.SIMSwap)
 	}
 	if err != nil || r.AccessToken == "" || !httpguts.ValidHeaderFieldValue(r.AccessToken) {
 		return nil, carrier.Failure(carrier.Unavailable, "the response holds no token")

@@ -130,6 +130,7 @@ func Check(t *testing.T, adapter carrier.Adapter, q carrier.Query, r carrier.Res
 		"a failed part is never no data":          r.Class != carrier.NoData || missed == 0,
 		"a failure is explained":                  answered || r.Class == carrier.NoData || r.Detail != "",
 		"only throttling and refusals are narrow": !r.Narrow || r.Class == carrier.Throttled || r.Class == carrier.Account,
+		"a narrow refusal names its facts":        r.Class != carrier.Account || !r.Narrow || r.PartRefused != 0,
 		"Detail holds no number, URL or secret":   !private.MatchString(r.Detail),
 		"Carrier is an MCC and MNC":               network.MatchString(r.Carrier),
 	} {

@@ -104,7 +104,7 @@ func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 
 func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result {
 	if status != http.StatusOK {
-		return refusal(status, body)
+		return refusal(status, body).Refusing(a.Sees(q))
 	}
 	var r response
 	parts := carrier.Parts{SwapWindow: q.SwapWindow}

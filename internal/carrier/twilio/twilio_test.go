@@ -45,13 +45,17 @@ func TestCodes(t *testing.T) {
 		{[]int{60601, 60606, 60609, 60611, 60614, 60619}, "account narrow", " refused=sim_swap"},
 		{[]int{60617, 60618, 60622}, "bad_request", ""},
 	} {
+		whole := c.class
+		if whole == "account narrow" {
+			whole += " refused=sim_swap,invalid_number,voip"
+		}
 		for _, code := range c.codes {
 			failed := fmt.Sprintf(`"sim_swap": {"error_code": %d}`, code)
 			usual.Rows(t, []carriertest.Row{
 				{Name: fmt.Sprint(code, " alone"), Body: valid(failed), Want: c.class + c.part},
 				{Name: fmt.Sprint(code, " beside a good package"), Body: valid(failed + "," + mobile),
 					Want: "answer clean=invalid_number,voip" + c.part + " carrier=23402 line=mobile"},
-				{Name: fmt.Sprint(code, " as an HTTP error"), Status: 400, Body: fmt.Sprintf(`{"code": %d}`, code), Want: c.class},
+				{Name: fmt.Sprint(code, " as an HTTP error"), Status: 400, Body: fmt.Sprintf(`{"code": %d}`, code), Want: whole},
 			})
 		}
 	}

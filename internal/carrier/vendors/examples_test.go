@@ -99,7 +99,7 @@ func TestCAMARAErrorExamples(t *testing.T) {
 		"INVALID_ARGUMENT": "bad_request", "OUT_OF_RANGE": "bad_request", "MISSING_IDENTIFIER": "bad_request",
 		"UNNECESSARY_IDENTIFIER": "bad_request", "UNIDENTIFIABLE_PHONE_NUMBER": "bad_request",
 		"UNAUTHENTICATED": "account", "QUOTA_EXCEEDED": "account",
-		"PERMISSION_DENIED": "account narrow", "INVALID_TOKEN_CONTEXT": "account narrow",
+		"PERMISSION_DENIED": "account narrow refused=sim_swap", "INVALID_TOKEN_CONTEXT": "account narrow refused=sim_swap",
 		"NOT_FOUND": "no_data", "SIM_SWAP.UNKNOWN_PHONE_NUMBER": "no_data",
 		"SERVICE_NOT_APPLICABLE": "no_data", "NOT_SUPPORTED": "no_data",
 		"CONFLICT": "throttled narrow", "TOO_MANY_REQUESTS": "throttled",
