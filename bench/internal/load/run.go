@@ -1,0 +1,221 @@
+package load
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// Transport is a way to reach a service.
+type Transport string
+
+// The transports.
+const (
+	NATS Transport = "NATS"
+	HTTP Transport = "HTTP"
+)
+
+const (
+	providers = 3
+	// patience is how long the last answers are waited for.
+	patience = 4 * time.Second
+	// leastSent is the share of a phase that must go out on time.
+	leastSent = 0.99
+)
+
+// Generator loads one service.
+type Generator struct {
+	Transport Transport
+	Address   string // host and port
+	// IDs gives each request an id, which costs Fuseline a look for a repeat.
+	IDs bool
+	// MaxLag is how long after its time a request still counts as sent.
+	MaxLag time.Duration
+}
+
+// link carries requests. It is used by one goroutine, and hands each answer,
+// with status 0 for a broken connection, to an answerFunc on others.
+type link interface {
+	send(n, caller int, body []byte) bool
+	close()
+}
+
+type answerFunc func(n, status int, body []byte)
+
+func (g Generator) connect(callers []caller, answer answerFunc) (link, error) {
+	if g.Transport == HTTP {
+		return dialHTTP(g.Address, callers, answer)
+	}
+	return dialNATS(g.Address, callers, answer)
+}
+
+// bodies returns a function that renders requests into one reused buffer.
+func (g Generator) bodies() func(n, number int) []byte {
+	var body []byte
+	run := rand.Text()
+	return func(n, number int) []byte {
+		body = append(append(body[:0], `{"phone":"`...), Phone(number)...)
+		if g.IDs {
+			body = strconv.AppendInt(append(append(body, `","id":"`...), run...), int64(n), 10)
+		}
+		body = append(body, `"}`...)
+		return body
+	}
+}
+
+// Run sends the phases. It fails if it could not keep to their schedule, and
+// then still returns what it measured.
+func (g Generator) Run(ctx context.Context, phases ...Phase) (*Result, error) {
+	result := schedule(phases)
+	var (
+		mu      sync.Mutex // guards the next three, and the records' results
+		start   time.Time
+		pending int
+		over    bool
+	)
+	link, err := g.connect(result.callers, func(n, status int, body []byte) {
+		outcome, providerMS := read(status, body)
+		mu.Lock()
+		defer mu.Unlock()
+		if r := &result.records[n]; !over && r.outcome == unanswered {
+			r.outcome, r.providerMS, r.latency = outcome, providerMS, time.Since(start)-r.due
+			pending--
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer link.close()
+
+	mu.Lock()
+	start = time.Now()
+	mu.Unlock()
+	var begun sync.WaitGroup
+	faults := make([]error, len(phases))
+	for i, phase := range phases {
+		if phase.Begin != nil {
+			begun.Go(func() {
+				if sleep(ctx, result.starts[i]-time.Since(start)) {
+					faults[i] = phase.Begin()
+				}
+			})
+		}
+	}
+	body := g.bodies()
+	for n := 0; n < len(result.records) && ctx.Err() == nil; n++ {
+		r := &result.records[n]
+		if early := r.due - time.Since(start); early > 0 {
+			time.Sleep(max(early, time.Millisecond)) // what falls due meanwhile goes in one batch
+		}
+		mu.Lock()
+		r.outcome, r.late = unanswered, time.Since(start)-r.due > g.MaxLag
+		pending++
+		mu.Unlock()
+		if !link.send(n, int(r.caller), body(n, int(r.number))) {
+			mu.Lock()
+			r.outcome = unsent
+			pending--
+			mu.Unlock()
+		}
+	}
+	sleep(ctx, result.starts[len(phases)]-time.Since(start))
+	for giveUp := time.Now().Add(patience); !over; sleep(ctx, 10*time.Millisecond) {
+		mu.Lock()
+		over = pending == 0 || time.Now().After(giveUp) || ctx.Err() != nil
+		mu.Unlock()
+	}
+	begun.Wait()
+	if err := errors.Join(append(faults, ctx.Err())...); err != nil {
+		return nil, err
+	}
+	return result, result.shortfall()
+}
+
+// ErrShort means that the generator did not send the load that it should have.
+var ErrShort = errors.New("the load fell short")
+
+func (r *Result) shortfall() error {
+	var short []error
+	for i := range len(r.starts) - 1 {
+		if s := r.Phase(i).Stats(); float64(s.OnTime) < leastSent*float64(s.Scheduled) {
+			short = append(short, fmt.Errorf("%w: phase %d sent %d of %d requests on time", ErrShort, i+1, s.OnTime, s.Scheduled))
+		}
+	}
+	return errors.Join(short...)
+}
+
+// Peak keeps so many requests in flight, and returns the verdicts a second
+// that had every provider.
+func (g Generator) Peak(ctx context.Context, tenant string, inFlight int, d time.Duration) (float64, error) {
+	var verdicts atomic.Int64
+	room := make(chan struct{}, inFlight)
+	link, err := g.connect([]caller{{tenant, lanes.P1}}, func(_, status int, body []byte) {
+		if outcome, _ := read(status, body); outcome == whole {
+			verdicts.Add(1)
+		}
+		select {
+		case <-room:
+		default:
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer link.close()
+	start, end, body := time.Now(), time.After(d), g.bodies()
+	for n := 0; ; n++ {
+		select {
+		case room <- struct{}{}:
+			if !link.send(n, 0, body(n, n)) {
+				return 0, ErrShort
+			}
+		case <-end:
+			return float64(verdicts.Load()) / time.Since(start).Seconds(), nil
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// read scans an answer for the little that is needed. Decoding it would take
+// more CPU from the service than all the rest of the generator.
+func read(status int, body []byte) (_ outcome, providerMS uint16) {
+	switch status {
+	case http.StatusOK:
+	case http.StatusTooManyRequests:
+		return shed, 0
+	default:
+		return failed, 0
+	}
+	live := bytes.Count(body, []byte(`"source":"live"`))
+	for found := true; found; {
+		_, body, found = bytes.Cut(body, []byte(`"latency_ms":`))
+		var ms uint16
+		for i := 0; i < len(body) && '0' <= body[i] && body[i] <= '9'; i++ {
+			ms = 10*ms + uint16(body[i]-'0')
+		}
+		providerMS = max(providerMS, ms)
+	}
+	if live < providers {
+		return thin, providerMS
+	}
+	return whole, providerMS
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,82 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// ResidentMiB is the memory of "fuseline serve", NATS included.
+func (r *Rig) ResidentMiB(ctx context.Context) (float64, error) {
+	metrics, err := fetch(ctx, http.MethodGet, "http://"+r.admin+"/metrics", "")
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(metrics), "\nprocess_resident_memory_bytes ")
+	value, _, _ := strings.Cut(rest, "\n")
+	bytes, err := strconv.ParseFloat(value, 64)
+	if err != nil {
+		return 0, fmt.Errorf("read process_resident_memory_bytes: %w", err)
+	}
+	return bytes / (1 << 20), nil
+}
+
+// Profile writes the service's CPU profile over the next d.
+func (r *Rig) Profile(ctx context.Context, d time.Duration, path string) error {
+	url := fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", r.admin, max(1, d/time.Second))
+	profile, err := fetch(ctx, http.MethodGet, url, "")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, profile, 0o644)
+}
+
+// FillVerdicts copies the latest verdict under new keys, which is many times
+// quicker than asking for so many, and returns what the stream then holds.
+func (r *Rig) FillVerdicts(ctx context.Context, count int) (verdicts, bytes uint64, err error) {
+	conn, err := nats.Connect(serviceURL(r.NATS))
+	if err != nil {
+		return 0, 0, err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return 0, 0, err
+	}
+	stream, err := js.Stream(ctx, bus.StreamVerdicts)
+	if err != nil {
+		return 0, 0, err
+	}
+	model, err := stream.GetMsg(ctx, stream.CachedInfo().State.LastSeq)
+	if err != nil {
+		return 0, 0, fmt.Errorf("read a verdict to copy: %w", err)
+	}
+	maps.DeleteFunc(model.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Nats-") })
+	const window = 2000 // between acknowledgements, so that the server drops none
+	for n := 1; n <= count; n++ {
+		msg := &nats.Msg{Subject: bus.VerdictSubject(bus.Hash(Other, strconv.Itoa(n))), Header: model.Header, Data: model.Data}
+		if n%window == 0 || n == count {
+			_, err = js.PublishMsg(ctx, msg)
+		} else {
+			err = conn.PublishMsg(msg)
+		}
+		if err != nil {
+			return 0, 0, fmt.Errorf("store verdict %d: %w", n, err)
+		}
+	}
+	info, err := stream.Info(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	return info.State.Msgs, info.State.Bytes, nil
+}
