@@ -49,8 +49,8 @@ type Call struct {
 	WantReceipt bool              `json:"want_receipt,omitempty"`
 
 	Legs []*Leg `json:"legs,omitempty"`
-	// ThrottledSince is when only throttled routes were first left, and
-	// RouteAt when to look at the routes again.
+	// ThrottledSince is when only throttled routes were first left. RouteAt is
+	// the earliest time for the next dial.
 	ThrottledSince time.Time `json:"throttled_since,omitzero"`
 	RouteAt        time.Time `json:"route_at,omitzero"`
 
@@ -85,6 +85,8 @@ type Leg struct {
 	Outcome Outcome   `json:"outcome,omitempty"`
 	Detail  string    `json:"detail,omitempty"` // safe to log
 	Ended   time.Time `json:"ended,omitzero"`
+	// Redial gives the route another turn, though the customer was busy.
+	Redial bool `json:"redial,omitempty"`
 	// Health is what the leg shows about its route so far, and Reported what
 	// the breaker was last told.
 	Health   Health `json:"health,omitempty"`

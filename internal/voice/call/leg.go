@@ -14,6 +14,9 @@ import (
 // no valid key.
 const Readings = 2
 
+// redialPause gives a customer time to hang up on a line that has gone quiet.
+const redialPause = 20 * time.Second
+
 // converse takes a leg from its dial to its outcome.
 func (s stepper) converse(i int) (Action, bool) {
 	l := s.Legs[i]
@@ -88,11 +91,20 @@ func (s stepper) gather(i int) (Action, bool) {
 		l.Health = Works
 		return Action{}, false
 	}
-	limit := Readings*(speakingTime(words)+s.rules.InputTimeout) + s.rules.EventTimeout
-	if deadline := l.Gather.Last.Add(limit); s.now.Before(deadline) {
+	if deadline := l.Gather.Last.Add(s.rules.gatherTime(words)); s.now.Before(deadline) {
 		return wait(deadline)
 	}
 	return s.end(l, Silence, Broken, "no event followed the message")
+}
+
+func (r Rules) gatherTime(words string) time.Duration {
+	return Readings*(speakingTime(words)+r.InputTimeout) + r.EventTimeout
+}
+
+// TimeLimit is longer than any leg of the call needs. The carrier is told to
+// hang up after it, in case we cannot.
+func (c *Call) TimeLimit(r Rules) time.Duration {
+	return r.ProbeTime() + r.gatherTime(r.BackupNotice+c.Message) + speakingTime(c.fill(r.Confirmation+r.Goodbye)) + time.Minute
 }
 
 // explainHangup judges a leg that is over with no key heard, once the events
@@ -113,12 +125,24 @@ func (s stepper) explainHangup(l *Leg) (Action, bool) {
 		// Nothing says that the phone rang, so another route gets a turn.
 		outcome, health = RouteFailed, Inconclusive
 	}
-	if slices.Contains(s.rules.CountAsFailure, cleared.Cause) {
+	switch {
+	case outcome == Busy && s.mayHoldTheLine():
+		l.Redial, s.RouteAt = true, s.now.Add(redialPause)
+	case slices.Contains(s.rules.CountAsFailure, cleared.Cause):
 		health = Broken
-	} else if outcome != RouteFailed {
+	case outcome != RouteFailed:
 		s.Result = Unreached
 	}
 	return s.end(l, outcome, health, cleared.explain())
+}
+
+// mayHoldTheLine reports whether the customer may be busy with a leg of ours
+// that we could not hang up. That earns them one redial.
+func (c *Call) mayHoldTheLine() bool {
+	stuck := func(l *Leg) bool {
+		return l.abandoned() && (l.Heard.Initiated || l.Heard.Answered) && !l.Heard.isOver() && l.Hangup.Fate != Accepted
+	}
+	return slices.ContainsFunc(c.Legs, stuck) && !slices.ContainsFunc(c.Legs, func(l *Leg) bool { return l.Redial })
 }
 
 func (l *Leg) expectsMore() bool {

@@ -125,7 +125,7 @@ func (c *Call) routesLeft(now time.Time, r Rules) (ready []string, later time.Ti
 		pause := time.Second
 		for _, l := range c.Legs {
 			if l.Name == route {
-				spent = spent || l.Health != RateLimited
+				spent = spent || l.Health != RateLimited && !l.Redial
 				at = l.Ended.Add(max(pause, min(l.Dial.RetryAfter, throttlePatience)))
 				pause = min(2*pause, maxThrottlePause)
 			}
