@@ -29,9 +29,6 @@ const (
 
 // newCall checks a request and fills in its defaults.
 func newCall(tenant *config.Tenant, r streams.CallRequest, now time.Time) (*call.Call, *streams.Problem) {
-	if r.ID == "" {
-		r.ID = rand.Text()
-	}
 	if r.Choices == nil {
 		r.Choices = map[string]string{"1": "confirmed", "2": "blocked"}
 	}

@@ -1,0 +1,188 @@
+package voice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/voice/call"
+	"github.com/fuseline/fuseline/internal/wire"
+)
+
+const (
+	// seats is how many of one tenant's calls a fuser takes steps in at once.
+	// A call holds a seat only during a command, not while it rings or speaks.
+	seats = 256
+	// replyPatience is how long a reply is worth trying to store.
+	replyPatience = 2 * bus.AttemptTimeout
+)
+
+// Driver carries out calls.
+type Driver struct {
+	env      *node.Env
+	store    *jobs.Store
+	breakers *breakers.View
+	webhooks *deliver.Engine
+	http     *http.Client
+
+	completed, attempts *prometheus.CounterVec
+}
+
+// NewDriver has runner carry out the calls in store. Call it before the runner runs.
+func NewDriver(env *node.Env, store *jobs.Store, runner *jobs.Runner, view *breakers.View, webhooks *deliver.Engine) *Driver {
+	metrics := promauto.With(env.Metrics)
+	d := &Driver{
+		env: env, store: store, breakers: view, webhooks: webhooks, http: newHTTPClient(),
+		completed: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "fuseline_calls_total",
+			Help: "Completed voice calls, by result. Every choice counts as choice.",
+		}, []string{"result"}),
+		attempts: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "fuseline_call_attempts_total",
+			Help: "Attempts of completed voice calls, by route and outcome.",
+		}, []string{"route", "outcome"}),
+	}
+	for _, result := range []string{"choice", call.NoInput, call.Unreached, call.Failed} {
+		d.completed.WithLabelValues(result)
+	}
+	runner.Handle(jobKind, jobs.Options{Seats: seats}, d.carryOn)
+	return d
+}
+
+// Run closes the driver's idle connections when ctx ends.
+func (d *Driver) Run(ctx context.Context) error {
+	<-ctx.Done()
+	d.http.CloseIdleConnections()
+	return nil
+}
+
+// news is what came of an action, as a change that suits any later state of the call.
+type news func(*call.Call)
+
+// carryOn takes a call's steps until it has to wait. Each action is stored
+// before it is performed, together with the news of the one before.
+func (d *Driver) carryOn(ctx context.Context, job *jobs.Job) (done bool, err error) {
+	c, err := load(job)
+	if err != nil {
+		return false, err
+	}
+	var unsaved news
+	for ctx.Err() == nil {
+		cfg, now := d.env.Config.Get(), time.Now()
+		action := c.Step(now, rulesOf(cfg))
+		due := now
+		switch action.Kind {
+		case call.Forget:
+			if unsaved == nil {
+				return true, nil
+			}
+		case call.Wait:
+			due = action.Until
+		}
+		if err := put(job, c, due); err != nil {
+			return false, err
+		}
+		if action.Kind == call.Wait && unsaved == nil {
+			return false, nil // the runner stores it
+		}
+		// A stop between storing an action and performing it would look like a crash.
+		steady := context.WithoutCancel(ctx)
+		if err := job.Save(steady); err != nil {
+			return false, errors.Join(err, d.rescue(steady, job, unsaved))
+		}
+		if action.Kind == call.Wait || action.Kind == call.Forget {
+			return false, nil
+		}
+		if unsaved, err = d.perform(steady, cfg, c, action); err != nil {
+			return false, err
+		}
+		if unsaved != nil {
+			unsaved(c)
+		}
+	}
+	return false, d.rescue(context.WithoutCancel(ctx), job, unsaved)
+}
+
+// rescue adds news to the call as it is stored now, most often because an
+// event came in while the command was out.
+func (d *Driver) rescue(ctx context.Context, job *jobs.Job, unsaved news) error {
+	if unsaved == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, replyPatience)
+	defer cancel()
+	return d.store.Modify(ctx, job.Kind, job.Queue, job.Key, func(stored *jobs.Job) error {
+		c, err := load(stored)
+		if err != nil {
+			return err
+		}
+		unsaved(c)
+		return put(stored, c, time.Now())
+	})
+}
+
+func (d *Driver) perform(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) (news, error) {
+	var reply call.Reply
+	switch a.Kind {
+	case call.Pick:
+		return d.pick(ctx, cfg, c, a)
+	case call.Report:
+		return nil, d.report(c, c.Legs[a.Leg])
+	case call.Publish:
+		if err := d.publish(ctx, c); err != nil {
+			return nil, fmt.Errorf("publish a completed call: %w", err)
+		}
+	default:
+		reply = d.command(ctx, cfg, c, a)
+	}
+	now := time.Now()
+	return func(c *call.Call) { c.Done(now, a, reply) }, nil
+}
+
+func (d *Driver) publish(ctx context.Context, c *call.Call) error {
+	data, err := wire.Marshal(view(c))
+	if err != nil {
+		return err
+	}
+	event := deliver.Event{Tenant: c.Tenant, ID: c.ID, Type: deliver.TypeCall, Time: c.Completed, Data: data}
+	if err := d.webhooks.Publish(ctx, event); err != nil {
+		return err
+	}
+	result := c.Result
+	if c.Chose() {
+		result = "choice"
+	}
+	d.completed.WithLabelValues(result).Inc()
+	for _, l := range c.Legs {
+		d.attempts.WithLabelValues(l.Name, string(l.Outcome)).Inc()
+	}
+	if receipt(c.Text.Fate) == "failed" {
+		d.env.Log.Warn("a call's receipt could not be sent", "tenant", c.Tenant, "case_number", c.CaseNumber(), "cause", c.Text.Detail)
+	}
+	return nil
+}
+
+func rulesOf(cfg *config.Config) call.Rules {
+	v := &cfg.Voice
+	rules := call.Rules{
+		CountAsFailure: v.CountAsFailure, Retention: cfg.Retention.Calls,
+		RingTimeout: v.RingTimeout, InputTimeout: v.InputTimeout, EventTimeout: v.EventTimeout,
+		BackupNotice: v.BackupNotice, Confirmation: v.Confirmation, Goodbye: v.Goodbye, Receipt: v.Receipt,
+	}
+	for _, route := range v.Routes {
+		rules.Routes = append(rules.Routes, route.Name)
+		rules.CommandTimeout = max(rules.CommandTimeout, route.Timeout)
+	}
+	return rules
+}

@@ -1,0 +1,70 @@
+package voice
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/voice/call"
+)
+
+// pick takes the first route whose breaker allows a dial, as its probe if need be.
+func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) (news, error) {
+	rules := rulesOf(cfg)
+	var resume time.Time
+	for _, name := range a.Routes {
+		permit := d.breakers.Check(config.VoicePrefix+name, c.Country)
+		if permit.NeedsProbe {
+			permit = d.breakers.ClaimProbe(ctx, permit, rules.ProbeTime())
+		}
+		if !permit.Allowed {
+			if permit.Reason == breakers.ReasonThrottled && (resume.IsZero() || permit.RetryAt.Before(resume)) {
+				resume = permit.RetryAt
+			}
+			continue
+		}
+		kept, err := json.Marshal(permit)
+		if err != nil {
+			return nil, fmt.Errorf("keep a breaker's permit: %w", err)
+		}
+		i := routeIndex(cfg, name)
+		route := call.Route{Name: name, Connection: cfg.Voice.Routes[i].ConnectionID, Backup: i > 0, Permit: kept}
+		return func(c *call.Call) { c.Routed(time.Now(), a, route) }, nil
+	}
+	return func(c *call.Call) { c.NoRoute(time.Now(), rules, a, resume) }, nil
+}
+
+// report puts what a leg has shown of its route into the outcome stream. Its
+// latency is the dial command's: how long a phone rings is no fault of a route.
+func (d *Driver) report(c *call.Call, l *call.Leg) error {
+	outcome := breakers.Call{Latency: l.Dial.Latency, Detail: l.Detail}
+	if err := json.Unmarshal(l.Permit, &outcome.Permit); err != nil {
+		return fmt.Errorf("read a breaker's permit: %w", err)
+	}
+	switch l.Health {
+	case call.Works:
+		outcome.Class = carrier.Answered
+	case call.Inconclusive:
+		outcome.Ignored = true
+	case call.Broken:
+		outcome.Class = carrier.Unavailable
+	case call.RateLimited:
+		outcome.Class, outcome.RetryAfter = carrier.Throttled, l.Dial.RetryAfter
+	case call.BadAccount:
+		outcome.Class = carrier.Account
+	case call.BadCountry:
+		outcome.Class, outcome.OwnCredentials = carrier.Account, true // opens this country alone
+	case call.BadCall:
+		outcome.Class, outcome.Narrow = carrier.Account, true
+	}
+	d.breakers.Report(0, outcome)
+	if l.Health != call.Works && l.Health != call.Inconclusive {
+		d.env.Log.Warn("a call attempt failed", "route", l.Name, "country", c.Country,
+			"case_number", c.CaseNumber(), "outcome", l.Outcome, "cause", l.Detail)
+	}
+	return nil
+}
