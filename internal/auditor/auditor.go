@@ -227,7 +227,7 @@ func gather(first bus.Message, messages <-chan bus.Message) []bus.Message {
 // commit appends entries, moves the position with them, and releases them.
 func (a *Auditor) commit(ctx context.Context, entries []audit.Entry, gaps []gap, to position) error {
 	if a.behind && len(gaps) > 0 {
-		return haltf("this copy of the log is older than its last checkpoint, and the stream no longer has the records between: %s", wayOut)
+		return haltf("this copy of the log %s is older than its last checkpoint, and the stream no longer has the records between: %s", a.log.Head().Log, wayOut)
 	}
 	if err := a.checkDisk(0); err != nil {
 		return err

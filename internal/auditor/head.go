@@ -67,7 +67,7 @@ func (a *Auditor) compare(ctx context.Context, last bus.AuditHead) error {
 	case err != nil:
 		return &halt{error: err}
 	case !extends:
-		return haltf("this copy of the log disagrees with its last checkpoint: use the folder that made it, %s", wayOut)
+		return haltf("this copy of the log %s disagrees with its last checkpoint: use the folder that made it, %s", own.Log, wayOut)
 	}
 	return nil
 }

@@ -30,8 +30,8 @@ type BackupRequest struct {
 
 // Routes adds the audit routes to the operator API.
 func (a *Auditor) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/audit/key", a.fresh(a.serveKey))
-	mux.View("GET /admin/v1/audit/checkpoint", a.fresh(a.serveCheckpoint))
+	mux.View("GET /admin/v1/audit/key", a.fresh(a.serveText(WriteKey)))
+	mux.View("GET /admin/v1/audit/checkpoint", a.fresh(a.serveText(WriteCheckpoint)))
 	mux.View("GET /admin/v1/audit/export", a.fresh(a.serveExport))
 	mux.View("GET /admin/v1/audit/timeline", a.fresh(a.serveTimeline))
 	mux.View("GET /admin/v1/audit/weights", a.fresh(a.serveWeights))
@@ -54,21 +54,25 @@ func (a *Auditor) fresh(serve admin.Handler) admin.Handler {
 	}
 }
 
-func (a *Auditor) serveKey(w http.ResponseWriter, _ *admin.Request) error {
-	return a.download(w, "text/plain; charset=utf-8", func(w io.Writer) error {
-		_, err := io.WriteString(w, a.log.Key()+"\n")
-		return err
-	})
+// WriteKey writes a log's public key as a line.
+func WriteKey(log *audit.Log, w io.Writer) error {
+	_, err := io.WriteString(w, log.Key()+"\n")
+	return err
 }
 
-func (a *Auditor) serveCheckpoint(w http.ResponseWriter, _ *admin.Request) error {
-	return a.download(w, "text/plain; charset=utf-8", func(w io.Writer) error {
-		signed, err := a.log.Checkpoint()
-		if err == nil {
-			_, err = w.Write(signed)
-		}
-		return err
-	})
+// WriteCheckpoint writes a log's signed head.
+func WriteCheckpoint(log *audit.Log, w io.Writer) error {
+	signed, err := log.Checkpoint()
+	if err == nil {
+		_, err = w.Write(signed)
+	}
+	return err
+}
+
+func (a *Auditor) serveText(write func(*audit.Log, io.Writer) error) admin.Handler {
+	return func(w http.ResponseWriter, _ *admin.Request) error {
+		return a.download(w, "text/plain; charset=utf-8", func(w io.Writer) error { return write(a.log, w) })
+	}
 }
 
 func (a *Auditor) serveExport(w http.ResponseWriter, r *admin.Request) error {

@@ -1,3 +1,221 @@
 package cli
 
-type auditCommands struct{}
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/auditor"
+	"github.com/fuseline/fuseline/internal/auditor/report"
+	"github.com/fuseline/fuseline/internal/wire"
+)
+
+type auditCommands struct {
+	Audit   auditCmd   `cmd:"" group:"Audit" help:"Export, verify, explain and back up the audit log."`
+	Weights weightsCmd `cmd:"" group:"Audit" help:"Show how well each provider foretold fraud, and suggest weights."`
+}
+
+type auditCmd struct {
+	logSource
+	Export     auditExportCmd     `cmd:"" help:"Write a time range of records, with the proof that it is whole."`
+	Verify     auditVerifyCmd     `cmd:"" help:"Check an export against the log's public key, offline."`
+	Timeline   auditTimelineCmd   `cmd:"" help:"Tell a time range as incidents."`
+	Key        auditKeyCmd        `cmd:"" help:"Print the log's public key."`
+	Checkpoint auditCheckpointCmd `cmd:"" help:"Print a signed checkpoint, to keep somewhere else."`
+	Backup     auditBackupCmd     `cmd:"" help:"Write the whole log and its signing key to one file."`
+	Restore    auditRestoreCmd    `cmd:"" help:"Make a data folder's log from a backup."`
+	StartOver  auditStartOverCmd  `cmd:"" help:"Begin a new log in place of one that is lost."`
+}
+
+// logSource is a running auditor, or a stopped one's folder.
+type logSource struct {
+	adminFlags
+	DataDir string `placeholder:"DIR" help:"Use this data folder, whose auditor is stopped, and no running service."`
+}
+
+func warningsTo(s *Session) *slog.Logger {
+	return logFlags{LogLevel: slog.LevelWarn}.logger(s.Stderr)
+}
+
+// askAuditor copies the answer of an audit route to w.
+func (f *adminFlags) askAuditor(ctx context.Context, s *Session, w io.Writer, r auditRequest) error {
+	method := http.MethodGet
+	if r.body != nil {
+		method = http.MethodPost
+	}
+	resp, err := f.open(ctx, method, "/admin/v1/audit/"+r.route, r.query, r.body)
+	if err != nil && wire.AsProblem(err).Status == http.StatusNotFound {
+		return fmt.Errorf("%s runs no auditor: give the auditor's own --admin-url", f.AdminURL)
+	}
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if why := resp.Header.Get(auditor.BehindHeader); why != "" {
+		fmt.Fprintf(s.Stderr, "Warning: the newest records may be missing: %s.\n", why)
+	}
+	if _, err := io.Copy(w, resp.Body); err != nil {
+		return fmt.Errorf("the download was cut short: %w", err)
+	}
+	return nil
+}
+
+// auditRequest is one question, in the form for each kind of source.
+type auditRequest struct {
+	route   string
+	query   url.Values
+	body    any
+	offline func(*audit.Log, io.Writer) error
+}
+
+// read writes the answer to w.
+func (l *logSource) read(ctx context.Context, s *Session, w io.Writer, r auditRequest) (err error) {
+	if l.DataDir == "" {
+		return l.askAuditor(ctx, s, w, r)
+	}
+	log, err := audit.OpenReadOnly(auditor.Folder(l.DataDir), warningsTo(s))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+	if waiting := log.Head().Size - log.Released(); waiting > 0 {
+		fmt.Fprintf(s.Stderr, "Warning: the newest %d records are left out. They are under no checkpoint until the auditor runs again.\n", waiting)
+	}
+	return r.offline(log, interruptibleWriter{ctx, w})
+}
+
+// rangeFlags choose records.
+type rangeFlags struct {
+	From    string   `placeholder:"TIME" help:"Start here: a date (in UTC), RFC 3339, or an age such as 24h."`
+	To      string   `placeholder:"TIME" help:"Stop before this time, or after this date."`
+	Country []string `placeholder:"CC" help:"Only these countries."`
+	Tenant  []string `placeholder:"NAME" help:"Only these tenants."`
+}
+
+// query adds the flags to values, and checks the whole.
+func (f rangeFlags) query(values url.Values) (report.Query, error) {
+	values["from"], values["to"], values["country"], values["tenant"] = []string{f.From}, []string{f.To}, f.Country, f.Tenant
+	q, err := report.ParseQuery(values, time.Now())
+	if err != nil {
+		return q, usageError(errors.New(wire.AsProblem(err).Detail))
+	}
+	return q, nil
+}
+
+type auditExportCmd struct {
+	Out    string `default:"-" placeholder:"FILE" help:"Where to write; - is standard output."`
+	Format string `placeholder:"jsonl|csv" help:"jsonl, unless --out ends in .csv. CSV carries no proof."`
+	rangeFlags
+	Type       []string `placeholder:"TYPE" help:"Only these types, such as breaker or hold.placed. A narrowed export carries no proof."`
+	Provider   []string `placeholder:"NAME" help:"Only these providers."`
+	Checkpoint string   `placeholder:"FILE" help:"Add the proof that the log has only grown since this saved checkpoint."`
+}
+
+func (c *auditExportCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+	values := url.Values{"type": c.Type, "provider": c.Provider}
+	if c.Format != "" {
+		values.Set("format", c.Format)
+	} else if strings.EqualFold(filepath.Ext(c.Out), ".csv") {
+		values.Set("format", "csv")
+	}
+	checkpoint, err := readCheckpoint(c.Checkpoint)
+	if err != nil {
+		return err
+	}
+	if checkpoint != nil {
+		values.Set("checkpoint", string(checkpoint))
+	}
+	q, err := c.query(values)
+	if err != nil {
+		return err
+	}
+	err = writeWhole(s, c.Out, 0o666, func(w io.Writer) error {
+		return source.read(ctx, s, w, auditRequest{route: "export", query: values, offline: func(log *audit.Log, w io.Writer) error {
+			return report.Export(ctx, w, log, q)
+		}})
+	})
+	switch {
+	case errors.Is(err, audit.ErrNotCheckpoint):
+		return usageError(fmt.Errorf("%s: %w", c.Checkpoint, err))
+	case err == nil && !q.Proves():
+		fmt.Fprintln(s.Stderr, "This export is for reading, and carries no proof. Only JSON Lines that are not narrowed can be verified.")
+	}
+	return err
+}
+
+type auditKeyCmd struct{}
+
+func (*auditKeyCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+	return source.read(ctx, s, s.Stdout, auditRequest{route: "key", offline: auditor.WriteKey})
+}
+
+type auditCheckpointCmd struct{}
+
+func (*auditCheckpointCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+	return source.read(ctx, s, s.Stdout, auditRequest{route: "checkpoint", offline: auditor.WriteCheckpoint})
+}
+
+type auditTimelineCmd struct {
+	rangeFlags
+	Provider []string `placeholder:"NAME" help:"Only these providers."`
+	outputFlag
+}
+
+func (c *auditTimelineCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+	values := url.Values{"provider": c.Provider}
+	q, err := c.query(values)
+	if err != nil {
+		return err
+	}
+	var answer bytes.Buffer
+	err = source.read(ctx, s, &answer, auditRequest{route: "timeline", query: values, offline: func(log *audit.Log, w io.Writer) error {
+		timeline, err := report.NewTimeline(ctx, log, q)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(w).Encode(timeline)
+	}})
+	if err != nil {
+		return err
+	}
+	return printReport[report.Timeline](s, c.outputFlag, answer.Bytes())
+}
+
+type weightsCmd struct {
+	adminFlags
+	rangeFlags
+	MinSamples int `default:"30" help:"How many cases each of fraud and of genuine use it takes to judge a provider (at least 30)."`
+	outputFlag
+}
+
+func (c *weightsCmd) Run(ctx context.Context, s *Session) error {
+	values := url.Values{}
+	if _, err := c.query(values); err != nil {
+		return err
+	}
+	values.Set("min_samples", strconv.Itoa(c.MinSamples))
+	var answer bytes.Buffer
+	if err := c.askAuditor(ctx, s, &answer, auditRequest{route: "weights", query: values}); err != nil {
+		return err
+	}
+	return printReport[report.Weights](s, c.outputFlag, answer.Bytes())
+}
+
+func printReport[T interface{ WriteText(io.Writer) error }](s *Session, output outputFlag, answer []byte) error {
+	var r T
+	if err := json.Unmarshal(answer, &r); err != nil {
+		return fmt.Errorf("read the auditor's answer: %w", err)
+	}
+	return output.print(s.Stdout, r, func() error { return r.WriteText(s.Stdout) })
+}

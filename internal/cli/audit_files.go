@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// writeWhole replaces the file at path only once write has succeeded, so a
+// failed run leaves neither a part nor a hole where the last good file was.
+func writeWhole(s *Session, path string, mode fs.FileMode, write func(io.Writer) error) error {
+	if path == "-" {
+		return write(s.Stdout)
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		// A pipe, a device or a link must stay what it is.
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+		if err != nil {
+			return err
+		}
+		return errors.Join(write(file), file.Close())
+	}
+	draft := path + ".partial-" + rand.Text()[:6]
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		failed.Path = path
+	}
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(draft))
+	}
+	return nil
+}
+
+// readInput hands read the file at path, or standard input for "-".
+func readInput(ctx context.Context, s *Session, path string, read func(io.Reader) error) error {
+	if path == "-" {
+		return read(interruptibleReader{ctx, s.Stdin})
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return usageError(err)
+	}
+	defer file.Close()
+	return read(interruptibleReader{ctx, file})
+}
+
+// interruptibleReader and interruptibleWriter let Ctrl-C end a long pass over a log.
+type interruptibleReader struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (i interruptibleReader) Read(p []byte) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return i.r.Read(p)
+}
+
+type interruptibleWriter struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (i interruptibleWriter) Write(p []byte) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return i.w.Write(p)
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/audit"
+)
+
+type auditVerifyCmd struct {
+	File       string `arg:"" help:"A JSON Lines export; - is standard input."`
+	Key        string `required:"" placeholder:"KEY" help:"The public key that 'audit key' printed, or a file that holds it."`
+	Checkpoint string `placeholder:"FILE" help:"Also prove that the log has only grown since this saved checkpoint."`
+}
+
+func (c *auditVerifyCmd) Run(ctx context.Context, s *Session) error {
+	checkpoint, err := readCheckpoint(c.Checkpoint)
+	if err != nil {
+		return err
+	}
+	// A key is taken as itself, even if someone supplied a file of that name.
+	key, looksLikeKey := c.Key, strings.Count(c.Key, "+") >= 2
+	if !looksLikeKey {
+		text, err := readSmall(c.Key)
+		if err != nil {
+			return usageError(errors.New("--key is neither a key that `fuseline audit key` printed, nor a file that can be read"))
+		}
+		key = string(text)
+	}
+	var result audit.Report
+	err = readInput(ctx, s, c.File, func(export io.Reader) (err error) {
+		result, err = audit.Verify(export, key, checkpoint)
+		return err
+	})
+	if _, failed := errors.AsType[*audit.Fault](err); failed || errors.Is(err, audit.ErrNotKey) {
+		return exitError{fmt.Errorf("verification FAILED: %w", err), exitAuditFailed}
+	}
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(s.Stdout, describeVerified(result, checkpoint != nil))
+	return err
+}
+
+func describeVerified(r audit.Report, grown bool) string {
+	limit := func(t time.Time, none string) string {
+		if t.IsZero() {
+			return none
+		}
+		return t.Format(time.RFC3339Nano)
+	}
+	text := fmt.Sprintf("OK: %d records", r.Count)
+	if r.Count > 0 {
+		text += fmt.Sprintf(" (%d to %d)", r.First, r.First+r.Count-1)
+	}
+	text += fmt.Sprintf(" are all that the log holds from %s to %s.\n", limit(r.From, "its start"), limit(r.To, "its end"))
+	text += fmt.Sprintf("Log %s had %d records when it signed this, at %s.\n", r.Head.Log, r.Head.Size, r.SignedAt.Format(time.RFC3339))
+	if r.First+r.Count == r.Head.Size && !r.To.IsZero() {
+		text += "It had none after the range, so a later export of this range may hold more.\n"
+	}
+	if grown {
+		text += "It has only grown since the saved checkpoint.\n"
+	}
+	return text
+}
+
+// readCheckpoint gives nil only for no path.
+func readCheckpoint(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
+	text, err := readSmall(path)
+	if err != nil {
+		return nil, usageError(fmt.Errorf("--checkpoint: %w", err))
+	}
+	return text, nil
+}
+
+// readSmall reads a key or a checkpoint, and only the start of anything else.
+func readSmall(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, 2048))
+}
