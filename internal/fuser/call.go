@@ -33,7 +33,7 @@ type call struct {
 	reading *reading
 	reason  string
 	retryAt time.Time
-	// outcome is what health should hear; nil when the provider was not called.
+	// outcome is what health has yet to hear, if anything.
 	outcome *breakers.Call
 	began   time.Time
 	// silent is set when nothing at all came back.
@@ -125,6 +125,11 @@ func (q *inquiry) run(c *call, target *target, first bool) {
 	}
 	if result.Class == carrier.Answered && result.PartFailed.Has(q.order.Plan.Policy.Vetoes()) {
 		c.outcome.Class = carrier.Unavailable
+	}
+	if permit.Lease != 0 { // a probe's lease would run out beside a slower provider
+		c.outcome.Ignored = evicted || q.f.reach.cutOff.Load()
+		q.f.reach.publish([]breakers.Call{*c.outcome})
+		c.outcome = nil
 	}
 	q.interpret(c, &result, latency)
 	q.f.metrics.countCall(c.provider, q.order.Tenant, &result, latency, evicted)

@@ -32,7 +32,9 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 func (s *Service) verify(ctx context.Context, r *request, v *verification, pass admission.Pass) (answer, error) {
 	queued := false
 	defer func() {
-		if !queued { // otherwise it waits until a fuser starts it
+		if queued { // it waits until a fuser starts it, even if its caller has gone
+			s.door.Abandon(pass)
+		} else {
 			s.door.Leave(pass)
 		}
 	}()
@@ -70,18 +72,15 @@ func (s *Service) verify(ctx context.Context, r *request, v *verification, pass 
 
 	reply, err := s.await(ctx, o, key, replies, !queued)
 	// A caller who left, or set a short deadline of their own, says nothing about our latency.
-	measured := queued && (err == nil || ctx.Err() == nil && o.Deadline >= v.feature.Deadline)
-	if measured {
+	if queued && (err == nil || ctx.Err() == nil && o.Deadline >= v.feature.Deadline) {
 		latency := time.Since(o.Received)
 		s.door.Finish(pass, latency, reply.ProviderWait)
 		s.metrics.duration[o.Class].Observe(latency.Seconds())
 	}
-	if err == nil || !measured {
-		s.door.Leave(pass)
-	}
 	if err != nil {
 		return answer{}, err
 	}
+	s.door.Leave(pass)
 	if reply.BodyHash != o.BodyHash {
 		return answer{}, wire.Conflict()
 	}
