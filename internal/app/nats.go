@@ -11,6 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/nats-io/nats.go"
 
+	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/auditor"
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
@@ -57,6 +59,10 @@ func (p *Process) embed() (err error) {
 	o := p.options
 	if o.Config.NATS.Replicas > 1 {
 		return errNeedsCluster
+	}
+	// A newer release's folder is refused before the server writes to it.
+	if err := audit.CheckFormat(auditor.Folder(o.DataDir)); err != nil {
+		return err
 	}
 	lock, err := lockDir(o.DataDir)
 	if err != nil {

@@ -114,6 +114,7 @@ func (w *wiring) wireShared(ctx context.Context) (err error) {
 		return err
 	}
 	w.add(stageSupport, "fleet", w.fleet.Run)
+	w.fleet.Routes(w.operator)
 
 	if w.jobs, err = patiently(ctx, w, func() (*jobs.Store, error) { return jobs.Open(ctx, w.env) }); err != nil {
 		return err
