@@ -41,7 +41,7 @@ func fold(name string) string {
 
 const none = -1
 
-// layout says where a file keeps what. Rows above the header are titles.
+// layout says where a file keeps what. Rows above the data, but for the header, are titles.
 type layout struct {
 	header int // index into the sample, or none
 	first  int // the first row of data
@@ -166,6 +166,10 @@ func (s sample) around(column int) layout {
 	}
 	for row := range above {
 		cells := s[row].Cells
+		if row == at.first && strings.HasPrefix(cells[0], "# ") && extent(cells) == 1 && at.header == none {
+			at.first++ // a comment
+			continue
+		}
 		if filled := countFilled(cells); filled > fullest && s.at(row, column) != "" &&
 			!slices.ContainsFunc(cells, notAName.MatchString) && s.canBeHeader(row, column) {
 			at.header, at.first, fullest = row, row+1, filled

@@ -58,13 +58,14 @@ func Open(r io.Reader, column, country string) (*List, error) {
 		return nil, err
 	}
 	l := &List{
-		reader: reader, ahead: s[at.first:], layout: at, titles: max(at.header, 0),
+		reader: reader, ahead: s[at.first:], layout: at, titles: at.first,
 		country: country, countryColumn: none,
 	}
 	l.evidence = weighPlus(l.ahead.column(at.column), country)
 	l.usualWidth = l.ahead.usualWidth()
 	if at.header != none {
 		header := s[at.header].Cells
+		l.titles--
 		l.names = slices.Clone(header[:extent(header)])
 		l.usualWidth = max(l.usualWidth, len(l.names))
 		l.countryColumn = slices.IndexFunc(header, func(name string) bool { return countryName.MatchString(fold(name)) })
@@ -82,11 +83,12 @@ func Open(r io.Reader, column, country string) (*List, error) {
 func (l *List) Describe() string {
 	text := fmt.Sprintf("Reading numbers from column %d", l.column+1)
 	if l.header == none {
-		return text + "; there is no header."
+		text += "; there is no header"
+	} else {
+		text += fmt.Sprintf(" (%q)", l.names[l.column])
 	}
-	text += fmt.Sprintf(" (%q)", l.names[l.column])
 	if l.titles > 0 {
-		text += fmt.Sprintf("; leaving out %s above the header", count(l.titles, "row"))
+		text += fmt.Sprintf("; leaving out %s at the top", count(l.titles, "title row"))
 	}
 	return text + "."
 }

@@ -66,6 +66,7 @@ func TestFindsTheNumbers(t *testing.T) {
 		{name: "no header", file: "1001,A,<gb>/1002,B,<de>", want: "<gb> <de>"},
 		{name: "no header, bad first row", file: "1001,A,none/1002,B,<de>", want: "! <de>"},
 		{name: "no header, a cell says mobile", file: "A,<gb>,x/B,no phone,mobile/C,<de>,x", want: "<gb> ! <de>"},
+		{name: "list under comments", file: "# Exported: 2024-01-02/# Source: shop/<gb>", want: "<gb>"},
 		{name: "list with a bad first line", file: "+44oops/<gb>", want: "! <gb>"},
 		{name: "list with a mangled first line", file: "4,474E+11/<gb>/<de>", want: "! <gb> <de>"},
 		{name: "two numbers on a line", file: "<gb>/<de>;<us>/<us>", want: "<gb> ! <us>"},

@@ -21,6 +21,8 @@ import (
 // listPatience outlasts a restart of the service.
 const listPatience = 2 * time.Minute
 
+var errInterrupted = errors.New("interrupted; run the same command again to resume")
+
 func (c *verifyCmd) verifyFile(ctx context.Context, s *Session, service *client.Client) (err error) {
 	in := s.Stdin
 	if c.File != "-" {
@@ -41,6 +43,9 @@ func (c *verifyCmd) verifyFile(ctx context.Context, s *Session, service *client.
 	source := interruptible(ctx, in)
 	defer source.Close()
 	list, err := batch.Open(source, c.Column, batch.Country(c.Country))
+	if ctx.Err() != nil {
+		return errInterrupted
+	}
 	if err != nil {
 		return usageError(fmt.Errorf("%s: %w", c.File, err))
 	}
@@ -89,7 +94,7 @@ func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return errors.New("interrupted; run the same command again to resume")
+		return errInterrupted
 	case err != nil && summary.Rows > summary.Errors:
 		return fmt.Errorf("%w; run the same command again to resume", c.advise(err))
 	case err != nil:
@@ -116,6 +121,9 @@ func (c *verifyCmd) newProgressBar(in io.Reader, w io.Writer) (*progressbar.Prog
 				return nil, err
 			}
 		}
+	}
+	if rows == 0 {
+		w = io.Discard
 	}
 	return progressbar.NewOptions(rows,
 		progressbar.OptionSetWriter(w), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0),
