@@ -96,3 +96,45 @@ func ExampleClient_Feedback() {
 	fmt.Println(c.Feedback(context.Background(), "order-17", streams.Feedback{Outcome: "fraud"}))
 	// Output: <nil>
 }
+
+func ExampleClient_Revoke() {
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	id, err := c.Revoke(context.Background(), streams.Revocation{
+		ID:      "reset-204",
+		Subject: &streams.Subject{Format: "email", Email: "user@example.com"},
+		Reason:  "password reset",
+	})
+	fmt.Println(id, err)
+	// Output: reset-204 <nil>
+}
+
+func ExampleClient_Call() {
+	ctx := context.Background()
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	id, err := c.Call(ctx, streams.CallRequest{
+		Phone:   "+12125550123",
+		Message: "Did you just sign in? Press 1 for yes, or 2 to block it.",
+		Choices: map[string]string{"1": "confirmed", "2": "blocked"},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	call, err := c.GetCall(ctx, id)
+	for err == nil && call.State != "completed" {
+		time.Sleep(100 * time.Millisecond)
+		call, err = c.GetCall(ctx, id)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(call.Result)
+	// Output: confirmed
+}

@@ -1,5 +1,15 @@
 package app
 
-import "context"
+import (
+	"context"
+	"net/http"
 
-func (w *wiring) wireOpenAPI(context.Context) error { return nil }
+	"github.com/fuseline/fuseline/internal/openapi"
+)
+
+func (w *wiring) wireOpenAPI(context.Context) error {
+	if w.ingest != nil {
+		w.ingest.Handle(openapi.Pattern, http.HandlerFunc(openapi.Serve))
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package openapi
+
+import (
+	"reflect"
+
+	"github.com/fuseline/fuseline/internal/auditor"
+	"github.com/fuseline/fuseline/internal/auditor/report"
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/holds"
+)
+
+// derived names the types whose schemas are made by reflection. A type inside
+// one of them that is not listed is written out in place.
+var derived = map[reflect.Type]string{
+	reflect.TypeFor[breakers.Listing]():       "BreakerList",
+	reflect.TypeFor[breakers.Breaker]():       "Breaker",
+	reflect.TypeFor[breakers.Order]():         "BreakerOrder",
+	reflect.TypeFor[breakers.Receipt]():       "BreakerReceipt",
+	reflect.TypeFor[breakers.ReplayRequest](): "ReplayRequest",
+	reflect.TypeFor[breakers.ReplayRules]():   "ReplayRules",
+	reflect.TypeFor[breakers.Replay]():        "Replay",
+	reflect.TypeFor[breakers.Change]():        "BreakerChange",
+
+	reflect.TypeFor[holds.Listing]():    "HoldList",
+	reflect.TypeFor[holds.Summary]():    "Hold",
+	reflect.TypeFor[holds.Settlement](): "Settlement",
+
+	reflect.TypeFor[deliver.Endpoints]():      "EndpointList",
+	reflect.TypeFor[deliver.EndpointStatus](): "Endpoint",
+	reflect.TypeFor[deliver.Action]():         "EndpointAction",
+	reflect.TypeFor[deliver.Deliveries]():     "DeliveryList",
+	reflect.TypeFor[deliver.DeliveryStatus](): "Delivery",
+	reflect.TypeFor[deliver.Attempt]():        "DeliveryAttempt",
+	reflect.TypeFor[deliver.Replay]():         "DeadLetterReplay",
+	reflect.TypeFor[deliver.Replayed]():       "DeadLettersReplayed",
+	reflect.TypeFor[deliver.Transmitter]():    "Transmitter",
+
+	reflect.TypeFor[report.Timeline]():       "Timeline",
+	reflect.TypeFor[report.Incident]():       "Incident",
+	reflect.TypeFor[report.Verdicts]():       "DegradedVerdicts",
+	reflect.TypeFor[report.Weights]():        "Weights",
+	reflect.TypeFor[auditor.BackupRequest](): "BackupRequest",
+}

@@ -1,0 +1,346 @@
+# The admin listener. The schemas named here are derived from Go types: see bodies.go.
+x-shared:
+  - &admin
+    - url: '{origin}'
+      description: The admin listener
+      variables: {origin: {default: 'http://127.0.0.1:8081'}}
+  - &operator {tags: [operator], security: [{adminToken: []}]}
+  - &viewErrors
+    '400': {$ref: '#/components/responses/BadRequest'}
+    '401': {$ref: '#/components/responses/Unauthorized'}
+    '503': {$ref: '#/components/responses/Unavailable'}
+  - &actErrors
+    <<: *viewErrors
+    '403': {$ref: '#/components/responses/Forbidden'}
+    '413': {$ref: '#/components/responses/TooLarge'}
+  - &notFound {$ref: '#/components/responses/NotFound'}
+  - &text {schema: {type: string}}
+  - &from {name: from, in: query, description: 'An RFC 3339 time, a date, or a time ago such as 2h.', <<: *text}
+  - &to {name: to, in: query, description: 'The same. A time is left out of the range, and a date is taken in.', <<: *text}
+  - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000}}
+  - &endpoint {name: endpoint, in: query, description: 'TENANT/NAME, caep:TENANT/NAME or alert:NAME.', <<: *text}
+  - &provider {name: provider, in: query, description: Separate several with commas., <<: *text}
+  - &country {name: country, in: query, description: Separate several with commas., <<: *text}
+  - &tenant {name: tenant, in: query, <<: *text}
+  - &behind
+    Fuseline-Audit-Behind: {description: 'Set when the answer may lack the newest records, and says why.', <<: *text}
+  - &noAuditor
+    description: 'not_found: only the admin listener of the process that runs the auditor has this route.'
+    content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
+
+paths:
+  /admin/v1/breakers:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: listBreakers
+      summary: List the breakers
+      responses:
+        <<: *viewErrors
+        '200':
+          description: Each is closed, open or half_open. The country * is a whole provider.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerList'}}}
+  /admin/v1/breakers/open:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: openBreaker
+      summary: Hold a breaker open until it is released or reset
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/BreakerOrder'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: Applied.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+        '202':
+          description: Stored, and not yet applied by a fuser.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+  /admin/v1/breakers/release:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: releaseBreaker
+      summary: Let probes decide about a breaker that was held open
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/BreakerOrder'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: Applied.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+        '202':
+          description: Stored, and not yet applied by a fuser.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+  /admin/v1/breakers/reset:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: resetBreaker
+      summary: Close a breaker, and forget its calls and cooldowns
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/BreakerOrder'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: Applied.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+        '202':
+          description: Stored, and not yet applied by a fuser.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+  /admin/v1/breakers/drill:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: drillBreaker
+      summary: Rehearse an outage on a breaker
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/BreakerOrder'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: Applied.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+        '202':
+          description: Stored, and not yet applied by a fuser.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BreakerReceipt'}}}
+  /admin/v1/replay:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: replayOutcomes
+      summary: Run recorded outcomes through other breaker rules
+      description: It changes nothing, so a viewer may ask.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/ReplayRequest'}}}
+      responses:
+        <<: *viewErrors
+        '200':
+          description: What happened, beside what would have.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Replay'}}}
+        '413': {$ref: '#/components/responses/TooLarge'}
+  /admin/v1/holds:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: listHolds
+      summary: List the verdicts that are not final
+      parameters: [*tenant, *limit]
+      responses:
+        <<: *viewErrors
+        '200':
+          description: The holds, without their numbers.
+          content: {application/json: {schema: {$ref: '#/components/schemas/HoldList'}}}
+  /admin/v1/holds/settle:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: settleHold
+      summary: End a hold with allow, step_up or deny
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Settlement'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: The hold as settled.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Hold'}}}
+        '404': *notFound
+        '409':
+          description: 'id_conflict: the verdict was revised meanwhile.'
+          content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
+  /admin/v1/webhooks:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: listEndpoints
+      summary: List the webhooks, CAEP receivers and alert targets
+      responses:
+        <<: *viewErrors
+        '200':
+          description: Each is ok, failing or disabled.
+          content: {application/json: {schema: {$ref: '#/components/schemas/EndpointList'}}}
+  /admin/v1/webhooks/deliveries:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: listDeliveries
+      summary: List the deliveries that are waiting
+      parameters: [*endpoint, *from, *to, *limit]
+      responses:
+        <<: *viewErrors
+        '200':
+          description: Without their bodies.
+          content: {application/json: {schema: {$ref: '#/components/schemas/DeliveryList'}}}
+        '404': *notFound
+  /admin/v1/webhooks/dead-letters:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: listDeadLetters
+      summary: List the deliveries that were given up
+      parameters: [*endpoint, *from, *to, *limit]
+      responses:
+        <<: *viewErrors
+        '200':
+          description: Without their bodies.
+          content: {application/json: {schema: {$ref: '#/components/schemas/DeliveryList'}}}
+        '404': *notFound
+  /admin/v1/webhooks/test:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: testEndpoint
+      summary: Send a sample to an endpoint
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/EndpointAction'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: How the attempt went. It has an error unless it was delivered.
+          content: {application/json: {schema: {$ref: '#/components/schemas/DeliveryAttempt'}}}
+        '404': *notFound
+  /admin/v1/webhooks/enable:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: enableEndpoint
+      summary: Resume deliveries to a disabled endpoint
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/EndpointAction'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: The endpoint.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Endpoint'}}}
+        '404': *notFound
+  /admin/v1/webhooks/replay:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: replayDeadLetters
+      summary: Deliver dead letters again
+      description: Give one of id, from and to, or all.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/DeadLetterReplay'}}}
+      responses:
+        <<: *actErrors
+        '202':
+          description: How many were queued, and how many the backlog had no room for.
+          content: {application/json: {schema: {$ref: '#/components/schemas/DeadLettersReplayed'}}}
+        '404': *notFound
+  /admin/v1/audit/key:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: getAuditKey
+      summary: Get the public key of the audit log
+      responses:
+        <<: *viewErrors
+        '200':
+          description: The key, on one line.
+          headers: *behind
+          content: {text/plain: *text}
+        '404': *noAuditor
+  /admin/v1/audit/checkpoint:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: getAuditCheckpoint
+      summary: Get the newest checkpoint
+      responses:
+        <<: *viewErrors
+        '200':
+          description: A signed note.
+          headers: *behind
+          content: {text/plain: *text}
+        '404': *noAuditor
+  /admin/v1/audit/export:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: exportAudit
+      summary: Export audit records
+      description: CSV, and an export narrowed by anything but time, carry no proof.
+      parameters:
+        - *from
+        - *to
+        - *provider
+        - *country
+        - *tenant
+        - {name: type, in: query, description: Record types; separate several with commas., <<: *text}
+        - {name: format, in: query, schema: {type: string, enum: [jsonl, csv], default: jsonl}}
+        - {name: checkpoint, in: query, description: 'An earlier checkpoint, to prove that the log only grew since.', <<: *text}
+      responses:
+        <<: *viewErrors
+        '200':
+          description: JSON Lines whose last line is the proof, or CSV.
+          headers: *behind
+          content: {application/jsonl: *text, text/csv: *text}
+        '404': *noAuditor
+  /admin/v1/audit/timeline:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: getTimeline
+      summary: List the incidents of a time range
+      parameters: [*from, *to, *provider, *country, *tenant]
+      responses:
+        <<: *viewErrors
+        '200':
+          description: The incidents, shedding and gaps.
+          headers: *behind
+          content: {application/json: {schema: {$ref: '#/components/schemas/Timeline'}}}
+        '404': *noAuditor
+  /admin/v1/audit/weights:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: suggestWeights
+      summary: Judge each provider by tenants' feedback
+      parameters:
+        - *from
+        - *to
+        - *provider
+        - *country
+        - *tenant
+        - {name: min_samples, in: query, description: The fewest samples to suggest a weight from., schema: {type: integer}}
+      responses:
+        <<: *viewErrors
+        '200':
+          description: Accuracy, and suggested weights as config.
+          headers: *behind
+          content: {application/json: {schema: {$ref: '#/components/schemas/Weights'}}}
+        '404': *noAuditor
+  /admin/v1/audit/backup:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: backUpAudit
+      summary: Download a backup of the audit log
+      requestBody:
+        content: {application/json: {schema: {$ref: '#/components/schemas/BackupRequest'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: The backup. It holds the signing key.
+          headers: *behind
+          content: {application/gzip: {schema: {type: string, format: binary}}}
+        '404': *noAuditor
+  /metrics:
+    servers: *admin
+    get:
+      tags: [service]
+      security: []
+      operationId: getMetrics
+      summary: Get the process's Prometheus metrics
+      responses:
+        '200': {description: The metrics., content: {text/plain: *text}}
