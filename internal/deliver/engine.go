@@ -163,11 +163,9 @@ func (e *Engine) failed(ctx context.Context, to *endpoint, j *jobs.Job, d delive
 		}
 	}
 	switch {
-	case outdated:
-		// It set out before the endpoint came back, and has missed the hurry.
-		j.Due = now
-	case early:
-		// An attempt ahead of the schedule leaves the schedule as it was.
+	case early, outdated:
+		// An attempt ahead of the schedule, or from before the endpoint came back,
+		// leaves the schedule as it was.
 	case d.Step < len(to.retry):
 		j.Due = now.Add(jitter(to.retry[d.Step]))
 		d.Step++

@@ -58,7 +58,11 @@ func setOnce(since *time.Time) {
 	}
 }
 
-const standingsKey = "deliver.standings"
+const (
+	standingsKey = "deliver.standings"
+	// replicaLag is how long a read may fail to show our own write.
+	replicaLag = 2 * time.Second
+)
 
 // standings is this process's copy of every endpoint's standing. They change
 // rarely, so they share one key.
@@ -70,6 +74,7 @@ type standings struct {
 type ledger struct {
 	Endpoints map[string]standing `json:"endpoints"` // by standingKey
 	revision  uint64
+	writtenAt time.Time // if this process wrote it
 }
 
 func (s *standings) of(e *endpoint) standing {
@@ -94,6 +99,9 @@ func (s *standings) read(ctx context.Context) (*ledger, error) {
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrKeyNotFound) {
 		return nil, fmt.Errorf("read the endpoints' standing: %w", err)
+	}
+	if before != nil && l.revision < before.revision && time.Since(before.writtenAt) < replicaLag {
+		return before, nil
 	}
 	// A write of ours that ended meanwhile is newer.
 	s.latest.CompareAndSwap(before, l)
@@ -130,6 +138,7 @@ func (s *standings) rewrite(ctx context.Context, edit func(map[string]standing))
 			return false, err
 		}
 		if next.revision, err = s.bus.State.Update(ctx, standingsKey, value, old.revision); err == nil {
+			next.writtenAt = time.Now()
 			s.latest.Store(next)
 			return true, nil
 		}

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,6 +30,8 @@ const (
 	holderHeader = "Fl-Holder"
 	tombstoneTTL = "3s"
 )
+
+var errUnreadable = errors.New("cannot be read")
 
 type envelope struct {
 	Queue      string    `json:"queue"`
@@ -90,7 +93,7 @@ func decode(kind string, msg *jetstream.RawStreamMsg) (Job, error) {
 	head, state, _ := bytes.Cut(msg.Data, []byte{'\n'})
 	var e envelope
 	if err := bus.Decode(msg.Header, head, &e); err != nil {
-		return Job{}, fmt.Errorf("decode %s job %d: %w", kind, msg.Sequence, err)
+		return Job{}, fmt.Errorf("%s job %d %w: %w", kind, msg.Sequence, errUnreadable, err)
 	}
 	if len(state) == 0 {
 		state = nil

@@ -41,6 +41,8 @@ type entry struct {
 	key  string
 	at   int64 // when to look at it, in Unix milliseconds
 	slot int   // in the heap, or -1 while it runs here
+	// hurried keeps a Hurry that came during a run, which may have been too early to gain from it.
+	hurried bool
 }
 
 // turn is a seat given to one job.
@@ -97,6 +99,8 @@ func (q *queue) schedule(e *entry) {
 	case e.leased:
 		// A lease is timed from when we saw it, so clocks need not agree.
 		e.at = time.Now().Add(leaseLength).UnixMilli()
+	case e.hurried:
+		e.at, e.hurried = min(e.due, time.Now().UnixMilli()), false
 	default:
 		e.at = e.due
 	}
@@ -210,12 +214,14 @@ func (x *index) release(t turn, o outcome) {
 	x.dispatch(q)
 }
 
-// hurry makes the waiting jobs of a queue due now.
+// hurry makes the jobs of a queue due now, or when their run here ends.
 func (x *index) hurry(q *queue) {
 	q.hurryOnLoad = !x.loaded
 	now := time.Now().UnixMilli()
-	for _, e := range q.waiting {
-		if !e.leased {
+	for _, e := range q.entries {
+		if e.slot < 0 {
+			e.hurried = true
+		} else if !e.leased {
 			e.at = min(e.at, now)
 		}
 	}

@@ -57,10 +57,10 @@ func (p *process) run(t *testing.T, seats int, handle Handler) *process {
 func (p *process) awaitEmpty(t *testing.T) {
 	t.Helper()
 	bustest.Eventually(t, "every job to be done", func() bool {
-		for range p.List(t.Context(), kind, "") {
-			return false
-		}
-		return true
+		ctx, cancel := context.WithTimeout(t.Context(), bus.AttemptTimeout)
+		defer cancel()
+		n, err := p.Count(ctx, kind, "")
+		return n == 0 && err == nil
 	})
 }
 
@@ -373,6 +373,43 @@ func TestHurryAndPace(t *testing.T) {
 		}
 		earliest = at.Add(gap)
 	}
+}
+
+func TestAHurryReachesAJobThatIsRunning(t *testing.T) {
+	t.Parallel()
+	started, proceed := make(chan int, 1), make(chan struct{})
+	p := newProcess(t, bustest.NewServer(t).Connect()).run(t, 1, func(_ context.Context, j *Job) (bool, error) {
+		started <- j.Attempts
+		<-proceed
+		j.Due = inAWeek()
+		return j.Attempts == 2, nil
+	})
+	must(t, p.Create(t.Context(), Job{Kind: kind, Key: "k"}))
+	receive(t, started)
+	p.runner.Hurry(kind, "")
+	close(proceed)
+	receive(t, started)
+	p.awaitEmpty(t)
+}
+
+func TestAJobOfANewerReleaseIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	ran := make(chan string, 2)
+	p := newProcess(t, bustest.NewServer(t).Connect()).run(t, 1, func(_ context.Context, j *Job) (bool, error) {
+		ran <- j.Key
+		return true, nil
+	})
+	newer, err := encode(Job{Kind: kind, Key: "newer", Due: time.Now().Add(-time.Hour)})
+	must(t, err)
+	newer.Header.Set("Fl-Format", strconv.Itoa(bus.Format+1))
+	_, err = p.put(t.Context(), newer, 0)
+	must(t, err)
+	must(t, p.Create(t.Context(), Job{Kind: kind, Key: "ours", Due: time.Now().Add(50 * time.Millisecond)}))
+	if key := receive(t, ran); key != "ours" {
+		t.Errorf("ran %s", key)
+	}
+	_, err = p.Get(t.Context(), kind, "", "newer")
+	wantErr(t, "reading it", err, bus.ErrNewerFormat)
 }
 
 func TestAnOutageLosesNoJobAndRepeatsNoRun(t *testing.T) {

@@ -48,8 +48,11 @@ func (s *Store) next(ctx context.Context, kind, queue string, after uint64) (*je
 	return s.bus.Stream(streamName(kind)).GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(queueFilter(kind, queue)))
 }
 
+const exactUpTo = 10_000
+
 // Count says how many jobs a queue has, or a kind when queue is empty. It reads
-// no states, so it is far quicker than List.
+// no states, so it is far quicker than List. Above exactUpTo it reads nothing,
+// and so counts in the jobs that were finished in the last few seconds.
 func (s *Store) Count(ctx context.Context, kind, queue string) (int, error) {
 	if err := s.Prepare(ctx, kind); err != nil {
 		return 0, err
@@ -72,6 +75,9 @@ func (s *Store) count(ctx context.Context, kind, queue string) (int, error) {
 		return 0, err
 	}
 	defer stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) //nolint:errcheck // it expires anyway
+	if stored := consumer.CachedInfo().NumPending; stored == 0 || stored > exactUpTo {
+		return int(stored), nil
+	}
 
 	live := map[string]bool{}
 	for read := batch; read == batch && ctx.Err() == nil; {

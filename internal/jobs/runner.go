@@ -102,8 +102,9 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 	})
 }
 
-// Hurry makes all that waits in a queue due now, in this runner. An empty queue
-// means all of them. A handler can tell that it is early from the job's Due.
+// Hurry makes all that waits in a queue due now, in this runner, and what runs
+// here due again when it ends. An empty queue means all of them. A handler can
+// tell that it is early from the job's Due.
 func (r *Runner) Hurry(kind, queue string) {
 	r.eachQueue(kind, queue, (*index).hurry)
 }

@@ -133,7 +133,7 @@ func (s *Store) full(ctx context.Context, kind string, sh *shelf) (bool, error) 
 		if err != nil {
 			return false, fmt.Errorf("count %s jobs: %w: %w", kind, bus.ErrNotStored, err)
 		}
-		sh.size.Store(int64(stream.CachedInfo().State.Msgs)) //nolint:gosec // far below 2^63
+		sh.size.Store(int64(stream.CachedInfo().State.Msgs))
 	}
 	return sh.size.Load() >= s.limit, nil
 }

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/fuseline/fuseline/internal/bus"
 )
 
 const (
@@ -52,7 +50,7 @@ func (w *worker) createAndRun(ctx context.Context, j Job) error {
 		return err
 	}
 	t.created = &j
-	go w.index.take(runCtx, t) //nolint:contextcheck // the run outlives the caller
+	go w.index.take(runCtx, t)
 	return nil
 }
 
@@ -64,8 +62,8 @@ func (w *worker) run(ctx context.Context, t turn) outcome {
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return outcome{position{gone: true}, true}
-	case errors.Is(err, bus.ErrNewerFormat):
-		// It is for a runner of that release.
+	case errors.Is(err, errUnreadable):
+		w.log.Warn("a job is left for a release that can read it", "err", err)
 		return outcome{position{revision: t.seen.revision, due: time.Now().Add(time.Minute).UnixMilli()}, true}
 	case err != nil:
 		w.log.Debug("a job could not be read", "err", err)

@@ -218,9 +218,10 @@ func describe(troubles []trouble) Notice {
 	if len(troubles) == 1 {
 		return n
 	}
-	if n.Details = details; len(details) > maxDetails {
-		n.Details = append(details[:maxDetails], fmt.Sprintf("and %d more", len(details)-maxDetails))
+	if len(details) > maxDetails {
+		details = append(details[:maxDetails], fmt.Sprintf("and %d more", len(details)-maxDetails))
 	}
+	n.Details = details
 	if worst.Heading != "" && !slices.Contains(n.Countries, wholeProvider) {
 		n.Summary = fmt.Sprintf("%s in %d countries: %s", worst.Heading, len(n.Countries), strings.Join(n.Countries, ", "))
 	} else {
