@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
@@ -138,7 +139,9 @@ func TestNoWebhookBacklogDelaysARevocation(t *testing.T) {
 			delivertest.Hang(w, r)
 		}
 	})
-	f := startFuser(t, bustest.NewServer(t), configOf(t, idp(r)+", "+hooks(hook("main", r, "timeout: 30s"))))
+	cfg := configOf(t, idp(r)+", "+hooks(hook("main", r, "")))
+	cfg.Tenants["acme"].Webhooks[0].Timeout = time.Hour
+	f := startFuser(t, bustest.NewServer(t), cfg)
 	f.publish("v", 3*webhookSeats)
 	r.Await(webhookSeats)
 	f.revoke(streams.Revocation{Phone: number})

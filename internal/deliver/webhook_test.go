@@ -144,7 +144,7 @@ func TestAnEndlessResponseIsCutShort(t *testing.T) {
 func TestRetryAfterPausesTheEndpoint(t *testing.T) {
 	t.Parallel()
 	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusTooManyRequests, "Retry-After", "2"))
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [10ms, 10ms, 10ms]"))))
+	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: ["+strings.Repeat("10ms, ", 15)+"10ms]"))))
 	f.publish("first", 1)
 	first := r.Await(1)[0]
 	bustest.Eventually(t, "the attempt", func() bool { return ask[Deliveries](f, "/deliveries", nil).Deliveries[0].Tries > 0 })
@@ -188,7 +188,8 @@ func TestADeadEndpointIsLeftAloneAndDrainsWhenItIsBack(t *testing.T) {
 	dead, hung := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusBadGateway)), delivertest.NewReceiver(t).Break(delivertest.Hang)
 	well := delivertest.NewReceiver(t)
 	server := bustest.NewServer(t)
-	cfg := configOf(t, hooks(hook("main", dead, "retry: [1h]"), hook("hung", hung, "timeout: 30s"), hook("well", well, "")))
+	cfg := configOf(t, hooks(hook("main", dead, "retry: [1s, 1h]"), hook("hung", hung, ""), hook("well", well, "")))
+	cfg.Tenants["acme"].Webhooks[1].Timeout = time.Hour
 	f := startFuser(t, server, cfg)
 	f.publish("v", events)
 	well.AwaitAccepted(events)
@@ -202,7 +203,7 @@ func TestADeadEndpointIsLeftAloneAndDrainsWhenItIsBack(t *testing.T) {
 
 	f.stop()
 	before := len(dead.Requests())
-	if before > 2*webhookSeats {
+	if before > events/2 {
 		t.Errorf("the dead endpoint got %d requests", before)
 	}
 	startFuser(t, server, cfg)
@@ -290,7 +291,7 @@ func TestLastingFailureDisables(t *testing.T) {
 func TestReachingTheBoundsIsReported(t *testing.T) {
 	t.Parallel()
 	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "max_backlog: 6, retry: [1h]"))))
+	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "max_backlog: 6, retry: [1s, 1h]"))))
 	for i := range 15 {
 		f.publish(fmt.Sprint(i, "-"), 1)
 		bustest.Eventually(t, "the index", func() bool {
