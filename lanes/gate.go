@@ -7,10 +7,10 @@ const (
 	rateWeight = 0.25
 
 	// The ceilings are so much time's worth of starts, with a floor.
-	softWait, softFloor = 10 * time.Millisecond, 4
+	softWait, softFloor = 10 * time.Millisecond, 2
 	hardWait, hardFloor = 60 * time.Millisecond, 16
 	// idleWait is the most that idle seats add to them while shedding.
-	idleWait = 30 * time.Millisecond
+	idleWait, idleFloor = 30 * time.Millisecond, 4
 
 	// quietHeadroom is how far over the hard ceiling the quietest tenant may go.
 	quietHeadroom = 0.5
@@ -75,9 +75,10 @@ type Gate struct {
 	lastShed    time.Time
 
 	free    [Classes]int
-	assumed bool // no fuser vouches for free
-	// The fewest free seats in this period and in the one before.
-	fewest, fewestBefore [Classes]int
+	assumed bool         // no fuser vouches for free
+	idle    [Classes]int // the mean of free over the last period
+	freeSum [Classes]int // over this period's reports
+	reports int
 }
 
 // NewGate returns a gate that knows of no free seats yet.
@@ -209,8 +210,9 @@ func (g *Gate) Seats(now time.Time, free [Classes]int, assumed bool) {
 	g.advance(now)
 	g.free, g.assumed = free, assumed
 	for c, n := range free {
-		g.fewest[c] = min(g.fewest[c], n)
+		g.freeSum[c] += n
 	}
+	g.reports++
 }
 
 // Load returns the requests waiting, and how many may wait before P1 is refused.
@@ -246,8 +248,7 @@ func (g *Gate) seatsFor(now time.Time, class Class) float64 {
 		// In a flood a seat that is free for a moment is already spoken for.
 		// But seats that stay free show that the waiting requests are only on
 		// their way, and ignoring those would keep the gate shedding for ever.
-		idle := min(g.fewest[class], g.fewestBefore[class])
-		return min(float64(idle), g.startsIn(idleWait))
+		return min(float64(g.idle[class]), max(idleFloor, g.startsIn(idleWait)))
 	}
 	return 0
 }
@@ -270,7 +271,10 @@ func (g *Gate) advance(now time.Time) {
 		g.loop.adjust(now, elapsed, len(g.inFlight), g.shedding(now), g.off)
 	}
 	g.periodStart, g.starts = now, 0
-	g.fewestBefore, g.fewest = g.fewest, g.free
+	for c, sum := range g.freeSum {
+		g.idle[c] = (sum + g.free[c]) / (g.reports + 1)
+	}
+	g.freeSum, g.reports = [Classes]int{}, 0
 	g.shares.age(now)
 	if g.off.applies(ruleLostReports) {
 		g.expire(now)
@@ -280,7 +284,7 @@ func (g *Gate) advance(now time.Time) {
 func (g *Gate) expire(now time.Time) {
 	for ticket, since := range g.waiting {
 		limit := forgottenAfter
-		if !g.assumed && g.fewestBefore[ticket.class()] > 0 {
+		if !g.assumed && g.idle[ticket.class()] > 0 {
 			limit = lostAfter
 		}
 		if now.Sub(since) > max(limit, scaled(limit, g.slo)) {
