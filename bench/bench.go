@@ -103,7 +103,7 @@ func (b *bench) summarise(took time.Duration) error {
 // start runs a setup in place of the last one, so that only one uses the CPU.
 func (b *bench) start(s rig.Setup) *rig.Rig {
 	b.stop()
-	r, err := rig.Start(b.ctx, b.binary, s)
+	r, err := rig.Start(b.ctx, b.binaries, s)
 	must(err)
 	b.running = r
 	return r

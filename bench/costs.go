@@ -28,7 +28,7 @@ func (b *bench) peak() {
 	of := func(rate float64) string { return fmt.Sprintf("%.0f a second, %.2f of %.0f", rate, rate/bare, bare) }
 	r := b.start(rig.Setup{})
 	overNATS := b.peakOf(r, load.NATS)
-	b.judge(overNATS >= bare/2, "NATS, at least 0.5 of the bare fan-out", of(overNATS))
+	b.judge(bare > 0 && overNATS >= bare/2, "NATS, at least 0.5 of the bare fan-out", of(overNATS))
 	note("HTTP: %s", of(b.peakOf(r, load.HTTP)))
 	if b.profile != "" {
 		profiled := make(chan error, 1)
@@ -81,7 +81,7 @@ func (b *bench) fusers() {
 			note("1 fuser of %d seats, 140 ms providers: %s", setup.Seats, got)
 			continue
 		}
-		b.judge(s.Goodput >= 0.9*one*float64(setup.Fusers), fmt.Sprintf("%d fusers serve at least 90%% of %[1]d times as much", setup.Fusers), got)
+		b.judge(one > 0 && s.Goodput >= 0.9*one*float64(setup.Fusers), fmt.Sprintf("%d fusers serve at least 90%% of %[1]d times as much", setup.Fusers), got)
 	}
 }
 

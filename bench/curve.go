@@ -13,7 +13,7 @@ import (
 
 const (
 	panelWidth, panelHeight = 320, 300
-	plotLeft, plotRight     = 52, 304
+	plotLeft, plotRight     = 56, 304
 	plotTop, plotBottom     = 40, 220
 )
 
@@ -135,7 +135,7 @@ func (p panel) drawSeries(svg *bytes.Buffer) {
 			}
 		}
 		fmt.Fprintf(svg, "<polyline points=%q fill=\"none\" stroke=%q stroke-width=\"2\"/>\n", points, s.colour)
-		x, y := 20+74*i, plotBottom+58
+		x, y := 16+76*i, plotBottom+58
 		fmt.Fprintf(svg, "<path d=\"M%d %dh12\" stroke=%q stroke-width=\"3\"/><text x=\"%d\" y=\"%d\">%s</text>\n", x, y-4, s.colour, x+15, y, s.name)
 	}
 }

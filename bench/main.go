@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"syscall"
@@ -28,7 +27,7 @@ type options struct {
 	maxLag   time.Duration
 	smoke    bool
 
-	binary, svg, profile string
+	binaries, svg, profile string
 }
 
 // scenario is a part of the benchmark that can be run alone.
@@ -82,7 +81,7 @@ func parseArguments() (o options, chosen []scenario, err error) {
 	flag.BoolVar(&o.ids, "ids", false, "send an id with each request")
 	flag.DurationVar(&o.maxLag, "max-lag", 100*time.Millisecond, "a request sent later than this does not count as sent")
 	flag.BoolVar(&o.smoke, "smoke", false, "only check that the benchmark works: short, light, and no target is judged")
-	flag.StringVar(&o.binary, "fuseline", "", "the fuseline binary (default: build it from this checkout)")
+	flag.StringVar(&o.binaries, "bin", "", "the `folder` of the commands fuseline, ingest and fuser (default: build them)")
 	flag.StringVar(&o.svg, "svg", "", "write the curve to this `file`")
 	flag.StringVar(&o.profile, "profile", "", "write a CPU profile of the service at its peak to this `file`")
 	flag.Usage = func() {
@@ -122,16 +121,16 @@ func parseArguments() (o options, chosen []scenario, err error) {
 func run(o options, chosen []scenario) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if o.binary == "" {
+	if o.binaries == "" {
 		dir, err := os.MkdirTemp("", "fuseline-bench-")
 		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		o.binary = filepath.Join(dir, "fuseline")
-		build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", o.binary, "./cmd/fuseline")
+		o.binaries = dir
+		build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", dir, "./cmd/fuseline", "./cmd/ingest", "./cmd/fuser")
 		if output, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build fuseline (run this in bench/, or give -fuseline): %w\n%s", err, output)
+			return fmt.Errorf("build fuseline (run this in bench/, or give -bin): %w\n%s", err, output)
 		}
 	}
 	b, start := newBench(ctx, o), time.Now()

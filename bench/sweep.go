@@ -103,7 +103,7 @@ func (b *bench) goodput() {
 }
 
 func (b *bench) judgeGoodput(label string, s load.Stats, capacity float64) {
-	b.judge(s.Goodput >= 0.95*capacity, label+", goodput at least 95% of capacity",
+	b.judge(capacity > 0 && s.Goodput >= 0.95*capacity, label+", goodput at least 95% of capacity",
 		fmt.Sprintf("%.0f of %.0f a second, %s", s.Goodput, capacity, percent(s.Goodput/capacity)))
 }
 

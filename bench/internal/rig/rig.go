@@ -47,6 +47,7 @@ type Setup struct {
 
 	SyncAlways  bool
 	MaxVerdicts int
+	TenantYAML  string // more lines of Tenant's section, indented by 4
 
 	// With Fusers, the roles are separate processes on a cluster of NATSNodes,
 	// each holding a replica.
@@ -67,15 +68,15 @@ type Rig struct {
 	Config     *config.Config
 	HTTP, NATS string // the service's addresses
 
-	binary, self, dir string
-	configPath        string
-	sim, admin        string
-	processes         []*process
+	binaries, self, dir string
+	configPath          string
+	sim, admin          string
+	processes           []*process
 }
 
-// Start returns once everything is ready. Binary is the fuseline command.
-func Start(ctx context.Context, binary string, s Setup) (*Rig, error) {
-	r := &Rig{binary: binary, HTTP: freeAddress(), NATS: freeAddress(), sim: freeAddress(), admin: freeAddress()}
+// Start returns once everything is ready. Binaries is the folder of Fuseline's commands.
+func Start(ctx context.Context, binaries string, s Setup) (*Rig, error) {
+	r := &Rig{binaries: binaries, HTTP: freeAddress(), NATS: freeAddress(), sim: freeAddress(), admin: freeAddress()}
 	var err error
 	if r.self, err = os.Executable(); err != nil {
 		return nil, err
@@ -107,7 +108,7 @@ func (r *Rig) start(ctx context.Context, s Setup) (err error) {
 	case s.Fusers > 0:
 		err = r.spawnFleet(s)
 	default:
-		err = r.spawnRole("serve", r.admin, "--listen", r.HTTP, "--nats-listen", r.NATS)
+		err = r.spawnRole(Fuseline, r.admin, "serve", "--listen", r.HTTP, "--nats-listen", r.NATS)
 	}
 	if err != nil {
 		return err
@@ -149,6 +150,9 @@ func (r *Rig) configText(s Setup) string {
 		for class := range lanes.Class(lanes.Classes) {
 			text += fmt.Sprintf("      - {secret: %s, classes: [%s]}\n", load.Key(tenant, class), class)
 		}
+		if tenant == Tenant {
+			text += s.TenantYAML + "\n"
+		}
 	}
 	return text
 }
@@ -176,9 +180,9 @@ func (r *Rig) spawnChild(kind, address string, args ...string) error {
 	return r.spawn(kind, address, append([]string{r.self, childFlag, kind, address}, args...)...)
 }
 
-func (r *Rig) spawnRole(role, admin string, flags ...string) error {
-	command := []string{r.binary, role, "--config", r.configPath, "--data-dir", r.path(role), "--admin-listen", admin}
-	return r.spawn(role, admin, append(command, flags...)...)
+func (r *Rig) spawnRole(name, admin string, args ...string) error {
+	command := append([]string{filepath.Join(r.binaries, name)}, args...)
+	return r.spawn(name, admin, append(command, "--config", r.configPath, "--data-dir", r.path(name), "--admin-listen", admin)...)
 }
 
 func (r *Rig) spawnPeer(name string) error {
