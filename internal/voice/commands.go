@@ -44,7 +44,7 @@ func (d *Driver) command(ctx context.Context, cfg *config.Config, c *call.Call, 
 	speech := telnyx.Speech{Text: a.Words, Voice: v.Voice, Language: v.Language}
 	switch a.Kind {
 	case call.Dial:
-		dial := telnyx.Dial{To: c.Phone, RingTimeout: v.RingTimeout, TimeLimit: c.TimeLimit(rulesOf(cfg))}
+		dial := telnyx.Dial{To: c.Phone, RingTimeout: v.RingTimeout, TimeLimit: c.LegTime(rulesOf(cfg))}
 		if cfg.PublicURL != "" {
 			dial.WebhookURL = strings.TrimSuffix(cfg.PublicURL, "/") + EventsPath
 		}

@@ -24,6 +24,8 @@ const (
 	// seats is how many of one tenant's calls a fuser takes steps in at once.
 	// A call holds a seat only during a command, not while it rings or speaks.
 	seats = 256
+	// A step is tried for this long before the job's own backoff takes over.
+	saveTries, savePause = 60, 500 * time.Millisecond
 	// replyPatience is how long a reply is worth trying to store.
 	replyPatience = 2 * bus.AttemptTimeout
 )
@@ -73,45 +75,55 @@ type news func(*call.Call)
 // carryOn takes a call's steps until it has to wait. Each action is stored
 // before it is performed, together with the news of the one before.
 func (d *Driver) carryOn(ctx context.Context, job *jobs.Job) (done bool, err error) {
-	c, err := load(job)
-	if err != nil {
-		return false, err
-	}
+	// A stop between storing an action and storing its news would look like a crash.
+	steady := context.WithoutCancel(ctx)
 	var unsaved news
-	for ctx.Err() == nil {
-		cfg, now := d.env.Config.Get(), time.Now()
-		action := c.Step(now, rulesOf(cfg))
-		due := now
-		switch action.Kind {
-		case call.Forget:
-			if unsaved == nil {
-				return true, nil
-			}
-		case call.Wait:
-			due = action.Until
-		}
-		if err := put(job, c, due); err != nil {
+	for failures := 0; ctx.Err() == nil; {
+		before, cfg := job.State, d.env.Config.Get()
+		c, action, err := step(job, unsaved, rulesOf(cfg))
+		if err != nil {
 			return false, err
 		}
-		if action.Kind == call.Wait && unsaved == nil {
-			return false, nil // the runner stores it
+		resting := action.Kind == call.Wait || action.Kind == call.Forget
+		if resting && unsaved == nil && failures == 0 {
+			return action.Kind == call.Forget, nil // the runner stores that
 		}
-		// A stop between storing an action and performing it would look like a crash.
-		steady := context.WithoutCancel(ctx)
 		if err := job.Save(steady); err != nil {
-			return false, errors.Join(err, d.rescue(steady, job, unsaved))
+			if failures++; errors.Is(err, jobs.ErrChanged) || failures == saveTries {
+				return false, errors.Join(err, d.rescue(steady, job, unsaved))
+			}
+			// The write may have landed, and only we know that nothing was sent.
+			// Taking the step afresh keeps it from costing a try, or a receipt.
+			job.State = before
+			bus.Pause(ctx, savePause)
+			continue
 		}
-		if action.Kind == call.Wait || action.Kind == call.Forget {
+		if resting {
 			return false, nil
 		}
+		failures = 0
 		if unsaved, err = d.perform(steady, cfg, c, action); err != nil {
 			return false, err
 		}
-		if unsaved != nil {
-			unsaved(c)
-		}
 	}
-	return false, d.rescue(context.WithoutCancel(ctx), job, unsaved)
+	return false, errors.Join(ctx.Err(), d.rescue(steady, job, unsaved))
+}
+
+// step moves the job's call on to its next action, in memory.
+func step(job *jobs.Job, unsaved news, rules call.Rules) (*call.Call, call.Action, error) {
+	c, err := load(job)
+	if err != nil {
+		return nil, call.Action{}, err
+	}
+	if unsaved != nil {
+		unsaved(c)
+	}
+	due := time.Now()
+	action := c.Step(due, rules)
+	if action.Kind == call.Wait {
+		due = action.Until
+	}
+	return c, action, put(job, c, due)
 }
 
 // rescue adds news to the call as it is stored now, most often because an
@@ -144,7 +156,9 @@ func (d *Driver) perform(ctx context.Context, cfg *config.Config, c *call.Call, 
 			return nil, fmt.Errorf("publish a completed call: %w", err)
 		}
 	default:
+		sent := time.Now()
 		reply = d.command(ctx, cfg, c, a)
+		reply.Latency = time.Since(sent)
 	}
 	now := time.Now()
 	return func(c *call.Call) { c.Done(now, a, reply) }, nil

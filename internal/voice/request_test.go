@@ -97,7 +97,11 @@ func TestAStoredCallCanBeCarriedOn(t *testing.T) {
 		t.Errorf("client state %s", got)
 	}
 	rules := call.Rules{Confirmation: "{result} {case_number}"}
-	a := c.Step(c.Created.Add(20*time.Second), rules)
+	now := c.Created.Add(20 * time.Second)
+	if a := c.Step(now, rules); a.Kind != call.Report || a.Leg != 1 {
+		t.Errorf("the first step is %+v", a)
+	}
+	a := c.Step(now, rules)
 	if got := strings.Join([]string{string(a.Kind), a.Route, a.CommandID, a.Words}, " "); got != "speak backup c8096288-7f2e-f4ce-7667-3f983c8f768e blocked R72E9-J8YEH" {
 		t.Errorf("the next step is %s", got)
 	}

@@ -19,7 +19,7 @@ func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a c
 	for _, name := range a.Routes {
 		permit := d.breakers.Check(config.VoicePrefix+name, c.Country)
 		if permit.NeedsProbe {
-			permit = d.breakers.ClaimProbe(ctx, permit, rules.ProbeTime())
+			permit = d.breakers.ClaimProbe(ctx, permit, c.LegTime(rules))
 		}
 		if !permit.Allowed {
 			if permit.Reason == breakers.ReasonThrottled && (resume.IsZero() || permit.RetryAt.Before(resume)) {

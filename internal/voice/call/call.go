@@ -87,10 +87,9 @@ type Leg struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Redial gives the route another turn, though the customer was busy.
 	Redial bool `json:"redial,omitempty"`
-	// Health is what the leg shows about its route so far, and Reported what
-	// the breaker was last told.
+	// Health is set with the outcome, and Reported once the breaker is told.
 	Health   Health `json:"health,omitempty"`
-	Reported Health `json:"reported,omitempty"`
+	Reported bool   `json:"reported,omitempty"`
 }
 
 // Outcome is how a leg ended.
@@ -140,12 +139,6 @@ type Rules struct {
 	BackupNotice string
 	// These three may hold {result} and {case_number}.
 	Confirmation, Goodbye, Receipt string
-}
-
-// ProbeTime is the longest that a leg takes to show its route's health.
-func (r Rules) ProbeTime() time.Duration {
-	// The dial and the gather, each with its repeats, and one check.
-	return (2*maxTries+1)*(r.CommandTimeout+maxPause) + r.RingTimeout + 2*r.EventTimeout
 }
 
 // CaseNumber is the reference that the customer is given.

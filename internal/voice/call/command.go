@@ -37,13 +37,14 @@ type Reply struct {
 	ControlID  string        // of an accepted dial
 	Alive      bool          // of an accepted check
 	RetryAfter time.Duration // when throttled
+	Latency    time.Duration
 }
 
 // Command is the progress of one command, over all its tries.
 type Command struct {
 	Tries int       `json:"tries,omitempty"`
 	First time.Time `json:"first,omitzero"`
-	Last  time.Time `json:"last,omitzero"`
+	Last  time.Time `json:"last,omitzero"` // when a try last began or ended
 	// Next is the earliest time for another try. While a try is in flight, it
 	// is when that try must be over.
 	Next time.Time `json:"next,omitzero"`
@@ -81,7 +82,7 @@ func (m *Command) finish(now time.Time, kind Kind, r Reply) {
 	if m.Fate != "" {
 		return
 	}
-	m.Detail, m.Latency, m.RetryAfter = r.Detail, now.Sub(m.Last), r.RetryAfter
+	m.Last, m.Detail, m.Latency, m.RetryAfter = now, r.Detail, r.Latency, r.RetryAfter
 	if m.settledBy(kind, r.Fate) {
 		m.Fate = r.Fate
 		return

@@ -86,11 +86,6 @@ func (s stepper) gather(i int) (Action, bool) {
 	if l.Gather.Fate != Accepted {
 		return s.end(l, RouteFailed, Broken, "the message could not be spoken: "+l.Gather.explain())
 	}
-	if l.Health == "" {
-		// A probe need not wait for the customer to make up their mind.
-		l.Health = Works
-		return Action{}, false
-	}
 	if deadline := l.Gather.Last.Add(s.rules.gatherTime(words)); s.now.Before(deadline) {
 		return wait(deadline)
 	}
@@ -101,10 +96,12 @@ func (r Rules) gatherTime(words string) time.Duration {
 	return Readings*(speakingTime(words)+r.InputTimeout) + r.EventTimeout
 }
 
-// TimeLimit is longer than any leg of the call needs. The carrier is told to
-// hang up after it, in case we cannot.
-func (c *Call) TimeLimit(r Rules) time.Duration {
-	return r.ProbeTime() + r.gatherTime(r.BackupNotice+c.Message) + speakingTime(c.fill(r.Confirmation+r.Goodbye)) + time.Minute
+// LegTime is longer than any leg of the call needs. It bounds a probe's lease,
+// and the carrier is told to hang up after it in case we cannot.
+func (c *Call) LegTime(r Rules) time.Duration {
+	const commands = 4*maxTries + 1 // dial, gather, speak and hangup with their repeats, and one check
+	return commands*(r.CommandTimeout+maxPause) + r.RingTimeout + r.gatherTime(r.BackupNotice+c.Message) +
+		speakingTime(r.Confirmation+r.Goodbye) + 3*r.EventTimeout
 }
 
 // explainHangup judges a leg that is over with no key heard, once the events

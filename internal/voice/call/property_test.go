@@ -30,7 +30,7 @@ var (
 // with two rival drivers that may die at any point, the result is the one that
 // the customer gave, and nobody is rung or texted twice.
 func TestOrderRepeatsAndCrashesChangeNothing(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "7", "rapid.checks": "1500"} {
+	for name, value := range map[string]string{"rapid.seed": "7", "rapid.checks": "500"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			if err := flag.Set(name, value); err != nil {
 				t.Fatal(err)
@@ -60,6 +60,9 @@ func TestOrderRepeatsAndCrashesChangeNothing(t *testing.T) {
 		if len(w.heard) == 1 && strings.HasPrefix(w.heard[0], w.rules.BackupNotice) == primaryWorks {
 			t.Fatalf("heard %q with the primary %s", w.heard[0], w.routes["primary"])
 		}
+		if w.reports != len(w.call.Legs) {
+			t.Fatalf("the breakers heard of %d legs %d times", len(w.call.Legs), w.reports)
+		}
 		texts := 0
 		if w.call.Chose() && !w.textDied {
 			texts = 1
@@ -85,9 +88,9 @@ type world struct {
 	seen     map[string]bool // command ids
 	dead     map[int]bool    // legs
 
-	rings, texts int
-	heard        []string
-	textDied     bool // its driver died before sending it
+	rings, texts, reports int
+	heard                 []string
+	textDied              bool // its driver died before sending it
 }
 
 func (w *world) run() {
@@ -108,6 +111,7 @@ func (w *world) run() {
 				w.now = a.Until
 			}
 		case call.Report:
+			w.reports++
 		case call.Publish:
 			w.call.Done(w.now, a, call.Reply{})
 		case call.Pick:

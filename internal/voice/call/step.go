@@ -68,8 +68,8 @@ type stepper struct {
 
 func (s stepper) step() (Action, bool) {
 	for i, l := range s.Legs {
-		if l.Health != l.Reported {
-			l.Reported = l.Health
+		if l.Outcome != "" && !l.Reported {
+			l.Reported = true
 			return Action{Kind: Report, Leg: i, Route: l.Name}, true
 		}
 		// A leg that we gave up on may yet be ringing, so it is hung up before
