@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -205,13 +206,46 @@ func TestVoiceCallOutlivesAFuserKilledBeforeTheKeyPress(t *testing.T) {
 	c.reachedOnce(number)
 }
 
+func TestVoiceKeepsADialsResponseThroughANATSOutage(t *testing.T) {
+	t.Parallel()
+	server, w := bustest.NewServer(t), testbed.New(t)
+	dialled, respond := make(chan struct{}, 8), make(chan struct{})
+	carrier := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v2/calls" {
+			dialled <- struct{}{}
+			<-respond
+		}
+		w.Telnyx.ServeHTTP(rw, r)
+	}))
+	t.Cleanup(carrier.Close)
+	w.Configure(voiceConfig, strings.ReplaceAll(telnyx.VoiceYAML(carrier.URL), "type: telnyx", "type: telnyx\n      timeout: 15s"))
+	w.Telnyx.Set(telnyx.Primary, telnyx.Barred)
+	c := caller{w.Serve("--nats-url", server.URL())}
+
+	number := callee(0, "0101")
+	c.place(number)
+	<-dialled
+	server.Stop()
+	close(respond)
+	c.Eventually("the service to miss NATS", func() bool { return !c.Ready() })
+	server.Start()
+
+	call := c.expect(number, "confirmed primary:dial_failed backup:answered")
+	c.reachedOnce(number)
+	if len(dialled) != 1 || call.Attempts[0].Cause != "HTTP 403, code D13" {
+		t.Errorf("%d more dials, after %+v", len(dialled), call.Attempts[0])
+	}
+}
+
 func TestVoiceCallsAreForgottenAfterTheirRetention(t *testing.T) {
 	t.Parallel()
 	c := caller{testbed.New(t, voiceConfig, "retention: {calls: 1s}").Serve()}
 	number := callee(0, "0101")
 	for round := 1; round <= 2; round++ {
 		c.place(number)
-		c.Eventually("the call to be made and forgotten", func() bool { return c.read(callID(number)).ID == "" })
+		c.Eventually("the call to be made and forgotten", func() bool {
+			return c.Get("/v1/calls/"+url.PathEscape(callID(number))).Status == http.StatusNotFound
+		})
 		if legs, texts := len(c.Telnyx.Legs(number)), len(c.Telnyx.Texts(number)); legs != round || texts != round {
 			t.Fatalf("%d legs and %d texts after %d calls", legs, texts, round)
 		}

@@ -35,8 +35,7 @@ func callees(from, to int) (numbers []string) {
 	return numbers
 }
 
-// caller places calls through a node. A call's id is its number, less the digits
-// that would make the id itself look like one.
+// caller places calls through a node. A call's id is the end of its number.
 type caller struct{ *testbed.Node }
 
 func callID(number string) string { return "alert/" + number[5:] }
@@ -46,7 +45,11 @@ func (c caller) place(numbers ...string) {
 	var placing sync.WaitGroup
 	for _, number := range numbers {
 		placing.Go(func() {
-			resp := c.Post("/v1/calls", streams.CallRequest{ID: callID(number), Phone: number, Message: fraudAlert})
+			wanted := streams.CallRequest{ID: callID(number), Phone: number, Message: fraudAlert}
+			resp := c.Post("/v1/calls", wanted)
+			for tries := 0; resp.Status >= http.StatusServiceUnavailable && tries < 10; tries++ {
+				resp = c.Post("/v1/calls", wanted) // as the answer asks, when the machine is starved
+			}
 			if resp.Status != http.StatusAccepted {
 				c.T.Errorf("place a call: %s", resp)
 			}
