@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
@@ -61,6 +62,8 @@ type Options struct {
 	// DrainDelay is how long a stopping process stays unready before it stops
 	// taking requests, for load balancers to notice.
 	DrainDelay time.Duration
+	// DemoRoutes, set only by the demo, adds its own to the operator API.
+	DemoRoutes func(*admin.Mux)
 
 	Log *slog.Logger
 }

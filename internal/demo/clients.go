@@ -1,0 +1,96 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/fuseline/fuseline/client"
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/sim/telnyx"
+)
+
+// clients are the demo's three tenants and its operator.
+type clients struct {
+	// demo retries. The others do not, so that each refusal is counted.
+	demo, shop, bulk *client.Client
+	conn             *nats.Conn
+
+	operator        *http.Client
+	adminURL, token string
+}
+
+func connect(at addresses, s secrets) (*clients, error) {
+	conn, err := nats.Connect(at.nats, nats.UserInfo("bulk", s.bulkKey), nats.Timeout(patience))
+	if err != nil {
+		return nil, err
+	}
+	c := &clients{conn: conn, operator: &http.Client{Transport: &http.Transport{}, Timeout: patience}, adminURL: at.admin, token: s.token}
+	var faults [3]error
+	c.demo, faults[0] = client.New(client.Config{Key: s.key, URLs: []string{at.api}})
+	c.shop, faults[1] = client.New(client.Config{Key: s.shopKey, URLs: []string{at.api}, RetryFor: -time.Second})
+	c.bulk, faults[2] = client.New(client.Config{Key: s.bulkKey, NATS: conn, RetryFor: -time.Second})
+	if err := errors.Join(faults[:]...); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *clients) close() {
+	c.demo.Close()
+	c.shop.Close()
+	c.conn.Close()
+	c.operator.CloseIdleConnections()
+}
+
+// fetch reads one of the operator API's routes.
+func (c *clients) fetch(ctx context.Context, route string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.adminURL+"/admin/v1/"+route, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	resp, err := c.operator.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("/admin/v1/%s answered %s", route, resp.Status)
+	}
+	return io.ReadAll(resp.Body)
+}
+
+func (c *clients) fetchJSON(ctx context.Context, route string, into any) error {
+	body, err := c.fetch(ctx, route)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
+}
+
+// breaker is the zero Breaker if there is none yet.
+func (c *clients) breaker(ctx context.Context, provider, country string) (breakers.Breaker, error) {
+	var listing breakers.Listing
+	err := c.fetchJSON(ctx, "breakers", &listing)
+	for _, b := range listing.Breakers {
+		if b.Provider == provider && b.Country == country {
+			return b, nil
+		}
+	}
+	return breakers.Breaker{}, err
+}
+
+// routeIsOut says whether the primary voice route needs a call to prove itself on.
+func (c *clients) routeIsOut(ctx context.Context) bool {
+	b, _ := c.breaker(ctx, "voice-"+telnyx.Primary, "US") // if it cannot be read, the next errand asks again
+	return b.State == health.Open || b.State == health.HalfOpen
+}

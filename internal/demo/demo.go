@@ -1,0 +1,125 @@
+// Package demo runs the real service among simulated carriers, and tells what
+// happens to it as they fail. It reaches the service only as a tenant or an
+// operator would, and reports only what came back.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+// Options are the demo's surroundings.
+type Options struct {
+	// DataDir is kept. Without one, a temporary folder is made and removed.
+	DataDir                         string
+	Listen, AdminListen, NATSListen string
+	// Beat is the unit of the story's pauses and cooldowns: a second if zero.
+	Beat time.Duration
+
+	Out io.Writer
+	Log *slog.Logger
+}
+
+// demo is one run.
+type demo struct {
+	beat    time.Duration
+	secrets secrets
+	world   *world
+	voice   *narrator
+
+	at      addresses
+	clients *clients
+	traffic *traffic
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, o Options) (err error) {
+	loopback, err := checkListeners(o)
+	if err != nil {
+		return err
+	}
+	dir, err := claimFolder(o.DataDir)
+	if err != nil {
+		return err
+	}
+	if o.DataDir == "" {
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	}
+
+	d := &demo{beat: cmp.Or(o.Beat, time.Second), secrets: newSecrets(loopback), voice: &narrator{out: o.Out}}
+	if d.world, err = startWorld(d.secrets.webhook); err != nil {
+		return err
+	}
+	defer d.world.close()
+	process, err := d.open(o, dir)
+	if err != nil {
+		return err
+	}
+	d.at = addressesOf(process)
+	d.world.phones.SetWebhookURL(d.at.api + "/v1/carrier-events/telnyx")
+
+	// The service outlives the callers, so that none of them sees it go.
+	serving, stopService := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopService()
+	calling, stopCallers := context.WithCancel(ctx)
+	defer stopCallers()
+	var callers sync.WaitGroup
+	callers.Go(func() {
+		defer stopService()
+		select {
+		case <-process.Started():
+			err = d.perform(calling)
+		case <-calling.Done():
+		}
+	})
+	served := process.Run(serving)
+	stopCallers()
+	callers.Wait()
+	return errors.Join(served, err)
+}
+
+func (d *demo) open(o Options, dir string) (*app.Process, error) {
+	path := filepath.Join(dir, configFile)
+	if err := os.WriteFile(path, []byte(d.configYAML()), 0o600); err != nil {
+		return nil, err
+	}
+	cfg, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return app.Open(app.Options{
+		Roles: app.AllRoles, Config: cfg, ConfigPath: path, DataDir: dir, Log: o.Log,
+		Listen: o.Listen, AdminListen: o.AdminListen, NATSListen: o.NATSListen, DemoRoutes: d.routes,
+	})
+}
+
+// perform tells the story, and then keeps the traffic going.
+func (d *demo) perform(ctx context.Context) (err error) {
+	if d.clients, err = connect(d.at, d.secrets); err != nil {
+		return fmt.Errorf("connect to the service: %w", err)
+	}
+	defer d.clients.close()
+	d.traffic = &traffic{clients: d.clients, world: d.world, beat: d.beat}
+	d.voice.print(d.welcome())
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { d.traffic.signIns(ctx) })
+	running.Go(func() { d.traffic.floods(ctx) })
+	if d.tell(ctx); ctx.Err() == nil {
+		d.voice.print("\nStill running, with light traffic. Break things in the console; Ctrl-C stops it.\n  " + d.consoleLink() + "\n")
+		d.traffic.errands(ctx)
+	}
+	return nil
+}
