@@ -53,6 +53,7 @@ var scenarios = []scenario{
 	{"sync", "the cost of nats.sync: always", (*bench).syncAlways},
 	{"replicas", "the cost of three replicas", (*bench).replicas},
 	{"fusers", "capacity against the number of fusers", (*bench).fusers},
+	{"delivery", "webhooks at capacity, and revocations at 10×", (*bench).delivery},
 	{"stored", "memory, P99 and restart time with millions of verdicts", (*bench).stored},
 	{"memory", "memory over a long flood", (*bench).memory},
 }
