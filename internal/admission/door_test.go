@@ -243,7 +243,7 @@ func BenchmarkRefusal(b *testing.B) {
 	cfg := configWith(b, "rate: 1000000", "rate: 0")
 	door, _ := openDoor(b, bustest.NewServer(b), cfg)
 	e := entry(cfg, lanes.P3)
-	fill(b, door, e)
+	_, _ = fill(b, door, e)
 	b.ReportAllocs()
 	for b.Loop() {
 		_, _ = door.Admit(e)

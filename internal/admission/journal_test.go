@@ -59,7 +59,7 @@ func TestSheddingWithShortLullsIsOneEpisode(t *testing.T) {
 func TestStoppingEndsTheEpisode(t *testing.T) {
 	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0")
 	door, stop := openDoor(t, server, cfg)
-	fill(t, door, entry(cfg, lanes.P2))
+	_, _ = fill(t, door, entry(cfg, lanes.P2))
 	stored[Episode](t, door.env.Bus, 1, TypeSheddingStarted)
 	stop()
 	if ended := stored[Episode](t, door.env.Bus, 2, TypeSheddingEnded); ended.Shed[lanes.P2] != 1 {
