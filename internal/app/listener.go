@@ -151,7 +151,9 @@ func (l *listener) run(ctx context.Context) error {
 	if err := l.server.Shutdown(grace); errors.Is(err, context.DeadlineExceeded) {
 		l.server.Close()
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
 
