@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -48,10 +50,12 @@ func (r *Rig) AwaitInFusers(ctx context.Context, b Breaker) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	var fusers errgroup.Group
+	asked := false
 	for _, p := range r.processes {
-		if p.command[1] != "fuser" {
+		if filepath.Base(p.command[0]) != "fuser" {
 			continue
 		}
+		asked = true
 		fusers.Go(func() error {
 			for {
 				metrics, err := fetch(ctx, http.MethodGet, strings.TrimSuffix(p.readyURL, "readyz")+"metrics", "")
@@ -60,6 +64,9 @@ func (r *Rig) AwaitInFusers(ctx context.Context, b Breaker) error {
 				}
 			}
 		})
+	}
+	if !asked {
+		return errors.New("the setup has no fuser")
 	}
 	return fusers.Wait()
 }
