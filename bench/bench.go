@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,7 +95,7 @@ func note(format string, args ...any) { fmt.Printf("        "+format+"\n", args.
 
 func (b *bench) summarise(took time.Duration) error {
 	fmt.Printf("\n%d targets met, %d missed and %d faults, in %s.\n", b.met, len(b.missed), len(b.faults), took.Round(time.Second))
-	if problems := append(b.missed, b.faults...); len(problems) > 0 {
+	if problems := slices.Concat(b.missed, b.faults); len(problems) > 0 {
 		return errors.New(strings.Join(problems, "\n"))
 	}
 	return nil

@@ -54,6 +54,8 @@ var scenarios = []scenario{
 	{"replicas", "the cost of three replicas", (*bench).replicas},
 	{"fusers", "capacity against the number of fusers", (*bench).fusers},
 	{"delivery", "webhooks at capacity, and revocations at 10×", (*bench).delivery},
+	{"transitions", "how soon a breaker transition reaches every fuser", (*bench).transitions},
+	{"all-open", "a verdict with every breaker open", (*bench).allOpen},
 	{"stored", "memory, P99 and restart time with millions of verdicts", (*bench).stored},
 	{"memory", "memory over a long flood", (*bench).memory},
 }
