@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -166,6 +167,9 @@ func (f folder) storeOptions() *pebble.Options {
 	// Nearly every id that is looked up is new. Deeper levels inherit these.
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	options.Levels[0].BlockSize = 16 << 10
+	// In tables of their own, records overlap nothing, and are seldom rewritten.
+	records := pebble.KeyRange{Start: []byte(recordPrefix), End: []byte(statePrefix)}
+	options.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(bytes.Compare, records, pebble.SpanPolicy{})
 	return options
 }
 

@@ -23,9 +23,10 @@ import (
 const (
 	idPrefix     = "i" // + the entry's id; no value
 	recordPrefix = "r" // + the index, big-endian
-	keysKey      = "s/keys"
-	appendedKey  = "s/appended"
-	releasedKey  = "s/released"
+	statePrefix  = "s"
+	keysKey      = statePrefix + "/keys"
+	appendedKey  = statePrefix + "/appended"
+	releasedKey  = statePrefix + "/released"
 )
 
 func recordKey(index int64) []byte {
@@ -173,7 +174,7 @@ func (l *Log) Append(entries []Entry, position []byte) error {
 // growth is a batch of records on its way into the log.
 type growth struct {
 	tip
-	db      *pebble.DB
+	ids     *pebble.Iterator
 	batch   *pebble.Batch
 	claimed map[string]bool
 	value   []byte
@@ -185,8 +186,13 @@ func (l *Log) grow(position []byte, fill func(*growth) error) error {
 	g := growth{tip: l.tip, claimed: map[string]bool{}}
 	g.tree, g.Position = slices.Clone(g.tree), bytes.Clone(position)
 	err := l.commit(func(b *pebble.Batch) error {
-		g.db, g.batch = l.db, b
-		if err := fill(&g); err != nil {
+		// Unlike Get, an iterator can use the filters of the last level, where most ids are.
+		ids, err := l.db.NewIter(&pebble.IterOptions{UseL6Filters: true, UpperBound: []byte(recordPrefix)})
+		if err != nil {
+			return err
+		}
+		g.ids, g.batch = ids, b
+		if err := errors.Join(fill(&g), ids.Close()); err != nil {
 			return err
 		}
 		return setJSON(b, appendedKey, g.mark)
@@ -210,15 +216,10 @@ func (g *growth) claim(id string) (bool, error) {
 	}
 	g.claimed[id] = true
 	key := []byte(idPrefix + id)
-	_, closer, err := g.db.Get(key)
-	switch {
-	case errors.Is(err, pebble.ErrNotFound):
-		return true, g.batch.Set(key, nil, nil)
-	case err != nil:
-		return false, err
-	default:
-		return false, closer.Close()
+	if g.ids.SeekPrefixGE(key) || g.ids.Error() != nil {
+		return false, g.ids.Error()
 	}
+	return true, g.batch.Set(key, nil, nil)
 }
 
 func (g *growth) add(line []byte, at time.Time) error {
