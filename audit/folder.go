@@ -12,10 +12,12 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/time/rate"
 )
 
 // A log's folder holds the file FORMAT, with the version of all the rest, and
@@ -37,7 +39,7 @@ type folder struct {
 }
 
 func onDisk(dir string, logger *slog.Logger) folder {
-	return folder{fs: vfs.Default, dir: dir, logger: storeLogger{logger}}
+	return folder{fs: vfs.Default, dir: dir, logger: newStoreLogger(logger)}
 }
 
 // CheckFormat returns an error if dir holds anything but a log that this
@@ -174,18 +176,26 @@ func (f folder) storeOptions() *pebble.Options {
 }
 
 // storeLogger passes Pebble's messages on.
-type storeLogger struct{ log *slog.Logger }
+type storeLogger struct {
+	log *slog.Logger
+	// Pebble repeats a failed flush without a pause.
+	errors *rate.Sometimes
+}
+
+func newStoreLogger(log *slog.Logger) storeLogger {
+	return storeLogger{log: log, errors: &rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+}
 
 func (s storeLogger) Infof(format string, args ...any) {
 	s.log.Debug("audit store", "detail", fmt.Sprintf(format, args...))
 }
 
 func (s storeLogger) Errorf(format string, args ...any) {
-	s.log.Error("audit store", "error", fmt.Sprintf(format, args...))
+	s.errors.Do(func() { s.log.Error("audit store", "err", fmt.Sprintf(format, args...)) })
 }
 
 // Fatalf must not return: Pebble cannot go on after a failed commit.
 func (s storeLogger) Fatalf(format string, args ...any) {
-	s.log.Error("audit store cannot go on", "error", fmt.Sprintf(format, args...))
+	s.log.Error("audit store cannot go on", "err", fmt.Sprintf(format, args...))
 	os.Exit(1)
 }

@@ -71,7 +71,8 @@ type Log struct {
 var errClosed = errors.New("the audit log is closed")
 
 // Open opens the log in dir, or starts one there with a new key. A folder of a
-// newer format is refused untouched.
+// newer format is refused untouched. On a full disk, Open does not return until
+// there is room.
 func Open(dir string, logger *slog.Logger) (*Log, error) {
 	return open(onDisk(dir, logger), newKeys)
 }

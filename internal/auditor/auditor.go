@@ -40,6 +40,8 @@ type Options struct {
 	// Standby keeps the process ready while another auditor keeps the log, for
 	// a process that has other work and may be one of several.
 	Standby bool
+
+	disk func() (vfs.DiskUsage, error) // nil: the real one
 }
 
 // Auditor keeps one log.
@@ -74,29 +76,32 @@ func haltf(format string, args ...any) *halt { return &halt{error: fmt.Errorf(fo
 
 var errStarting = haltf("starting")
 
-// New opens the log in env's data folder. Run closes it.
-func New(_ context.Context, env *node.Env, o Options) (*Auditor, error) {
+// New opens the log in env's data folder, once the disk has room for that.
+// Run closes it.
+func New(ctx context.Context, env *node.Env, o Options) (_ *Auditor, err error) {
 	dir := Folder(env.DataDir)
-	log, err := audit.Open(dir, env.Log)
-	if err != nil {
-		return nil, err
-	}
-	a := &Auditor{
-		env: env, log: log, keep: keepBehind, trimEvery: time.Minute,
-		disk: func() (vfs.DiskUsage, error) { return vfs.Default.GetDiskUsage(dir) },
-	}
-	if a.at, err = decodePosition(log.Position()); err != nil {
-		return nil, errors.Join(err, log.Close())
+	a := &Auditor{env: env, disk: o.disk, keep: keepBehind, trimEvery: time.Minute}
+	if a.disk == nil {
+		a.disk = func() (vfs.DiskUsage, error) { return diskUsage(dir) }
 	}
 	a.halted.Store(errStarting)
 	a.released.Store(&bus.Position{})
-	a.metrics = newMetrics(a)
 	env.Ready.Check("audit log", func() error {
 		if h := a.halted.Load(); h != nil && (!o.Standby || !h.otherLog) {
 			return h
 		}
 		return nil
 	})
+	if err := a.awaitRoomToOpen(ctx); err != nil {
+		return nil, err
+	}
+	if a.log, err = audit.Open(dir, env.Log); err != nil {
+		return nil, err
+	}
+	if a.at, err = decodePosition(a.log.Position()); err != nil {
+		return nil, errors.Join(err, a.log.Close())
+	}
+	a.metrics = newMetrics(a)
 	return a, nil
 }
 

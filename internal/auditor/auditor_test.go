@@ -192,6 +192,21 @@ func TestFullDisk(t *testing.T) {
 	a.tells("0 1 2 3 4")
 }
 
+func TestStartOnAFullDisk(t *testing.T) {
+	f, dir := newFleet(t), t.TempDir()
+	f.record(0, 1)
+	looks := 0
+	f.startWith(Options{disk: func() (vfs.DiskUsage, error) {
+		if looks++; looks > 2 {
+			return vfs.DiskUsage{AvailBytes: 10 << 30, TotalBytes: 100 << 30}, nil
+		}
+		if _, err := os.Stat(Folder(dir)); err == nil {
+			t.Error("the log was opened on a full disk")
+		}
+		return vfs.DiskUsage{TotalBytes: 100 << 30}, nil
+	}}, dir).tells("0")
+}
+
 func TestSecondAuditorCannotSplitTheLog(t *testing.T) {
 	f := newFleet(t)
 	first := f.start(t.TempDir())
@@ -204,6 +219,13 @@ func TestSecondAuditorCannotSplitTheLog(t *testing.T) {
 	if second.log.Head().Size+standby.log.Head().Size != 0 {
 		t.Error("a second log took records")
 	}
+
+	// On a rebuilt NATS the first log goes on, even if it starts last.
+	first.stop()
+	second.stop()
+	f = f.rebuilt()
+	f.start(second.env.DataDir).halts("another log")
+	f.start(first.env.DataDir).tells("0 1 2 stream_recreated")
 }
 
 func TestRestoredBackupCatchesUpWithoutAFork(t *testing.T) {
@@ -230,8 +252,7 @@ func TestRestoredBackupOnNewNATS(t *testing.T) {
 	f.record(0, 2)
 	lost.tells("0 1")
 
-	server := bustest.NewServer(t)
-	f = &fleet{t: t, server: server, bus: server.Connect()}
+	f = f.rebuilt()
 	f.record(7, 8)
 	f.start(lost.restored()).tells("0 1 stream_recreated 7")
 }
@@ -344,8 +365,8 @@ func TestNewerFolderIsRefused(t *testing.T) {
 // These were written by format 1, and must stay readable.
 func TestStoredFormats(t *testing.T) {
 	f := newFleet(t)
-	p, err := decodePosition([]byte(`{"epoch":"E","seq":7,"time":"2026-03-15T12:00:00Z","reread":5,"replaces":"old"}`))
-	want := position{bus.Position{Epoch: "E", Seq: 7}, time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC), 5, "old"}
+	p, err := decodePosition([]byte(`{"epoch":"E","seq":7,"time":"2026-03-15T12:00:00Z","reread":5,"replaces":"old","yields_to":"other"}`))
+	want := position{bus.Position{Epoch: "E", Seq: 7}, time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC), 5, "old", "other"}
 	if err != nil || p != want {
 		t.Errorf("position = %+v, %v", p, err)
 	}

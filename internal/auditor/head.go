@@ -27,11 +27,16 @@ func (a *Auditor) release(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if revision != 0 {
-		if err := a.compare(ctx, last); err != nil {
-			return err
-		}
+	switch {
+	case revision != 0:
+		err = a.compare(ctx, last)
+	case a.at.YieldsTo != "":
+		err = a.yield(a.at.YieldsTo)
 	}
+	if err != nil {
+		return err
+	}
+	a.at.YieldsTo = ""
 	own := a.log.Head()
 	if a.behind = last.Log == own.Log && last.Size > own.Size; a.behind {
 		a.setHalt(errBehind)
@@ -58,8 +63,7 @@ func (a *Auditor) compare(ctx context.Context, last bus.AuditHead) error {
 	case last.Log != own.Log && last.Log == a.at.Replaces:
 		return a.recordReplacement(ctx, theirs)
 	case last.Log != own.Log:
-		return &halt{otherLog: true, error: fmt.Errorf(
-			"another log, %s, has this NATS server's records: use its folder, %s", last.Log, wayOut)}
+		return a.yield(last.Log)
 	case last.Size > own.Size:
 		return nil
 	}
@@ -70,6 +74,17 @@ func (a *Auditor) compare(ctx context.Context, last bus.AuditHead) error {
 		return haltf("this copy of the log %s disagrees with its last checkpoint: use the folder that made it, %s", own.Log, wayOut)
 	}
 	return nil
+}
+
+// yield leaves the records to another log, and remembers that it has.
+func (a *Auditor) yield(other string) error {
+	if a.at.YieldsTo != other {
+		a.at.YieldsTo = other
+		if err := a.log.Append(nil, a.at.encode()); err != nil {
+			return &halt{error: err}
+		}
+	}
+	return &halt{otherLog: true, error: fmt.Errorf("another log, %s, has this NATS server's records: use its folder, %s", other, wayOut)}
 }
 
 // recordReplacement makes a new log's first record name the old one's end.

@@ -33,7 +33,7 @@ tenants:
 `
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -42,7 +42,7 @@ func check(t *testing.T, err error) {
 
 // fleet is a NATS server and a process that records events on it.
 type fleet struct {
-	t      *testing.T
+	t      testing.TB
 	server *bustest.Server
 	bus    *bus.Bus
 }
@@ -50,8 +50,13 @@ type fleet struct {
 func newFleet(t *testing.T) *fleet {
 	t.Helper()
 	t.Parallel()
-	server := bustest.NewServer(t)
-	return &fleet{t: t, server: server, bus: server.Connect()}
+	return (&fleet{t: t}).rebuilt()
+}
+
+// rebuilt is the fleet on a new, empty server.
+func (f *fleet) rebuilt() *fleet {
+	server := bustest.NewServer(f.t)
+	return &fleet{t: f.t, server: server, bus: server.Connect()}
 }
 
 // record stores the events numbered from first up to end.
@@ -72,7 +77,7 @@ func (f *fleet) recreateStream() {
 
 type running struct {
 	*Auditor
-	t    *testing.T
+	t    testing.TB
 	stop func()
 }
 

@@ -25,6 +25,9 @@ type position struct {
 	Reread uint64 `json:"reread,omitempty"`
 	// Replaces is the id of a lost log, whose place this new one may take.
 	Replaces string `json:"replaces,omitempty"`
+	// YieldsTo is the id of another log that was seen to have the records. If
+	// NATS is then rebuilt, that log goes on, and this one does not race it.
+	YieldsTo string `json:"yields_to,omitempty"`
 }
 
 func (p position) encode() []byte {

@@ -119,7 +119,7 @@ type auditExportCmd struct {
 	rangeFlags
 	Type       []string `placeholder:"TYPE" help:"Only these types, such as breaker or hold.placed. A narrowed export carries no proof."`
 	Provider   []string `placeholder:"NAME" help:"Only these providers."`
-	Checkpoint string   `placeholder:"FILE" help:"Add the proof that the log has only grown since this saved checkpoint."`
+	Checkpoint *string  `placeholder:"FILE" help:"Add the proof that the log has only grown since this saved checkpoint."`
 }
 
 func (c *auditExportCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
@@ -147,7 +147,7 @@ func (c *auditExportCmd) Run(ctx context.Context, s *Session, source *auditCmd) 
 	})
 	switch {
 	case errors.Is(err, audit.ErrNotCheckpoint):
-		return usageError(fmt.Errorf("%s: %w", c.Checkpoint, err))
+		return usageError(fmt.Errorf("--checkpoint: %w", err))
 	case err == nil && !q.Proves():
 		fmt.Fprintln(s.Stderr, "This export is for reading, and carries no proof. Only JSON Lines that are not narrowed can be verified.")
 	}

@@ -13,9 +13,9 @@ import (
 )
 
 type auditVerifyCmd struct {
-	File       string `arg:"" help:"A JSON Lines export; - is standard input."`
-	Key        string `required:"" placeholder:"KEY" help:"The public key that 'audit key' printed, or a file that holds it."`
-	Checkpoint string `placeholder:"FILE" help:"Also prove that the log has only grown since this saved checkpoint."`
+	File       string  `arg:"" help:"A JSON Lines export; - is standard input."`
+	Key        string  `required:"" placeholder:"KEY" help:"The public key that 'audit key' printed, or a file that holds it."`
+	Checkpoint *string `placeholder:"FILE" help:"Also prove that the log has only grown since this saved checkpoint."`
 }
 
 func (c *auditVerifyCmd) Run(ctx context.Context, s *Session) error {
@@ -69,12 +69,13 @@ func describeVerified(r audit.Report, grown bool) string {
 	return text
 }
 
-// readCheckpoint gives nil only for no path.
-func readCheckpoint(path string) ([]byte, error) {
-	if path == "" {
+// readCheckpoint gives nil only without the flag. An empty path, as from an
+// unset shell variable, must not turn the check off.
+func readCheckpoint(path *string) ([]byte, error) {
+	if path == nil {
 		return nil, nil
 	}
-	text, err := readSmall(path)
+	text, err := readSmall(*path)
 	if err != nil {
 		return nil, usageError(fmt.Errorf("--checkpoint: %w", err))
 	}

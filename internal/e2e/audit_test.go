@@ -106,7 +106,6 @@ func TestAuditTellsOfAnOutage(t *testing.T) {
 	auditExpect(n, 3, fmt.Sprintf("record %d ", transitions[0].Index), "audit", "verify", auditFile(t, edited), "--key", auditFile(t, key))
 
 	// The stopped service's folder tells the same.
-	auditExpect(n, 1, "audit log", "audit", "key", "--data-dir", n.DataDir)
 	text := n.Operate("audit", "timeline")
 	n.Stop()
 	auditExpect(n, 0, text, "audit", "timeline", "--data-dir", n.DataDir)
@@ -134,6 +133,7 @@ func TestAuditCommandsRefuseClearly(t *testing.T) {
 	auditExpect(n, 2, "ambiguous", as(testbed.ViewerToken, "audit", "export", "--from", "03/04/2026")...)
 	auditExpect(n, 2, "not an audit checkpoint", as(testbed.ViewerToken, "audit", "export", "--checkpoint", whole)...)
 	auditExpect(n, 1, "no audit log", "audit", "export", "--data-dir", t.TempDir())
+	auditExpect(n, 2, "--checkpoint", "audit", "verify", whole, "--key", key, "--checkpoint", "")
 	auditExpect(n, 2, "--key", "audit", "verify", whole, "--key", testbed.Key)
 
 	other := auditExpect(n, 0, "", "audit", "start-over", "--data-dir", t.TempDir(), "--replaces", "fuseline-audit-lost")
@@ -181,6 +181,8 @@ func TestAuditSurvivesKills(t *testing.T) {
 	t.Parallel()
 	n := testbed.New(t, auditAll).ServeBinary()
 	key := n.Operate("audit", "key")
+
+	auditExpect(n, 1, "in use by a running auditor", "audit", "key", "--data-dir", n.DataDir)
 
 	// Each id is asked until it is answered, so each has exactly one verdict.
 	var answered atomic.Int64
