@@ -82,6 +82,11 @@ func (s sample) findLayout(name, country string) (layout, error) {
 	if at := s.around(0); s.usualWidth() == 1 && s.firstNumber(0) != none && !otherName.MatchString(fold(s.at(at.header, 0))) {
 		return at, nil
 	}
+	for column := range s.usualWidth() {
+		if row := s.firstNumber(column); row != none && scientific.MatchString(s.at(row, column)) {
+			return layout{}, fmt.Errorf("no column has a whole phone number; in column %d, %s", column+1, cell(s.at(row, column)).damage())
+		}
+	}
 	return layout{}, fmt.Errorf("no column looks like phone numbers: name one with --column, "+
 		"and pass --country if they are in national form%s", s.listColumns())
 }

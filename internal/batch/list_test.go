@@ -99,6 +99,7 @@ func TestSaysWhyItCannotFindTheNumbers(t *testing.T) {
 		{file: "/ /", want: "empty"},
 		{file: "name,city/A,Leeds", want: `the columns are 1 "name", 2 "city"`},
 		{file: "name,account/A,447400123456", want: "no column looks like"},
+		{file: "A,4.474E+11/B,4.915E+12", want: "in column 2, a spreadsheet turned"},
 		{file: "A,07400123456/B,07400123457", want: "--country"},
 		{file: "home phone,mobile/<gb>,<de>", want: `(1 "home phone", 2 "mobile")`},
 		{file: "<gb>,<de>", want: "more than one column"},

@@ -40,7 +40,7 @@ type verifyCmd struct {
 	File        string `group:"Files" placeholder:"FILE" help:"A CSV file or a plain list; - is standard input."`
 	Column      string `group:"Files" placeholder:"NAME" help:"The phone column, by name or by position from 1."`
 	Out         string `group:"Files" placeholder:"FILE" help:"Write here, not to standard output."`
-	RunName     string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat resumes and a new name asks again. By default the file's name."`
+	RunName     string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat resumes and a new name asks again. By default the file's full path."`
 	Concurrency int    `group:"Files" default:"16" help:"Requests in flight."`
 }
 

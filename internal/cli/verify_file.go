@@ -70,8 +70,13 @@ func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list
 			return err
 		}
 	}
+	// The whole path, or tuesday/list.csv would get the verdicts of monday/list.csv.
+	path, err := filepath.Abs(c.File)
+	if err != nil {
+		return err
+	}
 	run := batch.Run{
-		Client: service, Name: cmp.Or(c.RunName, filepath.Base(c.File)), Key: c.Key,
+		Client: service, Name: cmp.Or(c.RunName, path), Key: c.Key,
 		Feature: c.Feature, Class: cmp.Or(c.Class, lanes.P3.String()), Concurrency: c.Concurrency, Patience: listPatience,
 	}
 	summary, sharesScreen := batch.NewSummary(), isTerminal(out)

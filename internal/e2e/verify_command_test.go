@@ -135,7 +135,10 @@ func TestKilledListResumesWithoutPayingTwice(t *testing.T) {
 		t.Error("no request met the rate limit, so patience went untested")
 	}
 
-	if _, stderr, _ := runVerify(n, "--file", file, "--run", "afresh"); n.Sim.Calls(sim.Twilio, "*") != 2*rows {
-		t.Errorf("a run with a new name did not ask again: %s", stderr)
+	namesake := writeCustomerList(t, numberedCustomers(1))
+	runVerify(n, "--file", namesake)
+	runVerify(n, "--file", namesake, "--run", "afresh")
+	if paid := n.Sim.Calls(sim.Twilio, "*") - rows; paid != 2 {
+		t.Errorf("a file in another folder and a run with a new name should each ask again, but made %d calls", paid)
 	}
 }
