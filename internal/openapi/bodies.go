@@ -3,6 +3,7 @@ package openapi
 import (
 	"reflect"
 
+	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/auditor"
 	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/breakers"
@@ -13,6 +14,8 @@ import (
 // derived names the types whose schemas are made by reflection. A type inside
 // one of them that is not listed is written out in place.
 var derived = map[reflect.Type]string{
+	reflect.TypeFor[admission.Stats](): "Admission",
+
 	reflect.TypeFor[breakers.Listing]():       "BreakerList",
 	reflect.TypeFor[breakers.Breaker]():       "Breaker",
 	reflect.TypeFor[breakers.Order]():         "BreakerOrder",

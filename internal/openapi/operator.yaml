@@ -29,6 +29,17 @@ x-shared:
     content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
 
 paths:
+  /admin/v1/admission:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: getAdmission
+      summary: Get the fleet's latency, ceiling and shedding by class
+      responses:
+        <<: *viewErrors
+        '200':
+          description: The figures of the last window_seconds.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Admission'}}}
   /admin/v1/breakers:
     servers: *admin
     get:
