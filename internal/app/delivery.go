@@ -26,7 +26,7 @@ func (w *wiring) wireDelivery(ctx context.Context) (err error) {
 	}
 	w.webhooks = deliver.NewEngine(desk, w.runner, w.servesP0())
 	w.add(stageJobs, "delivery", w.webhooks.Run)
-	w.announcer.Deliver = func(ctx context.Context, _ string, r *verdicts.Revision) error {
+	w.announcer.Deliver = func(ctx context.Context, r *verdicts.Revision) error {
 		return w.webhooks.Publish(ctx, deliver.Event{
 			Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Data: r.JSON,
 		})

@@ -14,6 +14,7 @@ import (
 const setupTimeout = 10 * time.Second
 
 // Reload swaps the whole config file in, or keeps the old one and says why.
+// Its audit record waits out a NATS outage, for as long as ctx lasts.
 func (p *Process) Reload(ctx context.Context) error {
 	p.reloading.Lock()
 	defer p.reloading.Unlock()
@@ -58,22 +59,24 @@ func (p *Process) reload(ctx context.Context) error {
 	p.env.Config.Swap(cfg)
 	changes := config.Changes(old, cfg)
 	p.env.Log.Info("the config was reloaded", "changes", len(changes))
-	if err := p.recordConfig(ctx, changes); err != nil && ctx.Err() == nil {
-		p.env.Log.Error("the reload was not recorded", "err", err)
-	}
+	// Not waited for: the next reload may be the one that brings NATS back.
+	record, at := p.noteConfig(changes), time.Now()
+	go func() {
+		if err := p.env.Bus.Record(ctx, "", bus.TypeConfig, at, record); err != nil {
+			p.env.Log.Error("the reload was not recorded", "err", err)
+		}
+	}()
 	return nil
 }
 
-// recordConfig waits out a NATS outage, since every load belongs in the audit log.
-func (p *Process) recordConfig(ctx context.Context, changes []string) error {
+// noteConfig logs and counts the config now in force, and gives its audit record.
+func (p *Process) noteConfig(changes []string) bus.ConfigRecord {
 	cfg := p.env.Config.Get()
 	for _, warning := range cfg.Warnings {
 		p.env.Log.Warn("the config deserves attention", "warning", warning)
 	}
 	p.reloads.loaded(cfg.Hash)
-	return p.env.Bus.Record(ctx, "", bus.TypeConfig, time.Now(), bus.ConfigRecord{
-		ConfigHash: cfg.Hash, Process: p.env.ID, Version: version.Number, Changes: changes,
-	})
+	return bus.ConfigRecord{ConfigHash: cfg.Hash, Process: p.env.ID, Version: version.Number, Changes: changes}
 }
 
 func limitsOf(cfg *config.Config) bus.Limits {

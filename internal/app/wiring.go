@@ -60,7 +60,7 @@ func (w *wiring) wire(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.recordConfig(ctx, nil); err != nil {
+	if err := w.env.Bus.Record(ctx, "", bus.TypeConfig, time.Now(), w.noteConfig(nil)); err != nil {
 		return err
 	}
 	w.admin.mux.Handle("/admin/", w.operator)

@@ -9,8 +9,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -72,7 +74,9 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 	if r.Body != nil {
 		method, payload = http.MethodPost, bytes.NewReader(r.Body)
 	}
-	req, err := http.NewRequestWithContext(ctx, method, r.URL, payload)
+	once, cancel := withoutReplays(ctx)
+	defer cancel()
+	req, err := http.NewRequestWithContext(once, method, r.URL, payload)
 	if err != nil {
 		return Failure(Unavailable, "the provider's URL is not valid")
 	}
@@ -96,6 +100,22 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 		result.RetryAfter = retryAfter(resp.Header.Get("Retry-After"), time.Now())
 	}
 	return result
+}
+
+// withoutReplays ends the context when the transport is about to send a request
+// again, as it does with a GET whose connection closed unanswered. The vendor
+// may have billed the first.
+func withoutReplays(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	var sent atomic.Bool
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteRequest: func(info httptrace.WroteRequestInfo) { sent.Store(info.Err == nil) },
+		GetConn: func(string) {
+			if sent.Load() {
+				cancel()
+			}
+		},
+	}), cancel
 }
 
 func recycle(body *bytes.Buffer) {

@@ -68,6 +68,7 @@ type Country struct {
 	Carriers map[string]*Carrier `yaml:"carriers"`
 
 	site      *Site
+	barred    bool
 	byCarrier map[string]float64
 }
 
@@ -84,6 +85,23 @@ func (p *Provider) SiteFor(country string) *Site {
 		return c.site
 	}
 	return &p.Site
+}
+
+// StandsInFor reports whether the provider may be a fallback in a country: not
+// where its weight is set to 0, and if it has weights, only where it has one.
+func (p *Provider) StandsInFor(country string) bool {
+	if c, ok := p.Countries[country]; ok {
+		return !c.barred
+	}
+	if p.Weight > 0 {
+		return true
+	}
+	for _, c := range p.Countries {
+		if c.Weight > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // WeightsFor returns the provider's normal weight in a country, and the

@@ -136,6 +136,7 @@ func (c *Country) resolveSite(r *report, p *Provider, kind providerType) {
 var networkCode = regexp.MustCompile(`^\d{5,6}$`)
 
 func (c *Country) resolveWeights(r *report, p *Provider) {
+	c.barred = r.isSet(&c.Weight) && c.Weight == 0
 	if !r.isSet(&c.Weight) {
 		c.Weight = p.Weight
 	}

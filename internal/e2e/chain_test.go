@@ -125,3 +125,26 @@ func TestGraceWaitsForTheOnlySwapCheck(t *testing.T) {
 	n.Sim.Set(sim.Vonage, sim.All, sim.Behaviour{Latency: 200 * time.Millisecond})
 	wantGist(t, n.Verify(streams.Request{Phone: ukPrefix + sim.EndSwapped}), "vetoed deny vonage=live hlr=live findings=sim_swap")
 }
+
+func TestAFallbackThatSeesNoSwapsDoesNotEndTheWait(t *testing.T) {
+	t.Parallel()
+	n := testbed.New(t, legacyFallback, "providers: {vonage: {timeout: 30s}}\nfeatures: {default: {providers: [vonage], deadline: 6s}}").Serve()
+	n.Sim.Set(sim.Vonage, sim.All, sim.Behaviour{Hang: true})
+	answer := make(chan testbed.Response)
+	go func() { answer <- n.Post("/v1/verifications", streams.Request{Phone: cleanNumber}) }()
+	n.Eventually("the fallback's answer", func() bool { return n.Metric("fuseline_provider_outcomes_total", `provider="legacy"`) == 1 })
+	n.Sim.Clear(sim.Vonage, sim.All)
+	wantGist(t, (<-answer).Verdict(), "ok allow vonage=live")
+}
+
+func TestAFallbackStaysOutOfCountriesThatItIsNotFor(t *testing.T) {
+	t.Parallel()
+	n := testbed.New(t, legacyFallback, operatorProvider, `
+providers:
+  legacy: {countries: {GB: {weight: 0}}}
+  twilio: {fallback: operator}
+  operator: {weight: null, countries: {DE: {weight: 0.2}}}`).Serve()
+	breakSwapChecks(n)
+	wantGist(t, n.Verify(streams.Request{Phone: cleanNumber}), "insufficient_signal step_up twilio=none/unavailable vonage=none/unavailable hlr=live unknown=sim_swap degraded")
+	wantGist(t, n.Verify(streams.Request{Phone: "+4915123456789"}), "ok allow twilio=fallback/unavailable vonage=fallback/unavailable hlr=live operator=live degraded")
+}

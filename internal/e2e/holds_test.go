@@ -139,3 +139,14 @@ features:
 		t.Errorf("settling twice: %s", resp)
 	}
 }
+
+func TestWaitingCannotPutASwapOutOfSight(t *testing.T) {
+	t.Parallel()
+	n := testbed.New(t, noBreakers, "features: {default: {posture: closed, providers: [twilio, hlr]}}").Serve()
+	// Twilio will say only "none in the last 24 hours", which by then is too short.
+	n.Sim.SetNumber(cleanNumber, sim.Number{SwappedAgo: 24*time.Hour + time.Millisecond, Undated: true})
+	breakSwapChecks(n)
+	n.Verify(streams.Request{ID: "payout", Phone: cleanNumber})
+	n.Sim.Clear(sim.Twilio, sim.All)
+	wantEnd(t, n.Await("payout", 2), "2 recheck insufficient_signal step_up")
+}

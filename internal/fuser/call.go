@@ -38,6 +38,8 @@ type call struct {
 	began   time.Time
 	// silent is set when nothing at all came back.
 	silent bool
+	// shortSighted is set when it could not look as far back for a swap as it was asked to.
+	shortSighted bool
 }
 
 func (c *call) answered() bool { return c.done && c.reading != nil }
@@ -136,6 +138,8 @@ func (q *inquiry) run(c *call, target *target, first bool) {
 }
 
 func (q *inquiry) interpret(c *call, result *carrier.Result, latency time.Duration) {
+	c.shortSighted = result.Swap.Clean && result.Swap.Period < q.query.SwapWindow ||
+		result.Class == carrier.BadRequest && c.sees.Has(fusion.SIMSwap)
 	if result.Class != carrier.Answered {
 		c.reason = string(result.Class)
 		if result.RetryAfter > 0 {

@@ -97,7 +97,7 @@ func (q *inquiry) conclude() decision {
 		outcomes[i] = q.outcome(&q.legs[i], true)
 		signals[i] = q.signal(&q.legs[i], outcomes[i])
 	}
-	r := fusion.Fuse(o.Plan.Policy, signals, q.seen)
+	r := fusion.Fuse(q.policy, signals, q.seen)
 
 	d := decision{Verdict: streams.Verdict{
 		ID: o.ID, Tenant: o.Tenant, Phone: o.Phone, Country: o.Country, Feature: o.Plan.Feature, Class: o.Class.String(),

@@ -22,10 +22,11 @@ type terms struct {
 // call runs on its own and is handed back through ended.
 type inquiry struct {
 	terms
-	f     *Fuser
-	order *verdicts.Order
-	query carrier.Query
-	began time.Time
+	f      *Fuser
+	order  *verdicts.Order
+	query  carrier.Query
+	policy fusion.Policy
+	began  time.Time
 
 	legs  []leg
 	calls []*call
@@ -58,7 +59,7 @@ type leg struct {
 const laneSlack = time.Minute
 
 func (f *Fuser) inquire(o *verdicts.Order, t terms) *inquiry {
-	q := &inquiry{terms: t, f: f, order: o, began: time.Now()}
+	q := &inquiry{terms: t, f: f, order: o, policy: o.Plan.Policy, began: time.Now()}
 	q.query = carrier.Query{Phone: o.Phone, SwapWindow: o.Plan.SwapWindow, LastVerified: o.LastVerified}
 	// Waiting must not let a swap age out of the window.
 	if waited := q.began.Sub(o.Received); t.recheck || waited > laneSlack {
@@ -158,12 +159,19 @@ func (q *inquiry) advance(fallbackTurn bool) (open, mayFallBack bool) {
 			}
 		}
 		switch {
-		case l.fallback != nil && l.fallback.answered():
+		case l.fallback != nil && l.fallback.answered() && !q.stillNeeded(l):
 		case !l.primary.done, l.fallback != nil && !l.fallback.done:
 			open = true
 		}
 	}
 	return open, mayFallBack
+}
+
+// stillNeeded reports whether a leg's provider may yet settle a deciding fact
+// that its fallback did not.
+func (q *inquiry) stillNeeded(l *leg) bool {
+	deciding := q.policy.Vetoes() | q.policy.Require
+	return !l.primary.done && l.primary.sees&deciding&^q.answerOf(l.fallback.reading).Known != 0
 }
 
 // enough reports whether the answers in hand settle it, with the rest counted
@@ -176,13 +184,17 @@ func (q *inquiry) enough() bool {
 	for i := range q.legs {
 		signals[i] = q.signal(&q.legs[i], q.outcome(&q.legs[i], false))
 	}
-	r := fusion.Fuse(q.order.Plan.Policy, signals, q.seen)
+	r := fusion.Fuse(q.policy, signals, q.seen)
 	return r.Status == fusion.OK || r.Status == fusion.Vetoed && r.Decision == fusion.Deny
 }
 
 func (q *inquiry) receive(c *call) {
 	q.running--
 	c.done = true
+	// Our own waiting put a swap out of its sight, so someone else must rule one out.
+	if c.shortSighted && q.query.SwapWindow > q.order.Plan.SwapWindow {
+		q.policy.Require |= fusion.SIMSwap & q.policy.Vetoes()
+	}
 	if c.reading != nil {
 		q.seen |= q.answerOf(c.reading).Bad
 	}

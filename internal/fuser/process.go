@@ -140,14 +140,18 @@ func (f *Fuser) hold(ctx context.Context, o *verdicts.Order, r *verdicts.Revisio
 func (f *Fuser) answer(ctx context.Context, o *verdicts.Order, key string, r *verdicts.Revision, providerWait time.Duration) error {
 	if o.Waiting {
 		reply := verdicts.Reply{Key: key, BodyHash: r.BodyHash, ProviderWait: providerWait, JSON: r.JSON}
-		if err := reply.Send(f.env.Bus.Conn, o.Ingest); err != nil {
-			return err
-		}
+		_ = reply.Send(f.env.Bus.Conn, o.Ingest) // without NATS the caller times out, and asks again
 	}
 	if r.BodyHash != o.BodyHash { // another request won the id, and announces itself
 		return nil
 	}
-	return f.Announcer.Announce(ctx, o.Plan, r)
+	return f.announce(ctx, o, r)
+}
+
+// announce waits out an outage. Giving the order back would drop any veto that
+// its calls have yet to bring.
+func (f *Fuser) announce(ctx context.Context, o *verdicts.Order, r *verdicts.Revision) error {
+	return bus.Persist(ctx, func(ctx context.Context) error { return f.Announcer.Announce(ctx, o.Plan, r) })
 }
 
 // reviseForVetoes publishes a revision if the inquiry has seen a veto that the
@@ -169,7 +173,7 @@ func (f *Fuser) reviseForVetoes(ctx context.Context, q *inquiry, key string, cur
 			}
 		}
 		if err == nil {
-			err = f.Announcer.Announce(ctx, o.Plan, next)
+			err = f.announce(ctx, o, next)
 		}
 		if err != nil {
 			return nil, err

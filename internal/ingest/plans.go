@@ -64,13 +64,8 @@ func resolvePlan(cfg *config.Config, tenant *config.Tenant, f *config.Feature, c
 	return plan
 }
 
-// fallbackIn is p's fallback, unless a weight of 0 keeps that provider out of the country.
 func fallbackIn(cfg *config.Config, p *config.Provider, country string) string {
-	fallback := cfg.Providers[p.Fallback]
-	if fallback == nil {
-		return ""
-	}
-	if weight, _ := fallback.WeightsFor(country); weight == 0 && fallback.Weight > 0 {
+	if fallback := cfg.Providers[p.Fallback]; fallback == nil || !fallback.StandsInFor(country) {
 		return ""
 	}
 	return p.Fallback

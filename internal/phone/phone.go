@@ -67,10 +67,6 @@ func clean(text string) (string, *streams.Problem) {
 	if len(text) >= 4 && strings.EqualFold(text[:4], "tel:") {
 		text = text[4:]
 	}
-	// "(0)" after a country code is the digit that only local callers dial.
-	if before, after, found := strings.Cut(text, "(0)"); found && strings.ContainsFunc(before, unicode.IsDigit) {
-		text = before + after
-	}
 	var digits strings.Builder
 	for _, r := range text {
 		switch {

@@ -16,9 +16,8 @@ import (
 // Announcer tells everyone who should know of a stored revision.
 type Announcer struct {
 	Bus *bus.Bus
-	// Deliver stores the revision's webhook deliveries. eventID is the same
-	// each time that one revision is announced.
-	Deliver func(ctx context.Context, eventID string, r *Revision) error
+	// Deliver stores the revision's webhook deliveries.
+	Deliver func(ctx context.Context, r *Revision) error
 }
 
 // Announce can safely be repeated. Whatever made the revision, a lane message
@@ -27,22 +26,18 @@ func (a *Announcer) Announce(ctx context.Context, plan *Plan, r *Revision) error
 	if err := a.Bus.Conn.Publish(streams.VerdictSubject(r.Tenant), r.JSON); err != nil {
 		return fmt.Errorf("publish a verdict: %w", err)
 	}
-	eventID := EventID(r)
 	notable := r.Degraded || r.Decision != string(fusion.Allow) || r.Revision > 1
 	if plan.Audit == config.AuditAll || plan.Audit == config.AuditNotable && notable {
-		if err := a.Bus.Record(ctx, eventID, bus.TypeVerdict, r.DecidedAt, recordOf(r, plan)); err != nil {
+		if err := a.Bus.Record(ctx, recordID(r), bus.TypeVerdict, r.DecidedAt, recordOf(r, plan)); err != nil {
 			return fmt.Errorf("record a verdict: %w", err)
 		}
 	}
-	if a.Deliver == nil {
-		return nil
-	}
-	return a.Deliver(ctx, eventID, r)
+	return a.Deliver(ctx, r)
 }
 
-// EventID names a revision for ever. The time tells it from a later use of the
+// recordID names a revision for ever. The time tells it from a later use of the
 // same id, after retention has dropped this one.
-func EventID(r *Revision) string {
+func recordID(r *Revision) string {
 	return bus.Hash(r.Tenant, r.ID, strconv.Itoa(r.Revision), strconv.FormatInt(r.DecidedAt.UnixMilli(), 10))
 }
 

@@ -62,7 +62,8 @@ func refusal(status int, body []byte) carrier.Result {
 			return result
 		}
 	}
-	if status == http.StatusNotFound {
+	// A 404 that is not Twilio's own means that it was never asked.
+	if status == http.StatusNotFound && problem.Code != "" {
 		return carrier.Failure(carrier.BadRequest, "HTTP 404")
 	}
 	return carrier.ByStatus(status)

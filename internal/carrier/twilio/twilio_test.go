@@ -65,6 +65,7 @@ var rows = []carriertest.Row{
 	{Name: "401", Status: 401, Want: "account"},
 	{Name: "429", Status: 429, Want: "throttled"},
 	{Name: "404", Status: 404, Body: `{"code": 20404}`, Want: "bad_request"},
+	{Name: "a proxy's 404", Status: 404, Body: `<html>Not Found</html>`, Want: "unavailable"},
 	{Name: "500", Status: 500, Body: `{"code": 20500}`, Want: "unavailable"},
 	{Name: "invalid", Body: `{"valid": false, "sim_swap": null}`, Want: "answer bad=invalid_number"},
 	{Name: "valid alone says nothing", Body: valid(`"sim_swap": null, "line_type_intelligence": null`), Want: "no_data"},
