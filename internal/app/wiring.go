@@ -99,6 +99,9 @@ func patiently[T any](ctx context.Context, w *wiring, build func() (T, error)) (
 func (w *wiring) wireStreams(ctx context.Context) error {
 	_, err := patiently(ctx, w, func() (struct{}, error) { return struct{}{}, w.setUpStreams(ctx, w.env.Config.Get()) })
 	w.add(stageSupport, "streams", w.keepStreams)
+	quorum := bus.NewQuorum(w.env.Bus)
+	w.add(stageSupport, "quorum", quorum.Run)
+	w.env.Ready.Check("quorum", quorum.Check)
 	return err
 }
 

@@ -76,6 +76,8 @@ func (b *Bus) Setup(ctx context.Context, l Limits) error {
 			return err
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
+	defer cancel()
 	state, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: stateBucket, Replicas: max(1, l.Replicas)})
 	if err != nil {
 		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
@@ -114,6 +116,9 @@ func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetst
 }
 
 func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
+	// When processes create a stream at once, a cluster leaves some unanswered.
+	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
+	defer cancel()
 	c.Metadata = map[string]string{formatKey: strconv.Itoa(Format), epochKey: rand.Text()}
 	stream, err := b.JS.Stream(ctx, c.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
