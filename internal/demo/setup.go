@@ -136,7 +136,7 @@ Status   %[2]s/status
 
 Ask about a number from another terminal, over HTTP or NATS:
 
-  curl %[2]s/v1/verifications -H 'Authorization: Bearer %[4]s' -d '{"phone": "+44 7400 123456"}'
+  curl -s %[2]s/v1/verifications -H 'Authorization: Bearer %[4]s' -d '{"phone": "+44 7400 123456"}'
 
   nats -s %[3]s request fuseline.verify -H 'Authorization: Bearer %[4]s' '{"phone": "+44 7400 123456"}'
 

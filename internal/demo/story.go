@@ -244,7 +244,7 @@ func (d *demo) failingCall(ctx context.Context) error {
 		return err
 	}
 	for _, a := range call.Attempts {
-		d.voice.say("Dialled on %s: %s.", a.Route, strings.TrimSuffix(a.Outcome+", "+a.Cause, ", "))
+		d.voice.say("Dialled on %s: %s.", a.Route, strings.TrimSuffix(a.Outcome+" ("+a.Cause+")", " ()"))
 	}
 	if call.Route != telnyx.Backup || call.Result != "confirmed" {
 		return fmt.Errorf("the call ended as %s on %s, and should have been confirmed on %s", call.Result, call.Route, telnyx.Backup)
