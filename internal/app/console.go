@@ -1,10 +1,20 @@
 package app
 
-import "context"
+import (
+	"context"
+
+	"github.com/fuseline/fuseline/internal/console"
+)
 
 func (w *wiring) wireConsole(context.Context) error {
-	if w.options.DemoRoutes != nil {
-		w.options.DemoRoutes(w.operator)
+	demoRoutes := w.options.DemoRoutes
+	console.Mount(w.admin.mux)
+	console.Routes(w.operator, w.env, console.Abilities{Auditor: w.options.Roles.Auditor, Demo: demoRoutes != nil})
+	if demoRoutes != nil {
+		demoRoutes(w.operator)
+	}
+	if w.ingest != nil {
+		w.ingest.Handle("GET /status", console.StatusHandler(w.fleet.Snapshot))
 	}
 	return nil
 }

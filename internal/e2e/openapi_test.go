@@ -207,6 +207,9 @@ func (d *documented) operatorActions() {
 	d.expect(404, token, "POST /admin/v1/webhooks/test", `{"endpoint": "acme/none", "reason": "test"}`)
 	d.expect(200, testbed.ViewerToken, "POST /admin/v1/replay", `{"default": {"window_ms": 60000, "min_calls": 10, "failure_rate": 0.5, "slow_p95_ms": 3000,
 		"streak_failures": 5, "streak_lasting_ms": 0, "cooldown_ms": 1000, "max_cooldown_ms": 2000, "success_threshold": 1}}`)
+	d.expect(200, token, "POST /admin/v1/playground", `{"key": "`+testbed.Key+`", "phone": "+447400123456", "burst": true}`)
+	d.expect(200, token, "POST /admin/v1/playground", `{"key": "`+testbed.Key+`", "phone": "12"}`)
+	d.expect(200, "", "GET /status?format=json", "")
 	d.expect(200, token, "POST /admin/v1/audit/backup", `{"reason": "test"}`)
 	d.expect(200, token, "GET /admin/v1/audit/export?format=csv&type=breaker.transition", "")
 	d.expect(400, token, "GET /admin/v1/audit/export?from=soon", "")

@@ -7,6 +7,7 @@ import (
 	"github.com/fuseline/fuseline/internal/auditor"
 	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/holds"
 )
@@ -24,6 +25,11 @@ var derived = map[reflect.Type]string{
 	reflect.TypeFor[breakers.ReplayRules]():   "ReplayRules",
 	reflect.TypeFor[breakers.Replay]():        "Replay",
 	reflect.TypeFor[breakers.Change]():        "BreakerChange",
+
+	reflect.TypeFor[console.Session]():     "Session",
+	reflect.TypeFor[console.Trial]():       "Trial",
+	reflect.TypeFor[console.TrialResult](): "TrialResult",
+	reflect.TypeFor[console.Status]():      "ServiceStatus",
 
 	reflect.TypeFor[holds.Listing]():    "HoldList",
 	reflect.TypeFor[holds.Summary]():    "Hold",

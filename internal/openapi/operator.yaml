@@ -346,6 +346,31 @@ paths:
           headers: *behind
           content: {application/gzip: {schema: {type: string, format: binary}}}
         '404': *noAuditor
+  /admin/v1/session:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: getSession
+      summary: Get the token's name and rights, and what this process offers
+      responses:
+        <<: *viewErrors
+        '200':
+          description: The session.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Session'}}}
+  /admin/v1/playground:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: tryNumber
+      summary: Verify a number with a tenant's key, once or ten times, and explain the verdict
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Trial'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: Each run has a decision, or the problem that the tenant would have got.
+          content: {application/json: {schema: {$ref: '#/components/schemas/TrialResult'}}}
   /metrics:
     servers: *admin
     get:

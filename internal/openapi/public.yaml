@@ -171,6 +171,20 @@ paths:
           description: The issuer, and where its keys are.
           content: {application/json: {schema: {$ref: '#/components/schemas/Transmitter'}}}
         '503': {$ref: '#/components/responses/Unavailable'}
+  /status:
+    get:
+      <<: *open
+      operationId: getStatus
+      summary: Get the fleet's latency and shedding against the SLO
+      parameters:
+        - {name: format, in: query, description: The same as accepting only JSON., schema: {type: string, enum: [json]}}
+      responses:
+        '200':
+          description: A page, or JSON on request. The state is ok, degraded, idle or unknown.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/ServiceStatus'}}
+            text/html: {}
+        '503': {$ref: '#/components/responses/Unavailable'}
   /healthz:
     get:
       <<: *open

@@ -1,0 +1,64 @@
+// Package console is what people see in a browser: the operators' console, and
+// the public status page. The console is static files over the operator API.
+package console
+
+import (
+	"embed"
+	"net/http"
+
+	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/version"
+	"github.com/fuseline/fuseline/internal/wire"
+)
+
+//go:embed web
+var web embed.FS
+
+// With trusted types and no policy, the browser refuses to parse any string as markup.
+const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+func protect(w http.ResponseWriter, policy string) {
+	w.Header().Set("Content-Security-Policy", policy)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	w.Header().Set("Cache-Control", "no-store")
+}
+
+// Mount serves the console's files. They hold no data, so they need no token.
+func Mount(mux *http.ServeMux) {
+	serve := func(w http.ResponseWriter, r *http.Request, name string) {
+		protect(w, consolePolicy)
+		http.ServeFileFS(w, r, web, "web/"+name)
+	}
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") })
+	mux.HandleFunc("GET /console/{file}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, r.PathValue("file")) })
+}
+
+// Abilities are what only some processes can offer.
+type Abilities struct {
+	Auditor bool `json:"auditor"`
+	Demo    bool `json:"demo"`
+}
+
+// Session is the answer to GET /admin/v1/session.
+type Session struct {
+	// Operator is the token's name.
+	Operator string `json:"operator"`
+	CanAct   bool   `json:"can_act"`
+	Version  string `json:"version"`
+	Process  string `json:"process"`
+	Abilities
+}
+
+// Routes adds the console's part of the operator API.
+func Routes(mux *admin.Mux, env *node.Env, has Abilities) {
+	mux.View("GET /admin/v1/session", func(w http.ResponseWriter, r *admin.Request) error {
+		token, _ := env.Config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization")))
+		wire.WriteJSON(w, http.StatusOK, Session{r.Operator, token.Role == config.RoleOperator, version.Number, env.ID, has})
+		return nil
+	})
+	mux.Act("POST /admin/v1/playground", playground{env}.serve)
+}

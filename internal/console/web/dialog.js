@@ -1,0 +1,56 @@
+// The one way to act: see the facts, choose, and say why.
+
+import { session } from './api.js';
+import { $, h } from './dom.js';
+
+let noticeTimer;
+
+export function notify(text) {
+  $('notice').textContent = text;
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => $('notice').replaceChildren(), 8000);
+}
+
+// openDialog shows facts, as [name, value], and offers actions, as {name, label,
+// hint, run}. run takes the reason, and gives a sentence that says what was done.
+export function openDialog(title, facts, actions) {
+  const dialog = $('dialog');
+  const error = h('p', { class: 'error', role: 'alert' });
+  const offered = session.can_act && actions.length > 0;
+  // Among several, none is chosen beforehand, so that Enter alone can allow nothing.
+  const choices = actions.map((a) => h('label', {},
+    h('input', { type: 'radio', name: 'choice', value: a.name, required: '', checked: actions.length === 1 && '' }),
+    h('span', {}, a.label, h('small', {}, a.hint))));
+
+  const form = h('form', { class: 'stack' },
+    h('h2', { id: 'dialog-title' }, title),
+    h('dl', {}, facts.filter(([, value]) => value).map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)])),
+    offered && [
+      h('fieldset', {}, h('legend', {}, 'Action'), choices),
+      h('label', { class: 'field' }, `Reason, kept for ever in the audit log as ${session.operator}'s`,
+        h('input', { name: 'reason', required: '', maxlength: 500, autocomplete: 'off' })),
+    ],
+    !session.can_act && h('p', { class: 'quiet' }, 'A viewer’s token can change nothing.'),
+    error,
+    h('div', { class: 'row' },
+      offered && h('button', { class: 'primary' }, 'Confirm'),
+      h('button', { type: 'button', onclick: () => dialog.close() }, offered ? 'Cancel' : 'Close')));
+
+  let busy = false;
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (busy) return;
+    busy = true;
+    const entered = new FormData(form);
+    try {
+      notify(await actions.find((a) => a.name === entered.get('choice')).run(entered.get('reason')));
+      if (form.isConnected) dialog.close();
+    } catch (refusal) {
+      error.textContent = refusal.status ? `Not done: ${refusal.message}.` : 'No answer came, so it may or may not have been done.';
+      if (!form.isConnected || !dialog.open) notify(error.textContent);
+    }
+    busy = false;
+  };
+  dialog.replaceChildren(form);
+  dialog.showModal();
+}
