@@ -118,7 +118,7 @@ func (a *Auditor) Run(ctx context.Context) error {
 		err := a.follow(work)
 		if h, isHalt := errors.AsType[*halt](err); isHalt {
 			a.setHalt(h)
-			a.measure(work)
+			_, _ = a.measure(work) // for the metrics alone
 		} else {
 			a.env.Log.Debug("the auditor is interrupted", "err", err)
 		}

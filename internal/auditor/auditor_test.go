@@ -58,7 +58,8 @@ func TestTimeIsTheStreams(t *testing.T) {
 	started := time.Now()
 	a := f.start(t.TempDir())
 	a.tells("0 1")
-	for line := range a.log.Records(started, time.Time{}) {
+	for line, err := range a.log.Records(started, time.Time{}) {
+		check(t, err)
 		t.Errorf("a record from before the auditor started is dated after: %s", line)
 	}
 }
@@ -147,7 +148,8 @@ func TestBadMessagesStopNothing(t *testing.T) {
 	f.record(0, 1)
 	a := f.start(t.TempDir())
 	a.tells(strings.Repeat("unreadable_record:1 ", 3) + "0")
-	for line := range a.log.Records(time.Time{}, time.Time{}) {
+	for line, err := range a.log.Records(time.Time{}, time.Time{}) {
+		check(t, err)
 		if strings.Contains(string(line), "447400123456") {
 			t.Errorf("the log keeps a bad message's bytes: %s", line)
 		}
