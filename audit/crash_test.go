@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -70,6 +72,15 @@ func wantRecovery(t *testing.T, f folder, p progress) {
 	wantEvents(t, add(t, l, events(max(next-40, 0), crashEvents)), crashEvents)
 }
 
+// thinning is 1, or more under the race detector, where a recovery is some
+// twenty times slower. It is odd so that both kinds of power loss are kept.
+func thinning() int {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 7
+	}
+	return 1
+}
+
 // steadyFS keeps CrashClone away from the operations in which MemFS takes its
 // read lock twice, and so would deadlock.
 type steadyFS struct {
@@ -119,7 +130,8 @@ func TestPowerLossAtEveryWrite(t *testing.T) {
 	if len(wrecks) < 200 {
 		t.Fatalf("only %d crashes were tried", len(wrecks))
 	}
-	for i, w := range wrecks {
+	for i := 0; i < len(wrecks); i += thinning() {
+		w := wrecks[i]
 		t.Run(strconv.Itoa(i), func(t *testing.T) { wantRecovery(t, inMemory(w.disk), w.confirmed) })
 	}
 }
@@ -160,8 +172,8 @@ var ioStride = flag.Int("io-stride", 5, "TestIOErrors fails every nth file opera
 func TestIOErrors(t *testing.T) {
 	self, err := os.Executable()
 	check(t, err)
-	failures := 0
-	for failAt := 1; ; failAt += *ioStride {
+	failures, stride := 0, *ioStride*thinning()
+	for failAt := 1; ; failAt += stride {
 		dir := filepath.Join(t.TempDir(), "audit")
 		child := exec.CommandContext(t.Context(), self)
 		child.Env = append(os.Environ(), failAtVariable+"="+strconv.Itoa(failAt), dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
@@ -182,7 +194,7 @@ func TestIOErrors(t *testing.T) {
 		}
 		t.Run(strconv.Itoa(failAt), func(t *testing.T) { wantRecovery(t, onDisk(dir, quiet), confirmed) })
 	}
-	if failures < 100 / *ioStride {
+	if failures < 100/stride {
 		t.Errorf("only %d errors stopped the writer", failures)
 	}
 }
