@@ -51,6 +51,18 @@ func (e *Engine) bury(ctx context.Context, endpointID string, d delivery, cause 
 	return nil
 }
 
+// retire marks a dead letter whose replay was delivered. It is kept to be
+// replayed again, unless that would take room from those that are still owed.
+func (e *Engine) retire(ctx context.Context, of *endpoint, id string) error {
+	if 2*e.runner.Backlog(kindDeadLetter, of.id) <= e.bound(kindDeadLetter, of) {
+		return e.amendDeadLetter(ctx, of.id, id, func(dead *delivery) { dead.DeliveredAt = time.Now().UTC() })
+	}
+	return e.store.Modify(ctx, kindDeadLetter, of.id, id, func(j *jobs.Job) error {
+		j.Due = time.Now()
+		return nil
+	})
+}
+
 // expire is the handler of a dead letter, which is due when its time is up.
 func expire(context.Context, *jobs.Job) (done bool, err error) { return true, nil }
 

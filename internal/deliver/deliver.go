@@ -80,12 +80,16 @@ type Engine struct {
 	alerts  *alerts.Manager
 
 	maxAuditLag time.Duration
+	capacity    int // of the store, for each kind
 }
 
 // NewEngine adds its handlers to runner. Only an engine with urgent set, that of
 // a fuser that serves P0, takes on revocations and their CAEP events.
 func NewEngine(desk *Desk, runner *jobs.Runner, urgent bool) *Engine {
-	e := &Engine{Desk: desk, runner: runner, gates: newGates(runner), metrics: newMetrics(desk.env.Metrics), maxAuditLag: maxAuditLag}
+	e := &Engine{
+		Desk: desk, runner: runner, gates: newGates(runner), metrics: newMetrics(desk.env.Metrics),
+		maxAuditLag: maxAuditLag, capacity: jobs.MaxPerKind,
+	}
 	runner.Handle(kindWebhook, jobs.Options{Seats: webhookSeats}, e.deliver)
 	runner.Handle(kindAlert, jobs.Options{Seats: alertSeats}, e.deliver)
 	runner.Handle(kindDeadLetter, jobs.Options{Seats: expirySeats}, expire)

@@ -19,8 +19,6 @@ const (
 	orderPoll = time.Second
 	// minLastingFailure keeps a short retry schedule from disabling its endpoint.
 	minLastingFailure = 24 * time.Hour
-	// crowded is the size from which the store is kept for those with little in it.
-	crowded = jobs.MaxPerKind * 8 / 10
 )
 
 // enqueue stores a delivery, unless it is stored already. With the endpoint's
@@ -48,13 +46,14 @@ func (e *Engine) enqueue(ctx context.Context, to *endpoint, d delivery) error {
 	return e.bury(ctx, to.id, d, CauseBacklogFull)
 }
 
-// bound is how many jobs of a kind an endpoint may have. Once the store is
-// crowded it is an even share of the rest, so dead endpoints cannot fill it.
+// bound is how many jobs of a kind an endpoint may have. The last fifth of the
+// store is shared out evenly, so dead endpoints cannot fill it.
 func (e *Engine) bound(kind string, of *endpoint) int {
-	if e.runner.Backlog(kind, "") < crowded {
+	reserve := e.capacity / 5
+	if e.runner.Backlog(kind, "") < e.capacity-reserve {
 		return of.maxBacklog
 	}
-	return min(of.maxBacklog, (jobs.MaxPerKind-crowded)/max(1, len(e.endpoints().all)))
+	return min(of.maxBacklog, reserve/max(1, len(e.endpoints().all)))
 }
 
 // deliver is the handler of every delivery.
@@ -89,7 +88,8 @@ func (e *Engine) deliver(ctx context.Context, j *jobs.Job) (done bool, err error
 		return false, err
 	}
 	if a.delivered() {
-		return true, e.succeeded(ctx, to, &d)
+		e.succeeded(ctx, to, &d)
+		return true, nil
 	}
 	if err := ctx.Err(); err != nil {
 		return false, err
@@ -123,7 +123,7 @@ func (e *Engine) heldBack(ctx context.Context, j *jobs.Job, d *delivery) (time.T
 	return time.Now().Add(orderPoll), err
 }
 
-func (e *Engine) succeeded(ctx context.Context, to *endpoint, d *delivery) error {
+func (e *Engine) succeeded(ctx context.Context, to *endpoint, d *delivery) {
 	e.metrics.count(to.id, resultDelivered)
 	e.gates.succeeded(to)
 	// Neither write below is worth sending the delivery again for.
@@ -132,13 +132,9 @@ func (e *Engine) succeeded(ctx context.Context, to *endpoint, d *delivery) error
 	}
 	if !d.Replay {
 		e.metrics.delay.WithLabelValues(to.kind).Observe(time.Since(d.CreatedAt).Seconds())
-		return nil
-	}
-	err := e.amendDeadLetter(ctx, to.id, d.ID, func(dead *delivery) { dead.DeliveredAt = time.Now().UTC() })
-	if err != nil && !errors.Is(err, jobs.ErrNotFound) {
+	} else if err := e.retire(ctx, to, d.ID); err != nil && !errors.Is(err, jobs.ErrNotFound) {
 		e.env.Log.Warn("a replayed dead letter is not marked as delivered", "endpoint", to.id, "err", err)
 	}
-	return nil
 }
 
 // failed judges the endpoint, then decides what becomes of the delivery.

@@ -65,13 +65,14 @@ type fuserOption func(*fuserOptions)
 type fuserOptions struct {
 	urgent      bool
 	maxAuditLag time.Duration
+	capacity    int
 }
 
 func withoutP0(o *fuserOptions) { o.urgent = false }
 
 func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, options ...fuserOption) *fuser {
 	t.Helper()
-	o := fuserOptions{urgent: true, maxAuditLag: time.Hour}
+	o := fuserOptions{urgent: true, maxAuditLag: time.Hour, capacity: jobs.MaxPerKind}
 	for _, set := range options {
 		set(&o)
 	}
@@ -82,7 +83,7 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 	desk := NewDesk(env, store, publicURL)
 	must(t, desk.Prepare(t.Context()))
 	engine := NewEngine(desk, runner, o.urgent)
-	engine.maxAuditLag = o.maxAuditLag
+	engine.maxAuditLag, engine.capacity = o.maxAuditLag, o.capacity
 	stopRunner, stopEngine := nodetest.Run(t, runner.Run), nodetest.Run(t, engine.Run)
 	f := &fuser{Engine: engine, t: t, mux: admin.NewMux(env), stop: func() { stopEngine(); stopRunner() }}
 	engine.Routes(f.mux)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/jobs"
 )
 
 const mainID = "acme/main"
@@ -242,6 +244,51 @@ func TestOneBadEventKeepsToItsScheduleAndSlowsNoOther(t *testing.T) {
 	}
 }
 
+func TestANewEventDoesNotWaitBehindRejectedOnes(t *testing.T) {
+	t.Parallel()
+	good, err := webhookOf(verdict("good0"))
+	must(t, err)
+	r := delivertest.NewReceiver(t).Break(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("webhook-id") != good.ID {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+	})
+	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1s, 1h]"))))
+	f.publish("first", failingAfter)
+	f.awaitEndpoint(mainID, "failing", func(s EndpointStatus) bool { return s.State == StateFailing })
+	f.publish("more", 50)
+	f.publish("good", 1)
+	bustest.Eventually(t, "the index", func() bool { return f.runner.Backlog(kindWebhook, mainID) >= failingAfter+50 })
+	if next := r.Await(len(r.Requests()) + 3); !slices.ContainsFunc(next, func(r delivertest.Request) bool { return r.ID() == good.ID }) {
+		t.Error("three more probes went to events that are rejected")
+	}
+}
+
+func TestOneBadEventDoesNotHideThatItsEndpointIsBack(t *testing.T) {
+	t.Parallel()
+	bad, err := webhookOf(verdict("bad0"))
+	must(t, err)
+	good, err := webhookOf(verdict("good0"))
+	must(t, err)
+	r := delivertest.NewReceiver(t).Break(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("webhook-id") == bad.ID {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+	})
+	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1s, 1h]"))))
+	must(t, f.mark(t.Context(), f.endpoints().byID[mainID], func(s *standing) { s.fail("HTTP 502") }))
+
+	// Both failed during the outage, and the bad one is next on the schedule.
+	for i, d := range []delivery{bad, good} {
+		j := jobs.Job{Kind: kindWebhook, Queue: mainID, Key: d.ID, Due: time.Now().Add(time.Duration(i+1) * time.Hour)}
+		must(t, setState(&j, d))
+		must(t, f.store.Create(t.Context(), j))
+	}
+	if got := r.Await(3); !slices.ContainsFunc(got, func(r delivertest.Request) bool { return r.ID() == good.ID }) {
+		t.Error("every probe was the bad event")
+	}
+}
+
 func TestGoneDisablesUntilAnOperatorEnables(t *testing.T) {
 	t.Parallel()
 	r, channel := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusGone)), delivertest.NewReceiver(t)
@@ -311,7 +358,39 @@ func TestReachingTheBoundsIsReported(t *testing.T) {
 	}
 	r.Heal()
 	r.AwaitAccepted(6)
+	f.awaitDrained(mainID)
+
+	// Delivered copies must not keep out the events that are still owed.
+	ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"})
+	r.AwaitAccepted(12)
 	f.awaitCondition("backlog_full/acme/main", false)
+	f.awaitCondition("dead_letters_full/acme/main", false)
+}
+
+func TestADeadEndpointLeavesTheOthersTheirShareOfTheStore(t *testing.T) {
+	t.Parallel()
+	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
+	cfg := configOf(t, hooks(hook("main", r, "retry: [1h], decisions: [allow]"), hook("late", r, "retry: [1h], decisions: [deny]")))
+	f := startFuser(t, bustest.NewServer(t), cfg, func(o *fuserOptions) { o.capacity = 50 })
+	stored := 0
+	fill := func(decision string, events int) {
+		for range events {
+			stored++
+			event := verdict(fmt.Sprint(stored))
+			event.Decision = decision
+			must(t, f.Publish(t.Context(), event))
+			bustest.Eventually(t, "the index", func() bool {
+				return f.runner.Backlog(kindWebhook, "")+f.runner.Backlog(kindDeadLetter, "") == stored
+			})
+		}
+	}
+	fill("allow", 52)
+	fill("deny", 7)
+	for id, want := range map[string][2]int{mainID: {40, 12}, "acme/late": {5, 2}} {
+		if got := [2]int{f.runner.Backlog(kindWebhook, id), f.runner.Backlog(kindDeadLetter, id)}; got != want {
+			t.Errorf("%s has a backlog and dead letters of %v, want %v", id, got, want)
+		}
+	}
 }
 
 func TestABacklogFollowsAReload(t *testing.T) {

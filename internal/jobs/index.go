@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"strings"
@@ -43,6 +44,8 @@ type entry struct {
 	slot int   // in the heap, or -1 while it runs here
 	// hurried keeps a Hurry that came during a run, which may have been too early to gain from it.
 	hurried bool
+	// untried holds from when the job is first noted until it is next written.
+	untried bool
 }
 
 // turn is a seat given to one job.
@@ -76,7 +79,7 @@ func (x *index) note(a address, p position) {
 	q := x.queue(a.queue)
 	switch e := q.entries[a.key]; {
 	case e == nil:
-		e = &entry{key: strings.Clone(a.key), position: p}
+		e = &entry{key: strings.Clone(a.key), position: p, untried: true}
 		q.entries[e.key] = e
 		q.schedule(e)
 	case p.revision <= e.revision:
@@ -84,7 +87,7 @@ func (x *index) note(a address, p position) {
 		e.position = p
 	default:
 		heap.Remove(&q.waiting, e.slot)
-		e.position = p
+		e.position, e.untried = p, false
 		q.schedule(e)
 	}
 	x.dispatch(q)
@@ -114,11 +117,34 @@ func (x *index) dispatch(q *queue) {
 			x.wake(q, wait)
 			return
 		}
-		e := heap.Pop(&q.waiting).(*entry)
+		e := q.next()
+		heap.Remove(&q.waiting, e.slot)
+		e.untried = false
 		x.seat(q)
 		go x.take(x.ctx, turn{address: address{q.token, e.key}, seen: e.position})
 	}
 	x.dropIfIdle(q)
+}
+
+// next is the job whose turn it is. A slowed queue is looking for any job that
+// will succeed, so those that never do must not keep the others from their try.
+func (q *queue) next() *entry {
+	oldest := q.waiting[0]
+	if q.pace.Every == 0 {
+		return oldest
+	}
+	var newest *entry
+	now := time.Now().UnixMilli()
+	for _, e := range q.waiting {
+		switch {
+		case e.leased && e.at > now:
+		case e.untried && e.due <= now && (newest == nil || e.revision > newest.revision):
+			newest = e
+		case e.revision < oldest.revision:
+			oldest = e
+		}
+	}
+	return cmp.Or(newest, oldest)
 }
 
 func (x *index) dropIfIdle(q *queue) {

@@ -31,8 +31,8 @@ type Options struct {
 type Pace struct {
 	// NotBefore is the earliest time at which a job starts.
 	NotBefore time.Time
-	// Every, if set, runs the queue's jobs singly and this far apart, the
-	// soonest first, whether they are due or not.
+	// Every, if set, runs the queue's jobs singly and this far apart: the newest
+	// that is due and has not run, or else each in turn, whether due or not.
 	Every time.Duration
 }
 
