@@ -250,3 +250,27 @@ func TestAnOutageIsAlertedAndResolvesItself(t *testing.T) {
 	}
 	deliveryKeepsSecrets(t, n, told)
 }
+
+func TestAnswersThatTurnToNoDataAreAlerted(t *testing.T) {
+	t.Parallel()
+	slack := delivertest.NewReceiver(t)
+	w := testbed.New(t, fmt.Sprintf("alerts: [{type: slack, url: %q}]", slack.URL))
+	n := w.Serve()
+	awaitTold := func(message int, want string) {
+		t.Helper()
+		n.Eventually(want, func() bool {
+			n.Verify(streams.Request{Phone: deliveryPhone})
+			return len(slack.Requests()) > message
+		})
+		if told := string(slack.Requests()[message].Body); !strings.Contains(told, want) || !strings.Contains(told, "vonage") || !strings.Contains(told, "GB") {
+			t.Errorf("Slack was told %s, want %s for vonage in GB", told, want)
+		}
+	}
+	for range 40 {
+		n.Verify(streams.Request{Phone: deliveryPhone})
+	}
+	w.Sim.Set(sim.Vonage, "GB", sim.Behaviour{NoData: true})
+	awaitTold(0, "[FIRING]")
+	w.Sim.Reset()
+	awaitTold(1, "[RESOLVED]")
+}

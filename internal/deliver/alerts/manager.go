@@ -161,8 +161,9 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 		}
 		// Not the handler's own save, which would lose to news and send it twice.
 		return false, m.amend(ctx, in.Key, func(in *incident) bool {
+			sent := in.Unsent != nil && in.Unsent.ID == n.ID
 			in.Unsent = nil
-			return true
+			return sent
 		})
 	}
 	now := time.Now()
