@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fuseline/fuseline/health"
@@ -21,18 +22,42 @@ func TestVoicePrimaryDiesInTheMiddleOfFiftyCalls(t *testing.T) {
 	t.Parallel()
 	pager := delivertest.NewReceiver(t)
 	c := caller{testbed.New(t, voiceConfig, fmt.Sprintf(`
-voice: {breaker: {cooldown: 1s, max_cooldown: 1s}}
+voice: {input_timeout: 1m, breaker: {cooldown: 1s, max_cooldown: 1s}}
 alerts: [{type: slack, url: %q}]`, pager.URL)).Serve()}
 
-	// The first half are ringing or talking when it dies.
-	numbers := callees(0, 50)
-	c.place(numbers[:25]...)
-	c.Eventually("the first calls to ring", func() bool { return len(c.Telnyx.Legs("")) == 25 })
-	c.Telnyx.Set(telnyx.Primary, telnyx.SIP503)
-	c.place(numbers[25:]...)
-	for i, number := range numbers {
-		if call := c.reachedOnce(number); call.Result != "confirmed" || (call.Route == telnyx.Backup) != (i >= 25) {
-			t.Errorf("call %d: %s", i, callStory(call))
+	// Of the fifty, fifteen are done when it dies, ten are hearing the message
+	// and lose the line, and the rest are dialled afterwards.
+	done, after := callees(0, 15), callees(25, 50)
+	var cutOff []string
+	for n := 15; n < 25; n++ {
+		cutOff = append(cutOff, callee(n, telnyx.EndWaits))
+	}
+	c.place(slices.Concat(done, cutOff)...)
+	for _, number := range done {
+		c.expect(number, "confirmed primary:answered")
+		c.reachedOnce(number)
+	}
+	for _, number := range cutOff {
+		c.listening(number, telnyx.Primary)
+	}
+	c.Telnyx.Set(telnyx.Primary, telnyx.Down)
+	c.place(after...)
+	for _, number := range cutOff {
+		c.listening(number, telnyx.Backup)
+		if err := c.Telnyx.Press(number, "2"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, number := range cutOff {
+		c.expect(number, "blocked primary:route_failed backup:answered")
+		legs, texts := c.Telnyx.Legs(number), c.Telnyx.Texts(number)
+		if len(legs) != 2 || legs[1].Heard[0] != backupNotice+" "+fraudAlert || len(texts) != 1 {
+			t.Errorf("%s saw %+v, and was texted %+v", number, legs, texts)
+		}
+	}
+	for _, number := range after {
+		if call := c.reachedOnce(number); call.Result != "confirmed" || call.Route != telnyx.Backup {
+			t.Errorf("%s: %s", number, callStory(call))
 		}
 	}
 
@@ -171,6 +196,39 @@ func TestVoiceCallsBackWhenTheLineDropsInMidMessage(t *testing.T) {
 	}
 	// Connecting a call does not make up for dropping it.
 	c.awaitBreaker(telnyx.Primary, "US", health.Open)
+}
+
+func TestVoiceFailsWhenNoRouteTakesADial(t *testing.T) {
+	t.Parallel()
+	c := caller{testbed.New(t, voiceConfig, "voice: {breaker: {cooldown: 4m}}").Serve()}
+	c.Telnyx.Set(telnyx.Primary, telnyx.HTTP503)
+	c.Telnyx.Set(telnyx.Backup, telnyx.HTTP503)
+	c.place(callees(0, 3)...)
+	for _, number := range callees(0, 3) {
+		c.expect(number, "failed primary:dial_failed backup:dial_failed")
+	}
+	c.awaitBreaker(telnyx.Primary, "US", health.Open)
+	c.awaitBreaker(telnyx.Backup, "US", health.Open)
+	c.place(callee(3, "0101"))
+	c.expect(callee(3, "0101"), "failed")
+}
+
+func TestVoiceCallOutlivesAReloadThatRemovesItsRoute(t *testing.T) {
+	t.Parallel()
+	c := caller{testbed.New(t, voiceConfig).ServeBinary()}
+	number := callee(0, telnyx.EndWaits)
+	c.place(number)
+	c.listening(number, telnyx.Primary)
+
+	before := c.Metric("fuseline_config_hash")
+	c.Configure(strings.ReplaceAll(voiceConfig, telnyx.Primary, "other"))
+	c.Signal(syscall.SIGHUP)
+	c.Eventually("the reload", func() bool { return c.Metric("fuseline_config_hash") != before })
+	if err := c.Telnyx.Press(number, "2"); err != nil {
+		t.Fatal(err)
+	}
+	c.expect(number, "blocked primary:answered")
+	c.reachedOnce(number)
 }
 
 func TestVoiceDrillEndsInASingleProbe(t *testing.T) {

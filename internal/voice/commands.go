@@ -3,7 +3,6 @@ package voice
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,16 +25,14 @@ func newHTTPClient() *http.Client {
 
 // command sends one of a call's commands to the carrier.
 func (d *Driver) command(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) call.Reply {
-	v := &cfg.Voice
-	i := routeIndex(cfg, a.Route)
-	if i < 0 {
+	v, leg := &cfg.Voice, c.Legs[a.Leg]
+	route := routeOf(cfg, a.Route, leg.Account)
+	if route == nil {
 		return call.Reply{Fate: call.Refused, Detail: "the route is no longer configured"}
 	}
-	route := &v.Routes[i]
 	ctx, cancel := context.WithTimeout(ctx, route.Timeout)
 	defer cancel()
 
-	leg := c.Legs[a.Leg]
 	client := telnyx.Client{
 		HTTP: d.http, BaseURL: route.BaseURL, APIKey: route.Credentials.APIKey.Reveal(),
 		ConnectionID: leg.Connection, From: route.From, MessagingProfileID: route.MessagingProfileID,
@@ -62,9 +59,4 @@ func (d *Driver) command(ctx context.Context, cfg *config.Config, c *call.Call, 
 	default:
 		panic("voice: " + string(a.Kind) + " is not a command")
 	}
-}
-
-// routeIndex is a route's place in the order of preference, or -1.
-func routeIndex(cfg *config.Config, name string) int {
-	return slices.IndexFunc(cfg.Voice.Routes, func(r config.Route) bool { return r.Name == name })
 }

@@ -135,7 +135,8 @@ func (d *Desk) Receive(ctx context.Context, header http.Header, body []byte) *st
 }
 
 func (d *Desk) receive(ctx context.Context, header http.Header, body []byte) (string, *streams.Problem) {
-	signers := d.signers(header, body)
+	cfg := d.env.Config.Get()
+	signers := signersOf(cfg, header, body)
 	if len(signers) == 0 {
 		return eventInauthentic, streams.NewProblem(streams.CodeUnauthorized, "the signature is missing, wrong, or more than 5 minutes from now")
 	}
@@ -145,7 +146,7 @@ func (d *Desk) receive(ctx context.Context, header http.Header, body []byte) (st
 	} else if err != nil {
 		return eventMalformed, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
 	}
-	switch err := d.hear(ctx, signers, state, event); {
+	switch err := d.hear(ctx, cfg, signers, state, event); {
 	case err == nil:
 		return eventStored, nil
 	case errors.Is(err, errNothingNew):
@@ -157,10 +158,10 @@ func (d *Desk) receive(ctx context.Context, header http.Header, body []byte) (st
 	}
 }
 
-// signers names the routes whose account signed a webhook.
-func (d *Desk) signers(header http.Header, body []byte) (routes []string) {
+// signersOf names the routes whose account signed a webhook.
+func signersOf(cfg *config.Config, header http.Header, body []byte) (routes []string) {
 	now, signedBy := time.Now(), map[config.Secret]bool{}
-	for _, route := range d.env.Config.Get().Voice.Routes {
+	for _, route := range cfg.Voice.Routes {
 		encoded := route.Credentials.PublicKey
 		if _, checked := signedBy[encoded]; !checked {
 			key, err := base64.StdEncoding.DecodeString(encoded.Reveal())
@@ -173,7 +174,7 @@ func (d *Desk) signers(header http.Header, body []byte) (routes []string) {
 	return routes
 }
 
-func (d *Desk) hear(ctx context.Context, signers []string, state string, event call.Event) error {
+func (d *Desk) hear(ctx context.Context, cfg *config.Config, signers []string, state string, event call.Event) error {
 	var ref legRef
 	if json.Unmarshal([]byte(state), &ref) != nil || ref.Key == "" {
 		return errNotOurs
@@ -183,7 +184,11 @@ func (d *Desk) hear(ctx context.Context, signers []string, state string, event c
 		if err != nil {
 			return err
 		}
-		if c.Nonce != ref.Nonce || !c.Owns(ref.Leg, event) || !slices.Contains(signers, c.Legs[ref.Leg].Name) {
+		if c.Nonce != ref.Nonce || !c.Owns(ref.Leg, event) {
+			return errNotOurs
+		}
+		leg := c.Legs[ref.Leg]
+		if route := routeOf(cfg, leg.Name, leg.Account); route == nil || !slices.Contains(signers, route.Name) {
 			return errNotOurs
 		}
 		now := time.Now()

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/voice/call"
@@ -32,11 +34,32 @@ func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a c
 			return nil, fmt.Errorf("keep a breaker's permit: %w", err)
 		}
 		i := routeIndex(cfg, name)
-		route := call.Route{Name: name, Connection: cfg.Voice.Routes[i].ConnectionID, Backup: i > 0, Permit: kept}
+		chosen := cfg.Voice.Routes[i]
+		route := call.Route{Name: name, Connection: chosen.ConnectionID, Account: accountOf(chosen), Backup: i > 0, Permit: kept}
 		return func(c *call.Call) { c.Routed(time.Now(), a, route) }, nil
 	}
 	return func(c *call.Call) { c.NoRoute(time.Now(), rules, a, resume) }, nil
 }
+
+// routeIndex is a route's place in the order of preference, or -1.
+func routeIndex(cfg *config.Config, name string) int {
+	return slices.IndexFunc(cfg.Voice.Routes, func(r config.Route) bool { return r.Name == name })
+}
+
+// routeOf finds the route to a leg. If a reload has taken it away, any route on
+// its account can carry the conversation to its end.
+func routeOf(cfg *config.Config, name, account string) *config.Route {
+	i := routeIndex(cfg, name)
+	if i < 0 {
+		i = slices.IndexFunc(cfg.Voice.Routes, func(r config.Route) bool { return accountOf(r) == account })
+	}
+	if i < 0 {
+		return nil
+	}
+	return &cfg.Voice.Routes[i]
+}
+
+func accountOf(r config.Route) string { return bus.Hash(r.Credentials.PublicKey.Reveal()) }
 
 // report puts what a leg has shown of its route into the outcome stream. Its
 // latency is the dial command's: how long a phone rings is no fault of a route.

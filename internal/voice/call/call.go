@@ -64,7 +64,9 @@ type Call struct {
 type Route struct {
 	Name       string `json:"route"`
 	Connection string `json:"connection"`
-	Backup     bool   `json:"backup,omitempty"`
+	// Account tells the carrier's accounts apart, and is no secret.
+	Account string `json:"account,omitempty"`
+	Backup  bool   `json:"backup,omitempty"`
 	// Permit is the breaker's permit, kept for whoever reports the outcome.
 	Permit json.RawMessage `json:"permit,omitempty"`
 }
