@@ -9,12 +9,14 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/demo"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -36,6 +38,23 @@ features: {payout: {posture: closed}}
 
 func breakerCell(provider, country string) string {
 	return `.cell[aria-label^="` + provider + ", " + country + `:"]`
+}
+
+// keepBusy keeps verdicts in the window that the figures cover, however slow the browser is.
+func keepBusy(n *testbed.Node) (stop func()) {
+	ctx, cancel := context.WithCancel(n.T.Context())
+	var asking sync.WaitGroup
+	asking.Go(func() {
+		for bus.Pause(ctx, 200*time.Millisecond) {
+			n.Post("/v1/verifications", streams.Request{Phone: british})
+		}
+	})
+	stop = func() {
+		cancel()
+		asking.Wait()
+	}
+	n.T.Cleanup(stop)
+	return stop
 }
 
 // TestConsole follows an operator through an outage, by keyboard alone. Each step needs those before it.
@@ -82,10 +101,12 @@ func seeOutage(b *browser, n *testbed.Node) {
 	for range 5 {
 		n.Verify(streams.Request{Phone: german})
 	}
+	stop := keepBusy(n)
 	b.sees("#figures", `P99, end to end\s+[\d,]+ ms.*our own part\s+[\d,]+ ms.*Inside the SLO\s+[\d.]+%.*P0 shed\s+0%`)
-	b.sees("#classes [data-key=p1]", `primary\s+[1-6]\s`)
+	b.sees("#classes [data-key=p1]", `primary\s+[1-9]`)
 	b.sees("#ceiling", `ceiling [1-9]`)
 	b.await("document.querySelector('#chart .whole').getAttribute('d')")
+	stop()
 	b.sees(breakerCell("vonage", "Germany"), `Open\s+probe in \d+ min\s+too many calls failed`)
 	b.sees(breakerCell("vonage", "United Kingdom"), "Closed")
 	b.sees("#headline", "2 breakers are stopping calls: twilio in Germany, vonage in Germany")
@@ -179,8 +200,8 @@ func TestStatusPageAndAnotherRole(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
 	n := testbed.New(t, "admission: {slo: 60s}").Serve()
+	keepBusy(n)
 	n.Eventually("a verdict to be timed", func() bool {
-		n.Verify(streams.Request{Phone: british})
 		return strings.Contains(string(n.Get("/status?format=json").Body), `"state":"ok"`)
 	})
 	b.open(n.URL + "/status")

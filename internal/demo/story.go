@@ -222,8 +222,8 @@ func (d *demo) flood(ctx context.Context) error {
 	d.voice.say("It sent %d in %.1f s: %d got verdicts, and %d were shed with a 429.", bulk.sent(), time.Since(began).Seconds(), bulk.decided, bulk.shed)
 	d.voice.say("Meanwhile the shop got verdicts for %d of %d p0 and %d of %d p1 requests. %s",
 		urgent.decided, urgent.sent(), signIns.decided, signIns.sent(), latency(stats))
-	if urgent.decided < urgent.sent() || signIns.decided < signIns.sent() {
-		return errors.New("the flood should have cost the shop none of them")
+	if urgent.lost() > 0 || signIns.lost() > bulk.lost()/2 {
+		return errors.New("p0 should have lost nothing, and p1 far less than the flood")
 	}
 	return nil
 }

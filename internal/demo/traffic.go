@@ -37,6 +37,9 @@ type counts struct{ allowed, decided, shed, failed int }
 
 func (c counts) sent() int { return c.decided + c.shed + c.failed }
 
+// lost is the share that got no verdict.
+func (c counts) lost() float64 { return float64(c.shed+c.failed) / float64(c.sent()) }
+
 type tally [lanes.Classes]counts
 
 // since is what was counted after earlier.

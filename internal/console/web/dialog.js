@@ -27,7 +27,7 @@ export function openDialog(title, facts, actions) {
     h('dl', {}, facts.filter(([, value]) => value).map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)])),
     offered && [
       h('fieldset', {}, h('legend', {}, 'Action'), choices),
-      h('label', { class: 'field' }, `Reason, kept for ever in the audit log as ${session.operator}'s`,
+      h('label', { class: 'field' }, 'Reason, kept for ever in the audit log: leave out personal data',
         h('input', { name: 'reason', required: '', maxlength: 500, autocomplete: 'off' })),
     ],
     !session.can_act && h('p', { class: 'quiet' }, 'A viewer’s token can change nothing.'),
@@ -46,7 +46,7 @@ export function openDialog(title, facts, actions) {
       notify(await actions.find((a) => a.name === entered.get('choice')).run(entered.get('reason')));
       if (form.isConnected) dialog.close();
     } catch (refusal) {
-      error.textContent = refusal.status ? `Not done: ${refusal.message}.` : 'No answer came, so it may or may not have been done.';
+      error.textContent = refusal.status < 500 ? `Not done: ${refusal.message}.` : `Perhaps not done: ${refusal.message}.`;
       if (!form.isConnected || !dialog.open) notify(error.textContent);
     }
     busy = false;

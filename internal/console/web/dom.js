@@ -66,9 +66,11 @@ export const failure = (error) => h('p', { class: 'pad' }, mark('bad', `Could no
 
 export const tile = (title, figure, remark) => h('div', {}, h('dt', {}, title), h('dd', { class: 'figure' }, figure), h('dd', {}, remark));
 
-// table scrolls sideways by itself on a narrow screen. A heading that starts with # is of numbers.
-export function table(label, headings, rows, kind) {
+// On a narrow screen a table of records wraps each row, and any other kind
+// scrolls sideways. A heading that starts with # is of numbers.
+export function table(label, headings, rows, kind = 'records') {
   const head = headings.map((text) => h('th', { scope: 'col', class: text.startsWith('#') && 'number' }, text.replace(/^#/, '')));
+  for (const row of rows) [...row.children].forEach((field, i) => { field.dataset.label = head[i].textContent; });
   return h('div', { class: 'scroll', role: 'region', 'aria-label': label, tabindex: 0 },
     h('table', { class: kind }, h('thead', {}, h('tr', {}, head)), h('tbody', {}, rows)));
 }

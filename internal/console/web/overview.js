@@ -99,5 +99,5 @@ function showClasses(stats) {
   render($('classes'), table('Admission by class', ['Class', '#Admitted', '#Rate limited', '#Shed', '#Share shed'], stats.classes.map((c) => h('tr', { key: c.class },
     h('th', { scope: 'row' }, c.class.toUpperCase(), ' ', h('small', { class: 'beside' }, classUses[c.class])),
     numberCell(count(c.admitted)), numberCell(count(c.rate_limited)), numberCell(count(c.shed)),
-    numberCell(c.shed > 0 ? mark('warn', percent(c.shed_share)) : '0%')))));
+    numberCell(c.shed > 0 ? mark('warn', percent(c.shed_share)) : '0%'))), 'figures'));
 }
