@@ -205,7 +205,7 @@ func TestStatusPageAndAnotherRole(t *testing.T) {
 		return strings.Contains(string(n.Get("/status?format=json").Body), `"state":"ok"`)
 	})
 	b.open(n.URL + "/status")
-	b.sees("main", `inside the latency objective.*end to end\s+\d+ ms.*our own part\s+\d+ ms.*objective\s+100%.*shed\s+0%`)
+	b.sees("main", `inside its objectives.*end to end\s+\d+ ms.*our own part\s+\d+ ms.*objective\s+100%.*shed\s+0%`)
 	b.await("getComputedStyle(document.querySelector('.tiles')).display === 'grid'")
 	b.look("status")
 

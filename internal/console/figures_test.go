@@ -13,8 +13,9 @@ import (
 
 func TestStatusNeverFlatters(t *testing.T) {
 	busy := admission.Stats{Ingests: 1, SLOMS: 80, Finished: 12345, P99MS: 80, OwnP99MS: 7, InsideSLO: 0.9999}
-	slow, shedding := busy, busy
-	slow.P99MS = 81
+	slowCarriers, slow, shedding := busy, busy, busy
+	slowCarriers.P99MS = 150
+	slow.P99MS, slow.InsideSLO = 81, 0.989
 	shedding.Classes[lanes.P0].ShedShare = 0.0001
 	for _, c := range []struct {
 		stats      admission.Stats
@@ -24,6 +25,7 @@ func TestStatusNeverFlatters(t *testing.T) {
 		{admission.Stats{Ingests: 1, InsideSLO: 1}, `"inside_slo":null`, "no verdicts to time"},
 		{busy, `"state":"ok"`, ">99.9%<"},
 		{busy, `"p99_ms":80,"own_p99_ms":7`, ">0%<"},
+		{slowCarriers, `"state":"ok"`, "Slow carriers"},
 		{slow, `"state":"degraded"`, "outside its objectives"},
 		{shedding, `"state":"degraded"`, ">0.1%<"},
 	} {

@@ -20,10 +20,14 @@ import (
 // The states of a Status.
 const (
 	stateOK       = "ok"
-	stateDegraded = "degraded" // P99 is over the SLO, or P0 was shed
+	stateDegraded = "degraded" // too few were inside the SLO, or P0 was shed
 	stateIdle     = "idle"     // no caller waited for a verdict
 	stateUnknown  = "unknown"  // no ingest is reporting
 )
+
+// insideGoal is the P99 objective as a share. Unlike P99 itself, that share
+// does not count the wait on slow providers against the service.
+const insideGoal = 0.99
 
 // Status is the public page. It names no tenant or provider, and counts no requests.
 type Status struct {
@@ -39,6 +43,9 @@ type Status struct {
 	P0ShedShare *float64 `json:"p0_shed_share"`
 }
 
+// OverSLO says whether callers waited longer than the SLO, whoever was slow.
+func (s Status) OverSLO() bool { return s.P99MS != nil && *s.P99MS > s.SLOMS }
+
 func statusOf(s admission.Stats, now time.Time) Status {
 	status := Status{State: stateUnknown, AsOf: now.UTC().Truncate(time.Second), WindowSeconds: s.WindowSeconds, SLOMS: s.SLOMS}
 	if s.Ingests == 0 {
@@ -48,7 +55,7 @@ func statusOf(s admission.Stats, now time.Time) Status {
 	if s.Finished > 0 {
 		status.State, status.P99MS, status.OwnP99MS, status.InsideSLO = stateOK, &s.P99MS, &s.OwnP99MS, &s.InsideSLO
 	}
-	if s.P99MS > s.SLOMS || *status.P0ShedShare > 0 {
+	if s.InsideSLO < insideGoal || *status.P0ShedShare > 0 {
 		status.State = stateDegraded
 	}
 	return status

@@ -26,6 +26,9 @@ export function startOverview() {
   });
 }
 
+// The share inside the SLO, unlike P99, does not count slow providers against the service.
+const missesSLO = (stats) => stats.inside_slo < 0.99;
+
 // judge sums up as [tone, what, details]. It gives no figure, or a screen reader would speak every second.
 function judge(breakers, stats) {
   const troubled = breakers.filter(isTroubled);
@@ -33,7 +36,7 @@ function judge(breakers, stats) {
   const others = [
     stats.ingests === 0 && 'No ingest is reporting.',
     shedding.length > 0 && `Shedding ${shedding.join(', ')}.`,
-    stats.p99_ms > stats.slo_ms && 'P99 is over the SLO.',
+    missesSLO(stats) && 'The SLO is being missed.',
   ].filter(Boolean);
   if (troubled.length > 0) {
     const names = troubled.slice(0, 4).map((b) => `${b.provider} in ${country(b.country)}`).join(', ');
@@ -55,7 +58,8 @@ function showHeadline(tone, what, details, stale) {
 function showFigures(stats) {
   const timed = (text) => (stats.finished > 0 ? text : 'no data');
   const slo = `the ${ms(stats.slo_ms)} SLO`;
-  const against = stats.p99_ms > stats.slo_ms ? mark('warn', `over ${slo}`) : mark('good', `inside ${slo}`);
+  const over = missesSLO(stats) ? mark('warn', `over ${slo}`) : `over ${slo}: slow providers`;
+  const against = stats.p99_ms > stats.slo_ms ? over : mark('good', `inside ${slo}`);
   const p0 = stats.classes[0];
   render($('figures'),
     tile('P99, end to end', timed(ms(stats.p99_ms)), stats.finished > 0 ? against : `for ${slo}`),
