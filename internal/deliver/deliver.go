@@ -90,13 +90,13 @@ func NewEngine(desk *Desk, runner *jobs.Runner, urgent bool) *Engine {
 		Desk: desk, runner: runner, gates: newGates(runner), metrics: newMetrics(desk.env.Metrics),
 		maxAuditLag: maxAuditLag, capacity: jobs.MaxPerKind,
 	}
-	runner.Handle(kindWebhook, jobs.Options{Seats: webhookSeats}, e.deliver)
-	runner.Handle(kindAlert, jobs.Options{Seats: alertSeats}, e.deliver)
+	runner.Handle(kindWebhook, jobs.Options{Seats: webhookSeats, Graceful: true}, e.deliver)
+	runner.Handle(kindAlert, jobs.Options{Seats: alertSeats, Graceful: true}, e.deliver)
 	runner.Handle(kindDeadLetter, jobs.Options{Seats: expirySeats}, expire)
 	runner.Handle(kindWatch, jobs.Options{}, e.watch)
 	if urgent {
-		runner.Handle(kindCAEP, jobs.Options{Seats: caepSeats}, e.deliver)
-		runner.Handle(kindRevocation, jobs.Options{Seats: revocationSeats}, e.announce)
+		runner.Handle(kindCAEP, jobs.Options{Seats: caepSeats, Graceful: true}, e.deliver)
+		runner.Handle(kindRevocation, jobs.Options{Seats: revocationSeats, Graceful: true}, e.announce)
 	}
 	e.alerts = alerts.NewManager(desk.env, desk.store, runner, e.notify)
 

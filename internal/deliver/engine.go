@@ -13,8 +13,6 @@ import (
 const (
 	// reloadSlack is how long fusers may disagree about which endpoints there are.
 	reloadSlack = time.Minute
-	// shutdownGrace lets a request in flight end, so that a restart repeats none.
-	shutdownGrace = 2 * time.Second
 	// orderPoll is how often a delivery looks whether the one before it has gone.
 	orderPoll = time.Second
 	// minLastingFailure keeps a short retry schedule from disabling its endpoint.
@@ -80,8 +78,6 @@ func (e *Engine) deliver(ctx context.Context, j *jobs.Job) (done bool, err error
 		return false, err
 	}
 
-	ctx, cancel := withGrace(ctx, shutdownGrace)
-	defer cancel()
 	early := j.Due.After(time.Now())
 	a, err := e.attempt(ctx, to, &d)
 	if err != nil {
@@ -179,10 +175,3 @@ func (e *Engine) failed(ctx context.Context, to *endpoint, j *jobs.Job, d delive
 
 // jitter adds up to a fifth, so that what failed together does not return together.
 func jitter(pause time.Duration) time.Duration { return pause + rand.N(pause/5+1) }
-
-// withGrace ends a while after ctx does.
-func withGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return graced, func() { stop(); cancel() }
-}

@@ -25,6 +25,9 @@ type Handler = func(ctx context.Context, j *Job) (done bool, err error)
 type Options struct {
 	// Seats is how many jobs of one queue run at once. Zero means one.
 	Seats int
+	// Graceful gives a running handler two seconds more at shutdown, so that a
+	// restart does not repeat an effect that it had nearly finished.
+	Graceful bool
 }
 
 // Pace slows one queue in one runner. The zero value is full speed.
@@ -59,7 +62,7 @@ func (r *Runner) Handle(kind string, o Options, handle Handler) {
 		panic(fmt.Sprintf("jobs: kind %q is malformed or already handled", kind))
 	}
 	w := &worker{
-		kind: kind, id: r.env.ID, store: r.store, handle: handle,
+		kind: kind, id: r.env.ID, store: r.store, handle: handle, graceful: o.Graceful,
 		log: r.env.Log.With("kind", kind), faults: r.faults.WithLabelValues(kind),
 	}
 	w.index = &index{seats: max(1, o.Seats), run: w.run, queues: map[string]*queue{}}

@@ -15,6 +15,7 @@ import (
 const (
 	firstErrorPause = 250 * time.Millisecond
 	maxErrorPause   = 15 * time.Second
+	shutdownGrace   = 2 * time.Second
 )
 
 // worker claims and runs the jobs of one kind that its index gives a turn.
@@ -27,6 +28,8 @@ type worker struct {
 	log    *slog.Logger
 	faults prometheus.Counter
 	runs   atomic.Uint64
+
+	graceful bool
 }
 
 func (w *worker) claimed(j Job) Job {
@@ -80,12 +83,21 @@ func (w *worker) run(ctx context.Context, t turn) outcome {
 	return w.work(ctx, j)
 }
 
+func (w *worker) handlerContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if !w.graceful {
+		return context.WithCancel(ctx)
+	}
+	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })
+	return graced, func() { stop(); cancel() }
+}
+
 // work runs the handler on a job that is claimed.
 func (w *worker) work(ctx context.Context, j Job) outcome {
 	c := &claim{store: w.store, stored: j}
 	j.claim, j.State = c, slices.Clone(j.State)
 
-	handlerCtx, cancel := context.WithCancel(ctx)
+	handlerCtx, cancel := w.handlerContext(ctx)
 	defer cancel()
 	stopRenewing := c.keep(ctx, cancel)
 	done, err := w.handle(handlerCtx, &j)

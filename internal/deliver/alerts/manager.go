@@ -37,7 +37,7 @@ type Manager struct {
 // NewManager adds its handler to runner.
 func NewManager(env *node.Env, store *jobs.Store, runner *jobs.Runner, notify Notify) *Manager {
 	m := &Manager{env: env, store: store, notify: notify}
-	runner.Handle(kindIncident, jobs.Options{Seats: 4}, m.advance)
+	runner.Handle(kindIncident, jobs.Options{Seats: 4, Graceful: true}, m.advance)
 	return m
 }
 

@@ -9,33 +9,49 @@ import (
 	"github.com/fuseline/fuseline/internal/node/nodetest"
 )
 
+func withUnsent(t *testing.T, id string) *jobs.Job {
+	t.Helper()
+	j := &jobs.Job{Kind: kindIncident, Key: "slo"}
+	must(t, (&incident{Key: j.Key, Unsent: &Notice{ID: id}}).into(j))
+	return j
+}
+
+func stored(t *testing.T, store *jobs.Store) *incident {
+	t.Helper()
+	j, err := store.Get(t.Context(), kindIncident, "", "slo")
+	must(t, err)
+	in, err := incidentOf(&j)
+	must(t, err)
+	return in
+}
+
 func TestAFuserThatWasCutOffLeavesTheNextNoticeUnsent(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	withUnsent := func(id string) *jobs.Job {
-		j := &jobs.Job{Kind: kindIncident, Key: "slo"}
-		must((&incident{Key: j.Key, Unsent: &Notice{ID: id}}).into(j))
-		return j
-	}
 	env := nodetest.Env(t, bustest.NewServer(t), nil)
 	store, err := jobs.Open(t.Context(), env)
-	must(err)
+	must(t, err)
 	m := &Manager{env: env, store: store, notify: func(context.Context, Notice, string) error { return nil }}
 
 	// Another fuser has sent the first notice and made the second.
-	must(store.Create(t.Context(), *withUnsent("second")))
-	_, err = m.advance(t.Context(), withUnsent("first"))
-	must(err)
-
-	j, err := store.Get(t.Context(), kindIncident, "", "slo")
-	must(err)
-	in, err := incidentOf(&j)
-	must(err)
-	if in.Unsent == nil {
+	must(t, store.Create(t.Context(), *withUnsent(t, "second")))
+	_, err = m.advance(t.Context(), withUnsent(t, "first"))
+	must(t, err)
+	if stored(t, store).Unsent == nil {
 		t.Error("the second notice is marked as sent")
+	}
+}
+
+func TestAStopDoesNotHaveANoticeSentAgain(t *testing.T) {
+	env := nodetest.Env(t, bustest.NewServer(t), nil)
+	store, err := jobs.Open(t.Context(), env)
+	must(t, err)
+	must(t, store.Create(t.Context(), *withUnsent(t, "first")))
+
+	ctx, stop := context.WithTimeout(t.Context(), bustest.Patience)
+	defer stop()
+	runner := jobs.NewRunner(env, store)
+	NewManager(env, store, runner, func(context.Context, Notice, string) error { stop(); return nil })
+	must(t, runner.Run(ctx))
+	if stored(t, store).Unsent != nil {
+		t.Error("the notice was stored for every channel, and is still marked as unsent")
 	}
 }
