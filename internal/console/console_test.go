@@ -151,6 +151,7 @@ func settleHold(b *browser, n *testbed.Node) {
 func replayDeadLetter(b *browser, receiver *delivertest.Receiver) {
 	b.press(`nav [href="#deliveries"]`)
 	b.sees("#dead-letters", markup+".*acme/main.*attempts exhausted.*not delivered")
+	b.sees("#deliveries-count", "1")
 	b.look("deliveries")
 	receiver.Heal()
 	b.press("#dead-letters button")

@@ -55,7 +55,7 @@ func (d *demo) tell(ctx context.Context) {
 }
 
 // rest gives the reader time. Nothing that the story claims depends on it.
-func (d *demo) rest(ctx context.Context, beats time.Duration) { bus.Pause(ctx, beats*d.beat) }
+func (d *demo) rest(ctx context.Context, beats int) { bus.Pause(ctx, time.Duration(beats)*d.beat) }
 
 // await asks until something is so, through errors too.
 func await(ctx context.Context, what string, isSo func() (bool, error)) error {

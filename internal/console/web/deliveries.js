@@ -13,7 +13,8 @@ export function startDeliveries() {
   const load = () => Promise.all([get('webhooks'), location.hash === '#deliveries' ? get(`webhooks/dead-letters?limit=${limit}`) : null]);
   const refresh = poll(3000, load, ([{ endpoints }, dead]) => {
     const unwell = endpoints.filter((e) => e.state !== 'ok').length;
-    render($('deliveries-count'), unwell > 0 && `${unwell} down`);
+    const letters = endpoints.reduce((sum, e) => sum + e.dead_letters, 0);
+    render($('deliveries-count'), unwell > 0 ? `${unwell} down` : letters > 0 && count(letters));
     render($('endpoints'), endpoints.length === 0 ? note('The config has no webhooks, receivers or alerts.')
       : table('Endpoints', ['Endpoint', 'State', 'Host', '#Waiting', '#Dead letters', 'Action'], endpoints.map((e) => endpointRow(e, refresh))));
     if (!dead) return;
