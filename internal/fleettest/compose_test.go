@@ -68,6 +68,7 @@ func newProject(t *testing.T) *project {
 		}
 		p.compose("down", "--volumes", "--timeout", "1")
 		_ = exec.Command("docker", append([]string{"rmi", "--force"}, images...)...).Run() // some may never have been built
+		p.docker("image", "prune", "--force", "--filter", "label=fuseline-test="+p.name)   // the build stage
 	})
 	return p
 }
@@ -98,7 +99,7 @@ func (p *project) buildStandIns() {
 	writeFile(p.t, dir+"/go/etc/ssl/certs/ca-certificates.crt", "stand-in roots")
 
 	for image, more := range map[string]string{"go": "", "nats-base": `ENTRYPOINT ["/nats-server"]`} {
-		writeFile(p.t, filepath.Join(dir, image, "Dockerfile"), "FROM scratch\nCOPY . /\n"+more)
+		writeFile(p.t, filepath.Join(dir, image, "Dockerfile"), "FROM scratch\nLABEL fuseline-test="+p.name+"\nCOPY . /\n"+more)
 		p.docker("build", "--quiet", "--tag", p.name+"-"+image, filepath.Join(dir, image))
 	}
 }
