@@ -165,15 +165,10 @@ func (p *Process) Run(ctx context.Context) error {
 
 func (p *Process) runRoles(ctx context.Context) error {
 	w := &wiring{Process: p}
-	if err := w.wire(ctx); err != nil || ctx.Err() != nil {
-		// What was made is run with its context already ended, which releases it.
-		for _, made := range w.parts {
-			ended, cancel := context.WithCancel(ctx)
-			cancel()
-			_ = made.run(ended) // err is the one to report
-		}
+	if err := w.wire(ctx); err != nil {
+		w.release()
 		if ctx.Err() != nil {
-			return nil
+			err = nil // it was stopped while waiting for NATS
 		}
 		return err
 	}
@@ -188,6 +183,15 @@ func (p *Process) runRoles(ctx context.Context) error {
 		}
 		return nil
 	}}))
+}
+
+// release frees the parts made so far, by running each with its context already ended.
+func (w *wiring) release() {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	for _, made := range w.parts {
+		_ = made.run(ended) // the fault that led here is the one to report
+	}
 }
 
 // embeddedURL can be logged; an external one may hold a password.

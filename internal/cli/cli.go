@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -52,7 +53,8 @@ type fuselineCommands struct {
 // Main runs the binary of this name on the process's own arguments, and exits.
 func Main(name string) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	// A later signal ends the process at once. Tools such as timeout send two together.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	os.Exit(Run(ctx, name, os.Args[1:], &Session{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
 }
 
