@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/bench/internal/rig"
+	"github.com/fuseline/fuseline/internal/tune"
 )
 
 type options struct {
@@ -61,6 +62,7 @@ var scenarios = []scenario{
 }
 
 func main() {
+	tune.PadHeap() // as the service does, so that the peers and the bare fan-out get the same
 	rig.RunIfChild()
 	o, chosen, err := parseArguments()
 	if err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/version"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -92,6 +93,7 @@ var (
 
 // Open binds the listeners, and starts or dials NATS. Run must follow.
 func Open(o Options) (_ *Process, err error) {
+	tune.PadHeap()
 	if len(o.Lanes) == 0 {
 		o.Lanes = []lanes.Class{lanes.P0, lanes.P1, lanes.P2, lanes.P3}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -75,6 +76,7 @@ func (q *inquiry) ask(provider string, first bool) *call {
 		q.unseated.Add(1)
 	}
 	go func() {
+		tune.GrowStack()
 		q.run(c, target, first)
 		q.ended <- c
 	}()

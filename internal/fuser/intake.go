@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -194,6 +195,7 @@ func (in *intake) startLate(working context.Context) {
 
 func (in *intake) work(working context.Context, t *task) {
 	defer in.tasks.Done()
+	tune.GrowStack()
 	started := sync.OnceFunc(func() {
 		in.f.reporter.Started(t.order.Ingest, t.order.Ticket)
 		if t.late {

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/version"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -96,6 +97,7 @@ func (s *Service) takeNATS(op *operation, account, replyTo string, header nats.H
 	}
 	go func() {
 		defer s.end()
+		tune.GrowStack()
 		a, problem := s.carryOut(context.Background(), op, do)
 		s.replyNATS(op, r, replyTo, a, problem)
 	}()
