@@ -142,7 +142,7 @@ func networkFailure(ctx context.Context, err error) Result {
 	case errors.As(err, &op) && (op.Op == "dial" || op.Op == "proxyconnect"):
 		return Result{Class: Unavailable, Unreached: true, Detail: "could not connect"}
 	default:
-		return Failure(Unavailable, "the connection broke")
+		return Result{Class: Unavailable, Broken: true, Detail: "the connection broke"}
 	}
 }
 

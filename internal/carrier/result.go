@@ -63,6 +63,9 @@ type Result struct {
 	RetryAfter time.Duration
 	// Unreached is set when no connection to the vendor could be made.
 	Unreached bool
+	// Broken is set when a connection ended before the answer did. A proxy or
+	// firewall on our side does that too.
+	Broken bool
 	// Billable is set when the vendor did the work, as far as we can tell.
 	Billable bool
 	// Detail explains a failure in our own words and the vendor's codes. It

@@ -119,7 +119,7 @@ func (q *inquiry) run(c *call, target *target, first bool) {
 	evicted := seat.Evicted() && result.Class == carrier.TimedOut
 	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData)
 
-	c.silent = result.Unreached || result.Class == carrier.TimedOut && !evicted
+	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !evicted
 	if !c.silent && !evicted {
 		q.f.reach.heard()
 	}
