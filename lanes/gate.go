@@ -17,6 +17,10 @@ const (
 
 	sheddingMemory = time.Second
 
+	// A request that waited this long to reach the gate shows that a flood is
+	// outrunning even the refusals. That is remembered for as long again.
+	behindAfter = 10 * time.Millisecond
+
 	// A request whose start was never reported stops counting after lostAfter
 	// if fusers have seats for it, and after forgottenAfter in any case.
 	lostAfter      = time.Second
@@ -45,6 +49,8 @@ type Request struct {
 	// Awaited says that a caller waits for the answer, so Finish, Leave or
 	// Abandon will follow.
 	Awaited bool
+	// Queued is how long the request waited to reach the gate.
+	Queued time.Duration
 }
 
 // flight is an awaited request.
@@ -73,6 +79,8 @@ type Gate struct {
 	starts      int     // in this period
 	rate        float64 // starts a second
 	lastShed    time.Time
+	lateSince   time.Time // of an unbroken run of requests that queued too long
+	behindUntil time.Time
 
 	free    [Classes]int
 	assumed bool         // no fuser vouches for free
@@ -102,6 +110,7 @@ func (g *Gate) Configure(slo time.Duration, weights [Classes]int) {
 // Admit lets a request in, or says why not.
 func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 	g.advance(now)
+	g.noteQueue(now, r.Queued)
 	exempt := r.Class == P0 && g.off.applies(ruleP0Enters)
 	if !exempt {
 		if why := g.judge(now, r); why != NotRefused {
@@ -119,6 +128,21 @@ func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 		}
 	}
 	return ticket, NotRefused
+}
+
+func (g *Gate) noteQueue(now time.Time, queued time.Duration) {
+	after := scaled(behindAfter, g.slo)
+	if queued <= after || !g.off.applies(ruleCatchUp) {
+		g.lateSince = time.Time{}
+		return
+	}
+	if g.lateSince.IsZero() {
+		g.lateSince = now
+	}
+	// The queue that a pause or a burst leaves is gone in a moment.
+	if g.shedding(now) || now.Sub(g.lateSince) > scaled(ratePeriod, g.slo) {
+		g.behindUntil = now.Add(after)
+	}
 }
 
 func (g *Gate) judge(now time.Time, r Request) Refusal {
@@ -148,6 +172,9 @@ func (g *Gate) excess(now time.Time, class Class) float64 {
 	excess := float64(len(g.waiting)) - g.seatsFor(now, class)
 	if g.loop.limit > 0 {
 		excess = max(excess, float64(len(g.inFlight))-g.loop.limit+g.soft())
+	}
+	if now.Before(g.behindUntil) { // draining, until less work leaves the CPU to catch up
+		excess = max(excess, 2*g.soft()+1)
 	}
 	return excess
 }

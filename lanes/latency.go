@@ -63,7 +63,7 @@ const (
 	saturated  = 0.9
 	leastSeats = 4
 	// A batch's median, as a multiple of the lowest, that shows a queue or none.
-	queueing, flowing = 2.5, 1.5
+	queueing, flowing = 2.25, 1.25
 	// halvingGain is the most that the median may be, of what it was, for a
 	// halving to have helped.
 	halvingGain = 0.75

@@ -23,6 +23,7 @@ const (
 	ruleDrain
 	ruleTenantReserve
 	ruleLostReports
+	ruleCatchUp
 	ruleSLOLoop
 	ruleOwnTime
 	ruleSecondLook

@@ -29,6 +29,7 @@ var ruleNames = map[string]rules{
 	"drain":           ruleDrain,
 	"tenant-reserve":  ruleTenantReserve,
 	"lost-reports":    ruleLostReports,
+	"catch-up":        ruleCatchUp,
 	"slo-loop":        ruleSLOLoop,
 	"own-time":        ruleOwnTime,
 	"second-look":     ruleSecondLook,
@@ -233,7 +234,7 @@ func (w *world) change(s settings) {
 			in.deaf = i+1 == deaf
 		}
 	}
-	for key, field := range map[string]*time.Duration{"transit": &w.transit, "cpu": &w.cpu.cost, "disk": &w.disk.cost} {
+	for key, field := range map[string]*time.Duration{"transit": &w.transit, "door": &w.door.cost, "cpu": &w.cpu.cost, "disk": &w.disk.cost} {
 		*field = s.duration(key, field.String())
 	}
 	w.cpu.freeAt = max(w.cpu.freeAt, w.clock) + s.duration("pause", "0")

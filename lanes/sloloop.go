@@ -12,6 +12,8 @@ const (
 
 	// leastSample is the fewest requests that say anything about load.
 	leastSample = 16
+	// suspicionPeriods spans the gap between collections on a busy CPU.
+	suspicionPeriods = 8
 )
 
 // budget is what our own time may be: what the providers leave of the SLO, or
@@ -31,7 +33,7 @@ type sloLoop struct {
 
 	// Only requests admitted after since can show what the last decision did.
 	since   time.Time
-	suspect bool // the last sample was over budget
+	suspect time.Time // until when another sample over budget is no accident
 
 	seen, tight, over int
 
@@ -61,22 +63,21 @@ func (l *sloLoop) adjust(now time.Time, period time.Duration, inFlight int, shed
 	// The P99 is above a mark when more than one request in 100 is.
 	switch light := inFlight < leastLimit; {
 	case light && !shedding:
-		l.limit, l.suspect = 0, false
+		l.limit, l.suspect = 0, time.Time{}
 	case l.seen < leastSample:
 		return
 	case l.over*100 > l.seen:
-		// One pause delays everything in flight. Cut only if the requests
-		// admitted after it are late too.
-		if l.suspect || !off.applies(ruleSecondLook) {
+		// One pause delays everything in flight. Cut only if requests
+		// admitted soon after it are late too.
+		if now.Before(l.suspect) || !off.applies(ruleSecondLook) {
 			l.cut(fitting)
 		}
-		l.suspect, l.since = true, now
+		l.suspect, l.since = now.Add(suspicionPeriods*period), now
 	case l.tight*100 > l.seen:
-		l.suspect = false
 	case shedding:
-		l.limit, l.suspect = l.limit*limitStep, false
+		l.limit *= limitStep
 	default:
-		l.limit, l.suspect = 0, false
+		l.limit = 0
 	}
 	l.seen, l.tight, l.over = 0, 0, 0
 }

@@ -67,9 +67,11 @@ type world struct {
 	flows     map[flow]*int // each counts its changes of rate
 	limits    map[string]float64
 	requests  []*request
+	atDoor    []*request
 
 	transit     time.Duration // storing a request, or a verdict
 	cpu, disk   server        // the CPU is used throughout, the disk for verdicts
+	door        server        // looks at each arrival, and loses doorWork times as long to each admission
 	sigma       float64       // of the providers' lognormal latency
 	lostReports float64
 	async       float64 // the share of requests that nobody waits for
@@ -197,12 +199,35 @@ func (w *world) arrive(f flow) {
 		r.ingest = 1 + w.rand.IntN(len(w.ingests))
 	}
 	w.requests = append(w.requests, r)
+	if w.door.cost == 0 {
+		w.admit(r)
+		return
+	}
+	w.atDoor = append(w.atDoor, r)
+	if len(w.atDoor) == 1 {
+		w.use(&w.door, 1, w.nextAtDoor)
+	}
+}
+
+const doorWork = 12
+
+func (w *world) nextAtDoor() {
+	r := w.atDoor[0]
+	if w.admit(r); r.ticket != 0 {
+		w.use(&w.door, doorWork, func() {})
+	}
+	if w.atDoor = w.atDoor[1:]; len(w.atDoor) > 0 {
+		w.use(&w.door, 1, w.nextAtDoor)
+	}
+}
+
+func (w *world) admit(r *request) {
 	in := w.ingests[r.ingest-1]
 	bucket := Bucket{Tenant: r.tenant, Rate: w.limits[r.tenant], Burst: w.limits[r.tenant]}
 	if bucket.Rate > 0 && in.buckets.Wait(w.now(), bucket) > 0 {
 		return
 	}
-	if r.ticket, _ = in.gate.Admit(w.now(), Request{Class: r.class, Tenant: r.tenant, Awaited: r.awaited}); r.ticket == 0 {
+	if r.ticket, _ = in.gate.Admit(w.now(), Request{Class: r.class, Tenant: r.tenant, Awaited: r.awaited, Queued: w.clock - r.arrived}); r.ticket == 0 {
 		return
 	}
 	if bucket.Rate > 0 {

@@ -36,6 +36,8 @@ type Entry struct {
 	// Awaited says that the caller waits for the verdict, so that Finish,
 	// Leave or Abandon will follow.
 	Awaited bool
+	// Queued is how long the request lay in the ingest before it got here.
+	Queued time.Duration
 }
 
 // Pass is proof of admission.
@@ -139,7 +141,7 @@ func (d *Door) decide(e Entry, limits []limit) (ticket lanes.Ticket, refusedBy l
 	if !e.BucketsOnly {
 		d.followConfig(now)
 		var why lanes.Refusal
-		if ticket, why = d.gate.Admit(now, lanes.Request{Class: e.Class, Tenant: e.Tenant.Name, Awaited: e.Awaited}); why != lanes.NotRefused {
+		if ticket, why = d.gate.Admit(now, lanes.Request{Class: e.Class, Tenant: e.Tenant.Name, Awaited: e.Awaited, Queued: e.Queued}); why != lanes.NotRefused {
 			d.tally.shed(now, e.Class)
 			if why == lanes.AtCeiling {
 				return 0, layerCeiling, backOff(e.Class)

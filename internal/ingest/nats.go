@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -22,9 +23,19 @@ const (
 	// which is how we know whose connection a request came on.
 	accountPrefix = "fuseline.from."
 
-	maxPendingRequests = 32_768
+	// Each subject has two queues of this length: the client's, then arrivals.
+	maxPendingRequests = 8192
 	maxPendingBytes    = 64 << 20
 )
+
+// arrival is a NATS request with the time at which it came. The client's own
+// queue keeps no times, so a flood could hide a second of waiting there.
+type arrival struct {
+	at               time.Time
+	account, replyTo string
+	header           nats.Header
+	body             []byte
+}
 
 func (s *Service) listenNATS() (err error) {
 	conn := s.env.Bus.Conn
@@ -41,7 +52,11 @@ func (s *Service) listenNATS() (err error) {
 		if op.subject == "" {
 			continue
 		}
-		direct := micro.HandlerFunc(func(r micro.Request) { s.takeNATS(op, "", r.Reply(), nats.Header(r.Headers()), r.Data()) })
+		op.arrivals = make(chan arrival, maxPendingRequests)
+		s.taking.Go(func() { s.takeArrivals(op) })
+		direct := micro.HandlerFunc(func(r micro.Request) {
+			s.arrive(op, arrival{time.Now(), "", r.Reply(), nats.Header(r.Headers()), r.Data()})
+		})
 		err := s.micro.AddEndpoint(op.name, direct, micro.WithEndpointSubject(op.subject),
 			micro.WithEndpointPendingLimits(maxPendingRequests, maxPendingBytes))
 		if err != nil {
@@ -50,7 +65,7 @@ func (s *Service) listenNATS() (err error) {
 		imported := accountPrefix + "*." + strings.TrimPrefix(op.subject, "fuseline.")
 		sub, err := conn.QueueSubscribe(imported, micro.DefaultQueueGroup, func(msg *nats.Msg) {
 			account, _, _ := strings.Cut(strings.TrimPrefix(msg.Subject, accountPrefix), ".")
-			s.takeNATS(op, account, msg.Reply, msg.Header, msg.Data)
+			s.arrive(op, arrival{time.Now(), account, msg.Reply, msg.Header, msg.Data})
 		})
 		if err == nil {
 			err = sub.SetPendingLimits(maxPendingRequests, maxPendingBytes)
@@ -67,6 +82,8 @@ func (s *Service) listenNATS() (err error) {
 
 // stopNATS leaves the queue group, and lets what was already sent to us in.
 func (s *Service) stopNATS() {
+	defer s.taking.Wait()
+	defer close(s.stopTaking)
 	// These fail only when the connection is gone, and the subscriptions with it.
 	_ = s.micro.Stop()
 	for _, sub := range s.subs {
@@ -84,12 +101,38 @@ func (s *Service) stopNATS() {
 	}
 }
 
-// takeNATS refuses on the subscription's goroutine, so a flood starts no others.
-func (s *Service) takeNATS(op *operation, account, replyTo string, header nats.Header, body []byte) {
+func (s *Service) arrive(op *operation, a arrival) {
+	// One byte too many is enough to refuse it by, and keeps the queue small.
+	if len(a.body) > streams.MaxRequestBytes {
+		a.body = bytes.Clone(a.body[:streams.MaxRequestBytes+1])
+	}
+	select {
+	case op.arrivals <- a:
+	case <-s.stopTaking:
+	}
+}
+
+func (s *Service) takeArrivals(op *operation) {
+	for {
+		select {
+		case a := <-op.arrivals:
+			s.takeNATS(op, a)
+		case <-s.stopTaking:
+			for len(op.arrivals) > 0 {
+				s.takeNATS(op, <-op.arrivals)
+			}
+			return
+		}
+	}
+}
+
+// takeNATS refuses on the one goroutine, so a flood starts no others.
+func (s *Service) takeNATS(op *operation, in arrival) {
+	replyTo := in.replyTo
 	if strings.HasPrefix(replyTo, "fl.") || strings.HasPrefix(replyTo, "$") || strings.HasPrefix(replyTo, "fuseline.") {
 		return // we would be writing to our own subjects for the caller
 	}
-	r := &request{received: time.Now(), body: body, account: account, secret: wire.Bearer(authorization(header))}
+	r := &request{received: in.at, body: in.body, account: in.account, secret: wire.Bearer(authorization(in.header))}
 	do, problem := s.begin(op, r)
 	if problem != nil {
 		s.replyNATS(op, r, replyTo, answer{}, problem)

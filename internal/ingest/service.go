@@ -44,9 +44,11 @@ type Service struct {
 	waiters    waiters
 	lookups    chan struct{}
 
-	micro   micro.Service
-	subs    []*nats.Subscription
-	replies *nats.Subscription
+	micro      micro.Service
+	taking     sync.WaitGroup
+	stopTaking chan struct{}
+	subs       []*nats.Subscription
+	replies    *nats.Subscription
 
 	mu       sync.Mutex
 	stopping bool
@@ -61,6 +63,8 @@ type operation struct {
 	pattern string // empty: NATS only
 	// admit runs on the transport's own goroutine, so it must not wait.
 	admit func(*request) (work, *streams.Problem)
+
+	arrivals chan arrival
 }
 
 // work carries out an admitted request. An error that is no *streams.Problem
@@ -112,7 +116,7 @@ const (
 func New(env *node.Env, door *admission.Door, holds Holds) *Service {
 	s := &Service{
 		env: env, door: door, holds: holds, metrics: newMetrics(env.Metrics), mux: http.NewServeMux(),
-		lookups: make(chan struct{}, maxLookups), idle: make(chan struct{}),
+		lookups: make(chan struct{}, maxLookups), idle: make(chan struct{}), stopTaking: make(chan struct{}),
 	}
 	s.mux.Handle("/", wire.Unrouted(s.mux))
 	s.serve(operation{name: "verify", subject: streams.SubjectVerify, pattern: "POST /v1/verifications", admit: s.admitVerification})

@@ -22,7 +22,9 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	if problem != nil {
 		return nil, problem
 	}
-	pass, problem := s.door.Admit(admission.Entry{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async})
+	pass, problem := s.door.Admit(admission.Entry{
+		Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async, Queued: time.Since(r.received),
+	})
 	if problem != nil {
 		return nil, problem
 	}
