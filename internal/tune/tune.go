@@ -24,7 +24,7 @@ var PadHeap = sync.OnceFunc(func() {
 //
 //go:noinline
 func GrowStack() {
-	var frame [6 << 10]byte
+	var frame [12 << 10]byte
 	keep(frame[:])
 }
 
