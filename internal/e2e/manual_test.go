@@ -32,7 +32,8 @@ nats() {
     *" request "*) [ -z "$NATS_CLI" ] || "$NATS_CLI" "$@" </dev/null | grep '"decision"' ;;
   esac
 }
-go() { :; }; docker() { :; }; sleep() { :; }; cd() { :; }
+docker() { case "$*" in *" cp "*) cp stricter.yaml fuseline.yaml ;; esac; }
+go() { :; }; sudo() { :; }; sleep() { :; }; cd() { :; }; EDITOR=true
 set -x
 `
 
