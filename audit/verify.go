@@ -105,14 +105,17 @@ func openTrailer(line []byte, key note.Verifier) (t trailer, s statement, _ *Fau
 	if t.Version != exportVersion {
 		return t, s, faultf("the export has format version %d, and this release reads %d", t.Version, exportVersion)
 	}
-	strict := json.NewDecoder(bytes.NewReader(line))
-	strict.DisallowUnknownFields()
-	if err := strict.Decode(&t); err != nil {
-		return t, s, faultf("the checkpoint line was added to: %v", err)
+	// The decoder takes names in any case and the last of two, so another
+	// reader could see members that were never checked.
+	if written, err := json.Marshal(t); err != nil || !bytes.Equal(written, bytes.TrimSpace(line)) {
+		return t, s, faultf("the checkpoint line was added to or rewritten")
 	}
 	s, err := openStatement(t.Note, key)
 	if err != nil {
 		return t, s, faultf("the export's checkpoint is refused: %v", err)
+	}
+	if _, signatures, _ := strings.Cut(t.Note, "\n\n"); strings.Count(signatures, "\n") != 1 {
+		return t, s, faultf("the export's checkpoint was added to: it has more than the log's signature")
 	}
 	if !s.isExport {
 		return t, s, faultf("the export's checkpoint does not say which records it is for")

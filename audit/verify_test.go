@@ -196,3 +196,22 @@ func FuzzVerify(f *testing.F) {
 		}
 	})
 }
+
+func TestTheCheckpointLineIsTakenOnlyAsWritten(t *testing.T) {
+	l := newLog(t, events(0, 8))
+	good := string(exported(t, l, Range{From: second(3), To: second(5)}))
+	for _, edit := range [][2]string{
+		{`"before":`, `"before":"forged","BEFORE":`},
+		{`"before":`, `"before":"forged","before":`},
+		{`"left":`, `"Left":`},
+		{`"left":`, `"extra":1,"left":`},
+		{`\n","before":`, `\n— notary AAAAAAAA\n","before":`},
+	} {
+		_, err := Verify(strings.NewReader(strings.Replace(good, edit[0], edit[1], 1)), l.Key(), nil)
+		wantFault(t, edit[1], err, -1, "added to")
+	}
+	for _, export := range []string{strings.ReplaceAll(good, "\n", "\r\n"), strings.TrimSpace(good)} {
+		_, err := Verify(strings.NewReader(export), l.Key(), nil)
+		check(t, err)
+	}
+}
