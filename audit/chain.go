@@ -14,7 +14,7 @@ import (
 // chain follows an export's records. The tree decides whether they are sound;
 // their indexes and links serve to name the first that is not.
 type chain struct {
-	lines       int64
+	lines, gaps int64
 	first, last link
 	hash        tlog.Hash // of the last line
 	tree        run
@@ -61,6 +61,9 @@ func (c *chain) add(line []byte) {
 		return
 	}
 	c.lines++
+	if isGap(line) {
+		c.gaps++
+	}
 	want := c.last.index + 1
 	switch {
 	case err != nil && c.lines == 1:

@@ -24,6 +24,10 @@ type Report struct {
 	// From and To are the time range, of which the tree holds no other record.
 	// A zero time is no limit.
 	From, To time.Time
+	// Gaps counts the "audit.gap" records that bear on the range: those in it,
+	// and the next record if it is a gap that began before the range ended.
+	// What they stand for was lost before it reached the log.
+	Gaps int64
 }
 
 // Fault is why an export failed verification.
@@ -92,7 +96,26 @@ func verify(export io.Reader, key string, checkpoint []byte, seen func(line []by
 	if fault != nil {
 		return Report{}, fault
 	}
-	return Report{Head: s.head(), SignedAt: s.signedAt, First: s.first, Count: s.end - s.first, From: s.from, To: s.to}, nil
+	if gapBeganBefore([]byte(t.After), s.to) {
+		c.gaps++
+	}
+	return Report{Head: s.head(), SignedAt: s.signedAt, First: s.first, Count: s.end - s.first, From: s.from, To: s.to, Gaps: c.gaps}, nil
+}
+
+// isGap needs no parsing: a record's type comes before its fields.
+func isGap(line []byte) bool {
+	_, rest, _ := bytes.Cut(line, []byte(`,"type":"`))
+	return bytes.HasPrefix(rest, []byte(`audit.gap"`))
+}
+
+// gapBeganBefore reports whether line is a gap whose loss may precede t. An
+// unreadable record is lost at its own time, and at no earlier one.
+func gapBeganBefore(line []byte, t time.Time) bool {
+	var gap struct {
+		Cause string    `json:"cause"`
+		After time.Time `json:"after"`
+	}
+	return isGap(line) && json.Unmarshal(line, &gap) == nil && gap.Cause != "unreadable_record" && gap.After.Before(t)
 }
 
 func openTrailer(line []byte, key note.Verifier) (t trailer, s statement, _ *Fault) {

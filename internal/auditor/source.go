@@ -50,7 +50,7 @@ const (
 	gapTruncated   = "stream_truncated"
 	gapRecreated   = "stream_recreated"
 	gapRolledBack  = "stream_rolled_back"
-	gapUnreadable  = "unreadable_record"
+	gapUnreadable  = report.GapUnreadable
 	gapLogReplaced = "log_replaced"
 )
 

@@ -63,6 +63,9 @@ func describeVerified(r audit.Report, grown bool) string {
 	if r.First+r.Count == r.Head.Size && !r.To.IsZero() {
 		text += "It had none after the range, so a later export of this range may hold more.\n"
 	}
+	if r.Gaps > 0 {
+		text += fmt.Sprintf("GAPS: %d in or reaching into this range, so records may have been lost before they reached the log. `fuseline audit timeline` lists them.\n", r.Gaps)
+	}
 	if grown {
 		text += "It has only grown since the saved checkpoint.\n"
 	}

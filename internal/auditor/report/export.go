@@ -49,7 +49,8 @@ func (q Query) takes(r record) (bool, error) {
 	if !q.takesType(r.recordType()) {
 		return false, nil
 	}
-	if len(q.Providers)+len(q.Countries)+len(q.Tenants) == 0 {
+	// A gap may hide records of any provider, country or tenant.
+	if len(q.Providers)+len(q.Countries)+len(q.Tenants) == 0 || r.recordType() == TypeGap {
 		return true, nil
 	}
 	var about struct {

@@ -24,6 +24,9 @@ import (
 // TypeGap is the type of the records that hold a Gap.
 const TypeGap = "audit.gap"
 
+// GapUnreadable is the cause of a gap that stands for one message, at its own time.
+const GapUnreadable = "unreadable_record"
+
 // Gap says that records are, or may be, missing from the log at this point.
 type Gap struct {
 	Cause string `json:"cause"`

@@ -104,6 +104,9 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 	if err := scan(ctx, log, q.From, q.To, b.add); err != nil {
 		return Timeline{}, err
 	}
+	if err := b.addGapAfterRange(log); err != nil {
+		return Timeline{}, err
+	}
 	end := time.Now()
 	if !q.To.IsZero() && q.To.Before(end) {
 		end = q.To
@@ -112,6 +115,25 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 		i.DurationMS = max(cmp.Or(i.ClosedAt, end).Sub(i.OpenedAt).Milliseconds(), 0)
 	}
 	return b.Timeline, nil
+}
+
+// addGapAfterRange looks one record further: a gap has the time of the first
+// record after the loss, which may have begun within the range.
+func (b *timelineBuilder) addGapAfterRange(log *audit.Log) error {
+	if b.To.IsZero() {
+		return nil
+	}
+	for line, err := range log.Records(b.To, time.Time{}) {
+		if err != nil || record(line).recordType() != TypeGap {
+			return err
+		}
+		var g Gap
+		if err := record(line).decode(&g); err != nil || g.Cause == GapUnreadable || !g.After.Before(b.To) {
+			return err
+		}
+		return b.add(line)
+	}
+	return nil
 }
 
 func (b *timelineBuilder) add(r record) (err error) {

@@ -113,3 +113,30 @@ func TestTimelineOfPartOfAnIncident(t *testing.T) {
 		t.Errorf("a range long after the opening: %+v", got)
 	}
 }
+
+func TestAGapShowsInTheRangeThatItHides(t *testing.T) {
+	log := logOf(t,
+		revised(0, "a", "allow"),
+		at(600, TypeGap, Gap{Cause: "stream_truncated", After: epoch, Missing: 4}),
+		revised(600, "b", "allow"),
+		at(1200, TypeGap, Gap{Cause: GapUnreadable, Missing: 1}),
+	)
+	for text, want := range map[string]int{
+		"from=2026-03-15T12:02:00Z&to=2026-03-15T12:04:00Z": 1,
+		"from=2026-03-15T12:02:00Z&to=2026-03-15T12:11:00Z": 1,
+		"from=2026-03-15T12:11:00Z&to=2026-03-15T12:12:00Z": 0,
+		"to=2026-03-15T12:00:00Z":                           0,
+		"":                                                  2,
+	} {
+		verified, err := audit.Verify(strings.NewReader(export(t, log, text)), log.Key(), nil)
+		check(t, err)
+		if listed := len(timeline(t, log, text).Gaps); listed != want || verified.Gaps != int64(want) {
+			t.Errorf("%q: the timeline has %d gaps and Verify %d; want %d", text, listed, verified.Gaps, want)
+		}
+	}
+	for _, text := range []string{"provider=twilio", "country=DE", "tenant=acme"} {
+		if got := strings.Count(export(t, log, text), TypeGap); got != 2 {
+			t.Errorf("%s keeps %d gaps; want 2", text, got)
+		}
+	}
+}
