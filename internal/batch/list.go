@@ -126,11 +126,22 @@ func (l *List) number(row sheet.Row) (string, *streams.Problem) {
 			return "", unreadable("this row has more cells than the header, so it is unclear which is the phone number")
 		}
 	}
-	country := cellAt(row.Cells, l.countryColumn)
+	country := strings.TrimSpace(cellAt(row.Cells, l.countryColumn))
 	if country == "NA" { // how R writes a missing value, far more often than it is Namibia
 		country = ""
 	}
-	return c.number(l.evidence, Country(country), l.country)
+	code := Country(country)
+	number, problem := c.number(l.evidence, code, l.country)
+	if country == "" || c == "" || c.international() || c.damage() != "" {
+		return number, problem
+	}
+	if code == "" {
+		return "", unreadable("this row's country is not an ISO code such as FR: correct it, or write the number with + and its country code")
+	}
+	if own, _ := c.number(l.evidence, code); problem == nil && own != number {
+		return "", unreadable("this is not a valid number in this row's country: write it with + and its country code")
+	}
+	return number, problem
 }
 
 func count(n int, noun string) string {

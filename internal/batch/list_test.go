@@ -82,6 +82,8 @@ func TestFindsTheNumbers(t *testing.T) {
 		{name: "national form, no country", file: "phone/07400 123456/<de>", want: "! <de>"},
 		{name: "country column", file: "phone,country/07400123456,UK/015123456789,deu/2125550123,", country: "US", want: "<gb> <de> <us>"},
 		{name: "country column disagrees", file: "phone,country/07400123456,DE", country: "GB", want: "!"},
+		{name: "country cell unreadable", file: "phone,country/0612345678,France/0612345678,86/<gb>,France/0612345678,NA", country: "NL", want: "! ! <gb> +31612345678"},
+		{name: "valid only by the flag", file: "phone,country/07400123456,FR/0612345678,FR/07400123456,GB", country: "GB", want: "! +33612345678 <gb>"},
 		{name: "lost plus, short number", file: "447400123456/4740612345", want: "<gb> +4740612345"},
 		{name: "American, or New Zealand with no plus", file: "phone/447400123456/6469234567", want: "<gb> !"},
 		{name: "American by the flag", file: "phone/6469234567", country: "US", want: "+16469234567"},
