@@ -128,7 +128,7 @@ func (s sample) phoneHeader(filled bool) (header int, columns []int) {
 			return phoneName.MatchString(fold(text)) && !otherName.MatchString(fold(text))
 		})
 		named = slices.DeleteFunc(named, func(column int) bool {
-			return !s.canBeHeader(row, column) || filled && s[row+1:].firstNumber(column) == none
+			return !s.canBeHeader(row, column) || s.underHeader(row, column) || filled && s[row+1:].firstNumber(column) == none
 		})
 		if len(named) == 0 {
 			continue
@@ -145,6 +145,20 @@ func (s sample) phoneHeader(filled bool) (header int, columns []int) {
 		}
 	}
 	return header, columns
+}
+
+// underHeader reports whether a cell that mentions phones, such as "no phone",
+// is more likely data: a row above is as full, and could be the header.
+func (s sample) underHeader(row, column int) bool {
+	if barePhoneName.MatchString(fold(s.at(row, column))) {
+		return false
+	}
+	for above := range row {
+		if countFilled(s[above].Cells) == countFilled(s[row].Cells) && s.canBeHeader(above, column) {
+			return true
+		}
+	}
+	return false
 }
 
 // canBeHeader refuses a row that would turn data into titles, which are not verified.

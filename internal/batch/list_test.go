@@ -71,6 +71,8 @@ func TestFindsTheNumbers(t *testing.T) {
 		{name: "list with a mangled first line", file: "4,474E+11/<gb>/<de>", want: "! <gb> <de>"},
 		{name: "two numbers on a line", file: "<gb>/<de>;<us>/<us>", want: "<gb> ! <us>"},
 		{name: "bad first row under the header", file: "name,phone/A,no phone/B,<gb>", want: "! <gb>"},
+		{name: "first row mentions phones", file: "name,contact/Ann,no phone/Bob,<gb>", want: "! <gb>"},
+		{name: "title as full as the header", file: "Customers,March/name,phone/Bob,<gb>", want: "<gb>"},
 		{name: "ragged rows", file: "name,phone,note/A/B,<gb>/C,<de>,x,y", want: "! <gb> <de>"},
 		{name: "shifted row", file: "name,ref,phone/A,1,2125550123/B, Jr,2125550199,2125550123", country: "US", want: "<us> !"},
 		{name: "only a header", file: "name,phone", want: ""},
