@@ -2,6 +2,7 @@ package breakers
 
 import (
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -151,5 +152,20 @@ func TestLostStreamsNeverWedgeABreaker(t *testing.T) {
 			young.calls("DE", 30, failed)
 			old.await("DE", health.HalfOpen, 5)
 		})
+	}
+}
+
+func TestSkippedGenerationsLeaveAGap(t *testing.T) {
+	f := newFleet(t, never)
+	for _, generation := range []uint64{1, 2, 5, 5, 6} {
+		_, err := ledger{f.bus}.publish(t.Context(), health.Transition{
+			Key: health.Key{Provider: "vonage", Country: "DE"}, Generation: generation,
+			From: health.Closed, To: health.Open, At: time.Unix(int64(generation), 0),
+		})
+		f.must(err)
+	}
+	gaps := records[gapRecord](f, "audit.gap")
+	if len(gaps) != 1 || gaps[0].Cause != "transitions_lost" || gaps[0].After.Unix() != 2 {
+		t.Errorf("gaps: %+v; want one, after generation 2", gaps)
 	}
 }

@@ -73,6 +73,11 @@ func (l ledger) publish(ctx context.Context, t health.Transition) (stored bool, 
 			if err != nil || last.Generation >= t.Generation {
 				return err
 			}
+			if t.Generation > last.Generation+1 {
+				if err := l.recordGap(ctx, last, t); err != nil {
+					return err
+				}
+			}
 			_, err = l.bus.Put(ctx, msg, seq)
 			stored = err == nil
 			return err
@@ -81,6 +86,23 @@ func (l ledger) publish(ctx context.Context, t health.Transition) (stored bool, 
 			return stored, err
 		}
 	}
+}
+
+// gapRecord has the shape of the auditor's gaps, and says whose transitions are lost.
+type gapRecord struct {
+	Cause    string    `json:"cause"`
+	After    time.Time `json:"after,omitzero"`
+	Provider string    `json:"provider"`
+	Country  string    `json:"country"`
+}
+
+// recordGap says that the stream lacks the transitions between last and next.
+// It gives no count, since the auditor may have read them before they were lost.
+func (l ledger) recordGap(ctx context.Context, last, next health.Transition) error {
+	id := fmt.Sprintf("gap/%s/%d/%d/%d", next.Key, last.Generation, next.Generation, next.At.UnixMicro())
+	return l.bus.Record(ctx, id, "audit.gap", next.At, gapRecord{
+		Cause: "transitions_lost", After: last.At.UTC(), Provider: next.Provider, Country: next.Country,
+	})
 }
 
 // mend publishes those of the known transitions that the stream has lost, and
