@@ -1,6 +1,7 @@
 package breakers
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -167,5 +168,27 @@ func TestSkippedGenerationsLeaveAGap(t *testing.T) {
 	gaps := records[gapRecord](f, "audit.gap")
 	if len(gaps) != 1 || gaps[0].Cause != "transitions_lost" || gaps[0].After.Unix() != 2 {
 		t.Errorf("gaps: %+v; want one, after generation 2", gaps)
+	}
+}
+
+func TestAConditionRaisedAgainKeepsItsID(t *testing.T) {
+	f := newFleet(t, never)
+	c, err := NewConsumer(t.Context(), nodetest.Env(t, f.server, f.cfg))
+	f.must(err)
+	out := effects{conditions: []bus.Condition{{Key: "a", Firing: true}, {Key: "a"}, {Key: "b"}}}
+	for _, seq := range []uint64{7, 7, 8} {
+		f.must((&term{Consumer: c}).publish(t.Context(), bus.Message{Position: bus.Position{Seq: seq}}, out))
+	}
+	ids := map[string]bool{}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	f.must(f.bus.Follow(ctx, bus.Following{Stream: bus.StreamRecords, CaughtUp: stop, Handle: func(msg bus.Message) error {
+		var record bus.Record
+		err := bus.Decode(msg.Header, msg.Data, &record)
+		ids[record.ID] = true
+		return err
+	}}))
+	if len(ids) != 6 {
+		t.Errorf("ids: %v; want three for each of two entries", ids)
 	}
 }

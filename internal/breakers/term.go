@@ -123,7 +123,7 @@ func (t *term) handle(ctx context.Context, msg bus.Message) error {
 	defer t.mu.Unlock()
 	due := t.state.Machine.Due()
 	out := t.state.apply(msg, e)
-	if err := t.publish(ctx, out); err != nil {
+	if err := t.publish(ctx, msg, out); err != nil {
 		t.torn = true
 		return err
 	}
@@ -147,7 +147,7 @@ func (t *term) handle(ctx context.Context, msg bus.Message) error {
 	return nil
 }
 
-func (t *term) publish(ctx context.Context, out effects) error {
+func (t *term) publish(ctx context.Context, cause bus.Message, out effects) error {
 	for _, p := range out.probes {
 		if err := t.ledger.recordProbe(ctx, p); err != nil {
 			return err
@@ -164,7 +164,7 @@ func (t *term) publish(ctx context.Context, out effects) error {
 		}
 	}
 	for _, c := range out.conditions {
-		if err := t.env.Bus.Raise(ctx, c); err != nil {
+		if err := t.env.Bus.RaiseFor(ctx, cause, c); err != nil {
 			return err
 		}
 	}

@@ -44,6 +44,14 @@ func (b *Bus) Raise(ctx context.Context, c Condition) error {
 	return b.record(ctx, SubjectConditions, "", TypeCondition, time.Now(), c)
 }
 
+// RaiseFor is Raise for a change that a message caused, and that whoever reads
+// the message again will raise again. The auditor keeps one of them.
+func (b *Bus) RaiseFor(ctx context.Context, cause Message, c Condition) error {
+	// The time keeps ids apart when a stream gives a sequence number out twice.
+	id := fmt.Sprintf("condition/%s/%t/%d/%d", c.Key, c.Firing, cause.Seq, cause.Time.UnixNano())
+	return b.record(ctx, SubjectConditions, id, TypeCondition, time.Now(), c)
+}
+
 func (b *Bus) record(ctx context.Context, subject, id, recordType string, occurredAt time.Time, fields any) error {
 	r, err := NewRecord(id, recordType, occurredAt, fields)
 	if err != nil {
