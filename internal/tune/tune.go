@@ -4,18 +4,19 @@ package tune
 import (
 	"os"
 	"sync"
+	"sync/atomic"
 )
 
 const heapPadding = 64 << 20
 
-var padding []byte
+var padding atomic.Pointer[[heapPadding]byte]
 
 // PadHeap spaces out garbage collections while the live heap is small, where
 // they would otherwise run many times a second. The padding is never touched,
 // so it is not resident. Setting GOGC or GOMEMLIMIT turns it off.
 var PadHeap = sync.OnceFunc(func() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		padding = make([]byte, heapPadding)
+		padding.Store(new([heapPadding]byte))
 	}
 })
 
