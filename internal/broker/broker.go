@@ -84,6 +84,10 @@ func (b *Broker) accountsFor(c *config.Config) string {
 	return renderAccounts(c, service)
 }
 
+// syncInterval keeps each flush small. A stream's writers wait for it, and the
+// server's own two minutes of a flood's verdicts held them up for over a second.
+const syncInterval = 2 * time.Second
+
 func (b *Broker) serverOptions(accounts string) (*server.Options, error) {
 	options := &server.Options{}
 	if err := options.ProcessConfigString(accounts); err != nil {
@@ -92,6 +96,7 @@ func (b *Broker) serverOptions(accounts string) (*server.Options, error) {
 	options.ServerName, options.NoSigs = "fuseline", true
 	options.JetStream, options.StoreDir = true, b.options.Dir
 	options.SyncAlways = b.options.Config.NATS.Sync == config.SyncAlways
+	options.SyncInterval = syncInterval
 	options.TLS, options.TLSConfig = b.options.TLS != nil, b.options.TLS
 	if b.options.Listen == "" {
 		options.DontListen = true
