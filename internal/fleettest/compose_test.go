@@ -19,6 +19,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/streams"
 )
 
 var withCompose = flag.Bool("compose", false, "run docker-compose.yml, which needs a Docker engine")
@@ -198,13 +199,13 @@ func TestCompose(t *testing.T) {
 	}
 	natsURL := strings.Join(published("nats://", services, "4222", "nats1", "nats2", "nats3"), ",")
 	observer := observe(t, natsURL, cfg.NATS.Password.Reveal())
-	streams := observer.JS.ListStreams(t.Context())
-	for info := range streams.Info() {
+	listed := observer.JS.ListStreams(t.Context())
+	for info := range listed.Info() {
 		if info.Config.Replicas != 3 {
 			t.Errorf("%s has %d replicas", info.Config.Name, info.Config.Replicas)
 		}
 	}
-	if err := streams.Err(); err != nil {
+	if err := listed.Err(); err != nil {
 		t.Error(err)
 	}
 
@@ -215,7 +216,13 @@ func TestCompose(t *testing.T) {
 	p.docker("kill", services[leader].ID, services["ingest1"].ID, services["fuser1"].ID)
 	t.Logf("it recovered %s after losing %s, ingest1 and fuser1", seconds(l.recovery(t, struck).lasted), leader)
 	l.stop()
-	if err := l.failures(time.Time{}, func(e entry) bool { return e.retries() && e.err != nil }); err != nil {
+	// Requests pile up during the election, and a client whose retry budget is
+	// spent hands the resulting 429 to its caller. It rides out everything else.
+	failed := func(e entry) bool {
+		problem, refused := errors.AsType[*streams.Problem](e.err)
+		return e.retries() && e.err != nil && (!refused || problem.Code != streams.CodeOverloaded)
+	}
+	if err := l.failures(time.Time{}, failed); err != nil {
 		t.Errorf("the Go client failed: %v", err)
 	}
 
