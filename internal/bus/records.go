@@ -109,6 +109,11 @@ type VerdictRecord struct {
 	Findings   []string       `json:"findings"`
 	Signals    []SignalRecord `json:"signals"`
 	ConfigHash string         `json:"config_hash"`
+	// Unheard are the providers that could see a watched fact and had not been heard.
+	Unheard []string `json:"unheard,omitempty"`
+	// Overturned marks a veto that replaces an allow. The allow may not be in
+	// the log, and records stored before this field existed lack it.
+	Overturned bool `json:"overturned,omitempty"`
 }
 
 // SignalRecord is one provider's part in a VerdictRecord.
