@@ -29,7 +29,7 @@ func stored[T any](t *testing.T, b *bus.Bus, sequence uint64, wantType string) (
 	var record bus.Record
 	bustest.Eventually(t, "a record of type "+wantType, func() bool {
 		msg, err := stream.GetMsg(t.Context(), sequence)
-		return err == nil && bus.Decode(msg.Header, msg.Data, &record) == nil
+		return err == nil && bus.RecordFormat.Decode(msg.Header, msg.Data, &record) == nil
 	})
 	if err := json.Unmarshal(record.Fields, &fields); err != nil || record.Type != wantType {
 		t.Fatalf("record %d is a %s, want a %s (%v)", sequence, record.Type, wantType, err)

@@ -28,6 +28,8 @@ const (
 	maxPending, maxPendingBytes = 4096, 16 << 20
 )
 
+var messageFormat = bus.Format{Name: "admission message", Newest: 1}
+
 // startsMessage is a fuser's report to every door.
 type startsMessage struct {
 	Fuser   string        `json:"fuser"`
@@ -54,7 +56,7 @@ type summaryMessage struct {
 
 // announce sends a message that it is safe to lose, as it is while NATS is away.
 func announce(env *node.Env, subject string, message any) {
-	msg, err := bus.Encode(subject, message)
+	msg, err := messageFormat.Encode(subject, message)
 	if err == nil {
 		err = env.Bus.Conn.PublishMsg(msg)
 	}
@@ -68,7 +70,7 @@ func announce(env *node.Env, subject string, message any) {
 func listen[T any](env *node.Env, subject string, hear func(*T)) (*nats.Subscription, error) {
 	sub, err := env.Bus.Conn.Subscribe(subject, func(msg *nats.Msg) {
 		var message T
-		if err := bus.Decode(msg.Header, msg.Data, &message); err != nil {
+		if err := messageFormat.Decode(msg.Header, msg.Data, &message); err != nil {
 			env.Log.Debug("an admission message was not understood", "subject", subject, "err", err)
 			return
 		}

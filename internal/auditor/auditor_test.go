@@ -142,7 +142,7 @@ func TestRolledBackStream(t *testing.T) {
 func TestBadMessagesStopNothing(t *testing.T) {
 	f := newFleet(t)
 	for _, data := range []string{`+447400123456`, `{"id":"a"}`, `{"type":"t","fields":[1]}`} {
-		_, err := f.bus.Append(t.Context(), bus.NewMsg("fl.record.event.junk", []byte(data)))
+		_, err := f.bus.Append(t.Context(), bus.RecordFormat.NewMsg("fl.record.event.junk", []byte(data)))
 		check(t, err)
 	}
 	f.record(0, 1)
@@ -159,7 +159,7 @@ func TestBadMessagesStopNothing(t *testing.T) {
 func TestNewerRecordWaitsForANewerAuditor(t *testing.T) {
 	f := newFleet(t)
 	f.record(0, 1)
-	msg := bus.NewMsg("fl.record.event.future", []byte(`{}`))
+	msg := bus.RecordFormat.NewMsg("fl.record.event.future", []byte(`{}`))
 	msg.Header.Set("Fl-Format", "99")
 	_, err := f.bus.Append(t.Context(), msg)
 	check(t, err)
@@ -323,7 +323,7 @@ func TestTrimming(t *testing.T) {
 	for _, country := range []string{"DE", "DE", "GB"} { // sequences 1 to 3
 		record, err := bus.NewRecord("", bus.TypeTransition, time.Now(), struct{}{})
 		check(t, err)
-		msg, err := bus.Encode(bus.TransitionSubject("hlr", country), record)
+		msg, err := bus.RecordFormat.Encode(bus.TransitionSubject("hlr", country), record)
 		check(t, err)
 		_, err = f.bus.Append(ctx, msg)
 		check(t, err)

@@ -21,7 +21,7 @@ func BenchmarkBacklog(b *testing.B) {
 			Status: "ok", Decision: "allow", Score: 1, Signals: []bus.SignalRecord{signal, signal, signal}, ConfigHash: "9f86d081884c7d65",
 		})
 		check(b, err)
-		msg, err := bus.Encode("fl.record.event."+bus.TypeVerdict, record)
+		msg, err := bus.RecordFormat.Encode("fl.record.event."+bus.TypeVerdict, record)
 		check(b, err)
 		if n%maxBatch == 0 || n == b.N-1 { // lets the server keep up
 			_, err = f.bus.Append(b.Context(), msg)

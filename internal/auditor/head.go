@@ -42,7 +42,7 @@ func (a *Auditor) release(ctx context.Context) error {
 		a.setHalt(errBehind)
 		return nil
 	}
-	next := bus.AuditHead{Format: bus.Format, Log: own.Log, Size: own.Size, Root: own.Root, Position: a.at.Position}
+	next := bus.AuditHead{Format: bus.AuditHeadFormat.Written(), Log: own.Log, Size: own.Size, Root: own.Root, Position: a.at.Position}
 	if next != last {
 		if err := a.env.Bus.PutAuditHead(ctx, next, revision); err != nil {
 			return err

@@ -116,7 +116,7 @@ const maxRecordBytes = 1 << 20
 // the stream again builds the same log again.
 func entryOf(m bus.Message) (audit.Entry, error) {
 	var r bus.Record
-	if err := bus.Decode(m.Header, m.Data, &r); err != nil {
+	if err := bus.RecordFormat.Decode(m.Header, m.Data, &r); err != nil {
 		return audit.Entry{}, err
 	}
 	if string(r.Fields) == "null" {

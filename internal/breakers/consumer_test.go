@@ -94,7 +94,7 @@ func TestUnreadableEntriesAndSnapshotsAreSteppedOver(t *testing.T) {
 	for subject, data := range map[string]string{
 		subjectReports: "\x01\x09cut", subjectCheckpoints: "torn", subjectControl: `{"command":{"provider":"a b","country":"DE","action":"open"}}`,
 	} {
-		_, err := f.bus.Append(t.Context(), bus.NewMsg(subject, []byte(data)))
+		_, err := f.bus.Append(t.Context(), entryFormat.NewMsg(subject, []byte(data)))
 		f.must(err)
 	}
 	f.consumer()
@@ -184,7 +184,7 @@ func TestAConditionRaisedAgainKeepsItsID(t *testing.T) {
 	defer stop()
 	f.must(f.bus.Follow(ctx, bus.Following{Stream: bus.StreamRecords, CaughtUp: stop, Handle: func(msg bus.Message) error {
 		var record bus.Record
-		err := bus.Decode(msg.Header, msg.Data, &record)
+		err := bus.RecordFormat.Decode(msg.Header, msg.Data, &record)
 		ids[record.ID] = true
 		return err
 	}}))

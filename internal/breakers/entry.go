@@ -19,6 +19,12 @@ const (
 	subjectTraffic = "fl.health.traffic"
 )
 
+var (
+	entryFormat = bus.Format{Name: "control entry", Newest: 1}
+	// noticeFormat is for what is sent and not stored: answers, pauses and traffic.
+	noticeFormat = bus.Format{Name: "health notice", Newest: 1}
+)
+
 // entry is one message of the outcome stream. At most one of its pointers is
 // set; with none it is a tick, which only moves time on.
 type entry struct {
@@ -50,7 +56,7 @@ func decodeEntry(msg bus.Message) (entry, error) {
 	case subjectReports:
 		e.report, err = decodeReport(msg.Data)
 	case subjectControl:
-		err = bus.Decode(msg.Header, msg.Data, &e)
+		err = entryFormat.Decode(msg.Header, msg.Data, &e)
 		if key, keyed := e.key(); err == nil && keyed {
 			err = checkKey(key)
 		}
@@ -101,7 +107,7 @@ func (e entry) feed(m *health.Machine) (refusal string) {
 
 // appendEntry makes one attempt to store e.
 func appendEntry(ctx context.Context, b *bus.Bus, e entry) error {
-	msg, err := bus.Encode(subjectControl, e)
+	msg, err := entryFormat.Encode(subjectControl, e)
 	if err != nil {
 		return err
 	}

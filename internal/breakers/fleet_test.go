@@ -178,7 +178,7 @@ func records[T any](f *fleet, recordType string) (all []T) {
 	defer stop()
 	err := f.bus.Follow(ctx, bus.Following{Stream: bus.StreamRecords, CaughtUp: stop, Handle: func(msg bus.Message) error {
 		var record bus.Record
-		if err := bus.Decode(msg.Header, msg.Data, &record); err != nil || record.Type != recordType {
+		if err := bus.RecordFormat.Decode(msg.Header, msg.Data, &record); err != nil || record.Type != recordType {
 			return err
 		}
 		var fields T

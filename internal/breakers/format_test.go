@@ -52,7 +52,7 @@ func fixture(t *testing.T, name string) []byte {
 }
 
 func TestStoredTransitionStaysReadable(t *testing.T) {
-	got, err := decodeTransition(bus.NewMsg("", nil).Header, fixture(t, "transition-v1.json"))
+	got, err := decodeTransition(bus.RecordFormat.NewMsg("", nil).Header, fixture(t, "transition-v1.json"))
 	want := health.Transition{
 		Key: germany, Generation: 3, Seq: 41, At: epoch, From: health.HalfOpen, To: health.Open,
 		Cause: health.CauseProbeFailed, Origin: health.CauseStreak, Active: 7, Cooldown: time.Minute, Account: true, Detail: "HTTP 401",
@@ -80,7 +80,7 @@ func TestStoredStateAndEntriesStayReadable(t *testing.T) {
 		{`{"command":{"provider":"vonage","country":"DE","action":"release","by":"oncall","reason":"done"}}`, health.HalfOpen},
 		{`{"claim":{"provider":"vonage","country":"DE","lease":5,"for":6000000000},"reply_to":"x"}`, health.HalfOpen},
 	} {
-		msg := bus.Message{Subject: subjectControl, Header: bus.NewMsg("", nil).Header, Data: []byte(c.stored), Time: epoch}
+		msg := bus.Message{Subject: subjectControl, Header: entryFormat.NewMsg("", nil).Header, Data: []byte(c.stored), Time: epoch}
 		e, err := decodeEntry(msg)
 		if out := s.apply(msg, e); err != nil || out.refusal != "" || s.Machine.Last(germany).To != c.want {
 			t.Errorf("%s: %+v, %v", c.stored, out, err)

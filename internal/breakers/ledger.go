@@ -23,7 +23,7 @@ type ledger struct{ bus *bus.Bus }
 
 func decodeTransition(header nats.Header, data []byte) (health.Transition, error) {
 	var record bus.Record
-	if err := bus.Decode(header, data, &record); err != nil {
+	if err := bus.RecordFormat.Decode(header, data, &record); err != nil {
 		return health.Transition{}, err
 	}
 	var fields TransitionRecord
@@ -41,7 +41,7 @@ func encodeTransition(t health.Transition) (*nats.Msg, error) {
 	if err != nil {
 		return nil, err
 	}
-	return bus.Encode(bus.TransitionSubject(t.Provider, t.Country), record)
+	return bus.RecordFormat.Encode(bus.TransitionSubject(t.Provider, t.Country), record)
 }
 
 // last gives a subject's newest transition and its sequence. The transition

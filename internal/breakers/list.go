@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/bus"
 )
 
 // trafficWait is how long a listing waits for the consumer's live figures.
@@ -59,7 +58,7 @@ func (v *View) Describe(ctx context.Context) []Breaker {
 	defer cancel()
 	var traffic []keyTraffic
 	reply, err := v.env.Bus.Conn.RequestWithContext(ctx, subjectTraffic, nil)
-	if err != nil || bus.Decode(reply.Header, reply.Data, &traffic) != nil {
+	if err != nil || noticeFormat.Decode(reply.Header, reply.Data, &traffic) != nil {
 		return v.List()
 	}
 	return v.list(traffic)

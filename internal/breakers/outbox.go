@@ -8,7 +8,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/carrier"
 )
 
@@ -99,14 +98,14 @@ func (v *View) throttled(c *Call) {
 
 func (v *View) announce(p pause) {
 	p.Source = v.env.ID
-	if msg, err := bus.Encode(subjectPauses, p); err == nil {
+	if msg, err := noticeFormat.Encode(subjectPauses, p); err == nil {
 		_ = v.post(msg)
 	}
 }
 
 func (v *View) onPause(msg *nats.Msg) {
 	var p pause
-	if bus.Decode(msg.Header, msg.Data, &p) == nil && checkKey(p.Key) == nil && p.Source != v.env.ID {
+	if noticeFormat.Decode(msg.Header, msg.Data, &p) == nil && checkKey(p.Key) == nil && p.Source != v.env.ID {
 		v.applyPause(p)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/bus"
 )
 
 const (
@@ -106,7 +105,7 @@ func (v *View) ask(ctx context.Context, e entry, send func(*nats.Msg) error) (an
 		return answer{}, err
 	}
 	defer answers.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
-	msg, err := bus.Encode(subjectControl, e)
+	msg, err := entryFormat.Encode(subjectControl, e)
 	if err != nil {
 		return answer{}, err
 	}
@@ -118,7 +117,7 @@ func (v *View) ask(ctx context.Context, e entry, send func(*nats.Msg) error) (an
 		return answer{}, errUnanswered
 	}
 	var a answer
-	if err := bus.Decode(reply.Header, reply.Data, &a); err != nil {
+	if err := noticeFormat.Decode(reply.Header, reply.Data, &a); err != nil {
 		return answer{}, err
 	}
 	v.learnAll(a.Last, a.Whole)

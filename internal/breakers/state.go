@@ -17,6 +17,8 @@ import (
 
 const snapshotKey = "health.snapshot"
 
+var stateFormat = bus.Format{Name: "health snapshot", Newest: 1}
+
 // state is everything that follows from the outcome stream up to a position.
 //
 // It is stored as gzipped JSON in two places: every few seconds in the state
@@ -36,7 +38,7 @@ type state struct {
 }
 
 func newState() *state {
-	return &state{Format: bus.Format, Machine: &health.Machine{}, Watch: newWatch(), Inconclusive: map[string]int{}}
+	return &state{Format: stateFormat.Written(), Machine: &health.Machine{}, Watch: newWatch(), Inconclusive: map[string]int{}}
 }
 
 // maxInconclusive keeps a flood of bad numbers at a half-open breaker out of
@@ -94,8 +96,8 @@ func decodeState(data []byte) (*state, error) {
 	if err := json.NewDecoder(r).Decode(s); err != nil {
 		return nil, fmt.Errorf("read a health snapshot: %w", err)
 	}
-	if s.Format > bus.Format {
-		return nil, fmt.Errorf("health snapshot format %d: %w", s.Format, bus.ErrNewerFormat)
+	if err := stateFormat.Check(s.Format); err != nil {
+		return nil, err
 	}
 	return s, nil
 }

@@ -173,7 +173,7 @@ func (t *term) publish(ctx context.Context, cause bus.Message, out effects) erro
 
 // reply does its best: whoever asked gives up after a while.
 func (t *term) reply(subject string, v any) {
-	if msg, err := bus.Encode(subject, v); err == nil {
+	if msg, err := noticeFormat.Encode(subject, v); err == nil {
 		_ = t.env.Bus.Conn.PublishMsg(msg)
 	}
 }
@@ -251,7 +251,7 @@ func (t *term) save(ctx context.Context, checkpoint bool) error {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
 	if checkpoint {
-		_, err = t.env.Bus.Append(ctx, bus.NewMsg(subjectCheckpoints, data))
+		_, err = t.env.Bus.Append(ctx, stateFormat.NewMsg(subjectCheckpoints, data))
 	}
 	_, putErr := t.env.Bus.State.Put(ctx, snapshotKey, data)
 	return errors.Join(err, putErr)

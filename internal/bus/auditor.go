@@ -12,6 +12,9 @@ import (
 
 const auditHeadKey = "audit.head"
 
+// AuditHeadFormat is the format of an AuditHead.
+var AuditHeadFormat = Format{Name: "audit head", Newest: 1}
+
 // AuditHead is the audit log's latest checkpoint, and how much of the record
 // stream it covers. Only a log that extends it may replace it.
 type AuditHead struct {
@@ -31,8 +34,8 @@ func (b *Bus) AuditHead(ctx context.Context) (head AuditHead, revision uint64, _
 	if err == nil {
 		err = json.Unmarshal(entry.Value(), &head)
 	}
-	if err == nil && head.Format > Format {
-		err = ErrNewerFormat
+	if err == nil {
+		err = AuditHeadFormat.Check(head.Format)
 	}
 	if err != nil {
 		return AuditHead{}, 0, fmt.Errorf("read the audit head: %w", err)
@@ -42,7 +45,7 @@ func (b *Bus) AuditHead(ctx context.Context) (head AuditHead, revision uint64, _
 
 // PutAuditHead replaces the head if it still has that revision.
 func (b *Bus) PutAuditHead(ctx context.Context, head AuditHead, revision uint64) error {
-	head.Format = Format
+	head.Format = AuditHeadFormat.Written()
 	value, err := json.Marshal(head)
 	if err == nil && revision == 0 {
 		_, err = b.State.Create(ctx, auditHeadKey, value)

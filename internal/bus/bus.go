@@ -27,7 +27,7 @@ type Bus struct {
 	mu          sync.Mutex
 	reconnected chan struct{}
 	limits      Limits
-	declared    map[string]jetstream.StreamConfig
+	declared    map[string]StreamSpec
 	streams     map[string]jetstream.Stream
 }
 
@@ -36,7 +36,7 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 	b := &Bus{
 		log:         log,
 		reconnected: make(chan struct{}),
-		declared:    map[string]jetstream.StreamConfig{},
+		declared:    map[string]StreamSpec{},
 		streams:     map[string]jetstream.Stream{},
 	}
 	conn, err := nats.Connect(url, append([]nats.Option{

@@ -23,25 +23,25 @@ func must(t *testing.T, err error) {
 func TestPutSaysWhetherItFailedForCertain(t *testing.T) {
 	server := bustest.NewServer(t)
 	b, subject := server.Connect(), bus.VerdictSubject("key")
-	first, err := b.Put(t.Context(), bus.NewMsg(subject, []byte("1")), 0)
+	first, err := b.Put(t.Context(), note.NewMsg(subject, []byte("1")), 0)
 	must(t, err)
-	if _, err := b.Put(t.Context(), bus.NewMsg(subject, []byte("rival")), 0); !errors.Is(err, bus.ErrConflict) {
+	if _, err := b.Put(t.Context(), note.NewMsg(subject, []byte("rival")), 0); !errors.Is(err, bus.ErrConflict) {
 		t.Errorf("a second first write: %v", err)
 	}
-	if _, err := b.Put(t.Context(), bus.NewMsg("fl.nowhere", nil), 0); !errors.Is(err, bus.ErrNotStored) {
+	if _, err := b.Put(t.Context(), note.NewMsg("fl.nowhere", nil), 0); !errors.Is(err, bus.ErrNotStored) {
 		t.Errorf("a write to no stream: %v", err)
 	}
 	_, err = b.Conn.SubscribeSync("fl.silent")
 	must(t, err)
 	brief, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if _, err := b.Put(brief, bus.NewMsg("fl.silent", nil), 0); err == nil || errors.Is(err, bus.ErrNotStored) {
+	if _, err := b.Put(brief, note.NewMsg("fl.silent", nil), 0); err == nil || errors.Is(err, bus.ErrNotStored) {
 		t.Errorf("an unanswered write: %v", err)
 	}
 
 	server.Stop()
 	bustest.Eventually(t, "the disconnection", func() bool { return b.Connected() != nil })
-	if _, err := b.Put(t.Context(), bus.NewMsg(subject, []byte("refused")), first); !errors.Is(err, bus.ErrNotStored) {
+	if _, err := b.Put(t.Context(), note.NewMsg(subject, []byte("refused")), first); !errors.Is(err, bus.ErrNotStored) {
 		t.Errorf("a write while NATS is away: %v", err)
 	}
 	server.Start()
@@ -53,7 +53,7 @@ func TestPutSaysWhetherItFailedForCertain(t *testing.T) {
 
 func TestSetupUpgradesStreamsAndLeavesNewerOnesAlone(t *testing.T) {
 	b := bustest.NewServer(t).Connect()
-	_, err := b.Append(t.Context(), bus.NewMsg(bus.VerdictSubject("key"), nil))
+	_, err := b.Append(t.Context(), note.NewMsg(bus.VerdictSubject("key"), nil))
 	must(t, err)
 	info := func() *jetstream.StreamInfo {
 		info, err := b.Stream(bus.StreamVerdicts).Info(t.Context())
@@ -88,7 +88,7 @@ func TestFollowRidesOutARestartAndNoticesANewStream(t *testing.T) {
 	write := func(text string, want ...string) {
 		t.Helper()
 		must(t, bus.Persist(t.Context(), func(ctx context.Context) error {
-			_, err := b.Append(ctx, bus.NewMsg(bus.SubjectOutcomes, []byte(text)))
+			_, err := b.Append(ctx, note.NewMsg(bus.SubjectOutcomes, []byte(text)))
 			return err
 		}))
 		for _, want := range want {

@@ -10,6 +10,9 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
+// RecordFormat is the format of a Record.
+var RecordFormat = Format{Name: "record", Newest: 1}
+
 // Record is every message of the record stream. It ends in a log that is kept
 // for ever, so it holds nothing about a person.
 type Record struct {
@@ -57,7 +60,7 @@ func (b *Bus) record(ctx context.Context, subject, id, recordType string, occurr
 	if err != nil {
 		return err
 	}
-	msg, err := Encode(subject, r)
+	msg, err := RecordFormat.Encode(subject, r)
 	if err != nil {
 		return err
 	}

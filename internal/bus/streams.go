@@ -42,7 +42,21 @@ type Limits struct {
 	OutcomeAge  time.Duration
 }
 
-func coreStreams(l Limits) []jetstream.StreamConfig {
+// StreamSpec is what a stream should be.
+type StreamSpec struct {
+	Config jetstream.StreamConfig
+	// Newest is the highest version of the stream's own layout that this release
+	// can work with, and Version is the one that it needs. Zero means 1 in both.
+	// They are apart from the versions of its messages: raising Version keeps
+	// every older release from starting.
+	Newest, Version int
+}
+
+func (s StreamSpec) format() Format {
+	return Format{Name: "stream", Newest: max(1, s.Newest)}.At(s.Version)
+}
+
+func coreStreams(l Limits) []StreamSpec {
 	lane := func(name string, classes ...lanes.Class) jetstream.StreamConfig {
 		c := jetstream.StreamConfig{Name: name, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxMsgs: maxLaneMessages}
 		for _, class := range classes {
@@ -50,13 +64,13 @@ func coreStreams(l Limits) []jetstream.StreamConfig {
 		}
 		return c
 	}
-	return []jetstream.StreamConfig{
-		lane(StreamLanes, lanes.P1, lanes.P2, lanes.P3),
-		lane(StreamLanesP0, lanes.P0),
-		{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*")}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts},
-		{Name: StreamOutcomes, Subjects: []string{SubjectOutcomes, SubjectOutcomes + ".>"}, MaxAge: l.OutcomeAge},
+	return []StreamSpec{
+		{Config: lane(StreamLanes, lanes.P1, lanes.P2, lanes.P3)},
+		{Config: lane(StreamLanesP0, lanes.P0)},
+		{Config: jetstream.StreamConfig{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*")}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts}},
+		{Config: jetstream.StreamConfig{Name: StreamOutcomes, Subjects: []string{SubjectOutcomes, SubjectOutcomes + ".>"}, MaxAge: l.OutcomeAge}},
 		// No limit: only the auditor trims it, behind itself.
-		{Name: StreamRecords, Subjects: []string{SubjectRecords}},
+		{Config: jetstream.StreamConfig{Name: StreamRecords, Subjects: []string{SubjectRecords}}},
 	}
 }
 
@@ -65,14 +79,14 @@ func coreStreams(l Limits) []jetstream.StreamConfig {
 func (b *Bus) Setup(ctx context.Context, l Limits) error {
 	b.mu.Lock()
 	b.limits = l
-	for _, c := range coreStreams(l) {
-		b.declared[c.Name] = c
+	for _, spec := range coreStreams(l) {
+		b.declared[spec.Config.Name] = spec
 	}
 	declared := slices.Collect(maps.Values(b.declared))
 	b.mu.Unlock()
 
-	for _, c := range declared {
-		if _, err := b.EnsureStream(ctx, c); err != nil {
+	for _, spec := range declared {
+		if _, err := b.EnsureStream(ctx, spec); err != nil {
 			return err
 		}
 	}
@@ -90,9 +104,10 @@ func (b *Bus) Setup(ctx context.Context, l Limits) error {
 
 // EnsureStream creates or updates a file-backed stream with the configured
 // replicas. A stream that a newer release has upgraded is refused untouched.
-func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
+func (b *Bus) EnsureStream(ctx context.Context, spec StreamSpec) (jetstream.Stream, error) {
+	c := spec.Config
 	b.mu.Lock()
-	b.declared[c.Name] = c
+	b.declared[c.Name] = spec
 	c.Replicas = max(1, b.limits.Replicas)
 	b.mu.Unlock()
 
@@ -102,9 +117,9 @@ func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetst
 		// Nothing rests on message ids, and the default window outlasts a short MaxAge.
 		c.Duplicates = 100 * time.Millisecond
 	}
-	stream, err := b.createOrUpdate(ctx, c)
+	stream, err := b.createOrUpdate(ctx, c, spec.format())
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process created it first
-		stream, err = b.createOrUpdate(ctx, c)
+		stream, err = b.createOrUpdate(ctx, c, spec.format())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("set up stream %s: %w", c.Name, err)
@@ -115,11 +130,11 @@ func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetst
 	return stream, nil
 }
 
-func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
+func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig, format Format) (jetstream.Stream, error) {
 	// When processes create a stream at once, a cluster leaves some unanswered.
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
-	c.Metadata = map[string]string{formatKey: strconv.Itoa(Format), epochKey: rand.Text()}
+	c.Metadata = map[string]string{formatKey: strconv.Itoa(format.Written()), epochKey: rand.Text()}
 	stream, err := b.JS.Stream(ctx, c.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return b.JS.CreateStream(ctx, c)
@@ -128,8 +143,12 @@ func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig) (jet
 		return nil, err
 	}
 	have := stream.CachedInfo()
-	if err := checkFormat(have.Config.Metadata[formatKey]); errors.Is(err, ErrNewerFormat) {
-		return nil, err
+	if version, err := strconv.Atoi(have.Config.Metadata[formatKey]); err == nil {
+		if err := format.Check(version); err != nil {
+			return nil, err
+		}
+		// The stream may still hold what made another process raise its version.
+		c.Metadata[formatKey] = strconv.Itoa(max(version, format.Written()))
 	}
 	if epoch := have.Config.Metadata[epochKey]; epoch != "" {
 		c.Metadata[epochKey] = epoch
@@ -158,7 +177,7 @@ func (b *Bus) Missing(ctx context.Context) bool {
 	b.mu.Lock()
 	wanted := maps.Clone(b.declared)
 	b.mu.Unlock()
-	wanted["KV_"+stateBucket] = jetstream.StreamConfig{}
+	wanted["KV_"+stateBucket] = StreamSpec{}
 
 	names := b.JS.StreamNames(ctx)
 	for name := range names.Name() {

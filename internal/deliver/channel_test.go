@@ -21,7 +21,7 @@ func (f *fuser) transitions(to health.State, countries int) {
 		country := string([]byte{'A' + byte(i/26), 'A' + byte(i%26)})
 		r, err := bus.NewRecord("", bus.TypeTransition, time.Now(), breakers.TransitionRecord{Provider: "vonage", Country: country, To: to, Cause: health.CauseStreak})
 		must(f.t, err)
-		msg, err := bus.Encode(bus.TransitionSubject("vonage", country), r)
+		msg, err := bus.RecordFormat.Encode(bus.TransitionSubject("vonage", country), r)
 		must(f.t, err)
 		_, err = f.env.Bus.Append(f.t.Context(), msg)
 		must(f.t, err)

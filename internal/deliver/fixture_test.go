@@ -169,7 +169,7 @@ func (f *fuser) records(recordType string) (fields []string) {
 			return fields
 		}
 		var r bus.Record
-		must(f.t, bus.Decode(msg.Header, msg.Data, &r))
+		must(f.t, bus.RecordFormat.Decode(msg.Header, msg.Data, &r))
 		if seq = msg.Sequence + 1; r.Type == recordType {
 			fields = append(fields, string(r.Fields))
 		}

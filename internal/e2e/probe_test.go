@@ -74,7 +74,7 @@ func (f *probeFleet) stored() (causes, probes []string) {
 	err := f.reader.Follow(ctx, bus.Following{Stream: bus.StreamRecords, CaughtUp: stop, Handle: func(msg bus.Message) error {
 		var record bus.Record
 		var fields struct{ Cause, Result string }
-		if err := bus.Decode(msg.Header, msg.Data, &record); err != nil {
+		if err := bus.RecordFormat.Decode(msg.Header, msg.Data, &record); err != nil {
 			return err
 		}
 		err := json.Unmarshal(record.Fields, &fields)

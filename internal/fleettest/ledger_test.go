@@ -150,7 +150,7 @@ func (tr *trial) checkAuditLog(t *testing.T) {
 		Handle: func(msg bus.Message) error {
 			var record bus.Record
 			var r breakers.TransitionRecord
-			err := errors.Join(bus.Decode(msg.Header, msg.Data, &record), json.Unmarshal(record.Fields, &r))
+			err := errors.Join(bus.RecordFormat.Decode(msg.Header, msg.Data, &record), json.Unmarshal(record.Fields, &r))
 			latest[health.Key{Provider: r.Provider, Country: r.Country}] = r
 			return err
 		},

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -16,7 +17,7 @@ import (
 
 // A job is stored on fl.jobs.KIND.QUEUE.KEY, with queue and key hashed:
 //
-//	Fl-Format: 1
+//	Fl-Format: 1                 the job's Format
 //	Fl-Due: 1767323045678        Unix milliseconds
 //	Fl-Holder: ...               only while it runs
 //
@@ -32,6 +33,8 @@ const (
 )
 
 var errUnreadable = errors.New("cannot be read")
+
+var tombstoneFormat = bus.Format{Name: "finished job", Newest: 1}
 
 type envelope struct {
 	Queue      string    `json:"queue"`
@@ -68,8 +71,8 @@ func queueFilter(kind, queue string) string {
 
 func (j *Job) subject() string { return addressOf(j.Queue, j.Key).subject(j.Kind) }
 
-func encode(j Job) (*nats.Msg, error) {
-	msg, err := bus.Encode(j.subject(), envelope{j.Queue, j.Key, j.Due.UTC(), j.Attempts, j.failures, j.lease.superseded})
+func encode(format bus.Format, j Job) (*nats.Msg, error) {
+	msg, err := format.At(j.Format).Encode(j.subject(), envelope{j.Queue, j.Key, j.Due.UTC(), j.Attempts, j.failures, j.lease.superseded})
 	if err != nil {
 		return nil, fmt.Errorf("encode %s job: %w", j.Kind, err)
 	}
@@ -82,24 +85,28 @@ func encode(j Job) (*nats.Msg, error) {
 }
 
 func tombstone(j Job) *nats.Msg {
-	msg := bus.NewMsg(j.subject(), nil)
+	msg := tombstoneFormat.NewMsg(j.subject(), nil)
 	msg.Header.Set(jetstream.MsgTTLHeader, tombstoneTTL)
 	return msg
 }
 
 func isTombstone(header nats.Header) bool { return header.Get(dueHeader) == "" }
 
-func decode(kind string, msg *jetstream.RawStreamMsg) (Job, error) {
+func decode(format bus.Format, kind string, msg *jetstream.RawStreamMsg) (Job, error) {
 	head, state, _ := bytes.Cut(msg.Data, []byte{'\n'})
 	var e envelope
-	if err := bus.Decode(msg.Header, head, &e); err != nil {
+	version, err := format.Version(msg.Header)
+	if err == nil {
+		err = json.Unmarshal(head, &e)
+	}
+	if err != nil {
 		return Job{}, fmt.Errorf("%s job %d %w: %w", kind, msg.Sequence, errUnreadable, err)
 	}
 	if len(state) == 0 {
 		state = nil
 	}
 	return Job{
-		Kind: kind, Queue: e.Queue, Key: e.Key, Due: e.Due, Attempts: e.Attempts, State: state, Revision: msg.Sequence,
+		Kind: kind, Queue: e.Queue, Key: e.Key, Due: e.Due, Attempts: e.Attempts, State: state, Format: version, Revision: msg.Sequence,
 		lease: lease{msg.Header.Get(holderHeader), e.Superseded}, failures: e.Failures,
 	}, nil
 }

@@ -44,6 +44,9 @@ type Job struct {
 	Attempts int
 	// State is the handler's own. It is stored byte for byte.
 	State json.RawMessage
+	// Format is the version of State, and is stored whenever State is. Zero means
+	// 1. A release that does not read it leaves the job alone: see Store.Declare.
+	Format int
 	// Revision is what Update and Delete compare.
 	Revision uint64
 
@@ -52,7 +55,7 @@ type Job struct {
 	claim    *claim // set only in the job that a handler is given
 }
 
-// Save stores Due and State from inside a handler, which keeps its claim. Call
+// Save stores Due, State and Format from inside a handler, which keeps its claim. Call
 // it before an effect that a later run must know about. It returns ErrChanged
 // if the job was updated from outside: the handler should return that error.
 func (j *Job) Save(ctx context.Context) error {

@@ -399,9 +399,8 @@ func TestAJobOfANewerReleaseIsLeftAlone(t *testing.T) {
 		ran <- j.Key
 		return true, nil
 	})
-	newer, err := encode(Job{Kind: kind, Key: "newer", Due: time.Now().Add(-time.Hour)})
+	newer, err := encode(bus.Format{Newest: 2}, Job{Kind: kind, Key: "newer", Format: 2, Due: time.Now().Add(-time.Hour)})
 	must(t, err)
-	newer.Header.Set("Fl-Format", strconv.Itoa(bus.Format+1))
 	_, err = p.put(t.Context(), newer, 0)
 	must(t, err)
 	must(t, p.Create(t.Context(), Job{Kind: kind, Key: "ours", Due: time.Now().Add(50 * time.Millisecond)}))

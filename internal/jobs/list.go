@@ -32,7 +32,7 @@ func (s *Store) List(ctx context.Context, kind, queue string) iter.Seq2[Job, err
 				continue
 			}
 			seen[msg.Subject] = true
-			if j, err := decode(kind, msg); !yield(j, err) || err != nil {
+			if j, err := decode(s.format(kind), kind, msg); !yield(j, err) || err != nil {
 				return
 			}
 		}

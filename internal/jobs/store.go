@@ -41,6 +41,7 @@ type Store struct {
 // shelf is one kind's stream.
 type shelf struct {
 	ready     atomic.Bool
+	newest    atomic.Int64 // format; zero until it is declared
 	size      atomic.Int64
 	countedAt atomic.Int64 // Unix nanoseconds
 	// local is this process's worker for the kind, if it has one.
@@ -61,6 +62,14 @@ func (s *Store) shelf(kind string) *shelf {
 	return s.shelves[kind]
 }
 
+// Declare says that this release reads a kind's jobs up to the Format newest,
+// and not only 1. The kind's owner calls it before it uses the store.
+func (s *Store) Declare(kind string, newest int) { s.shelf(kind).newest.Store(int64(newest)) }
+
+func (s *Store) format(kind string) bus.Format {
+	return bus.Format{Name: "job", Newest: max(1, int(s.shelf(kind).newest.Load()))}
+}
+
 // Prepare makes a kind's stream now, so that its first job does not wait for that.
 func (s *Store) Prepare(ctx context.Context, kind string) error {
 	sh := s.shelf(kind)
@@ -73,9 +82,9 @@ func (s *Store) Prepare(ctx context.Context, kind string) error {
 	made := s.setup.DoChan(kind, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*bus.AttemptTimeout)
 		defer cancel()
-		_, err := s.bus.EnsureStream(ctx, jetstream.StreamConfig{
+		_, err := s.bus.EnsureStream(ctx, bus.StreamSpec{Config: jetstream.StreamConfig{
 			Name: streamName(kind), Subjects: []string{queueFilter(kind, "")}, MaxMsgsPerSubject: 1, AllowMsgTTL: true,
-		})
+		}})
 		if err == nil {
 			sh.ready.Store(true)
 		}
@@ -104,7 +113,7 @@ func (s *Store) Create(ctx context.Context, j Job) error {
 		}
 		return ErrFull
 	}
-	j = Job{Kind: j.Kind, Queue: j.Queue, Key: j.Key, Due: j.Due, Attempts: j.Attempts, State: j.State}
+	j = Job{Kind: j.Kind, Queue: j.Queue, Key: j.Key, Due: j.Due, Attempts: j.Attempts, State: j.State, Format: j.Format}
 	var err error
 	if w := sh.local.Load(); w != nil && !j.Due.After(time.Now()) {
 		err = w.createAndRun(ctx, j)
@@ -170,10 +179,10 @@ func (s *Store) read(ctx context.Context, kind string, a address) (Job, error) {
 	if isTombstone(msg.Header) {
 		return Job{}, ErrNotFound
 	}
-	return decode(kind, msg)
+	return decode(s.format(kind), kind, msg)
 }
 
-// Update stores the Due and State of a job that Get or List returned, or returns
+// Update stores the Due, State and Format of a job that Get or List returned, or returns
 // ErrChanged. If the job is running, that run goes on, but what it saves and
 // returns is dropped; the handler is then run on this state, when it is due.
 func (s *Store) Update(ctx context.Context, j Job) error {
@@ -219,7 +228,7 @@ func (s *Store) replace(ctx context.Context, j *Job, last uint64) error {
 	if j.Due.IsZero() {
 		j.Due = time.Now().Truncate(time.Millisecond)
 	}
-	msg, err := encode(*j)
+	msg, err := encode(s.format(j.Kind), *j)
 	if err != nil {
 		return err
 	}

@@ -118,7 +118,7 @@ func (w *worker) work(ctx context.Context, j Job) outcome {
 		case done:
 			return nil
 		default:
-			stored.Due, stored.State, stored.failures = j.Due, j.State, 0
+			stored.Due, stored.State, stored.Format, stored.failures = j.Due, j.State, j.Format, 0
 		}
 		return &stored
 	})

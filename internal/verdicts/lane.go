@@ -12,12 +12,14 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
+var orderFormat = bus.Format{Name: "order", Newest: 1}
+
 // A lane message is two lines of JSON: the order, then its plan. The plan is
 // most of the bytes and seldom differs, so each side converts it only once.
 
 // EncodeOrder makes the lane message of an order with no Plan, and its plan's JSON.
 func EncodeOrder(o *Order, key string, plan []byte) (*nats.Msg, error) {
-	msg, err := bus.Encode(bus.LaneSubject(o.Class, key), o)
+	msg, err := orderFormat.Encode(bus.LaneSubject(o.Class, key), o)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +39,7 @@ type OrderDecoder struct {
 func (d *OrderDecoder) Decode(header nats.Header, data []byte) (*Order, error) {
 	first, second, _ := bytes.Cut(data, []byte{'\n'})
 	o := &Order{}
-	if err := bus.Decode(header, first, o); err != nil {
+	if err := orderFormat.Decode(header, first, o); err != nil {
 		return nil, err
 	}
 	if len(second) == 0 {

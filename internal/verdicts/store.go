@@ -21,6 +21,8 @@ const (
 
 const bodyHashHeader = "Fl-Body"
 
+var verdictFormat = bus.Format{Name: "verdict", Newest: 1}
+
 // Revision is one revision of a verdict.
 type Revision struct {
 	streams.Verdict
@@ -55,7 +57,7 @@ func Latest(ctx context.Context, b *bus.Bus, key string) (*Revision, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := bus.CheckFormat(msg.Header); err != nil {
+	if _, err := verdictFormat.Version(msg.Header); err != nil {
 		return nil, err
 	}
 	r, err := ReadRevision(msg.Data, msg.Header.Get(bodyHashHeader))
@@ -70,7 +72,7 @@ func Latest(ctx context.Context, b *bus.Bus, key string) (*Revision, error) {
 // trying until ctx ends. It returns bus.ErrConflict if there is a newer one,
 // which may be r itself, from an attempt that went unconfirmed.
 func Store(ctx context.Context, b *bus.Bus, key string, r *Revision, last uint64) error {
-	msg := bus.NewMsg(bus.VerdictSubject(key), r.JSON)
+	msg := verdictFormat.NewMsg(bus.VerdictSubject(key), r.JSON)
 	msg.Header.Set(bodyHashHeader, r.BodyHash)
 	return bus.Persist(ctx, func(ctx context.Context) (err error) {
 		r.Seq, err = b.Put(ctx, msg, last)

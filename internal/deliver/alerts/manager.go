@@ -90,7 +90,7 @@ func (m *Manager) take(ctx context.Context, msg jetstream.Msg) error {
 	defer cancel()
 	var record bus.Record
 	var all []news
-	err := bus.Decode(msg.Headers(), msg.Data(), &record)
+	err := bus.RecordFormat.Decode(msg.Headers(), msg.Data(), &record)
 	if errors.Is(err, bus.ErrNewerFormat) {
 		return err // it is for a fuser of that release
 	}
