@@ -49,6 +49,7 @@ type Policy struct {
 	OnNoCoverage Decision           `json:"on_no_coverage"`
 	Veto         map[Facts]Decision `json:"veto,omitempty"`
 	Require      Facts              `json:"require,omitempty"`
+	RequireAll   Facts              `json:"require_all,omitempty"` // every provider that sees these must be heard
 	Penalties    map[Facts]float64  `json:"penalties,omitempty"`
 	MinProviders int                `json:"min_providers"`
 	MinTrust     float64            `json:"min_trust"`

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/cli"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/testbed"
@@ -40,6 +41,9 @@ func TestInitWritesAConfigThatServes(t *testing.T) {
 	cfg, key := loadStarter(t, "fuseline.yaml")
 	if info, err := os.Stat("fuseline.yaml"); err != nil || info.Mode().Perm() != 0o600 || !strings.Contains(advice, key) || cfg.Warnings != nil {
 		t.Errorf("file %v, %v; warnings %q; advice:\n%s", info, err, cfg.Warnings, advice)
+	}
+	if payout := cfg.Features["payout"]; payout.Policy.RequireAll != fusion.SIMSwap || payout.Audit != config.AuditAll {
+		t.Errorf("payout is %+v", payout)
 	}
 
 	node := world.Serve("--config", "fuseline.yaml")

@@ -20,8 +20,10 @@ features:
     swap_window: 24h    # a SIM change this recent is denied
   payout:
     posture: closed     # hold it until the providers are back
-    require: [sim_swap]
+    require: [sim_swap]       # some provider must rule out a swap,
+    require_all: [sim_swap]   # and every provider that could see one must be heard
     swap_window: 72h
+    audit: all
 
 # For the console and the operator commands. The name goes into the audit log.
 admin:

@@ -34,12 +34,32 @@ func Changes(old, updated *Config) []string {
 			changes = append(changes, path+": set to "+is.text)
 		}
 	}
+	// Setting grace to its default value changes which calls it cuts short.
+	for name, is := range updated.Features {
+		if was := old.Features[name]; was != nil && was.Grace == is.Grace && was.GraceSet != is.GraceSet {
+			change := "removed"
+			if is.GraceSet {
+				change = "set to " + is.Grace.String()
+			}
+			changes = append(changes, "features."+name+".grace: "+change)
+		}
+	}
 	slices.Sort(changes)
 	return changes
 }
 
+// hash leaves out the keys that the first release lacked while they have their
+// defaults, so that one file has one hash across a fleet in mid-upgrade.
 func hash(c *Config) string {
 	all, sum := flatten(c), sha256.New()
+	for name, f := range c.Features {
+		if f.FollowUp == DefaultFollowUp {
+			delete(all, "features."+name+".follow_up")
+		}
+		if f.OnLateVeto == LateVetoNone {
+			delete(all, "features."+name+".on_late_veto")
+		}
+	}
 	for _, path := range sortedKeys(all) {
 		_, _ = fmt.Fprintf(sum, "%q=%q\n", path, all[path].text)
 	}

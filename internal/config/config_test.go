@@ -94,7 +94,8 @@ features:
   default: {posture: step_up, on_no_coverage: step_up, require: [], swap_window: 24h, providers: [], min_providers: 2,
     veto: {sim_swap: deny, invalid_number: deny, reassigned: deny},
     penalties: {call_forwarding: 0.6, voip: 0.5, sms_pumping: 0.5, unreachable: 0.3, roaming: 0.05, ported: 0},
-    deadline: 2s, grace: 500ms, reuse_for: 0s, max_stale: 0, hold_for: 24h, audit: notable}
+    deadline: 2s, reuse_for: 0s, max_stale: 0, hold_for: 24h, audit: notable,
+    require_all: [], follow_up: 1h, on_late_veto: none}
 tenants:
   acme: {rate: 0, min_trust: 0.6, nats_password: acme-key-0123456789, keys: [{secret: acme-key-0123456789, classes: [p1]}]}
 voice: {breaker: {streak: {failures: 3, lasting: 0s}, success_threshold: 1}}
@@ -102,7 +103,7 @@ voice: {breaker: {streak: {failures: 3, lasting: 0s}, success_threshold: 1}}
 	bare := parse(t, minimal)
 	equal(t, "changes", config.Changes(bare, spelledOut), nil)
 	equal(t, "hash", bare.Hash, spelledOut.Hash)
-	equal(t, "warnings", bare.Warnings, nil)
+	equal(t, "warnings", bare.Warnings, []string{"line 1: features.default: vetoes sim_swap, " + unseen})
 }
 
 func TestProvidersByCountry(t *testing.T) {
@@ -243,6 +244,7 @@ func TestWarnings(t *testing.T) {
   idle: {type: hlr_lookups, credentials: {key: k, secret: s}}
 tenants: {acme: {keys: [{secret: short}]}}`)
 	equal(t, "warnings", c.Warnings, []string{
+		"line 1: features.default: vetoes sim_swap, " + unseen,
 		"line 2: providers.old.base_url: http:// is not encrypted; use https:// outside your own network",
 		"line 2: providers.old.type: Vonage ends Number Insight on 2027-02-04; move to vonage_identity_insights",
 		"line 3: providers.idle: has no weight and is nobody's fallback, so it is never asked",

@@ -45,7 +45,7 @@ func fieldsOf(v reflect.Value) (fields []field) {
 		of := func(key string, pointer any) field { return field{key: key, value: reflect.ValueOf(pointer).Elem()} }
 		return []field{
 			of("posture", &section.Posture), of("on_no_coverage", &section.OnNoCoverage),
-			of("veto", &section.Veto), of("require", &section.Require),
+			of("veto", &section.Veto), of("require", &section.Require), of("require_all", &section.RequireAll),
 			of("penalties", &section.Penalties), of("min_providers", &section.MinProviders),
 		}
 	case *[lanes.Classes]int:

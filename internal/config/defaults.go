@@ -34,6 +34,7 @@ func (c *Config) setDefaults(*Config) {
 			},
 		},
 		SwapWindow: day, Deadline: 2 * time.Second, Grace: 500 * time.Millisecond, HoldFor: day, Audit: AuditNotable,
+		FollowUp: DefaultFollowUp, OnLateVeto: LateVetoNone,
 	}}
 }
 

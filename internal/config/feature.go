@@ -17,6 +17,15 @@ const (
 	AuditNone    = "none"
 )
 
+// DefaultFollowUp is the default of [Feature.FollowUp].
+const DefaultFollowUp = time.Hour
+
+// The values of [Feature.OnLateVeto].
+const (
+	LateVetoNone   = "none"
+	LateVetoRevoke = "revoke"
+)
+
 // Feature is the policy for one kind of check, such as a sign-in or a payout.
 type Feature struct {
 	Name string
@@ -31,6 +40,14 @@ type Feature struct {
 	MaxStale  time.Duration `yaml:"max_stale"`
 	HoldFor   time.Duration `yaml:"hold_for"`
 	Audit     string        `yaml:"audit"`
+	// FollowUp is how long an unheard provider is still asked after a verdict.
+	// Zero means never.
+	FollowUp time.Duration `yaml:"follow_up"`
+	// OnLateVeto says what else happens when a veto follows an allow.
+	OnLateVeto string `yaml:"on_late_veto"`
+	// GraceSet is true when the file sets grace, here or in the default
+	// feature. Only then does grace cut short a call about a watched fact.
+	GraceSet bool
 }
 
 // noVeto lifts an inherited veto, and leaves the fact to its penalty.
@@ -43,6 +60,8 @@ func (f *Feature) resolve(r *report, c *Config, name string) {
 	checkName(r, f, name)
 	positive(r, &f.SwapWindow, &f.Deadline, &f.HoldFor)
 	oneOf(r, &f.Audit, f.Audit, AuditNotable, AuditAll, AuditNone)
+	oneOf(r, &f.OnLateVeto, f.OnLateVeto, LateVetoNone, LateVetoRevoke)
+	f.GraceSet = r.isSet(&f.Grace) || r.isSet(&c.Features[DefaultFeature].Grace)
 	if len(c.Providers) > 0 {
 		eachOneOf(r, f.Providers, sortedKeys(c.Providers)...)
 	}

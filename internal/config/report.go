@@ -132,7 +132,11 @@ func (r *report) rejectAt(p *place, why string) {
 }
 
 func (r *report) warn(setting any, format string, args ...any) {
-	if p := r.placeOf(setting); !p.broken {
+	r.warnAt(r.placeOf(setting), format, args...)
+}
+
+func (r *report) warnAt(p *place, format string, args ...any) {
+	if !p.broken {
 		r.warnings = append(r.warnings, Fault{p.line, p.path, fmt.Sprintf(format, args...)})
 	}
 }

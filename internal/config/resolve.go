@@ -34,6 +34,8 @@ func (c *Config) resolve(r *report) {
 	c.resolveProviders(r)
 	for name, feature := range c.Features {
 		feature.resolve(r, c, name)
+		feature.warnOfUnseenFacts(r, c)
+		feature.warnOfInheritedCache(r)
 	}
 	bearers := map[digest]*Secret{}
 	c.resolveTokens(r, bearers)

@@ -1,0 +1,98 @@
+package config
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+)
+
+// This file warns of features that check less than they appear to.
+
+func (f *Feature) warnOfUnseenFacts(r *report, c *Config) {
+	asked, inOutages := f.sees(c)
+	warn := func(setting any, verb string, fact fusion.Facts) {
+		switch at := f.placeOf(r, c, setting); {
+		case asked.Has(fact):
+		case inOutages.Has(fact):
+			r.warnAt(at, "%s %s, which only a fallback can see, and a fallback is asked only in an outage", verb, fact)
+		default:
+			r.warnAt(at, "%s %s, which no provider of this feature can see; check their types, packages and weights", verb, fact)
+		}
+	}
+	policy, inherited := &f.Policy, &c.Features[DefaultFeature].Policy
+	for fact := range policy.Require.Each() {
+		warn(&policy.Require, "requires", fact)
+	}
+	for fact := range policy.RequireAll.Each() {
+		warn(&policy.RequireAll, "requires", fact)
+	}
+	for fact := range policy.Vetoes().Each() {
+		// Few accounts buy reassigned_number, so the other default vetoes
+		// would make nearly every config warn.
+		veto := entry{&policy.Veto, fact.String()}
+		if fact == fusion.SIMSwap || r.isSet(veto) || r.isSet(entry{&inherited.Veto, fact.String()}) {
+			warn(veto, "vetoes", fact)
+		}
+	}
+}
+
+// placeOf is where the file gives one of the feature's settings, or else the
+// feature. The default feature exists even if the file does not name it.
+func (f *Feature) placeOf(r *report, c *Config, setting any) *place {
+	if r.isSet(setting) {
+		return r.placeOf(setting)
+	}
+	if at, named := r.places[f]; named {
+		return at
+	}
+	return r.placeOf(&c.Features).child(f.Name)
+}
+
+// sees returns the facts that the feature's providers are asked about in at
+// least one country, and those that their fallbacks are.
+func (f *Feature) sees(c *Config) (asked, inOutages fusion.Facts) {
+	countries := []string{""} // stands for those that no provider lists
+	for _, p := range c.Providers {
+		countries = append(countries, sortedKeys(p.Countries)...)
+	}
+	for name, p := range c.Providers {
+		if len(f.Providers) > 0 && !slices.Contains(f.Providers, name) {
+			continue
+		}
+		for _, country := range countries {
+			if !p.weightedIn(country) {
+				continue
+			}
+			asked |= p.sees(country)
+			if fallback := c.Providers[p.Fallback]; fallback != nil && fallback.StandsInFor(country) {
+				inOutages |= fallback.sees(country)
+			}
+		}
+	}
+	return asked, inOutages
+}
+
+func (p *Provider) sees(country string) fusion.Facts {
+	return providerTypes[p.Type].factsAt(p.SiteFor(country))
+}
+
+// weightedIn reports whether the provider has a weight for any of a country's carriers.
+func (p *Provider) weightedIn(country string) bool {
+	total, byCarrier := p.WeightsFor(country)
+	for _, weight := range byCarrier {
+		total += weight
+	}
+	return total > 0
+}
+
+// warnOfInheritedCache catches a cache that was turned on in the default
+// feature, for sign-ins say, and so reaches payouts too.
+func (f *Feature) warnOfInheritedCache(r *report) {
+	required := f.Policy.Require | f.Policy.RequireAll
+	for key, age := range map[string]*time.Duration{"reuse_for": &f.ReuseFor, "max_stale": &f.MaxStale} {
+		if required != 0 && *age > 0 && !r.isSet(age) {
+			r.warn(f, "requires %s but inherits %s, so it uses answers up to %v old; set %[2]s here, to 0s or to keep it", required, key, *age)
+		}
+	}
+}
