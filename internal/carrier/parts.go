@@ -34,6 +34,9 @@ func (p *Parts) Add(asked fusion.Facts, part Result) {
 	if p.malformed {
 		part.Class, part.Narrow, part.Detail = Unavailable, false, "the response is not in the vendor's format"
 	}
+	if !part.Swap.Clean && !part.Swap.Swapped && part.Swap.At.IsZero() {
+		part.Swap = fusion.Swap{} // a period alone says nothing
+	}
 	if part.Class != "" {
 		p.fail(asked, part)
 		part = p.badNews(part)
@@ -54,6 +57,9 @@ func (p *Parts) fail(asked fusion.Facts, part Result) {
 		p.sum.PartThrottled |= asked
 	case Account:
 		p.sum.PartRefused |= asked
+	case BadRequest:
+		p.sum.PartRejected |= asked
+		p.sum.WindowTooLong = p.sum.WindowTooLong || part.WindowTooLong
 	default:
 	}
 	if severity(part) > severity(p.worst) {
@@ -105,12 +111,15 @@ func (p *Parts) Result() Result {
 	}
 	if r.Facts.Empty() && !settled.Has(fusion.SIMSwap) {
 		r.Class, r.Narrow = cmp.Or(p.worst.Class, NoData), p.worst.Narrow
-		r.Facts, r.Swap = fusion.Answer{}, fusion.Swap{}
+		// Swap stays, to tell "could not look so far back" from "knows nothing".
+		r.Facts = fusion.Answer{}
 		return r
 	}
 	r.Class, r.Billable = Answered, true
 	r.PartFailed &^= settled
 	r.PartThrottled &^= settled
 	r.PartRefused &^= settled
+	r.PartRejected &^= settled
+	r.WindowTooLong = r.WindowTooLong && r.PartRejected.Has(fusion.SIMSwap)
 	return r
 }

@@ -47,14 +47,19 @@ type Result struct {
 	Class Class
 
 	// Facts never holds SIMSwap: the caller applies its own window to Swap.
+	// A NoData result has a Swap when its "no swap" covers too short a period.
 	Facts    fusion.Answer
 	Swap     fusion.Swap
 	Carrier  string // MCC and MNC
 	LineType string // mobile, landline, voip, toll_free, premium, pager, other or ""
 
 	// An answer can come in parts. These are the facts left unknown because
-	// their part was unavailable, throttled, or refused to this account.
-	PartFailed, PartThrottled, PartRefused fusion.Facts
+	// their part was unavailable, throttled, refused to this account, or
+	// rejected as a bad request.
+	PartFailed, PartThrottled, PartRefused, PartRejected fusion.Facts
+	// WindowTooLong is set when the vendor rejected the question about a swap,
+	// alone or as one part of an answer, because it does not look so far back.
+	WindowTooLong bool
 
 	// Narrow marks a Throttled or Account result that concerns one number or
 	// one package, so the provider as a whole is neither paused nor opened.

@@ -179,7 +179,7 @@ func refusal(status int, body []byte) carrier.Result {
 	case status == http.StatusTooManyRequests && code == "QUOTA_EXCEEDED":
 		return carrier.Failure(carrier.Account, "CAMARA 429: quota spent")
 	case status == http.StatusBadRequest && code == "OUT_OF_RANGE":
-		return carrier.Failure(carrier.BadRequest, "CAMARA 400: the operator does not look that far back")
+		return carrier.Result{Class: carrier.BadRequest, WindowTooLong: true, Detail: "CAMARA 400: the operator does not look that far back"}
 	default:
 		return carrier.ByStatus(status)
 	}
