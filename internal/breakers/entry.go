@@ -15,8 +15,9 @@ const (
 	subjectCheckpoints = bus.SubjectOutcomes + ".checkpoint"
 
 	// Not stored.
-	subjectPauses  = "fl.health.pause"
-	subjectTraffic = "fl.health.traffic"
+	subjectPauses     = "fl.health.pause"
+	subjectLiveProbes = "fl.health.live-probe"
+	subjectTraffic    = "fl.health.traffic"
 )
 
 var (

@@ -32,16 +32,20 @@ type Permit struct {
 	// RetryAt is zero when nobody knows.
 	RetryAt time.Time `json:"retry_at,omitzero"`
 
-	// The rest is for Report.
+	// The rest is for ClaimProbe and Report.
 	health.Key
 	Generation      uint64 `json:"generation,omitempty"`
 	WholeGeneration uint64 `json:"whole_generation,omitempty"`
 	Lease           uint64 `json:"lease,omitempty,string"`
+	// Job marks a permit from CheckForJob.
+	Job bool `json:"job,omitempty"`
 }
 
 // Call is how a permitted call ended.
 type Call struct {
-	Permit  Permit
+	Permit Permit
+	// Phone is the number that was asked about, if any. It is never stored.
+	Phone   string `json:"-"`
 	Class   carrier.Class
 	Latency time.Duration
 	// Ignored marks a call that was cancelled, never made, or otherwise says

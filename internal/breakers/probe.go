@@ -19,6 +19,9 @@ const (
 	// claimRest is how long a process takes a lease to be live before it asks
 	// again. Its end is not announced, and may come long before its term.
 	claimRest = 100 * time.Millisecond
+	// jobsWait is how long a half-open breaker waits for live traffic to probe
+	// it. A job is a worse probe: it asks about a number that has already failed.
+	jobsWait = 2 * time.Second
 )
 
 // ClaimProbe asks for the one probe lease in the fleet, if p needs it. The
@@ -28,18 +31,21 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	if !p.NeedsProbe {
 		return p
 	}
-	p, probed := v.beginClaim(p.Key)
+	p, probed := v.beginClaim(p.Key, p.Job)
 	if !p.NeedsProbe {
 		return p
 	}
 	defer v.endClaim(probed)
 	p.NeedsProbe = false
+	if !p.Job {
+		v.announceLiveProbe(p.Key)
+	}
 
 	claim := health.Claim{Key: p.Key, Lease: rand.Uint64() | 1, For: timeout + leaseMargin, OwnCredentials: v.hasOwnCredentials(p.Key)}
 	ctx, cancel := context.WithTimeout(ctx, claimWait)
 	defer cancel()
 	a, err := v.ask(ctx, entry{Claim: &claim}, v.post)
-	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease}
+	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Job: p.Job}
 	switch {
 	case err != nil:
 		v.Report(0, Call{Permit: granted, Ignored: true}) // it may yet be granted
@@ -54,11 +60,11 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 
 // beginClaim checks again, since the caller has waited for a seat. If a probe
 // is still needed, it keeps this process's other requests from claiming too.
-func (v *View) beginClaim(key health.Key) (Permit, []*local) {
+func (v *View) beginClaim(key health.Key, job bool) (Permit, []*local) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	own, whole := v.local(key), v.local(key.Whole())
-	p := v.permit(own, whole)
+	p := v.permit(own, whole, job)
 	if !p.NeedsProbe {
 		return p, nil
 	}
@@ -84,15 +90,46 @@ func (v *View) endClaim(probed []*local) {
 }
 
 func (v *View) probesEnded(calls []Call) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	for _, c := range calls {
-		if c.Permit.Lease != 0 {
-			v.local(c.Permit.Key).nextClaim = time.Time{}
-			v.local(c.Permit.Whole()).nextClaim = time.Time{}
+		if c.Permit.Lease == 0 {
+			continue
 		}
+		if !c.Permit.Job {
+			v.announceLiveProbe(c.Permit.Key)
+		}
+		v.mu.Lock()
+		v.local(c.Permit.Key).nextClaim = time.Time{}
+		v.local(c.Permit.Whole()).nextClaim = time.Time{}
+		v.mu.Unlock()
 	}
 }
+
+// announceLiveProbe tells the fleet's jobs that live traffic has claimed or
+// ended a probe. It is not stored: a job that misses it only probes sooner.
+func (v *View) announceLiveProbe(key health.Key) {
+	v.noteLiveProbe(key)
+	if msg, err := bus.Encode(subjectLiveProbes, key); err == nil {
+		_ = v.post(msg)
+	}
+}
+
+func (v *View) onLiveProbe(msg *nats.Msg) {
+	var key health.Key
+	if bus.Decode(msg.Header, msg.Data, &key) == nil && checkKey(key) == nil {
+		v.noteLiveProbe(key)
+	}
+}
+
+func (v *View) noteLiveProbe(key health.Key) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.local(key).keepForLiveTraffic()
+	if whole := v.local(key.Whole()); !whole.last.Spares(v.hasOwnCredentials(key)) {
+		whole.keepForLiveTraffic()
+	}
+}
+
+func (l *local) keepForLiveTraffic() { l.jobsWaitUntil = time.Now().Add(jobsWait) }
 
 // errUnanswered means that an entry was sent, and no consumer got to it in time.
 var errUnanswered = errors.New("the health consumer has not answered")

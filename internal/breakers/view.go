@@ -43,6 +43,8 @@ type local struct {
 	// no other is made before nextClaim.
 	claiming  bool
 	nextClaim time.Time
+	// jobsWaitUntil keeps a half-open breaker's probes for live traffic.
+	jobsWaitUntil time.Time
 }
 
 // NewView returns once it knows every breaker's state.
@@ -59,6 +61,7 @@ func NewView(ctx context.Context, env *node.Env) (*View, error) {
 	for _, t := range published {
 		l := v.local(t.Key)
 		l.last, l.counted = t, t.Generation
+		l.keepForLiveTraffic()
 	}
 	for provider := range SettingsOf(env.Config.Get()).Providers {
 		v.local(health.Key{Provider: provider, Country: health.AllCountries})
@@ -68,11 +71,13 @@ func NewView(ctx context.Context, env *node.Env) (*View, error) {
 
 // Run keeps the view current and sends its reports, until ctx ends.
 func (v *View) Run(ctx context.Context) error {
-	pauses, err := v.env.Bus.Conn.Subscribe(subjectPauses, v.onPause)
-	if err != nil {
-		return err
+	for subject, handle := range map[string]nats.MsgHandler{subjectPauses: v.onPause, subjectLiveProbes: v.onLiveProbe} {
+		sub, err := v.env.Bus.Conn.Subscribe(subject, handle)
+		if err != nil {
+			return err
+		}
+		defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
 	}
-	defer pauses.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
 
 	replaced := make(chan struct{}, 1)
 	g, ctx := errgroup.WithContext(ctx)
@@ -122,6 +127,7 @@ func (v *View) learn(t health.Transition) {
 		return
 	}
 	l.last, l.nextClaim = t, time.Time{}
+	l.keepForLiveTraffic()
 	if t.To == health.Closed {
 		close(v.closed)
 		v.closed = make(chan struct{})
@@ -174,23 +180,32 @@ func (v *View) keepMended(ctx context.Context, now <-chan struct{}) {
 // Check says whether a provider may be called about a country's number, from
 // memory. It covers the country's breaker, the provider's, and throttling.
 func (v *View) Check(provider, country string) Permit {
-	key := health.Key{Provider: provider, Country: country}
+	return v.check(health.Key{Provider: provider, Country: country}, false)
+}
+
+// CheckForJob is Check for a follow-up or a recheck. A half-open breaker
+// refuses it until live traffic has made no probe for jobsWait.
+func (v *View) CheckForJob(provider, country string) Permit {
+	return v.check(health.Key{Provider: provider, Country: country}, true)
+}
+
+func (v *View) check(key health.Key, job bool) Permit {
 	v.mu.RLock()
 	own, whole := v.keys[key], v.keys[key.Whole()]
 	if own != nil && whole != nil {
 		defer v.mu.RUnlock()
-		return v.permit(own, whole)
+		return v.permit(own, whole, job)
 	}
 	v.mu.RUnlock()
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.permit(v.local(key), v.local(key.Whole()))
+	return v.permit(v.local(key), v.local(key.Whole()), job)
 }
 
 // permit needs the lock.
-func (v *View) permit(own, whole *local) Permit {
-	p := Permit{Key: own.last.Key, Generation: own.last.Generation, WholeGeneration: whole.last.Generation}
+func (v *View) permit(own, whole *local, job bool) Permit {
+	p := Permit{Key: own.last.Key, Generation: own.last.Generation, WholeGeneration: whole.last.Generation, Job: job}
 	if own.calm() && whole.calm() {
 		p.Allowed = true
 		return p
@@ -225,6 +240,9 @@ func (v *View) permit(own, whole *local) Permit {
 		if l.last.To == health.Open || l.claiming || now.Before(l.nextClaim) {
 			refuse(l.last.RetryAt())
 			forced = forced || l.last.Cause == health.CauseForced
+		}
+		if job && l.last.To == health.HalfOpen && now.Before(l.jobsWaitUntil) {
+			refuse(l.jobsWaitUntil)
 		}
 	}
 	if forced {

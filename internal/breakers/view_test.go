@@ -120,6 +120,53 @@ func TestManyRequestsOverThreeFusersSendOneProbe(t *testing.T) {
 	}
 }
 
+func TestAJobProbesOnlyWhatLiveTrafficLeaves(t *testing.T) {
+	f := newFleet(t, "{cooldown: 100ms, success_threshold: 3}")
+	f.consumer()
+	live, jobs := f.view(), f.view()
+	if permit := jobs.CheckForJob("vonage", "DE"); !permit.Allowed {
+		t.Errorf("a closed breaker gives %+v", permit)
+	}
+	began := time.Now()
+	live.calls("DE", 10, failed)
+	live.await("DE", health.HalfOpen, 2)
+	jobs.await("DE", health.HalfOpen, 2)
+	var ready Permit
+	bustest.Eventually(t, "a job's turn", func() bool {
+		ready = jobs.CheckForJob("vonage", "DE")
+		if ready.Allowed || ready.Reason != ReasonOpen || ready.NeedsProbe == !ready.RetryAt.IsZero() {
+			t.Fatalf("a half-open breaker gives %+v", ready)
+		}
+		return ready.NeedsProbe
+	})
+	if waited := time.Since(began); waited < jobsWait {
+		t.Errorf("a job could probe after %s", waited)
+	}
+
+	// A live probe in another process starts the wait again, even for a job that has its permit.
+	began = time.Now()
+	live.probe("DE", good)
+	bustest.Eventually(t, "the jobs to hear of it", func() bool { return !jobs.CheckForJob("vonage", "DE").NeedsProbe })
+	if permit := jobs.Check("vonage", "DE"); !permit.NeedsProbe {
+		t.Errorf("live traffic gets %+v", permit)
+	}
+	for range 2 {
+		var permit Permit
+		bustest.Eventually(t, "a job's probe", func() bool {
+			permit = jobs.ClaimProbe(t.Context(), ready, time.Hour)
+			return permit.Allowed
+		})
+		if waited := time.Since(began); waited < jobsWait {
+			t.Errorf("a job probed %s after live traffic", waited)
+		}
+		jobs.Report(0, Call{Permit: permit, Class: carrier.Answered})
+		if next := jobs.CheckForJob("vonage", "DE"); !next.NeedsProbe && !next.Allowed {
+			t.Errorf("after a job's good probe, the next gets %+v", next)
+		}
+	}
+	jobs.await("DE", health.Closed, 3)
+}
+
 func TestAProbeOutlivesItsFuser(t *testing.T) {
 	f := newFleet(t, "{cooldown: 100ms, success_threshold: 1}")
 	f.consumer()

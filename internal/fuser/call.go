@@ -124,7 +124,7 @@ func (q *inquiry) run(c *call, target *target, first bool) {
 		q.f.reach.heard()
 	}
 	c.outcome = &breakers.Call{
-		Permit: permit, Class: result.Class, Latency: latency, Ignored: evicted, Narrow: result.Narrow,
+		Permit: permit, Phone: q.query.Phone, Class: result.Class, Latency: latency, Ignored: evicted, Narrow: result.Narrow,
 		OwnCredentials: target.ownCredentials, RetryAfter: result.RetryAfter, Refused: result.PartRefused, Detail: result.Detail,
 	}
 	if result.Class == carrier.Answered && result.PartFailed.Has(q.order.Plan.Policy.Vetoes()) {
