@@ -74,7 +74,7 @@ func (c *claim) save(ctx context.Context, job *Job) error {
 		if stored.lease.superseded {
 			return nil, ErrChanged
 		}
-		stored.Due, stored.State, stored.Format = job.Due, append([]byte(nil), job.State...), job.Format
+		stored.adopt(job)
 		return &stored, nil
 	})
 	if err == nil {

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,16 +22,22 @@ import (
 //	Fl-Format: 1                 the job's Format
 //	Fl-Due: 1767323045678        Unix milliseconds
 //	Fl-Holder: ...               only while it runs
+//	Fl-Owner: ...                hashed; only if it has one
+//	Fl-Waits-For: vonage/DE      once for each gate
 //
 //	{"queue":...,"key":...}
 //	STATE
 //
-// Runners index the headers alone. A finished job is replaced by an empty
-// message without Fl-Due, which tells them so and then expires.
+// Runners index the headers alone. One that does not know the last two drops
+// them, which leaves a job with no owner that runs at its due time. A finished
+// job is replaced by an empty message without Fl-Due, which tells runners so and
+// then expires.
 const (
-	dueHeader    = "Fl-Due"
-	holderHeader = "Fl-Holder"
-	tombstoneTTL = "3s"
+	dueHeader      = "Fl-Due"
+	holderHeader   = "Fl-Holder"
+	ownerHeader    = "Fl-Owner"
+	waitsForHeader = "Fl-Waits-For"
+	tombstoneTTL   = "3s"
 )
 
 var errUnreadable = errors.New("cannot be read")
@@ -71,15 +79,28 @@ func queueFilter(kind, queue string) string {
 
 func (j *Job) subject() string { return addressOf(j.Queue, j.Key).subject(j.Kind) }
 
+func (j *Job) hashedOwner() string {
+	if j.Owner == "" {
+		return j.ownerHash
+	}
+	return bus.Hash(j.Owner)
+}
+
 func encode(format bus.Format, j Job) (*nats.Msg, error) {
 	msg, err := format.At(j.Format).Encode(j.subject(), envelope{j.Queue, j.Key, j.Due.UTC(), j.Attempts, j.failures, j.lease.superseded})
 	if err != nil {
 		return nil, fmt.Errorf("encode %s job: %w", j.Kind, err)
 	}
 	msg.Data = append(append(msg.Data, '\n'), j.State...)
-	msg.Header.Set(dueHeader, strconv.FormatInt(j.position().due, 10))
+	msg.Header.Set(dueHeader, strconv.FormatInt(ceilMilli(j.Due), 10))
 	if j.lease.holder != "" {
 		msg.Header.Set(holderHeader, j.lease.holder)
+	}
+	if owner := j.hashedOwner(); owner != "" {
+		msg.Header.Set(ownerHeader, owner)
+	}
+	for _, name := range j.WaitsFor {
+		msg.Header.Add(waitsForHeader, name)
 	}
 	return msg, nil
 }
@@ -108,24 +129,50 @@ func decode(format bus.Format, kind string, msg *jetstream.RawStreamMsg) (Job, e
 	return Job{
 		Kind: kind, Queue: e.Queue, Key: e.Key, Due: e.Due, Attempts: e.Attempts, State: state, Format: version, Revision: msg.Sequence,
 		lease: lease{msg.Header.Get(holderHeader), e.Superseded}, failures: e.Failures,
+		WaitsFor: msg.Header.Values(waitsForHeader), ownerHash: msg.Header.Get(ownerHeader),
 	}, nil
 }
 
 // position is all that a runner remembers of one revision of a job.
 type position struct {
-	revision uint64
-	due      int64 // Unix milliseconds
-	leased   bool
-	gone     bool
+	revision        uint64
+	due             int64 // Unix milliseconds
+	owner, waitsFor label
+	leased          bool
+	gone            bool
 }
 
 func (j *Job) position() position {
-	return position{revision: j.Revision, due: ceilMilli(j.Due), leased: j.lease.holder != ""}
+	return position{
+		revision: j.Revision, due: ceilMilli(j.Due), leased: j.lease.holder != "",
+		owner: labelOf(j.hashedOwner()), waitsFor: labelOf(j.WaitsFor...),
+	}
 }
 
 func parsePosition(revision uint64, header nats.Header) position {
 	due, err := strconv.ParseInt(header.Get(dueHeader), 10, 64)
-	return position{revision: revision, due: due, leased: header.Get(holderHeader) != "", gone: err != nil}
+	return position{
+		revision: revision, due: due, leased: header.Get(holderHeader) != "", gone: err != nil,
+		owner: labelOf(header.Get(ownerHeader)), waitsFor: labelOf(header.Values(waitsForHeader)...),
+	}
+}
+
+// label is a list of names, kept once however many jobs have it. The zero value
+// is the empty list.
+type label unique.Handle[string]
+
+func labelOf(names ...string) label {
+	if text := strings.Join(names, "\n"); text != "" {
+		return label(unique.Make(text))
+	}
+	return label{}
+}
+
+func (l label) names() iter.Seq[string] {
+	if l == (label{}) {
+		return func(func(string) bool) {}
+	}
+	return strings.SplitSeq(unique.Handle[string](l).Value(), "\n")
 }
 
 // ceilMilli rounds up, so that no handler finds its due time still ahead.

@@ -1,9 +1,8 @@
 package jobs
 
 import (
-	"cmp"
-	"container/heap"
 	"context"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -13,39 +12,17 @@ import (
 // far as each queue's seats and pace allow. It holds no states. It may lag the
 // stream: the claim decides.
 type index struct {
-	seats int
+	seats            int
+	seatUntilStarted bool
 	// run works on one job, and says where it left it.
-	run func(context.Context, turn) outcome
+	run func(context.Context, *turn) outcome
 
 	mu     sync.Mutex
 	ctx    context.Context // nil unless the runner is running
 	loaded bool
+	newest uint64            // the highest revision noted
 	queues map[string]*queue // by token; dropped when idle
 	active sync.WaitGroup
-}
-
-type queue struct {
-	token   string
-	entries map[string]*entry
-	waiting entryHeap
-	running int
-	timer   *time.Timer
-
-	pace      Pace
-	lastEnded time.Time
-	// hurryOnLoad keeps a Hurry that came before the jobs were all known.
-	hurryOnLoad bool
-}
-
-type entry struct {
-	position
-	key  string
-	at   int64 // when to look at it, in Unix milliseconds
-	slot int   // in the heap, or -1 while it runs here
-	// hurried keeps a Hurry that came during a run, which may have been too early to gain from it.
-	hurried bool
-	// untried holds from when the job is first noted until it is next written.
-	untried bool
 }
 
 // turn is a seat given to one job.
@@ -54,6 +31,8 @@ type turn struct {
 	seen position
 	// created is the job itself, when it was stored already claimed.
 	created *Job
+	// vacated says that the seat has been given back. The index's lock guards it.
+	vacated bool
 }
 
 // outcome is the last that a turn saw of its job. The zero value says that NATS
@@ -76,6 +55,7 @@ func (x *index) queue(token string) *queue {
 func (x *index) note(a address, p position) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.newest = max(x.newest, p.revision)
 	q := x.queue(a.queue)
 	switch e := q.entries[a.key]; {
 	case e == nil:
@@ -83,68 +63,30 @@ func (x *index) note(a address, p position) {
 		q.entries[e.key] = e
 		q.schedule(e)
 	case p.revision <= e.revision:
-	case e.slot < 0:
+	case e.running():
 		e.position = p
 	default:
-		heap.Remove(&q.waiting, e.slot)
+		q.waiting.remove(e)
 		e.position, e.untried = p, false
 		q.schedule(e)
 	}
 	x.dispatch(q)
 }
 
-// schedule puts an entry that is in no heap where its position says.
-func (q *queue) schedule(e *entry) {
-	switch {
-	case e.gone:
-		delete(q.entries, e.key)
-		return
-	case e.leased:
-		// A lease is timed from when we saw it, so clocks need not agree.
-		e.at = time.Now().Add(leaseLength).UnixMilli()
-	case e.hurried:
-		e.at, e.hurried = min(e.due, time.Now().UnixMilli()), false
-	default:
-		e.at = e.due
-	}
-	heap.Push(&q.waiting, e)
-}
-
 // dispatch starts what may start, and sets the timer for the rest.
 func (x *index) dispatch(q *queue) {
-	for x.ctx != nil && len(q.waiting) > 0 && q.running < x.seatsOf(q) {
+	for x.ctx != nil && !q.waiting.empty() && q.seated < x.seatsOf(q) {
 		if wait := time.Until(q.nextStart()); wait > 0 {
 			x.wake(q, wait)
 			return
 		}
 		e := q.next()
-		heap.Remove(&q.waiting, e.slot)
+		q.waiting.take(e, time.Now().UnixMilli())
 		e.untried = false
 		x.seat(q)
-		go x.take(x.ctx, turn{address: address{q.token, e.key}, seen: e.position})
+		go x.take(x.ctx, &turn{address: address{q.token, e.key}, seen: e.position})
 	}
 	x.dropIfIdle(q)
-}
-
-// next is the job whose turn it is. A slowed queue is looking for any job that
-// will succeed, so those that never do must not keep the others from their try.
-func (q *queue) next() *entry {
-	oldest := q.waiting[0]
-	if q.pace.Every == 0 {
-		return oldest
-	}
-	var newest *entry
-	now := time.Now().UnixMilli()
-	for _, e := range q.waiting {
-		switch {
-		case e.leased && e.at > now:
-		case e.untried && e.due <= now && (newest == nil || e.revision > newest.revision):
-			newest = e
-		case e.revision < oldest.revision:
-			oldest = e
-		}
-	}
-	return cmp.Or(newest, oldest)
 }
 
 func (x *index) dropIfIdle(q *queue) {
@@ -161,20 +103,6 @@ func (x *index) seatsOf(q *queue) int {
 		return 1
 	}
 	return x.seats
-}
-
-func (q *queue) nextStart() time.Time {
-	first := q.waiting[0]
-	start := time.UnixMilli(first.at)
-	if q.pace.Every > 0 {
-		if paced := q.lastEnded.Add(q.pace.Every); !first.leased || paced.After(start) {
-			start = paced
-		}
-	}
-	if q.pace.NotBefore.After(start) {
-		return q.pace.NotBefore
-	}
-	return start
 }
 
 func (x *index) wake(q *queue, wait time.Duration) {
@@ -194,11 +122,11 @@ func (x *index) wake(q *queue, wait time.Duration) {
 }
 
 func (x *index) seat(q *queue) {
-	q.running++
+	q.seated++
 	x.active.Add(1)
 }
 
-func (x *index) take(ctx context.Context, t turn) { x.release(t, x.run(ctx, t)) }
+func (x *index) take(ctx context.Context, t *turn) { x.release(t, x.run(ctx, t)) }
 
 // reserve gives a seat to a job that is about to be created, if one is free and
 // nothing else wants it. The caller must follow with take or release.
@@ -209,22 +137,39 @@ func (x *index) reserve(a address) (context.Context, bool) {
 		return nil, false
 	}
 	q := x.queue(a.queue)
-	if q.running >= x.seats || q.entries[a.key] != nil || q.pace.Every > 0 || time.Now().Before(q.pace.NotBefore) {
+	if q.seated >= x.seats || q.entries[a.key] != nil || q.pace.Every > 0 || time.Now().Before(q.pace.NotBefore) {
 		return nil, false
 	}
-	q.entries[a.key] = &entry{key: a.key, slot: -1}
+	q.entries[a.key] = &entry{key: a.key}
 	x.seat(q)
 	return x.ctx, true
 }
 
+// started frees the seat of a run that goes on, if the kind asks for that.
+func (x *index) started(t *turn) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if q := x.queues[t.queue]; x.seatUntilStarted && !t.vacated && q.pace.Every == 0 {
+		q.vacate(t)
+		x.dispatch(q)
+	}
+}
+
+func (q *queue) vacate(t *turn) {
+	if !t.vacated {
+		t.vacated = true
+		q.seated--
+	}
+}
+
 // release ends a turn.
-func (x *index) release(t turn, o outcome) {
+func (x *index) release(t *turn, o outcome) {
 	defer x.active.Done()
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	q := x.queues[t.queue]
 	e := q.entries[t.key]
-	q.running--
+	q.vacate(t)
 	q.lastEnded = time.Now()
 	heardNothing := e.position == t.seen
 	switch {
@@ -232,26 +177,16 @@ func (x *index) release(t turn, o outcome) {
 		e.position = o.position
 		q.schedule(e)
 	case heardNothing:
-		e.at = time.Now().Add(retryPause).UnixMilli()
-		heap.Push(&q.waiting, e)
+		q.postpone(e, retryPause)
 	default:
 		q.schedule(e)
 	}
 	x.dispatch(q)
 }
 
-// hurry makes the jobs of a queue due now, or when their run here ends.
 func (x *index) hurry(q *queue) {
 	q.hurryOnLoad = !x.loaded
-	now := time.Now().UnixMilli()
-	for _, e := range q.entries {
-		if e.slot < 0 {
-			e.hurried = true
-		} else if !e.leased {
-			e.at = min(e.at, now)
-		}
-	}
-	heap.Init(&q.waiting)
+	q.hurry()
 	x.dispatch(q)
 }
 
@@ -277,11 +212,10 @@ func (x *index) markLoaded() {
 func (x *index) forget() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.newest = 0
 	for _, q := range x.queues {
-		for _, e := range q.waiting {
-			delete(q.entries, e.key)
-		}
-		q.waiting = nil
+		maps.DeleteFunc(q.entries, func(_ string, e *entry) bool { return !e.running() })
+		q.waiting = waitlist{}
 	}
 }
 
@@ -296,34 +230,4 @@ func (x *index) stop() {
 	}
 	x.mu.Unlock()
 	x.active.Wait()
-}
-
-// entryHeap orders entries by time, then by age.
-type entryHeap []*entry
-
-func (h entryHeap) Len() int { return len(h) }
-
-func (h entryHeap) Less(i, j int) bool {
-	if h[i].at != h[j].at {
-		return h[i].at < h[j].at
-	}
-	return h[i].revision < h[j].revision
-}
-
-func (h entryHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].slot, h[j].slot = i, j
-}
-
-func (h *entryHeap) Push(e any) {
-	e.(*entry).slot = len(*h)
-	*h = append(*h, e.(*entry))
-}
-
-func (h *entryHeap) Pop() any {
-	last := len(*h) - 1
-	e := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	e.slot = -1
-	return e
 }

@@ -15,6 +15,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -38,8 +39,16 @@ type Job struct {
 	Queue string
 	// Key is unique within the queue. Any text; it never appears in a subject.
 	Key string
+	// Owner is whom the job is for. Within a queue, owners take turns among the
+	// jobs that are due. Only a hash is stored, so a job that is read has it
+	// empty, and keeps its owner unless this is set again.
+	Owner string
 	// Due is when to run the handler. The zero time means now.
 	Due time.Time
+	// WaitsFor names gates, any of which can let the job run before Due: see
+	// Options.Gate. The names are stored as they are, so they must be short, on
+	// one line, and free of personal data. Like Due, it stays until it is changed.
+	WaitsFor []string
 	// Attempts counts the runs begun, the current one included. The runner keeps it.
 	Attempts int
 	// State is the handler's own. It is stored byte for byte.
@@ -50,14 +59,33 @@ type Job struct {
 	// Revision is what Update and Delete compare.
 	Revision uint64
 
-	lease    lease
-	failures int    // handler errors in a row
-	claim    *claim // set only in the job that a handler is given
+	lease     lease
+	failures  int    // handler errors in a row
+	ownerHash string // as stored
+
+	// These are set only in the job that a handler is given.
+	claim   *claim
+	started func()
 }
 
-// Save stores Due, State and Format from inside a handler, which keeps its claim. Call
-// it before an effect that a later run must know about. It returns ErrChanged
-// if the job was updated from outside: the handler should return that error.
+// Started tells the runner that the handler has got what it queued for: see
+// Options.SeatUntilStarted. Any goroutine may call it, any number of times.
+func (j *Job) Started() {
+	if j.started != nil {
+		j.started()
+	}
+}
+
+// adopt takes from a handler's job all that the handler may change.
+func (j *Job) adopt(from *Job) {
+	j.Owner, j.Due, j.WaitsFor, j.State = from.Owner, from.Due, slices.Clone(from.WaitsFor), slices.Clone(from.State)
+	j.Format = from.Format
+}
+
+// Save stores Owner, Due, WaitsFor, State and Format from inside a handler, which
+// keeps its claim. Call it before an effect that a later run must know about. It
+// returns ErrChanged if the job was updated from outside: the handler should
+// return that error.
 func (j *Job) Save(ctx context.Context) error {
 	if j.claim == nil {
 		return errors.New("save a job outside its handler")

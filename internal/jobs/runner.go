@@ -16,15 +16,23 @@ import (
 )
 
 // Handler works on a job that is due. If it is done, the job is removed.
-// Otherwise the job's Due and State are saved. After an error nothing is saved,
-// and it is run again after a pause. Its ctx ends at shutdown, and when the job
-// is deleted or taken over.
+// Otherwise it is stored as by Job.Save. After an error nothing is saved, and it
+// is run again after a pause, waiting for no gate. Its ctx ends at shutdown, and
+// when the job is deleted or taken over.
 type Handler = func(ctx context.Context, j *Job) (done bool, err error)
 
 // Options shape how one runner works on a kind.
 type Options struct {
 	// Seats is how many jobs of one queue run at once. Zero means one.
 	Seats int
+	// SeatUntilStarted frees a run's seat when its handler calls Job.Started.
+	// Whatever the handlers queue for then sets the pace, and must bound them.
+	SeatUntilStarted bool
+	// Gate is asked about five times a second about each name in the waiting
+	// jobs' WaitsFor, and must not block. A job that it lets run can tell from
+	// its Due that it is early. A job that has not started when its gate shuts
+	// goes on waiting.
+	Gate func(name string) Gate
 	// Graceful gives a running handler two seconds more at shutdown, so that a
 	// restart does not repeat an effect that it had nearly finished.
 	Graceful bool
@@ -62,10 +70,10 @@ func (r *Runner) Handle(kind string, o Options, handle Handler) {
 		panic(fmt.Sprintf("jobs: kind %q is malformed or already handled", kind))
 	}
 	w := &worker{
-		kind: kind, id: r.env.ID, store: r.store, handle: handle, graceful: o.Graceful,
+		kind: kind, id: r.env.ID, store: r.store, handle: handle, graceful: o.Graceful, gate: o.Gate,
 		log: r.env.Log.With("kind", kind), faults: r.faults.WithLabelValues(kind),
 	}
-	w.index = &index{seats: max(1, o.Seats), run: w.run, queues: map[string]*queue{}}
+	w.index = &index{seats: max(1, o.Seats), seatUntilStarted: o.SeatUntilStarted, run: w.run, queues: map[string]*queue{}}
 	r.workers[kind] = w
 	r.store.shelf(kind).local.Store(w)
 	promauto.With(r.env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
@@ -78,6 +86,9 @@ func (r *Runner) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, w := range r.workers {
 		group.Go(func() error { return r.follow(ctx, w) })
+		if w.gate != nil {
+			group.Go(func() error { w.index.watchGates(ctx, w.gate); return nil })
+		}
 	}
 	group.Go(func() error { <-ctx.Done(); return nil })
 	return group.Wait()

@@ -113,7 +113,7 @@ func (s *Store) Create(ctx context.Context, j Job) error {
 		}
 		return ErrFull
 	}
-	j = Job{Kind: j.Kind, Queue: j.Queue, Key: j.Key, Due: j.Due, Attempts: j.Attempts, State: j.State, Format: j.Format}
+	j = Job{Kind: j.Kind, Queue: j.Queue, Key: j.Key, Owner: j.Owner, Due: j.Due, WaitsFor: j.WaitsFor, Attempts: j.Attempts, State: j.State, Format: j.Format}
 	var err error
 	if w := sh.local.Load(); w != nil && !j.Due.After(time.Now()) {
 		err = w.createAndRun(ctx, j)
@@ -182,9 +182,10 @@ func (s *Store) read(ctx context.Context, kind string, a address) (Job, error) {
 	return decode(s.format(kind), kind, msg)
 }
 
-// Update stores the Due, State and Format of a job that Get or List returned, or returns
-// ErrChanged. If the job is running, that run goes on, but what it saves and
-// returns is dropped; the handler is then run on this state, when it is due.
+// Update stores the Owner, Due, WaitsFor, State and Format of a job that Get or
+// List returned, or returns ErrChanged. If the job is running, that run goes on,
+// but what it saves and returns is dropped; the handler is then run on this
+// state, when it is due.
 func (s *Store) Update(ctx context.Context, j Job) error {
 	if j.claim != nil {
 		return j.Save(ctx)

@@ -30,6 +30,7 @@ type worker struct {
 	runs   atomic.Uint64
 
 	graceful bool
+	gate     func(name string) Gate
 }
 
 func (w *worker) claimed(j Job) Job {
@@ -41,13 +42,13 @@ func (w *worker) claimed(j Job) Job {
 // createAndRun stores a job that is due. Where a seat is free it is stored
 // already claimed, which saves a read and a write, and every other runner's try.
 func (w *worker) createAndRun(ctx context.Context, j Job) error {
-	t := turn{address: addressOf(j.Queue, j.Key)}
+	t := &turn{address: addressOf(j.Queue, j.Key)}
 	runCtx, seated := w.index.reserve(t.address)
 	if !seated {
 		return w.store.create(ctx, &j)
 	}
 	j = w.claimed(j)
-	j.State = slices.Clone(j.State)
+	j.State, j.WaitsFor = slices.Clone(j.State), slices.Clone(j.WaitsFor)
 	if err := w.store.create(ctx, &j); err != nil {
 		w.index.release(t, outcome{})
 		return err
@@ -57,9 +58,9 @@ func (w *worker) createAndRun(ctx context.Context, j Job) error {
 	return nil
 }
 
-func (w *worker) run(ctx context.Context, t turn) outcome {
+func (w *worker) run(ctx context.Context, t *turn) outcome {
 	if t.created != nil {
-		return w.work(ctx, *t.created)
+		return w.work(ctx, t, *t.created)
 	}
 	j, err := w.store.read(ctx, w.kind, t.address)
 	switch {
@@ -80,7 +81,7 @@ func (w *worker) run(ctx context.Context, t turn) outcome {
 	if err := w.store.replace(context.WithoutCancel(ctx), &j, j.Revision); err != nil {
 		return outcome{}
 	}
-	return w.work(ctx, j)
+	return w.work(ctx, t, j)
 }
 
 func (w *worker) handlerContext(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -93,9 +94,10 @@ func (w *worker) handlerContext(ctx context.Context) (context.Context, context.C
 }
 
 // work runs the handler on a job that is claimed.
-func (w *worker) work(ctx context.Context, j Job) outcome {
+func (w *worker) work(ctx context.Context, t *turn, j Job) outcome {
 	c := &claim{store: w.store, stored: j}
-	j.claim, j.State = c, slices.Clone(j.State)
+	j.claim, j.started = c, func() { w.index.started(t) }
+	j.State, j.WaitsFor = slices.Clone(j.State), slices.Clone(j.WaitsFor)
 
 	handlerCtx, cancel := w.handlerContext(ctx)
 	defer cancel()
@@ -114,11 +116,13 @@ func (w *worker) work(ctx context.Context, j Job) outcome {
 			stored.Due = time.Time{}
 		case err != nil:
 			stored.Due = time.Now().Add(min(firstErrorPause<<min(stored.failures, 10), maxErrorPause))
+			stored.WaitsFor = nil // or an open gate would cut the pause short
 			stored.failures++
 		case done:
 			return nil
 		default:
-			stored.Due, stored.State, stored.Format, stored.failures = j.Due, j.State, j.Format, 0
+			stored.adopt(&j)
+			stored.failures = 0
 		}
 		return &stored
 	})
