@@ -32,14 +32,17 @@ type Call struct {
 	Key     string    // calls that hang together: a country
 	Urgent  bool      // P0
 	Arrived time.Time // when its request was admitted
+	Work    Work      // Urgent and Arrived count only for Live
 	// Tell is called from inside the Bulkhead's methods, and must not call them.
 	Tell func(Fate)
 
+	pool    *pool
 	key     *keyState
 	state   callState
 	started time.Time
-	company int // the seats in use once it had started
+	company int // the live calls in flight once it had started
 	overdue bool
+	onShare bool // a recheck that was seated although no seat was spare
 }
 
 type callState uint8
@@ -57,22 +60,55 @@ type Bulkhead struct {
 	slo time.Duration
 	off rules
 
-	queue    []*Call // in the order of service
+	queue    []*Call // of live calls, in the order of service
 	running  []*Call // oldest first
-	overdue  int     // of running, not counting the evicted
 	evicting int     // of running
 
-	keys     map[string]*keyState
-	usual    average
+	live       pool
+	background background
+
 	seats    seatLimit
-	paidTo   time.Time // the pace allows a start once this is near
 	nextScan time.Time
 	due      time.Time
 }
 
+// pool is the books of the live calls, or of the background ones.
+type pool struct {
+	running int
+	overdue int // of running, not counting the evicted
+	keys    map[string]*keyState
+	usual   average
+	paidTo  time.Time // the pace allows a start once this is near
+}
+
+func (p *pool) key(name string) *keyState {
+	if p.keys == nil {
+		p.keys = make(map[string]*keyState)
+	}
+	if p.keys[name] == nil {
+		p.keys[name] = new(keyState)
+	}
+	return p.keys[name]
+}
+
+// book returns when the next call may start, if starts are to be spread evenly
+// over so many seats, and books the start if that is now.
+func (p *pool) book(now time.Time, latency time.Duration, seats int) time.Time {
+	gap := time.Duration(float64(latency) / (paceHeadroom * float64(seats)))
+	if at := p.paidTo.Add(-max((paceBurst-1)*gap, timerSlack)); at.After(now) {
+		return at
+	}
+	if p.paidTo.Before(now) {
+		p.paidTo = now
+	}
+	p.paidTo = p.paidTo.Add(gap)
+	return now
+}
+
 // NewBulkhead returns a bulkhead of so many seats.
 func NewBulkhead(seats int, slo time.Duration) *Bulkhead {
-	b := &Bulkhead{keys: make(map[string]*keyState)}
+	b := new(Bulkhead)
+	b.SetWeights([Classes]int{P1: 16, P2: 3, P3: 1})
 	b.Configure(seats, slo)
 	return b
 }
@@ -87,12 +123,15 @@ func (b *Bulkhead) Configure(seats int, slo time.Duration) {
 
 // Enter asks for a seat.
 func (b *Bulkhead) Enter(now time.Time, c *Call) {
-	if c.key = b.keys[c.Key]; c.key == nil {
-		c.key = new(keyState)
-		b.keys[c.Key] = c.key
+	c.pool = &b.live
+	if c.Work != Live {
+		c.pool = &b.background.pool
 	}
+	c.key = c.pool.key(c.Key)
 	b.scan(now)
 	switch {
+	case c.Work != Live:
+		b.enterBackground(c)
 	case b.stuck(c.key):
 		b.seatOrRefuse(now, c)
 	case len(b.queue) >= maxQueue && !c.Urgent:
@@ -116,7 +155,11 @@ func (b *Bulkhead) Leave(now time.Time, c *Call, answered bool) {
 	case outside:
 		return
 	case queued:
-		b.queue = without(b.queue, c)
+		queue := &b.queue
+		if c.Work != Live {
+			queue = b.background.queueOf(c)
+		}
+		*queue = without(*queue, c)
 	case running, evicted:
 		b.unseat(now, c, answered)
 	}
@@ -129,7 +172,10 @@ func (b *Bulkhead) Step(now time.Time) {
 	b.scan(now)
 	b.due = time.Time{}
 	for len(b.queue) > 0 {
-		if len(b.running) >= b.seats.now {
+		if b.startShare(now) {
+			continue
+		}
+		if b.free() <= 0 {
 			b.evict()
 			b.due = b.nextScan
 			return
@@ -146,16 +192,29 @@ func (b *Bulkhead) Step(now time.Time) {
 		b.queue = b.queue[1:]
 		b.seat(now, c)
 	}
+	b.startSpare(now)
+	for b.startShare(now) {
+	}
 }
 
-// Due is when Step next has something to do, or zero when no call waits.
+func (b *Bulkhead) free() int { return b.seats.now - len(b.running) }
+
+// Due is when Step next has something to do, or zero if only a change can give it any.
 func (b *Bulkhead) Due() time.Time { return b.due }
 
-// Load returns the seats that new calls could have, counting those that
-// eviction would free, then the seats in use and the seats there are.
+// Load returns the seats that new live calls could have, counting those that
+// eviction would free and the spare ones that background calls hold, then the
+// seats in use and the seats there are.
 func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 	b.Step(now)
-	return max(0, b.seats.now-len(b.running)+b.evicting+b.evictable()), len(b.running), b.seats.now
+	free = b.free() + b.lent() + b.evicting + b.evictable()
+	return min(max(0, free), b.seats.now), len(b.running), b.seats.now
+}
+
+// lent is how many spare seats background calls hold. Each goes back to live
+// calls when it ends, if they want it.
+func (b *Bulkhead) lent() int {
+	return len(b.running) - b.live.running - b.background.onShare
 }
 
 func (b *Bulkhead) before(c, other *Call) bool {
@@ -168,35 +227,35 @@ func (b *Bulkhead) before(c, other *Call) bool {
 // pace returns when c may start, and books the start if that is now. Calls
 // that start together end together, and the next ones wait for the whole convoy.
 func (b *Bulkhead) pace(now time.Time, c *Call) time.Time {
-	if c.Urgent || 2*len(b.running) < b.seats.now || !b.off.applies(rulePacing) {
+	if c.Urgent || 2*b.live.running < b.seats.now || !b.off.applies(rulePacing) {
 		return now
 	}
-	gap := time.Duration(float64(b.usual.value) / (paceHeadroom * float64(b.seats.now)))
-	if at := b.paidTo.Add(-max((paceBurst-1)*gap, timerSlack)); at.After(now) {
-		return at
-	}
-	if b.paidTo.Before(now) {
-		b.paidTo = now
-	}
-	b.paidTo = b.paidTo.Add(gap)
-	return now
+	return b.live.book(now, b.live.usual.value, b.seats.now)
 }
 
 func (b *Bulkhead) seat(now time.Time, c *Call) {
 	c.state, c.started = running, now
 	c.key.seats++
 	b.running = append(b.running, c)
-	c.company = len(b.running)
+	c.pool.running++
+	c.company = b.live.running
+	if c.Work == Live && !c.Urgent {
+		b.background.earn()
+	}
 	c.Tell(Seated)
 }
 
 func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 	b.running = without(b.running, c)
 	c.key.seats--
+	c.pool.running--
+	if c.onShare {
+		b.background.onShare--
+	}
 	if c.state == evicted {
 		b.evicting--
 	} else if c.overdue {
-		b.overdue--
+		c.pool.overdue--
 	}
 	if !answered {
 		return
@@ -205,7 +264,10 @@ func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 	c.key.mayProbe = b.stuck(c.key) && b.off.applies(ruleStuckProbe)
 	c.key.usual.add(latency, keyMemory)
 	c.key.note(false)
-	b.usual.add(latency, providerMemory)
+	c.pool.usual.add(latency, providerMemory)
+	if c.pool != &b.live {
+		return
+	}
 	if b.off.applies(ruleHiddenQueue) {
 		b.seats.observe(now, c, b.off)
 	}
@@ -213,8 +275,7 @@ func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 
 // seatOrRefuse settles a call of a stuck key, which never waits.
 func (b *Bulkhead) seatOrRefuse(now time.Time, c *Call) {
-	free := b.seats.now - len(b.running)
-	if free > 0 && (c.Urgent || c.key.mayProbe || c.key.seats < stuckSeats || 2*free > b.seats.now) {
+	if b.free() > 0 && (c.Urgent || c.key.mayProbe || c.key.seats < stuckSeats || 2*b.live.running < b.seats.now) {
 		c.key.mayProbe = false
 		b.seat(now, c)
 		return
@@ -251,15 +312,15 @@ func (b *Bulkhead) scan(now time.Time) {
 		return
 	}
 	b.nextScan = now.Add(scaled(recheckEvery, b.slo))
-	before := b.overdue
+	before := b.live.overdue
 	for _, c := range b.running {
-		if !c.overdue && now.Sub(c.started) > c.key.patience(b.usual, b.slo) {
+		if !c.overdue && now.Sub(c.started) > c.key.patience(c.pool.usual, b.slo) {
 			c.overdue = true
 			c.key.note(true)
-			b.overdue++
+			c.pool.overdue++
 		}
 	}
-	if b.overdue == before {
+	if b.live.overdue == before {
 		return
 	}
 	b.queue = slices.DeleteFunc(b.queue, func(c *Call) bool {
@@ -279,14 +340,22 @@ func (b *Bulkhead) evictable() int {
 	if !b.off.applies(ruleEviction) {
 		return 0
 	}
-	return max(0, b.overdue-b.spared())
+	return max(0, b.live.overdue-b.spared())
 }
 
-// evict cancels the youngest overdue calls, one for each call that waits.
+// evict cancels overdue calls, one for each live call that waits. Background
+// calls go first, and a live one only for a seat that they could not give back.
 func (b *Bulkhead) evict() {
-	wanted := min(len(b.queue)-b.evicting, b.evictable())
+	if b.off.applies(ruleEviction) {
+		b.evictFrom(&b.background.pool, min(len(b.queue)-b.evicting, b.background.overdue-stuckSeats))
+	}
+	b.evictFrom(&b.live, min(len(b.queue)-b.evicting-b.background.running, b.evictable()))
+}
+
+// evictFrom cancels a pool's youngest overdue calls.
+func (b *Bulkhead) evictFrom(p *pool, wanted int) {
 	for i := len(b.running) - 1; i >= 0 && wanted > 0; i-- {
-		if c := b.running[i]; c.overdue && c.state == running {
+		if c := b.running[i]; c.pool == p && c.overdue && c.state == running {
 			b.cancel(c)
 			wanted--
 		}
@@ -295,7 +364,7 @@ func (b *Bulkhead) evict() {
 
 func (b *Bulkhead) cancel(c *Call) {
 	c.state = evicted
-	b.overdue--
+	c.pool.overdue--
 	b.evicting++
 	c.Tell(Evicted)
 }

@@ -168,8 +168,8 @@ func TestBulkheadKeepsItsBooks(t *testing.T) {
 		for _, c := range calls {
 			b.Leave(now, c, false)
 		}
-		if free, busy, _ := b.Load(now); free != seats || busy != 0 || b.overdue != 0 || !b.Due().IsZero() {
-			t.Fatalf("after every call left: %d free, %d busy, %d overdue", free, busy, b.overdue)
+		if free, busy, _ := b.Load(now); free != seats || busy != 0 || b.live.overdue != 0 || !b.Due().IsZero() {
+			t.Fatalf("after every call left: %d free, %d busy, %d overdue", free, busy, b.live.overdue)
 		}
 	})
 }

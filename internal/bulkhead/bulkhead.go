@@ -21,6 +21,9 @@ type Call struct {
 	Provider, Country string
 	Urgent            bool      // P0
 	Arrived           time.Time // when its request was admitted
+	// Work other than lanes.Live waits for a seat that live calls leave, for as
+	// long as its context allows.
+	Work lanes.Work
 	// Evict cancels the call, which has taken far longer than usual while
 	// another needs the seat. It must not block, nor call Release.
 	Evict func()
@@ -74,7 +77,7 @@ func (b *bulkhead) acquire(ctx context.Context, c Call) (*Seat, error) {
 		return nil, err
 	}
 	seat := &Seat{of: b, settled: make(chan lanes.Fate, 1), evict: c.Evict}
-	seat.call = lanes.Call{Key: c.Country, Urgent: c.Urgent, Arrived: c.Arrived, Tell: seat.tell}
+	seat.call = lanes.Call{Key: c.Country, Urgent: c.Urgent, Arrived: c.Arrived, Work: c.Work, Tell: seat.tell}
 	b.do(func(now time.Time) { b.rules.Enter(now, &seat.call) })
 	select {
 	case fate := <-seat.settled:

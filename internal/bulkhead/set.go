@@ -72,8 +72,8 @@ func (s *Set) Free() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return fewestSeats(s.applied, func(p *config.Provider) (int, bool) {
-		free, busy, _ := s.bulkheads[p.Name].load()
-		return free, busy > 0
+		free, _, seats := s.bulkheads[p.Name].load()
+		return free, free < seats // background calls alone do not put it in use
 	})
 }
 
@@ -114,11 +114,12 @@ func (s *Set) follow() {
 	for name, p := range cfg.Providers {
 		b := s.bulkheads[name]
 		if b == nil {
-			s.bulkheads[name] = s.newBulkhead(p, cfg.Admission.SLO)
-			continue
+			b = s.newBulkhead(p, cfg.Admission.SLO)
+			s.bulkheads[name] = b
 		}
 		b.do(func(now time.Time) {
 			b.rules.Configure(p.MaxConcurrent, cfg.Admission.SLO)
+			b.rules.SetWeights(cfg.Admission.Weights)
 			b.rules.Step(now)
 		})
 	}
