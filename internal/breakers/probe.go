@@ -108,14 +108,14 @@ func (v *View) probesEnded(calls []Call) {
 // ended a probe. It is not stored: a job that misses it only probes sooner.
 func (v *View) announceLiveProbe(key health.Key) {
 	v.noteLiveProbe(key)
-	if msg, err := bus.Encode(subjectLiveProbes, key); err == nil {
+	if msg, err := noticeFormat.Encode(subjectLiveProbes, key); err == nil {
 		_ = v.post(msg)
 	}
 }
 
 func (v *View) onLiveProbe(msg *nats.Msg) {
 	var key health.Key
-	if bus.Decode(msg.Header, msg.Data, &key) == nil && checkKey(key) == nil {
+	if noticeFormat.Decode(msg.Header, msg.Data, &key) == nil && checkKey(key) == nil {
 		v.noteLiveProbe(key)
 	}
 }
