@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/ingest"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -33,9 +34,10 @@ type wiring struct {
 
 	// ingest is nil unless the process has that role.
 	ingest *ingest.Service
-	// runner and announcer are nil unless it is a fuser.
+	// These are nil unless it is a fuser.
 	runner    *jobs.Runner
 	announcer *verdicts.Announcer
+	unheard   *unheard.Reporter
 }
 
 func (w *wiring) add(when stage, name string, run func(context.Context) error) {
@@ -155,6 +157,7 @@ func (w *wiring) wireFuser(ctx context.Context) error {
 	w.add(stageSupport, "bulkheads", seats.Run)
 	w.runner = jobs.NewRunner(w.env, w.jobs)
 	w.add(stageJobs, "jobs", w.runner.Run)
+	w.wireUnheard()
 
 	w.announcer = &verdicts.Announcer{Bus: w.env.Bus}
 	f, err := patiently(ctx, w, func() (*fuser.Fuser, error) {

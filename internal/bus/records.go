@@ -44,7 +44,11 @@ func (b *Bus) Record(ctx context.Context, id, recordType string, occurredAt time
 
 // Raise stores a change in a condition, for the alerts and the auditor.
 func (b *Bus) Raise(ctx context.Context, c Condition) error {
-	return b.record(ctx, SubjectConditions, "", TypeCondition, time.Now(), c)
+	id := ""
+	if !c.CountedAt.IsZero() {
+		id = fmt.Sprintf("condition/%s/%d", c.Key, c.CountedAt.UnixNano())
+	}
+	return b.record(ctx, SubjectConditions, id, TypeCondition, time.Now(), c)
 }
 
 // RaiseFor is Raise for a change that a message caused, and that whoever reads
@@ -76,14 +80,16 @@ const (
 	TypeCondition   = "alert.condition"      // Condition
 	TypeVerdict     = "verification.decided" // VerdictRecord
 	TypeFeedback    = "verification.feedback"
-	TypeHoldPlaced  = "hold.placed"  // HoldRecord
-	TypeHoldSettled = "hold.settled" // HoldRecord
+	TypeHoldPlaced  = "hold.placed"          // HoldRecord
+	TypeHoldSettled = "hold.settled"         // HoldRecord
+	TypeUnheard     = "verification.unheard" // UnheardRecord
+	TypeSwapOutage  = "swap_check.outage"    // SwapOutageRecord
 	TypeOperator    = "operator.action"
 	TypeConfig      = "config.loaded"
 )
 
 // Condition is something that an operator should hear of when it starts and
-// when it ends. Raising the same state twice changes nothing.
+// when it ends. Raising the same state twice changes nothing, unless CountedAt is set.
 type Condition struct {
 	// Key is the same for a condition's start and its end, such as "no_data/vonage/DE".
 	Key       string    `json:"key"`
@@ -94,6 +100,41 @@ type Condition struct {
 	Provider  string    `json:"provider,omitempty"`
 	Country   string    `json:"country,omitempty"`
 	Tenant    string    `json:"tenant,omitempty"`
+	// Severity is one of the Severity constants. Empty means a warning.
+	Severity string `json:"severity,omitempty"`
+	// Countries is for a condition that spans several, and Details has a line for each.
+	Countries []string `json:"countries,omitempty"`
+	Details   []string `json:"details,omitempty"`
+	// CountedAt is set if the text holds a running count. The condition with the
+	// latest one replaces the others, so its end can give the final count.
+	CountedAt time.Time `json:"counted_at,omitzero"`
+}
+
+// The severities of an alert, which are also PagerDuty's.
+const (
+	SeverityInfo     = "info"
+	SeverityWarning  = "warning"
+	SeverityError    = "error"
+	SeverityCritical = "critical"
+)
+
+// UnheardRecord counts the verifications that gave up on a provider in one minute.
+type UnheardRecord struct {
+	Tenant   string    `json:"tenant"`
+	Provider string    `json:"provider"`
+	Country  string    `json:"country"`
+	Minute   time.Time `json:"minute"`
+	Count    int64     `json:"count"`
+}
+
+// SwapOutageRecord counts the verdicts that went without a swap check in one
+// country, once that has stopped. Since and Until are the first and the last.
+type SwapOutageRecord struct {
+	Country    string    `json:"country"`
+	Since      time.Time `json:"since"`
+	Until      time.Time `json:"until"`
+	Allowed    int64     `json:"allowed"`
+	NotAllowed int64     `json:"not_allowed"`
 }
 
 // VerdictRecord is what the audit log keeps of one revision of a verdict.

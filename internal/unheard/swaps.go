@@ -1,0 +1,224 @@
+package unheard
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+)
+
+// A miss is a verdict whose swap check an outage hid. These say when a country's
+// misses are an outage, and when that is over.
+const (
+	// confirmAfter leaves time for every fuser's checks to speak against the first miss.
+	confirmAfter = 3 * time.Second
+	// fewMisses are an outage if they outnumber the checks.
+	fewMisses = 3
+	// manyMisses are an outage unless there are strayChecks checks for each, as
+	// when only one of a country's carriers is hidden.
+	manyMisses  = 20
+	strayChecks = 4
+	// Misses for onlyMissesFor with no check are an outage, even if they are only two.
+	onlyMissesFor = 5 * time.Second
+	// suspectAfter is how long a miss or two, with no check since, wait for more
+	// evidence. They are then a warning: a quiet country may give no more.
+	suspectAfter = 30 * time.Second
+
+	// An outage is over when checks have come with no miss for recoverAfter, or
+	// with recoveredChecks for each miss.
+	recoverAfter    = 5 * time.Second
+	recoveredChecks = 9
+	// forgetAfter ends an outage in a country that has had no verdict since.
+	forgetAfter = 30 * time.Minute
+)
+
+// swapKey is one condition for all countries, so that a fuser of any release
+// makes one incident of it.
+const swapKey = "no_swap_check"
+
+// swapTally is the fleet's alert about missed swap checks.
+type swapTally struct {
+	// Watched are the countries with misses, which may yet turn out to be strays.
+	Watched map[string]*watched `json:"watched,omitempty"`
+	// Over sums each country's outages that have ended since the alert began.
+	Over   map[string]bus.SwapOutageRecord `json:"over,omitempty"`
+	Raised raised                          `json:"raised,omitzero"`
+}
+
+// watched is one country since its first miss.
+type watched struct {
+	bus.SwapOutageRecord
+	// Severity is empty until the misses are taken for an outage.
+	Severity    string    `json:"severity,omitempty"`
+	LastChecked time.Time `json:"last_checked,omitzero"`
+	// Missed and Checked count from WindowAt, which moves on once the outage is certain.
+	WindowAt time.Time `json:"window_at"`
+	Missed   int64     `json:"missed"`
+	Checked  int64     `json:"checked"`
+	// Partial says that some checks worked in the last window.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// add takes in one fuser's counts, and reports whether any of them mattered.
+func (t *swapTally) add(batch map[string]swapCounts) (changed bool) {
+	for country, c := range batch {
+		w := t.Watched[country]
+		if c.missed() > 0 {
+			if w == nil {
+				w = &watched{SwapOutageRecord: bus.SwapOutageRecord{Country: country}, WindowAt: c.firstMissed}
+				if t.Watched == nil {
+					t.Watched = map[string]*watched{}
+				}
+				t.Watched[country] = w
+			}
+			w.SwapOutageRecord = joined(w.SwapOutageRecord, bus.SwapOutageRecord{
+				Country: country, Since: c.firstMissed, Until: c.lastMissed, Allowed: c.allowed, NotAllowed: c.notAllowed,
+			})
+			w.Missed, changed = w.Missed+c.missed(), true
+		}
+		if w != nil && c.lastChecked.After(w.Since) && (c.checked > 0 || c.lastChecked.After(w.LastChecked)) {
+			w.Checked, w.LastChecked, changed = w.Checked+c.checked, later(w.LastChecked, c.lastChecked), true
+		}
+	}
+	return changed
+}
+
+// joined sums two records, either of which may be empty.
+func joined(a, b bus.SwapOutageRecord) bus.SwapOutageRecord {
+	return bus.SwapOutageRecord{
+		Country: cmp.Or(a.Country, b.Country), Since: earlier(cmp.Or(a.Since, b.Since), cmp.Or(b.Since, a.Since)), Until: later(a.Until, b.Until),
+		Allowed: a.Allowed + b.Allowed, NotAllowed: a.NotAllowed + b.NotAllowed,
+	}
+}
+
+// judge moves a country on, and reports whether it need not be watched any longer.
+func (w *watched) judge(now time.Time) (over bool) {
+	if now.Sub(w.Since) < confirmAfter {
+		return false
+	}
+	checkedLast := w.LastChecked.After(w.Until)
+	if w.Severity != bus.SeverityCritical && w.certain() {
+		w.Severity = bus.SeverityCritical
+		w.newWindow(now)
+		return false
+	}
+	if checkedLast && now.Sub(w.Until) >= recoverAfter || now.Sub(w.Until) >= forgetAfter && w.Severity != "" {
+		return true
+	}
+	switch {
+	case w.Severity != bus.SeverityCritical && checkedLast:
+		return w.Checked >= strayChecks*w.Missed
+	case w.Severity == "" && now.Sub(w.Until) >= suspectAfter:
+		if w.Checked >= strayChecks*w.Missed {
+			return true
+		}
+		w.Severity = bus.SeverityWarning
+	case w.Severity == bus.SeverityCritical && now.Sub(w.WindowAt) >= recoverAfter && w.Missed+w.Checked > 0:
+		if checkedLast && w.Checked >= recoveredChecks*w.Missed {
+			return true
+		}
+		w.newWindow(now)
+	}
+	return false
+}
+
+// certain reports whether the misses so far cannot be strays.
+func (w *watched) certain() bool {
+	return w.Missed >= fewMisses && w.Missed > w.Checked ||
+		w.Missed >= manyMisses && w.Checked < strayChecks*w.Missed ||
+		w.Until.Sub(later(w.Since, w.LastChecked)) >= onlyMissesFor
+}
+
+func (w *watched) newWindow(now time.Time) {
+	w.WindowAt, w.Partial, w.Missed, w.Checked = now.UTC(), w.Checked*strayChecks > w.Missed, 0, 0
+}
+
+func (t *swapTally) judge(now time.Time) (r report, next time.Time) {
+	for _, country := range slices.Sorted(maps.Keys(t.Watched)) {
+		w := t.Watched[country]
+		if !w.judge(now) {
+			wait := judgeEvery
+			if w.Severity != "" && now.Sub(later(w.Until, w.LastChecked)) > suspectAfter {
+				wait = recountEvery // only new counts, which make it due, or its age can change it
+			}
+			next = earlier(cmp.Or(next, now.Add(wait)), now.Add(wait))
+			continue
+		}
+		delete(t.Watched, country)
+		if w.Severity != "" {
+			if t.Over == nil {
+				t.Over = map[string]bus.SwapOutageRecord{}
+			}
+			t.Over[country] = joined(t.Over[country], w.SwapOutageRecord)
+			r.SwapOutages = append(r.SwapOutages, w.SwapOutageRecord)
+		}
+	}
+	if c, count := t.condition(); count > 0 {
+		if r.Condition = t.Raised.raise(now, c, count); !c.Firing {
+			t.Over, t.Raised = nil, raised{At: t.Raised.At}
+		}
+	}
+	return r, next
+}
+
+// condition words the alert, and counts the misses in it.
+func (t *swapTally) condition() (c bus.Condition, count int64) {
+	c = bus.Condition{Key: swapKey, Severity: cmp.Or(t.Raised.Severity, bus.SeverityWarning)}
+	all, partial := map[string]bus.SwapOutageRecord{}, true
+	maps.Copy(all, t.Over)
+	for country, w := range t.Watched {
+		if w.Severity == "" {
+			continue
+		}
+		all[country] = joined(all[country], w.SwapOutageRecord)
+		c.Countries, partial = append(c.Countries, country), partial && w.Partial
+		if w.Severity == bus.SeverityCritical {
+			c.Severity = w.Severity
+		}
+	}
+	if c.Firing = len(c.Countries) > 0; !c.Firing {
+		c.Countries = slices.Collect(maps.Keys(all))
+	}
+	slices.Sort(c.Countries)
+
+	var total bus.SwapOutageRecord
+	var named []string
+	worstFirst := func(a, b bus.SwapOutageRecord) int {
+		return cmp.Or(cmp.Compare(b.Allowed, a.Allowed), cmp.Compare(b.NotAllowed, a.NotAllowed), cmp.Compare(a.Country, b.Country))
+	}
+	for _, o := range slices.SortedFunc(maps.Values(all), worstFirst) {
+		total, named = joined(total, o), append(named, o.Country)
+		if len(all) > 1 {
+			c.Details = append(c.Details, fmt.Sprintf("%s %s: %s", o.Country, span(o, c.Firing && slices.Contains(c.Countries, o.Country)), outcome(o, "")))
+		}
+	}
+	which := ""
+	if c.Firing && partial {
+		which = " for some numbers"
+	}
+	c.Since = total.Since
+	c.Summary = fmt.Sprintf("No swap check%s in %s %s; %s", which, list(named), span(total, c.Firing), outcome(total, " meanwhile"))
+	c.Meanwhile = "The feature's posture turns users away or makes them wait: they are stepped up, held or denied"
+	if total.Allowed > 0 {
+		c.Meanwhile = "A swapped number can be allowed. If a provider later reports the swap, a revision of the verdict says so"
+	}
+	return c, total.Allowed + total.NotAllowed
+}
+
+func span(o bus.SwapOutageRecord, ongoing bool) string {
+	if ongoing {
+		return "since " + clock(o.Since)
+	}
+	return fmt.Sprintf("from %s to %s", o.Since.UTC().Format("15:04"), clock(o.Until))
+}
+
+func outcome(o bus.SwapOutageRecord, when string) string {
+	text := verifications(o.Allowed) + " allowed" + when
+	if o.NotAllowed > 0 {
+		text += fmt.Sprintf(", and %d stepped up, held or denied", o.NotAllowed)
+	}
+	return text
+}

@@ -1,0 +1,219 @@
+package unheard
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/jobs"
+)
+
+const (
+	jobKind = "tally"
+	// The fleet has one tally of swap checks, one for each provider that is being
+	// given up on, and one for each tenant and minute in which that happened. So
+	// none grows with the traffic or with the number of tenants.
+	queueSwaps     = "swaps"
+	queueProviders = "providers"
+	queueMinutes   = "minutes"
+
+	// judgeEvery is how soon new counts are looked at.
+	judgeEvery = time.Second
+	// overdue is how late a tally's handler may be before a writer does its work.
+	overdue = 5 * time.Second
+	// maxAdditions is how many additions a tally remembers having taken.
+	maxAdditions = 64
+)
+
+// tally is a job's state. One of Swaps, Provider and Minute is set, until that
+// has nothing more to say.
+type tally struct {
+	Swaps    *swapTally     `json:"swaps,omitempty"`
+	Provider *providerTally `json:"provider,omitempty"`
+	Minute   *minuteTally   `json:"minute,omitempty"`
+	// Unsent is stored before it is sent, so that a crash repeats it and loses nothing.
+	Unsent *report `json:"unsent,omitempty"`
+	// Additions are the latest ids, so that a write that was stored but not
+	// confirmed is not counted again when it is retried.
+	Additions []string `json:"additions,omitempty"`
+}
+
+// report is what one look at a tally has to tell.
+type report struct {
+	ID          string                 `json:"id"`
+	At          time.Time              `json:"at"`
+	Condition   *bus.Condition         `json:"condition,omitempty"`
+	SwapOutages []bus.SwapOutageRecord `json:"swap_outages,omitempty"`
+	Unheard     []bus.UnheardRecord    `json:"unheard,omitempty"`
+}
+
+func (r report) empty() bool { return r.Condition == nil && len(r.SwapOutages)+len(r.Unheard) == 0 }
+
+// judge applies the tally's rules, and says when to do so again: zero for never.
+func (t *tally) judge(now time.Time) (r report, next time.Time) {
+	switch {
+	case t.Swaps != nil:
+		r, next = t.Swaps.judge(now)
+	case t.Provider != nil:
+		r, next = t.Provider.judge(now)
+	case t.Minute != nil:
+		r, next = t.Minute.judge(now)
+	}
+	if next.IsZero() {
+		t.Swaps, t.Provider, t.Minute = nil, nil, nil
+	}
+	return r, next
+}
+
+func (t *tally) finished() bool {
+	return t.Swaps == nil && t.Provider == nil && t.Minute == nil && t.Unsent == nil
+}
+
+// tallies reads and writes the fleet's tallies.
+type tallies struct {
+	bus   *bus.Bus
+	store *jobs.Store
+	now   func() time.Time
+}
+
+// addition is one fuser's counts for one tally.
+type addition struct {
+	id, queue, key string
+	// due is the latest time at which the tally must then be judged.
+	due time.Time
+	// apply reports whether it changed the tally.
+	apply func(*tally) bool
+}
+
+var errUnchanged = errors.New("the tally is unchanged")
+
+// add tries until ctx ends, and counts the addition once.
+func (s *tallies) add(ctx context.Context, a addition) error {
+	var (
+		latest jobs.Job
+		late   bool
+	)
+	change := func(j *jobs.Job) error {
+		err := edit(j, func(t *tally) bool {
+			if slices.Contains(t.Additions, a.id) || !a.apply(t) {
+				return false
+			}
+			t.Additions = append(t.Additions[max(0, len(t.Additions)+1-maxAdditions):], a.id)
+			return true
+		})
+		if a.due.Before(j.Due) {
+			j.Due = a.due
+		}
+		latest, late = *j, s.now().Sub(j.Due) > overdue
+		return err
+	}
+	err := bus.Persist(ctx, func(ctx context.Context) error {
+		err := s.store.Modify(ctx, jobKind, a.queue, a.key, change)
+		if errors.Is(err, jobs.ErrNotFound) {
+			j := jobs.Job{Kind: jobKind, Queue: a.queue, Key: a.key, Due: a.due, State: []byte("{}")}
+			if err = change(&j); err == nil {
+				err = s.store.Create(ctx, j) // after ErrExists, the next try modifies it
+			}
+		}
+		if errors.Is(err, errUnchanged) {
+			late = false
+			return nil
+		}
+		return err
+	})
+	if err == nil && late {
+		// Every write renews the job's lease, even that of a fuser that has died, so
+		// no runner takes over a tally for as long as it is busy.
+		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+		defer cancel()
+		_, _ = s.handle(ctx, &latest) // the counts are stored, and the job is still due
+	}
+	return err
+}
+
+// handle sends what a tally has to tell, and judges it again. Two may run at once.
+func (s *tallies) handle(ctx context.Context, j *jobs.Job) (done bool, err error) {
+	t, err := tallyOf(j)
+	if err != nil || t.finished() {
+		return err == nil, err
+	}
+	for unsent := t.Unsent; ; {
+		if unsent != nil {
+			if err := s.send(ctx, unsent); err != nil {
+				return false, err
+			}
+		}
+		if unsent, err = s.advance(ctx, j.Queue, j.Key, unsent); err != nil || unsent == nil {
+			return false, err
+		}
+	}
+}
+
+// advance forgets the report that was sent, and stores and returns the next, if
+// there is one. A handler's own save would lose to every fuser that adds counts.
+func (s *tallies) advance(ctx context.Context, queue, key string, sent *report) (unsent *report, err error) {
+	err = s.store.Modify(ctx, jobKind, queue, key, func(j *jobs.Job) error {
+		return edit(j, func(t *tally) bool {
+			if unsent = nil; t.Unsent != nil && (sent == nil || sent.ID != t.Unsent.ID) {
+				return false // another fuser has made it, and the job is due until it is sent
+			}
+			now := s.now()
+			r, next := t.judge(now)
+			if !r.empty() {
+				r.ID, r.At, unsent, next = rand.Text(), now, &r, now
+			}
+			t.Unsent, j.Due = unsent, next
+			return true
+		})
+	})
+	if errors.Is(err, errUnchanged) || errors.Is(err, jobs.ErrNotFound) {
+		return nil, nil
+	}
+	return unsent, err
+}
+
+// send can be repeated: the auditor keeps one record of each id.
+func (s *tallies) send(ctx context.Context, r *report) error {
+	if r.Condition != nil {
+		if err := s.bus.Raise(ctx, *r.Condition); err != nil {
+			return fmt.Errorf("raise %s: %w", r.Condition.Key, err)
+		}
+	}
+	for _, o := range r.SwapOutages {
+		if err := s.bus.Record(ctx, bus.Hash(r.ID, o.Country), bus.TypeSwapOutage, r.At, o); err != nil {
+			return fmt.Errorf("record missed swap checks: %w", err)
+		}
+	}
+	for _, u := range r.Unheard {
+		if err := s.bus.Record(ctx, bus.Hash(r.ID, u.Provider, u.Country), bus.TypeUnheard, u.Minute, u); err != nil {
+			return fmt.Errorf("record an unheard provider: %w", err)
+		}
+	}
+	return nil
+}
+
+func tallyOf(j *jobs.Job) (*tally, error) {
+	t := &tally{}
+	if err := json.Unmarshal(j.State, t); err != nil {
+		return nil, fmt.Errorf("decode a tally: %w", err)
+	}
+	return t, nil
+}
+
+// edit changes a job's tally, or returns errUnchanged if change reports false.
+func edit(j *jobs.Job, change func(*tally) bool) error {
+	t, err := tallyOf(j)
+	if err != nil {
+		return err
+	}
+	if !change(t) {
+		return errUnchanged
+	}
+	j.State, err = json.Marshal(t)
+	return err
+}
