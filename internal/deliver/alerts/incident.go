@@ -23,8 +23,10 @@ const (
 	// the latest after maxGather.
 	gather    = 2 * time.Second
 	maxGather = 10 * time.Second
-	// updateEvery is the least time between notices that an incident has spread.
-	updateEvery = 5 * time.Minute
+	// updateEvery is the least time between notices that an incident has spread or
+	// has new counts, and criticalUpdateEvery that a critical trouble has spread.
+	updateEvery         = 5 * time.Minute
+	criticalUpdateEvery = time.Minute
 
 	minQuiet = 5 * time.Second
 	maxQuiet = 15 * time.Minute
@@ -43,12 +45,12 @@ const (
 	StatusResolved = "resolved"
 )
 
-// The values of Notice.Severity, which are also PagerDuty's.
+// The values of Notice.Severity.
 const (
-	SeverityInfo     = "info"
-	SeverityWarning  = "warning"
-	SeverityError    = "error"
-	SeverityCritical = "critical"
+	SeverityInfo     = bus.SeverityInfo
+	SeverityWarning  = bus.SeverityWarning
+	SeverityError    = bus.SeverityError
+	SeverityCritical = bus.SeverityCritical
 )
 
 var severities = []string{SeverityInfo, SeverityWarning, SeverityError, SeverityCritical}
@@ -79,11 +81,13 @@ func (n Notice) Type() string { return "alert." + n.Status }
 // trouble is one thing that is wrong.
 type trouble struct {
 	bus.Condition
-	Severity string `json:"severity"`
 	// Heading sums up several of its sort, before the list of their countries.
 	Heading string `json:"heading,omitempty"`
 	// Quiet is how long it must stay away to be believed gone.
 	Quiet time.Duration `json:"quiet"`
+	// Earlier keeps the final counts of a trouble that ended and came back, since
+	// it then counts from zero.
+	Earlier []string `json:"earlier,omitempty"`
 }
 
 // incident is the state of an incident's job. Its methods take the time as an argument.
@@ -103,22 +107,30 @@ type incident struct {
 	Spread    bool      `json:"spread,omitempty"` // since the last notice
 	ToldAt    time.Time `json:"told_at,omitzero"`
 	LastID    string    `json:"last_id,omitempty"`
+	// UpdateAt is set if the next update must not wait for updateEvery.
+	UpdateAt time.Time `json:"update_at,omitzero"`
 	// Unsent is the last notice until every channel has it stored, and Before the
 	// id of the one that it must follow.
 	Unsent *Notice `json:"unsent,omitempty"`
 	Before string  `json:"before,omitempty"`
 }
 
-// observe takes in a trouble's start or end, and says whether that was news.
+// observe takes in a trouble's start, end or new count, and says whether that was news.
 func (in *incident) observe(now time.Time, t trouble) bool {
 	old, known := in.Troubles[t.Key]
+	counted := !t.CountedAt.IsZero()
 	switch {
-	case old.Firing == t.Firing && (!t.Firing || !outranks(t, old)):
+	case counted && !t.CountedAt.After(old.CountedAt), !t.Firing && !old.Firing:
 		return false
 	case !t.Firing:
+		if counted {
+			old.Summary, old.Details, old.Countries, old.CountedAt = t.Summary, t.Details, t.Countries, t.CountedAt
+		}
 		old.Firing = false
 		in.Troubles[t.Key], in.ClearedAt, in.EndedAt = old, now, t.Since
 		return true
+	case old.Firing && !counted && !outranks(t, old):
+		return false
 	case len(in.Troubles) == 0:
 		in.Troubles, in.BeganAt = map[string]trouble{}, now
 		if !in.ToldAt.IsZero() && now.Sub(in.ToldAt) < memory {
@@ -127,13 +139,30 @@ func (in *incident) observe(now time.Time, t trouble) bool {
 			in.Relapses = 0
 		}
 	case known:
-		t.Since = old.Since
+		t.Since, t.Earlier = old.Since, old.Earlier
+		if counted && !old.Firing {
+			t.Earlier = append(t.Earlier[max(0, len(t.Earlier)+1-maxDetails):], "Earlier: "+old.Summary)
+		}
 	}
-	if !known || outranks(t, old) {
-		in.JoinedAt, in.Spread = now, true
+	widened := slices.ContainsFunc(t.Countries, func(c string) bool { return !slices.Contains(old.Countries, c) })
+	if !known || widened || outranks(t, old) {
+		in.join(now, t)
 	}
-	in.Troubles[t.Key] = t
+	in.Troubles[t.Key], in.Spread = t, in.Spread || counted
 	return true
+}
+
+// join notes that t makes the incident wider or worse. An open incident must not
+// keep graver news waiting as long as other updates.
+func (in *incident) join(now time.Time, t trouble) {
+	in.JoinedAt, in.Spread = now, true
+	switch {
+	case !in.Announced:
+	case !slices.ContainsFunc(in.all(), func(other trouble) bool { return !outranks(t, other) }):
+		in.UpdateAt = now
+	case t.Severity == SeverityCritical && in.UpdateAt.IsZero():
+		in.UpdateAt = in.ToldAt.Add(criticalUpdateEvery)
+	}
 }
 
 func outranks(a, b trouble) bool {
@@ -151,7 +180,7 @@ func (in *incident) next(now time.Time) (status string, at time.Time) {
 	case firing == 0:
 		return StatusResolved, in.ClearedAt.Add(in.quiet())
 	case in.Spread:
-		return StatusUpdated, in.ToldAt.Add(updateEvery)
+		return StatusUpdated, cmp.Or(in.UpdateAt, in.ToldAt.Add(updateEvery))
 	}
 	return "", now.Add(idle)
 }
@@ -190,7 +219,7 @@ func (in *incident) tell(now time.Time, status string) {
 	n.Incident = "fuseline-" + bus.Hash(in.Key, in.BeganAt.UTC().Format(time.RFC3339Nano))
 	n.ID, n.Key, n.Status, n.At = "msg_"+bus.Hash(n.Incident, in.LastID), in.Key, status, now.UTC()
 	in.Unsent, in.Before, in.LastID = &n, in.LastID, n.ID
-	in.Announced, in.Spread, in.ToldAt = true, false, now
+	in.Announced, in.Spread, in.ToldAt, in.UpdateAt = true, false, now, time.Time{}
 	if status == StatusResolved {
 		n.EndedAt, n.Meanwhile = in.EndedAt.UTC(), ""
 		in.Troubles, in.Announced = nil, false
@@ -208,20 +237,23 @@ func describe(troubles []trouble) Notice {
 		if t.Country != "" {
 			countries = append(countries, t.Country)
 		}
-		details = append(details, t.Summary)
+		countries = append(countries, t.Countries...)
+		if len(troubles) > 1 {
+			details = append(details, t.Summary)
+		}
+		details = append(append(details, t.Earlier...), t.Details...)
 	}
 	slices.Sort(countries)
 	n := Notice{
 		Severity: worst.Severity, Summary: worst.Summary, Meanwhile: worst.Meanwhile,
 		Provider: worst.Provider, Tenant: worst.Tenant, Countries: slices.Compact(countries), Since: since.UTC(),
 	}
-	if len(troubles) == 1 {
-		return n
-	}
 	if len(details) > maxDetails {
 		details = append(details[:maxDetails], fmt.Sprintf("and %d more", len(details)-maxDetails))
 	}
-	n.Details = details
+	if n.Details = details; len(troubles) == 1 {
+		return n
+	}
 	if worst.Heading != "" && !slices.Contains(n.Countries, wholeProvider) {
 		n.Summary = fmt.Sprintf("%s in %d countries: %s", worst.Heading, len(n.Countries), strings.Join(n.Countries, ", "))
 	} else {

@@ -43,7 +43,10 @@ func conditionNews(c bus.Condition, at time.Time) news {
 	if !c.Firing || c.Since.IsZero() {
 		c.Since = at
 	}
-	n := news{c.Key, trouble{Condition: c, Severity: SeverityWarning}}
+	if !slices.Contains(severities, c.Severity) {
+		c.Severity = SeverityWarning
+	}
+	n := news{c.Key, trouble{Condition: c}}
 	if c.Provider != "" {
 		sort, _, _ := strings.Cut(c.Key, "/")
 		n.incident = sort + "/" + c.Provider
