@@ -64,7 +64,11 @@ func (v Verdicts) String() string {
 	if v.HeldThenDenied > 0 {
 		held = fmt.Sprintf(" (%d of them denied later)", v.HeldThenDenied)
 	}
-	return fmt.Sprintf("%d degraded: %d allowed, %d stepped up, %d held%s, %d denied", v.Degraded, v.Allowed, v.SteppedUp, v.Held, held, v.Denied)
+	text := fmt.Sprintf("%d degraded: %d allowed, %d stepped up, %d held%s, %d denied", v.Degraded, v.Allowed, v.SteppedUp, v.Held, held, v.Denied)
+	if v.Overturned > 0 {
+		text += fmt.Sprintf("; %d allowed and then overturned by a veto", v.Overturned)
+	}
+	return text
 }
 
 // WriteText writes the timeline for a terminal.
@@ -75,6 +79,13 @@ func (t Timeline) WriteText(w io.Writer) error {
 	}
 	if len(t.Incidents) == 0 {
 		out.WriteString("No breaker was open in this range.\n")
+	}
+	for _, o := range t.SwapOutages {
+		fmt.Fprintf(&out, "%s  no swap check in %s for %s; %d allowed, %d not\n",
+			o.Since.UTC().Format(clock), o.Country, millis(o.Until.Sub(o.Since).Milliseconds()), o.Allowed, o.NotAllowed)
+	}
+	for _, u := range t.Unheard {
+		fmt.Fprintf(&out, "%s  %d ended with %s unheard in %s, within %s\n", u.From.UTC().Format(clock), u.Count, u.Provider, u.Country, u.To.Sub(u.From))
 	}
 	for _, s := range t.Shedding {
 		var shed []string

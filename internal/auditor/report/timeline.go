@@ -27,6 +27,9 @@ type Timeline struct {
 	Verdicts Verdicts   `json:"verdicts"`
 	Shedding []Shedding `json:"shedding"`
 	Gaps     []GapAt    `json:"gaps"`
+	// SwapOutages are those that ended in the range. Their counts are of all tenants.
+	SwapOutages []bus.SwapOutageRecord `json:"swap_outages"`
+	Unheard     []*Unheard             `json:"unheard"`
 }
 
 // Incident is one breaker's way from closed to closed again.
@@ -71,6 +74,16 @@ type Shedding struct {
 	Shed       map[string]int64 `json:"shed"`
 }
 
+// Unheard counts the verifications that gave up on a provider in one country.
+type Unheard struct {
+	Provider string `json:"provider"`
+	Country  string `json:"country"`
+	Count    int64  `json:"count"`
+	// From is the start of the first minute in which any did, and To the end of the last.
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+}
+
 // GapAt is a gap in the log, which may hide any of the above.
 type GapAt struct {
 	Index int64     `json:"index"`
@@ -82,27 +95,45 @@ type breakerKey struct{ provider, country string }
 
 type timelineBuilder struct {
 	Timeline
-	query  Query
-	latest map[breakerKey]*Incident
-	misses map[breakerKey][]*miss
-	holds  map[verification]hold
+	query   Query
+	latest  map[breakerKey]*Incident
+	misses  map[breakerKey][]*miss
+	holds   map[verification]counts
+	unheard map[breakerKey]*Unheard
+	vetoes  vetoes
 }
 
 // NewTimeline gathers the incidents that overlap q's range, for its providers
 // and countries. It counts the verdicts of q's tenants within the range.
 func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error) {
 	b := timelineBuilder{
-		Timeline: Timeline{From: q.From, To: q.To, Incidents: []*Incident{}, Shedding: []Shedding{}, Gaps: []GapAt{}},
-		query:    q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verification]hold{},
+		Timeline: Timeline{
+			From: q.From, To: q.To, Incidents: []*Incident{}, Shedding: []Shedding{}, Gaps: []GapAt{},
+			SwapOutages: []bus.SwapOutageRecord{}, Unheard: []*Unheard{},
+		},
+		query: q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verification]counts{},
+		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, pasts: map[verification]*past{}},
+	}
+	lookedTo := q.To
+	if !q.To.IsZero() {
+		lookedTo = q.To.Add(lookAhead)
+	}
+	if err := scan(ctx, log, q.From, lookedTo, b.vetoes.find); err != nil {
+		return Timeline{}, err
 	}
 	if !q.From.IsZero() {
-		if err := scan(ctx, log, q.From.Add(-lookBack), q.From, b.addBreakerRecord); err != nil {
+		if err := scan(ctx, log, q.From.Add(-lookBack), q.From, b.addBeforeRange); err != nil {
 			return Timeline{}, err
 		}
 		b.Incidents = slices.DeleteFunc(b.Incidents, func(i *Incident) bool { return !i.ClosedAt.IsZero() })
 	}
 	if err := scan(ctx, log, q.From, q.To, b.add); err != nil {
 		return Timeline{}, err
+	}
+	if !q.To.IsZero() && len(b.vetoes.pasts) > 0 {
+		if err := scan(ctx, log, q.To, lookedTo, b.addAfterRange); err != nil {
+			return Timeline{}, err
+		}
 	}
 	if err := b.addGapAfterRange(log); err != nil {
 		return Timeline{}, err
@@ -143,6 +174,16 @@ func (b *timelineBuilder) add(r record) (err error) {
 		if err = r.decode(&v); err == nil {
 			b.addVerdict(v)
 		}
+	case bus.TypeUnheard:
+		var u bus.UnheardRecord
+		if err = r.decode(&u); err == nil {
+			b.addUnheard(u)
+		}
+	case bus.TypeSwapOutage:
+		var o bus.SwapOutageRecord
+		if err = r.decode(&o); err == nil && b.query.takesCountry(o.Country) {
+			b.SwapOutages = append(b.SwapOutages, o)
+		}
 	case admission.TypeSheddingEnded:
 		var s Shedding
 		err = r.decode(&s)
@@ -158,6 +199,25 @@ func (b *timelineBuilder) add(r record) (err error) {
 		err = b.addBreakerRecord(r)
 	}
 	return err
+}
+
+func (b *timelineBuilder) addUnheard(r bus.UnheardRecord) {
+	key := breakerKey{r.Provider, r.Country}
+	if !b.wants(key) || !takes(b.query.Tenants, r.Tenant) {
+		return
+	}
+	u := b.unheard[key]
+	if u == nil {
+		u = &Unheard{Provider: r.Provider, Country: r.Country, From: r.Minute}
+		b.unheard[key], b.Unheard = u, append(b.Unheard, u)
+	}
+	u.Count += r.Count
+	if r.Minute.Before(u.From) {
+		u.From = r.Minute
+	}
+	if end := r.Minute.Add(time.Minute); end.After(u.To) {
+		u.To = end
+	}
 }
 
 func (b *timelineBuilder) addBreakerRecord(r record) error {

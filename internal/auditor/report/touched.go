@@ -21,6 +21,9 @@ type Verdicts struct {
 	Denied    int `json:"denied"`
 	// HeldThenDenied are those of Held that were denied before the range ended.
 	HeldThenDenied int `json:"held_then_denied"`
+	// Overturned counts the allows that a later veto replaced, even after the
+	// range ended. They need not have been degraded.
+	Overturned int `json:"overturned"`
 }
 
 func (v *Verdicts) count(decision fusion.Decision, n int) {
@@ -43,26 +46,50 @@ type miss struct {
 	second   time.Time
 	decision fusion.Decision
 	count    int
+	// overturned are those that were overturned before any incident began.
+	overturned int
 	// incident is set if one then began.
 	incident *Incident
 }
 
-// hold is where a held verdict was counted.
-type hold struct {
+// counts is where a first verdict was counted.
+type counts struct {
 	counted []*Verdicts
 	misses  []*miss
+}
+
+// each also visits the incidents that have claimed its misses since.
+func (c counts) each(visit func(*Verdicts)) {
+	for _, verdicts := range c.counted {
+		visit(verdicts)
+	}
+	for _, m := range c.misses {
+		if m.incident != nil {
+			visit(&m.incident.Verdicts)
+		}
+	}
 }
 
 func (b *timelineBuilder) addVerdict(v verdict) {
 	name, decision := verification{v.Tenant, v.ID}, fusion.Decision(v.Decision)
 	if v.Revision > 1 {
 		b.settle(name, decision)
+		b.revise(v)
 		return
 	}
+	where := b.count(v)
+	if decision == fusion.Hold && len(where.counted) > 0 {
+		b.holds[name] = where
+	}
+	b.remember(v, where)
+}
+
+// count adds a first verdict to the incidents of the providers that it lacked.
+func (b *timelineBuilder) count(v verdict) (where counts) {
 	if !v.Degraded || !takes(b.query.Tenants, v.Tenant) {
-		return
+		return where
 	}
-	var where hold
+	decision := fusion.Decision(v.Decision)
 	for _, signal := range v.Signals {
 		key := breakerKey{signal.Provider, v.Country}
 		if !unavailable(signal) || !b.wants(key) {
@@ -80,9 +107,7 @@ func (b *timelineBuilder) addVerdict(v verdict) {
 	for _, verdicts := range where.counted {
 		verdicts.count(decision, 1)
 	}
-	if decision == fusion.Hold {
-		b.holds[name] = where
-	}
+	return where
 }
 
 func unavailable(s bus.SignalRecord) bool {
@@ -135,6 +160,7 @@ func (b *timelineBuilder) claimMisses(opened breakerKey, i *Incident, at time.Ti
 			if at.Sub(m.second) <= leadUp {
 				m.incident = i
 				i.Verdicts.count(m.decision, m.count)
+				i.Verdicts.Overturned += m.overturned
 			}
 		}
 		delete(b.misses, key)
@@ -148,15 +174,7 @@ func (b *timelineBuilder) settle(name verification, decision fusion.Decision) {
 		return
 	}
 	delete(b.holds, name)
-	if decision != fusion.Deny {
-		return
-	}
-	for _, verdicts := range where.counted {
-		verdicts.HeldThenDenied++
-	}
-	for _, m := range where.misses {
-		if m.incident != nil {
-			m.incident.Verdicts.HeldThenDenied++
-		}
+	if decision == fusion.Deny {
+		where.each(func(v *Verdicts) { v.HeldThenDenied++ })
 	}
 }
