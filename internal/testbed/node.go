@@ -25,6 +25,7 @@ type Node struct {
 	name     string
 	args     []string
 	isBinary bool
+	source   Source
 	logs     syncBuffer
 	client   *http.Client
 
@@ -92,8 +93,11 @@ func (w *World) Command(name string, args ...string) *Node {
 }
 
 // AsBinary makes Start run the real binary.
-func (n *Node) AsBinary() *Node {
-	n.isBinary = true
+func (n *Node) AsBinary() *Node { return n.BuiltFrom(WorkingTree) }
+
+// BuiltFrom makes Start run the real binary of a release, or of the working tree.
+func (n *Node) BuiltFrom(s Source) *Node {
+	n.isBinary, n.source = true, s
 	return n
 }
 
@@ -126,7 +130,7 @@ func (n *Node) Launch() {
 		}()
 		return
 	}
-	cmd := exec.Command(Binary(n.T, n.name), n.args...)
+	cmd := exec.Command(n.source.Binary(n.T, n.name), n.args...)
 	cmd.Stdout, cmd.Stderr = &n.logs, &n.logs
 	n.must(cmd.Start())
 	n.process, n.stop = cmd.Process, func() { n.Signal(syscall.SIGTERM) }
