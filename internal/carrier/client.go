@@ -160,8 +160,9 @@ func retryAfter(header string, now time.Time) time.Duration {
 }
 
 // ByStatus classifies a response other than 200 that has no code of the
-// vendor's. An unexpected status, such as the 404 of a wrong base URL, is an
-// outage: as a bad request it would drop the provider from verdicts unnoticed.
+// vendor's. Even a 400 or a 404 is then an outage: a proxy, a wrong base URL or
+// a changed API refuses every call that way, and as a bad request it would drop
+// the provider from verdicts unnoticed.
 func ByStatus(status int) Result {
 	detail := "HTTP " + strconv.Itoa(status)
 	switch status {
@@ -169,8 +170,6 @@ func ByStatus(status int) Result {
 		return Failure(Account, detail)
 	case http.StatusTooManyRequests:
 		return Failure(Throttled, detail)
-	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
-		return Failure(BadRequest, detail)
 	default:
 		return Failure(Unavailable, detail)
 	}

@@ -34,8 +34,8 @@ func (p *Parts) Add(asked fusion.Facts, part Result) {
 	if p.malformed {
 		part.Class, part.Narrow, part.Detail = Unavailable, false, "the response is not in the vendor's format"
 	}
-	if !part.Swap.Clean && !part.Swap.Swapped && part.Swap.At.IsZero() {
-		part.Swap = fusion.Swap{} // a period alone says nothing
+	if !states(part.Swap) {
+		part.Swap = fusion.Swap{}
 	}
 	if part.Class != "" {
 		p.fail(asked, part)

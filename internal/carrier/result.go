@@ -10,6 +10,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/nyaruka/phonenumbers"
+
 	"github.com/fuseline/fuseline/fusion"
 )
 
@@ -38,8 +40,8 @@ const (
 	Unavailable Class = "unavailable" // network error, 5xx, or a fault inside a 200
 	TimedOut    Class = "timeout"     // ctx ended first
 	Throttled   Class = "throttled"
-	Account     Class = "account" // credentials, credit, entitlement or region
-	BadRequest  Class = "bad_request"
+	Account     Class = "account"     // credentials, credit, entitlement or region
+	BadRequest  Class = "bad_request" // by a vendor's code about this number or window
 )
 
 // Result is what came of a call.
@@ -86,6 +88,15 @@ func Failure(class Class, detail string) Result {
 // NarrowFailure is a Failure that concerns one number or one package.
 func NarrowFailure(class Class, detail string) Result {
 	return Result{Class: class, Detail: detail, Narrow: true}
+}
+
+// BadNumberOrOutage classifies a code that a vendor gives both to a malformed
+// number and to a fault that every call meets. The numbering plan decides.
+func BadNumberOrOutage(phone, detail string) Result {
+	if number, err := phonenumbers.Parse(phone, ""); err != nil || !phonenumbers.IsValidNumber(number) {
+		return Failure(BadRequest, detail+": number not recognised")
+	}
+	return Failure(Unavailable, detail)
 }
 
 // Refusing names the facts that a narrow Account result withheld. Such a

@@ -3,7 +3,6 @@ package carrier
 import (
 	"encoding/json"
 	"strings"
-	"time"
 )
 
 // Flag is a JSON boolean that may be absent, so that silence never reads as
@@ -60,15 +59,6 @@ func (t Text) Lower() string { return strings.ToLower(string(t)) }
 // Upper folds the case of an enumerated value.
 func (t Text) Upper() string { return strings.ToUpper(string(t)) }
 
-// Time reads an RFC 3339 time. Anything else is the zero time.
-func (t Text) Time() time.Time {
-	at, err := time.Parse(time.RFC3339, string(t))
-	if err != nil {
-		return time.Time{}
-	}
-	return at.UTC()
-}
-
 // Network is the text if it is an MCC followed by an MNC, and otherwise empty.
 func (t Text) Network() string {
 	if (len(t) == 5 || len(t) == 6) && t.digits() {
@@ -88,15 +78,4 @@ func (t Text) Code() string {
 
 func (t Text) digits() bool {
 	return !strings.ContainsFunc(string(t), func(r rune) bool { return r < '0' || r > '9' })
-}
-
-// MaxSwapPeriod is the furthest back that Vonage and CAMARA check for a swap.
-const MaxSwapPeriod = 2400 * time.Hour
-
-// SwapPeriod is the whole number of hours to ask about for a window: rounded
-// up, and within the vendors' limits. A "no swap" is for this period and not
-// for the window, which may be longer.
-func SwapPeriod(window time.Duration) time.Duration {
-	window = min(max(window, time.Hour), MaxSwapPeriod)
-	return (window + time.Hour - 1).Truncate(time.Hour)
 }

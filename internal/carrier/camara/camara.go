@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -104,7 +103,7 @@ func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 	}
 	var err error
 	if request.Body, err = json.Marshal(question); err != nil {
-		return carrier.Failure(carrier.BadRequest, "the request cannot be encoded")
+		return carrier.Failure(carrier.Unavailable, "the request cannot be encoded")
 	}
 	result, tokenRefused := a.call(ctx, q, request)
 	if tokenRefused {
@@ -127,60 +126,4 @@ func (a *Adapter) call(ctx context.Context, q carrier.Query, request carrier.Req
 		a.tokens.drop(q.Phone, token)
 	}
 	return result, tokenRefused
-}
-
-func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result {
-	if status != http.StatusOK {
-		return refusal(status, body).Refusing(fusion.SIMSwap)
-	}
-	var r struct {
-		Swapped carrier.Flag `json:"swapped"`
-		// Raw, to tell null, which is an answer, from absent.
-		Changed       json.RawMessage `json:"latestSimChange"`
-		MonitoredDays carrier.Text    `json:"monitoredPeriod"`
-	}
-	parts := carrier.Parts{SwapWindow: q.SwapWindow}
-	parts.Decode(body, &r)
-	var swap fusion.Swap
-	switch {
-	case !a.asksDate(q):
-		parts.Expect(r.Swapped != carrier.Unstated)
-		swap = fusion.Swap{Swapped: r.Swapped == carrier.True, Clean: r.Swapped == carrier.False, Period: carrier.SwapPeriod(q.SwapWindow)}
-	case string(r.Changed) == "null":
-		if days, err := strconv.ParseUint(string(r.MonitoredDays), 10, 16); err == nil && days > 0 {
-			swap = fusion.Swap{Clean: true, Period: time.Duration(days) * 24 * time.Hour}
-		}
-	default:
-		var changed carrier.Text
-		parts.Decode(r.Changed, &changed)
-		swap.At = changed.Time()
-		parts.Expect(!swap.At.IsZero())
-	}
-	parts.Add(fusion.SIMSwap, carrier.Result{Swap: swap})
-	return parts.Result()
-}
-
-func refusal(status int, body []byte) carrier.Result {
-	var problem struct {
-		Code carrier.Text `json:"code"`
-	}
-	// A body that is not CAMARA's leaves the code empty, and the status decides.
-	_ = json.Unmarshal(body, &problem)
-	switch code := problem.Code; {
-	case status == http.StatusForbidden:
-		// One subscriber who withheld consent must not close the account.
-		return carrier.NarrowFailure(carrier.Account, "CAMARA 403: permission denied")
-	case status == http.StatusNotFound && code != "":
-		return carrier.Failure(carrier.NoData, "CAMARA 404: not this operator's subscriber")
-	case status == http.StatusConflict:
-		return carrier.NarrowFailure(carrier.Throttled, "CAMARA 409: another request for this number is running")
-	case status == http.StatusUnprocessableEntity && (code == "SERVICE_NOT_APPLICABLE" || code == "NOT_SUPPORTED"):
-		return carrier.Failure(carrier.NoData, "CAMARA 422: not offered for this number")
-	case status == http.StatusTooManyRequests && code == "QUOTA_EXCEEDED":
-		return carrier.Failure(carrier.Account, "CAMARA 429: quota spent")
-	case status == http.StatusBadRequest && code == "OUT_OF_RANGE":
-		return carrier.Result{Class: carrier.BadRequest, WindowTooLong: true, Detail: "CAMARA 400: the operator does not look that far back"}
-	default:
-		return carrier.ByStatus(status)
-	}
 }

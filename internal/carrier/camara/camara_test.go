@@ -37,7 +37,9 @@ func TestSuite(t *testing.T) {
 	t.Run("jwt_bearer v1", perNumber.With("api_version: v1").Run)
 	t.Run("jwt_bearer v0", perNumber.With("api_version: v0").Run)
 	t.Run("check alone", withSecret.With("packages: [check]").Run)
-	t.Run("date alone", withSecret.With("packages: [retrieve_date]").Run)
+	dateAlone := withSecret.With("packages: [retrieve_date]")
+	dateAlone.EmptyIsNoData = true
+	t.Run("date alone", dateAlone.Run)
 }
 
 func BenchmarkLookup(b *testing.B) { withKey.Benchmark(b) }
@@ -50,8 +52,8 @@ func problem(status int, code, want string) carriertest.Row {
 const long = 200 * 24 * time.Hour
 
 var rows = []carriertest.Row{
-	problem(400, "INVALID_ARGUMENT", "bad_request"),
-	problem(400, "OUT_OF_RANGE", "bad_request"),
+	problem(400, "INVALID_ARGUMENT", "unavailable"),
+	problem(400, "OUT_OF_RANGE", "bad_request window-too-long"),
 	problem(401, "UNAUTHENTICATED", "account"),
 	problem(401, "AUTHENTICATION_REQUIRED", "account"),
 	problem(403, "PERMISSION_DENIED", "account narrow refused=sim_swap"),
@@ -62,9 +64,9 @@ var rows = []carriertest.Row{
 	problem(409, "CONFLICT", "throttled narrow"),
 	problem(422, "SERVICE_NOT_APPLICABLE", "no_data"),
 	problem(422, "NOT_SUPPORTED", "no_data"),
-	problem(422, "MISSING_IDENTIFIER", "bad_request"),
-	problem(422, "UNNECESSARY_IDENTIFIER", "bad_request"),
-	problem(422, "UNIDENTIFIABLE_PHONE_NUMBER", "bad_request"),
+	problem(422, "MISSING_IDENTIFIER", "unavailable"),
+	problem(422, "UNNECESSARY_IDENTIFIER", "unavailable"),
+	problem(422, "UNIDENTIFIABLE_PHONE_NUMBER", "unavailable"),
 	problem(429, "TOO_MANY_REQUESTS", "throttled"),
 	problem(429, "QUOTA_EXCEEDED", "account"),
 	problem(500, "INTERNAL", "unavailable"),
@@ -80,14 +82,27 @@ var rows = []carriertest.Row{
 	{Name: "unreadable date", Window: long, Body: `{"latestSimChange": "today", "monitoredPeriod": 365}`, Want: "unavailable failed=sim_swap"},
 	{Name: "null alone", Window: long, Body: `{"latestSimChange": null}`, Want: "no_data"},
 	{Name: "monitored for enough days", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": 200}`, Want: clean},
-	{Name: "monitored for too few", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": 199}`, Want: "no_data"},
+	{Name: "monitored for too few", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": 199}`, Want: "no_data period-too-short"},
+	{Name: "unreadable period", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": "P9D"}`, Want: "unavailable failed=sim_swap"},
+	{Name: "offset without a colon", Window: long, Body: `{"latestSimChange": "HOUR_AGO+0000"}`, Want: "answer bad=sim_swap"},
+	{Name: "unreadable date of a swap", Window: long, Body: `{"latestSimChange": "today", "swapped": true}`, Want: "answer bad=sim_swap"},
+	{Name: "empty date", Window: long, Body: `{"latestSimChange": ""}`, Want: "unavailable failed=sim_swap"},
+	{Name: "empty object for a date", Window: long, Body: `{}`, Want: "no_data"},
+	{Name: "empty object for a check", Body: `{}`, Want: "unavailable failed=sim_swap"},
+	{Name: "a period without the null", Window: long, Body: `{"monitoredPeriod": 200}`, Want: clean},
+	{Name: "renamed date", Window: long, Body: `{"lastChange": "HOUR_AGO", "monitoredPeriod": 200}`, Want: "unavailable failed=sim_swap"},
 }
 
 func TestResponses(t *testing.T) {
 	withSecret.Rows(t, rows)
 	withSecret.With("packages: [check]").Rows(t, []carriertest.Row{
-		{Name: "check beyond its cap", Window: long, Body: `{"swapped": false}`, Want: "no_data"},
+		{Name: "check beyond its cap", Window: long, Body: `{"swapped": false}`, Want: "no_data period-too-short"},
 	})
+}
+
+func TestInvalidArgumentForAnInvalidNumberIsNoOutage(t *testing.T) {
+	adapter := withSecret.At(t, carriertest.Stub(t, carriertest.Reply(400, `{"code": "INVALID_ARGUMENT"}`)))
+	carriertest.Expect(t, adapter, carrier.Query{Phone: "+11234567890"}, "bad_request")
 }
 
 func FuzzResponse(f *testing.F) { withSecret.Fuzz(f, rows, (*Adapter).read) }
@@ -114,6 +129,8 @@ func TestTokenRefusals(t *testing.T) {
 	}{
 		{withSecret, 400, "invalid_client", "account"},
 		{withSecret, 400, "invalid_request", "account"},
+		{withSecret, 400, "unknown_user_id", "account"},
+		{withSecret, 401, "", "account"},
 		{withSecret, 429, "", "throttled"},
 		{withSecret, 503, "", "unavailable"},
 		{perNumber, 400, "invalid_scope", "account"},

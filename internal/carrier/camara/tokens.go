@@ -173,21 +173,24 @@ func (t *tokens) read(status int, body []byte) (*token, carrier.Result) {
 	return &token{header: carrier.PostHeader("Bearer " + r.AccessToken), keep: life * 9 / 10}, carrier.Result{}
 }
 
+// refusal never gives a bad request, since without a token nothing can be asked.
 func (t *tokens) refusal(status int, code carrier.Text) carrier.Result {
 	result := carrier.ByStatus(status)
-	if result.Class != carrier.BadRequest && result.Class != carrier.Account {
+	if status != http.StatusBadRequest && result.Class != carrier.Account {
 		return result
 	}
 	switch code {
-	case "invalid_client", "unauthorized_client", "invalid_scope", "unsupported_grant_type":
+	case "invalid_client", "unauthorized_client", "invalid_scope", "unsupported_grant_type", "invalid_dpop_proof":
 		return carrier.Failure(carrier.Account, string(code))
 	case "unknown_user_id":
 		if t.perNumber() {
 			return carrier.Failure(carrier.NoData, "not this operator's subscriber")
 		}
+		fallthrough
+	case "invalid_request", "invalid_grant", "access_denied", "consent_required":
+		result = carrier.Failure(carrier.Account, string(code))
 	}
-	// Without a token nothing can be asked, so this is never a bad request.
 	// Where tokens name a subscriber, the refusal may be for that one only.
-	result.Class, result.Narrow = carrier.Account, t.perNumber() && status != http.StatusUnauthorized
+	result.Narrow = result.Class == carrier.Account && t.perNumber() && status != http.StatusUnauthorized
 	return result
 }

@@ -17,7 +17,8 @@ import (
 type Row struct {
 	Name   string
 	Status int // 200 if zero
-	// Body may hold HOUR_AGO and WEEK_AGO, which stand for times.
+	// Body may hold HOUR_AGO and WEEK_AGO, which stand for times in UTC, and
+	// HOUR_AGO+0000.
 	Body   string
 	Window time.Duration // Query's if zero
 	// Want is the result as Describe puts it.
@@ -27,6 +28,7 @@ type Row struct {
 func (r Row) response() (status int, body string) {
 	now := time.Now().UTC()
 	return cmp.Or(r.Status, http.StatusOK), strings.NewReplacer(
+		"HOUR_AGO+", now.Add(-time.Hour).Format("2006-01-02T15:04:05.000+"),
 		"HOUR_AGO", now.Add(-time.Hour).Format(time.RFC3339),
 		"WEEK_AGO", now.AddDate(0, 0, -7).Format(time.RFC3339),
 	).Replace(r.Body)
@@ -97,10 +99,16 @@ func Describe(q carrier.Query, r carrier.Result) string {
 	if r.Narrow {
 		text += " narrow"
 	}
+	if r.WindowTooLong {
+		text += " window-too-long"
+	}
+	if r.Swap.Clean && !facts.Known.Has(fusion.SIMSwap) {
+		text += " period-too-short"
+	}
 	for _, field := range [][2]string{
 		{"bad", facts.Bad.String()}, {"clean", (facts.Known &^ facts.Bad).String()},
 		{"failed", r.PartFailed.String()}, {"throttled", r.PartThrottled.String()}, {"refused", r.PartRefused.String()},
-		{"carrier", r.Carrier}, {"line", r.LineType},
+		{"rejected", r.PartRejected.String()}, {"carrier", r.Carrier}, {"line", r.LineType},
 	} {
 		if field[1] != "" {
 			text += fmt.Sprintf(" %s=%s", field[0], field[1])
@@ -118,21 +126,23 @@ var (
 func Check(t *testing.T, adapter carrier.Adapter, q carrier.Query, r carrier.Result) {
 	t.Helper()
 	facts, answered := Facts(q, r), r.Class == carrier.Answered
-	missed := r.PartFailed | r.PartThrottled | r.PartRefused
+	missed := r.PartFailed | r.PartThrottled | r.PartRefused | r.PartRejected
 	for rule, holds := range map[string]bool{
-		"it has a class":                          r.Class != "",
-		"bad facts are known":                     r.Facts.Bad&^r.Facts.Known == 0,
-		"a swap is only in Swap":                  !r.Facts.Known.Has(fusion.SIMSwap),
-		"it names only facts that Sees lists":     (facts.Known|missed)&^adapter.Sees(q) == 0,
-		"an answer knows something":               !answered || !facts.Empty(),
-		"only an answer knows anything":           answered || facts.Known == 0,
-		"a fact is not both known and missed":     !missed.Has(facts.Known),
-		"a failed part is never no data":          r.Class != carrier.NoData || missed == 0,
-		"a failure is explained":                  answered || r.Class == carrier.NoData || r.Detail != "",
-		"only throttling and refusals are narrow": !r.Narrow || r.Class == carrier.Throttled || r.Class == carrier.Account,
-		"a narrow refusal names its facts":        r.Class != carrier.Account || !r.Narrow || r.PartRefused != 0,
-		"Detail holds no number, URL or secret":   !private.MatchString(r.Detail),
-		"Carrier is an MCC and MNC":               network.MatchString(r.Carrier),
+		"it has a class":                           r.Class != "",
+		"bad facts are known":                      r.Facts.Bad&^r.Facts.Known == 0,
+		"a swap is only in Swap":                   !r.Facts.Known.Has(fusion.SIMSwap),
+		"it names only facts that Sees lists":      (facts.Known|missed)&^adapter.Sees(q) == 0,
+		"an answer knows something":                !answered || !facts.Empty(),
+		"only an answer knows anything":            answered || facts.Known == 0,
+		"a fact is not both known and missed":      !missed.Has(facts.Known),
+		"a failed part is never no data":           r.Class != carrier.NoData || missed == 0,
+		"a failure is explained":                   answered || r.Class == carrier.NoData || r.Detail != "",
+		"only throttling and refusals are narrow":  !r.Narrow || r.Class == carrier.Throttled || r.Class == carrier.Account,
+		"a narrow refusal names its facts":         r.Class != carrier.Account || !r.Narrow || r.PartRefused != 0,
+		"only a rejection finds a window too long": !r.WindowTooLong || r.Class == carrier.BadRequest || r.PartRejected.Has(fusion.SIMSwap),
+		"a swap's time is not in the future":       !r.Swap.At.After(time.Now()),
+		"Detail holds no number, URL or secret":    !private.MatchString(r.Detail),
+		"Carrier is an MCC and MNC":                network.MatchString(r.Carrier),
 	} {
 		if !holds {
 			t.Errorf("not true that %s: %+v", rule, r)

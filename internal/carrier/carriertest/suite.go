@@ -2,6 +2,7 @@ package carriertest
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -25,6 +26,7 @@ func (v Vendor[A]) Run(t *testing.T) {
 	t.Run("hang", v.hang)
 	t.Run("nobody listening", v.nobodyListening)
 	t.Run("broken responses", v.brokenResponses)
+	t.Run("a proxy's refusals", v.proxyRefusals)
 	t.Run("redirect", v.redirect)
 }
 
@@ -75,6 +77,8 @@ func (v Vendor[A]) faults(t *testing.T) {
 		behaviour sim.Behaviour
 		want      carrier.Class
 	}{
+		"400":                {sim.Behaviour{ErrorStatus: 400}, carrier.Unavailable},
+		"422":                {sim.Behaviour{ErrorStatus: 422}, carrier.Unavailable},
 		"500":                {sim.Behaviour{ErrorStatus: 500}, carrier.Unavailable},
 		"502":                {sim.Behaviour{ErrorStatus: 502}, carrier.Unavailable},
 		"503":                {sim.Behaviour{ErrorStatus: 503}, carrier.Unavailable},
@@ -145,8 +149,33 @@ func (v Vendor[A]) brokenResponses(t *testing.T) {
 			}
 		},
 	} {
-		if r := Lookup(t, v.At(t, Stub(t, handler)), Query); r.Class != carrier.Unavailable || r.Unreached {
+		want := carrier.Unavailable
+		if name == "empty object" && v.EmptyIsNoData {
+			want = carrier.NoData
+		}
+		if r := Lookup(t, v.At(t, Stub(t, handler)), Query); r.Class != want || r.Unreached {
 			t.Errorf("%s gave %+v", name, r)
+		}
+	}
+}
+
+// proxyRefusals shows that a 4xx without the vendor's code is an outage, both
+// on a lookup and in front of a token endpoint.
+func (v Vendor[A]) proxyRefusals(t *testing.T) {
+	var reply atomic.Pointer[http.HandlerFunc]
+	proxy := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*reply.Load())(w, r) })
+	for _, adapter := range []A{v.At(t, Stub(t, proxy)), v.At(t, Serve(t, proxy))} {
+		for _, status := range []int{400, 404, 405, 415, 422} {
+			for _, body := range []string{
+				"", "<html>No</html>", `{"message": "no route matched"}`, `{"error": "Bad Request"}`,
+				`{"code": "NOT_FOUND"}`, `{"code": "ResourceNotFound", "status": 404, "message": "no"}`,
+				fmt.Sprintf(`{"code": %d, "status": %[1]d, "message": "no"}`, status),
+			} {
+				reply.Store(new(Reply(status, body)))
+				if r := Lookup(t, adapter, Query); r.Class != carrier.Unavailable {
+					t.Errorf("HTTP %d with %q gave %+v", status, body, r)
+				}
+			}
 		}
 	}
 }

@@ -36,6 +36,8 @@ type Vendor[A carrier.Adapter] struct {
 	// Settings are the keys of a provider in YAML's flow style, less base_url.
 	// URL, SECRET and PEM in them stand for the server and the credentials.
 	Settings string
+	// EmptyIsNoData is set where the vendor may answer "no data" with {}.
+	EmptyIsNoData bool
 }
 
 // With returns the vendor with more settings.

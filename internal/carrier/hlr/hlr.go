@@ -49,7 +49,7 @@ func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 		MSISDN string `json:"msisdn"`
 	}{q.Phone})
 	if err != nil {
-		return carrier.Failure(carrier.BadRequest, "the request cannot be encoded")
+		return carrier.Failure(carrier.Unavailable, "the request cannot be encoded")
 	}
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	header := carrier.PostHeader("")

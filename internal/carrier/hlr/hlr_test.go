@@ -47,7 +47,7 @@ var rows = []carriertest.Row{
 	{Name: "not completed", Body: lookup("UNDETERMINED", `"processing_status": "REJECTED"`), Want: allFailed},
 	{Name: "error beside connected", Body: lookup("CONNECTED", live+`, "error_code": "no route to 447400123456"`), Want: allFailed},
 	{Name: "number in place of a network", Body: lookup("UNDETERMINED", `"mccmnc": "447400123456"`), Want: "no_data"},
-	{Name: "400", Status: 400, Want: "bad_request"},
+	{Name: "400", Status: 400, Want: "unavailable"},
 	{Name: "402", Status: 402, Want: "account"},
 	{Name: "429", Status: 429, Want: "throttled"},
 	{Name: "502", Status: 502, Want: "unavailable"},

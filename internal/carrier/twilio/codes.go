@@ -53,7 +53,7 @@ func outcome(code carrier.Text) carrier.Result {
 	return carrier.Failure(carrier.Unavailable, "Twilio error code "+code.Code())
 }
 
-func refusal(status int, body []byte) carrier.Result {
+func refusal(phone string, status int, body []byte) carrier.Result {
 	var problem struct {
 		Code carrier.Text `json:"code"`
 	}
@@ -62,9 +62,9 @@ func refusal(status int, body []byte) carrier.Result {
 			return result
 		}
 	}
-	// A 404 that is not Twilio's own means that it was never asked.
-	if status == http.StatusNotFound && problem.Code != "" {
-		return carrier.Failure(carrier.BadRequest, "HTTP 404")
+	// Version 1 said this of an invalid number, but any unknown path gets it too.
+	if status == http.StatusNotFound && problem.Code == "20404" {
+		return carrier.BadNumberOrOutage(phone, "Twilio 20404")
 	}
 	return carrier.ByStatus(status)
 }

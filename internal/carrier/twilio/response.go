@@ -17,16 +17,10 @@ const pumpingScore = 75
 // response is the body of a 200. A package that is null stays zero, which
 // states nothing.
 type response struct {
-	Valid   carrier.Flag `json:"valid"`
-	SIMSwap struct {
-		failure
-		network
-		Last struct {
-			Date    carrier.Text `json:"last_sim_swap_date"`
-			Period  carrier.Text `json:"swapped_period"`
-			Swapped carrier.Flag `json:"swapped_in_period"`
-		} `json:"last_sim_swap"`
-	} `json:"sim_swap"`
+	swapWindow time.Duration // the query's
+
+	Valid    carrier.Flag `json:"valid"`
+	SIMSwap  *swapPackage `json:"sim_swap"`
 	LineType struct {
 		failure
 		network
@@ -53,6 +47,24 @@ type response struct {
 	} `json:"reassigned_number"`
 }
 
+type swapPackage struct {
+	failure
+	network
+	Last *lastSwap `json:"last_sim_swap"`
+}
+
+type lastSwap struct {
+	Date    carrier.Text  `json:"last_sim_swap_date"`
+	Period  carrier.Text  `json:"swapped_period"`
+	Swapped *carrier.Flag `json:"swapped_in_period"`
+}
+
+// newResponse fills in the swap's pointers, so that after decoding nil means
+// null, which is how Twilio says "no data", and never a field that is missing.
+func newResponse(swapWindow time.Duration) *response {
+	return &response{swapWindow: swapWindow, SIMSwap: &swapPackage{Last: &lastSwap{Swapped: new(carrier.Flag)}}}
+}
+
 type failure struct {
 	Code carrier.Text `json:"error_code"`
 }
@@ -65,13 +77,23 @@ type network struct {
 func (n network) code() string { return (n.MCC + n.MNC).Network() }
 
 func (r *response) simSwap() carrier.Result {
-	part, last := outcome(r.SIMSwap.Code), r.SIMSwap.Last
+	if r.SIMSwap == nil {
+		return carrier.Result{}
+	}
+	part := outcome(r.SIMSwap.Code)
 	part.Carrier = r.SIMSwap.code()
-	part.Swap = fusion.Swap{
-		At:      last.Date.Time(),
-		Swapped: last.Swapped == carrier.True,
-		Clean:   last.Swapped == carrier.False,
-		Period:  period(string(last.Period)),
+	var report carrier.SwapReport
+	null := true
+	if last := r.SIMSwap.Last; last != nil {
+		report.Date, report.Period = last.Date, period(string(last.Period))
+		if last.Swapped != nil {
+			report.Swapped, null = *last.Swapped, false
+		}
+	}
+	part.SetSwap(report, r.swapWindow)
+	// An invalid number has no SIM to report on.
+	if r.Valid != carrier.False && (!null || r.SIMSwap.Code == carrierDetailsMissing) {
+		part.RequireSwap()
 	}
 	return part
 }

@@ -104,17 +104,17 @@ func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 
 func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result {
 	if status != http.StatusOK {
-		return refusal(status, body).Refusing(a.Sees(q))
+		return refusal(q.Phone, status, body).Refusing(a.Sees(q))
 	}
-	var r response
+	r := newResponse(q.SwapWindow)
 	parts := carrier.Parts{SwapWindow: q.SwapWindow}
-	parts.Decode(body, &r)
+	parts.Decode(body, r)
 	parts.Expect(r.Valid != carrier.Unstated)
 	var basic carrier.Result
 	basic.SetFlag(fusion.InvalidNumber, r.Valid.Not())
 	parts.Add(fusion.InvalidNumber, basic)
 	for _, p := range a.orderFor(q).packs {
-		parts.Add(p.facts, p.read(&r))
+		parts.Add(p.facts, p.read(r))
 	}
 	return parts.Result()
 }

@@ -3,6 +3,7 @@ package twilio
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,7 +24,13 @@ func TestSuite(t *testing.T) {
 
 func BenchmarkLookup(b *testing.B) { usual.Benchmark(b) }
 
-func valid(packages string) string { return `{"valid": true, ` + packages + `}` }
+// valid is a response whose sim_swap is null unless the packages have one.
+func valid(packages string) string {
+	if !strings.Contains(packages, `"sim_swap"`) {
+		packages += `, "sim_swap": null`
+	}
+	return `{"valid": true, ` + packages + `}`
+}
 
 func swap(date, period, swapped, code string) string {
 	return fmt.Sprintf(`"sim_swap": {"last_sim_swap": {"last_sim_swap_date": %s, "swapped_period": %q, "swapped_in_period": %s}, "error_code": %s}`,
@@ -43,7 +50,7 @@ func TestCodes(t *testing.T) {
 		{[]int{60616, 60626}, "throttled narrow", " throttled=sim_swap"},
 		{[]int{60699, 20003}, "account", " refused=sim_swap"},
 		{[]int{60601, 60606, 60609, 60611, 60614, 60619}, "account narrow", " refused=sim_swap"},
-		{[]int{60617, 60618, 60622}, "bad_request", ""},
+		{[]int{60617, 60618, 60622}, "bad_request", " rejected=sim_swap"},
 	} {
 		whole := c.class
 		if whole == "account narrow" {
@@ -64,7 +71,7 @@ func TestCodes(t *testing.T) {
 var rows = []carriertest.Row{
 	{Name: "401", Status: 401, Want: "account"},
 	{Name: "429", Status: 429, Want: "throttled"},
-	{Name: "404", Status: 404, Body: `{"code": 20404}`, Want: "bad_request"},
+	{Name: "404", Status: 404, Body: `{"code": 20404}`, Want: "unavailable"},
 	{Name: "a proxy's 404", Status: 404, Body: `<html>Not Found</html>`, Want: "unavailable"},
 	{Name: "500", Status: 500, Body: `{"code": 20500}`, Want: "unavailable"},
 	{Name: "invalid", Body: `{"valid": false, "sim_swap": null}`, Want: "answer bad=invalid_number"},
@@ -80,9 +87,20 @@ var rows = []carriertest.Row{
 	{Name: "date contradicts the flag", Body: valid(swap(`"WEEK_AGO"`, "PT48H", "true", "null")), Want: "answer bad=sim_swap clean=invalid_number"},
 	{Name: "date beyond the period", Body: valid(swap(`"WEEK_AGO"`, "PT24H", "false", "null")), Window: 200 * time.Hour,
 		Want: "answer bad=sim_swap clean=invalid_number"},
-	{Name: "period shorter than the window", Body: valid(swap("null", "PT24H", "false", "null")), Window: 168 * time.Hour, Want: "no_data"},
-	{Name: "unreadable period", Body: valid(swap("null", "a day", "false", "null")), Want: "no_data"},
+	{Name: "period shorter than the window", Body: valid(swap("null", "PT24H", "false", "null")), Window: 168 * time.Hour, Want: "no_data period-too-short"},
+	{Name: "unreadable period", Body: valid(swap("null", "a day", "false", "null")), Want: "no_data period-too-short"},
 	{Name: "null flag", Body: valid(swap("null", "PT24H", "null", "null")), Want: "no_data"},
+	{Name: "null last swap", Body: valid(`"sim_swap": {"last_sim_swap": null, "error_code": null}`), Want: "no_data"},
+	{Name: "missing package", Body: `{"valid": true, ` + mobile + `}`,
+		Want: "answer clean=invalid_number,voip failed=sim_swap carrier=23402 line=mobile"},
+	{Name: "missing for an invalid number", Body: `{"valid": false}`, Want: "answer bad=invalid_number"},
+	{Name: "renamed fields", Body: valid(`"sim_swap": {"last_sim_swap": {"swapped": true}}`), Want: "unavailable failed=sim_swap"},
+	{Name: "unreadable flag", Body: valid(swap("null", "PT24H", `"yes"`, "null")), Want: "unavailable failed=sim_swap"},
+	{Name: "offset without a colon", Body: valid(swap(`"HOUR_AGO+0000"`, "PT24H", "null", "null")), Want: "answer bad=sim_swap clean=invalid_number"},
+	{Name: "unreadable date", Body: valid(swap(`"today"`, "PT24H", "false", "null")), Want: "unavailable failed=sim_swap"},
+	{Name: "unreadable date beside no data", Body: valid(swap(`"today"`, "PT24H", "null", "60620")), Want: "unavailable failed=sim_swap"},
+	{Name: "unreadable date of a swap", Body: valid(swap(`"today"`, "PT24H", "true", "null")), Want: "answer bad=sim_swap clean=invalid_number"},
+	{Name: "60621 without its data", Body: valid(`"sim_swap": {"last_sim_swap": null, "error_code": 60621}`), Want: "unavailable failed=sim_swap"},
 	{Name: "60621 has good data", Body: valid(swap("null", "PT24H", "false", "60621")), Want: "answer clean=sim_swap,invalid_number"},
 	{Name: "60606 beside false", Body: valid(swap("null", "PT24H", "false", "60606")), Want: "account narrow refused=sim_swap"},
 	{Name: "60613 clears nothing", Body: valid(swap(`"WEEK_AGO"`, "PT24H", "false", "60613")), Want: "unavailable failed=sim_swap"},
@@ -108,6 +126,11 @@ var rows = []carriertest.Row{
 }
 
 func TestResponses(t *testing.T) { full.Rows(t, rows) }
+
+func TestNotFoundForAnInvalidNumberIsNoOutage(t *testing.T) {
+	adapter := usual.At(t, carriertest.Stub(t, carriertest.Reply(404, `{"code": 20404}`)))
+	carriertest.Expect(t, adapter, carrier.Query{Phone: "+11234567890"}, "bad_request")
+}
 
 func FuzzResponse(f *testing.F) { full.Fuzz(f, rows, (*Adapter).read) }
 

@@ -96,8 +96,8 @@ func examplesOf(response *openapi3.ResponseRef) (values []any) {
 
 func TestCAMARAErrorExamples(t *testing.T) {
 	wanted := map[string]string{
-		"INVALID_ARGUMENT": "bad_request", "OUT_OF_RANGE": "bad_request", "MISSING_IDENTIFIER": "bad_request",
-		"UNNECESSARY_IDENTIFIER": "bad_request", "UNIDENTIFIABLE_PHONE_NUMBER": "bad_request",
+		"INVALID_ARGUMENT": "unavailable", "OUT_OF_RANGE": "bad_request window-too-long", "MISSING_IDENTIFIER": "unavailable",
+		"UNNECESSARY_IDENTIFIER": "unavailable", "UNIDENTIFIABLE_PHONE_NUMBER": "unavailable",
 		"UNAUTHENTICATED": "account", "QUOTA_EXCEEDED": "account",
 		"PERMISSION_DENIED": "account narrow refused=sim_swap", "INVALID_TOKEN_CONTEXT": "account narrow refused=sim_swap",
 		"NOT_FOUND": "no_data", "SIM_SWAP.UNKNOWN_PHONE_NUMBER": "no_data",

@@ -117,7 +117,7 @@ func (a *Identity) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 	}
 	body, err := json.Marshal(request)
 	if err != nil {
-		return carrier.Failure(carrier.BadRequest, "the request cannot be encoded")
+		return carrier.Failure(carrier.Unavailable, "the request cannot be encoded")
 	}
 	return a.Do(ctx, carrier.Request{URL: a.url, Header: header, Body: body}, func(status int, body []byte) carrier.Result {
 		return a.read(q, status, body)

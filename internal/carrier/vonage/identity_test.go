@@ -3,6 +3,7 @@ package vonage
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,20 +31,25 @@ const (
 	current = `"current_carrier": {"network_type": "MOBILE", "network_code": "23420", ` + ok + `}`
 )
 
+// insights is a response with no coverage for swaps, unless the others say more.
 func insights(others string) string {
+	if !strings.Contains(others, `"sim_swap"`) {
+		others += `, "sim_swap": {"status": {"code": "NO_COVERAGE"}}`
+	}
 	return `{"insights": {"format": {"is_format_valid": true, ` + ok + `}, ` + others + `}}`
 }
 
 func TestInsightCodes(t *testing.T) {
 	for code, want := range map[string]struct{ class, part string }{
-		"NO_COVERAGE":           {"no_data", ""},
-		"NOT_FOUND":             {"no_data", ""},
-		"SUPPLIER_ERROR":        {"unavailable", " failed=sim_swap"},
-		"INTERNAL_ERROR":        {"unavailable", " failed=sim_swap"},
-		"NEW_447400123456":      {"unavailable", " failed=sim_swap"},
-		"UNAUTHORIZED":          {"account narrow", " refused=sim_swap"},
-		"INVALID_PURPOSE":       {"account narrow", " refused=sim_swap"},
-		"INVALID_NUMBER_FORMAT": {"bad_request", ""},
+		"NO_COVERAGE":              {"no_data", ""},
+		"NOT_FOUND":                {"no_data", ""},
+		"SUPPLIER_ERROR":           {"unavailable", " failed=sim_swap"},
+		"INTERNAL_ERROR":           {"unavailable", " failed=sim_swap"},
+		"NEW_447400123456":         {"unavailable", " failed=sim_swap"},
+		"UNAUTHORIZED":             {"account narrow", " refused=sim_swap"},
+		"INVALID_PURPOSE":          {"account narrow", " refused=sim_swap"},
+		"INVALID_NUMBER_FORMAT":    {"bad_request", " rejected=sim_swap"},
+		"UNSUPPORTED_NETWORK_TYPE": {"no_data", ""},
 	} {
 		failed := fmt.Sprintf(`"sim_swap": {"is_swapped": false, "status": {"code": %q}}`, code)
 		identity.Rows(t, []carriertest.Row{
@@ -55,10 +61,10 @@ func TestInsightCodes(t *testing.T) {
 }
 
 var identityRows = []carriertest.Row{
-	{Name: "400", Status: 400, Want: "bad_request"},
-	{Name: "405", Status: 405, Want: "bad_request"},
-	{Name: "415", Status: 415, Want: "bad_request"},
-	{Name: "422", Status: 422, Want: "bad_request"},
+	{Name: "400", Status: 400, Want: "unavailable"},
+	{Name: "405", Status: 405, Want: "unavailable"},
+	{Name: "415", Status: 415, Want: "unavailable"},
+	{Name: "422", Status: 422, Want: "unavailable"},
 	{Name: "401", Status: 401, Want: "account"},
 	{Name: "429", Status: 429, Want: "throttled"},
 	{Name: "500", Status: 500, Want: "unavailable"},
@@ -66,12 +72,22 @@ var identityRows = []carriertest.Row{
 	{Name: "wrong host", Status: 404, Want: "unavailable"},
 	{Name: "format alone says nothing", Body: insights(`"novel": {}`), Want: "no_data"},
 	{Name: "bad format", Body: `{"insights": {"format": {"is_format_valid": false, ` + ok + `}}}`, Want: "answer bad=invalid_number"},
-	{Name: "OK without data", Body: insights(`"sim_swap": {` + ok + `}`), Want: "no_data"},
+	{Name: "OK without data", Body: insights(`"sim_swap": {` + ok + `}`), Want: "unavailable failed=sim_swap"},
+	{Name: "missing swap", Body: `{"insights": {` + current + `}}`, Want: "answer clean=voip failed=sim_swap carrier=23420 line=mobile"},
+	{Name: "null swap", Body: insights(`"sim_swap": null`), Want: "unavailable failed=sim_swap"},
+	{Name: "partial success", Body: insights(`"sim_swap": {"is_swapped": false, "status": {"code": "PARTIAL_SUCCESS"}}`),
+		Want: "answer clean=sim_swap,invalid_number"},
+	{Name: "offset without a colon", Body: insights(`"sim_swap": {"latest_sim_swap_at": "HOUR_AGO+0000", ` + ok + `}`),
+		Want: "answer bad=sim_swap clean=invalid_number"},
+	{Name: "unreadable date", Body: insights(`"sim_swap": {"is_swapped": false, "latest_sim_swap_at": "today", ` + ok + `}`),
+		Want: "unavailable failed=sim_swap"},
+	{Name: "unreadable date of a swap", Body: insights(`"sim_swap": {"is_swapped": true, "latest_sim_swap_at": "today", ` + ok + `}`),
+		Want: "answer bad=sim_swap clean=invalid_number"},
 	{Name: "data without a status", Body: insights(`"sim_swap": {"is_swapped": false}`), Want: "unavailable failed=sim_swap"},
 	{Name: "undated swap", Body: insights(`"sim_swap": {"is_swapped": true, ` + ok + `}`), Want: "answer bad=sim_swap clean=invalid_number"},
 	{Name: "no swap up to the cap", Body: insights(`"sim_swap": {"is_swapped": false, ` + ok + `}`), Window: 2400 * time.Hour,
 		Want: "answer clean=sim_swap,invalid_number"},
-	{Name: "no swap beyond the cap", Body: insights(`"sim_swap": {"is_swapped": false, ` + ok + `}`), Window: 2401 * time.Hour, Want: "no_data"},
+	{Name: "no swap beyond the cap", Body: insights(`"sim_swap": {"is_swapped": false, ` + ok + `}`), Window: 2401 * time.Hour, Want: "no_data period-too-short"},
 	{Name: "a date settles any window", Body: insights(`"sim_swap": {"is_swapped": false, "latest_sim_swap_at": "2001-01-01T00:00:00Z", ` + ok + `}`),
 		Window: 9000 * time.Hour, Want: "answer clean=sim_swap,invalid_number"},
 	{Name: "ported", Body: insights(current + `, "original_carrier": {"network_code": "23415", ` + ok + `}`),

@@ -8,14 +8,16 @@ import (
 )
 
 var insightCodes = map[string]carrier.Result{
-	"OK":                    {},
-	"NO_COVERAGE":           carrier.Failure(carrier.NoData, "Vonage NO_COVERAGE"),
-	"NOT_FOUND":             carrier.Failure(carrier.NoData, "Vonage NOT_FOUND"),
-	"SUPPLIER_ERROR":        carrier.Failure(carrier.Unavailable, "Vonage SUPPLIER_ERROR"),
-	"INTERNAL_ERROR":        carrier.Failure(carrier.Unavailable, "Vonage INTERNAL_ERROR"),
-	"UNAUTHORIZED":          carrier.NarrowFailure(carrier.Account, "Vonage UNAUTHORIZED: insight not approved for this network"),
-	"INVALID_PURPOSE":       carrier.NarrowFailure(carrier.Account, "Vonage INVALID_PURPOSE: purpose not approved"),
-	"INVALID_NUMBER_FORMAT": carrier.Failure(carrier.BadRequest, "Vonage INVALID_NUMBER_FORMAT"),
+	"OK":                       {},
+	"PARTIAL_SUCCESS":          {},
+	"UNSUPPORTED_NETWORK_TYPE": carrier.Failure(carrier.NoData, "Vonage UNSUPPORTED_NETWORK_TYPE"),
+	"NO_COVERAGE":              carrier.Failure(carrier.NoData, "Vonage NO_COVERAGE"),
+	"NOT_FOUND":                carrier.Failure(carrier.NoData, "Vonage NOT_FOUND"),
+	"SUPPLIER_ERROR":           carrier.Failure(carrier.Unavailable, "Vonage SUPPLIER_ERROR"),
+	"INTERNAL_ERROR":           carrier.Failure(carrier.Unavailable, "Vonage INTERNAL_ERROR"),
+	"UNAUTHORIZED":             carrier.NarrowFailure(carrier.Account, "Vonage UNAUTHORIZED: insight not approved for this network"),
+	"INVALID_PURPOSE":          carrier.NarrowFailure(carrier.Account, "Vonage INVALID_PURPOSE: purpose not approved"),
+	"INVALID_NUMBER_FORMAT":    carrier.Failure(carrier.BadRequest, "Vonage INVALID_NUMBER_FORMAT"),
 }
 
 // Both of Vonage's products use these, in different cases.
@@ -77,12 +79,11 @@ func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result
 
 	parts.Add(fusion.InvalidNumber, got.Format.flag(fusion.InvalidNumber, got.Format.Valid.Not()))
 	if a.sees.Has(fusion.SIMSwap) {
-		part := got.SIMSwap.outcome()
-		part.Swap = fusion.Swap{
-			At:      got.SIMSwap.SwappedAt.Time(),
-			Swapped: got.SIMSwap.Swapped == carrier.True,
-			Clean:   got.SIMSwap.Swapped == carrier.False,
-			Period:  carrier.SwapPeriod(q.SwapWindow),
+		swap := &got.SIMSwap
+		part := swap.outcome()
+		part.SetSwap(carrier.SwapReport{Date: swap.SwappedAt, Swapped: swap.Swapped, Period: carrier.SwapPeriod(q.SwapWindow)}, q.SwapWindow)
+		if got.Format.Valid != carrier.False { // an invalid number has no SIM to report on
+			part.RequireSwap()
 		}
 		parts.Add(fusion.SIMSwap, part)
 	}

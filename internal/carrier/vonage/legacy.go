@@ -7,8 +7,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/nyaruka/phonenumbers"
-
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
@@ -23,7 +21,7 @@ const (
 var legacyStatuses = map[carrier.Text]carrier.Result{
 	"1":   carrier.Failure(carrier.Throttled, "Vonage status 1: too many requests"),
 	"3":   carrier.Failure(carrier.BadRequest, "Vonage status 3: invalid or missing parameter"),
-	"999": carrier.Failure(carrier.BadRequest, "Vonage status 999: request not understood"),
+	"999": carrier.Failure(carrier.Unavailable, "Vonage status 999: request not understood"),
 	"4":   carrier.Failure(carrier.Account, "Vonage status 4: credentials refused"),
 	"9":   carrier.Failure(carrier.Account, "Vonage status 9: out of credit"),
 	"19":  carrier.Failure(carrier.Account, "Vonage status 19: Number Insight is not enabled"),
@@ -133,9 +131,7 @@ func legacyFailure(status carrier.Text, phone string) carrier.Result {
 	}
 	// Status 5 means both an internal error and a malformed number.
 	if status == "5" {
-		if number, err := phonenumbers.Parse(phone, ""); err != nil || !phonenumbers.IsValidNumber(number) {
-			return carrier.Failure(carrier.BadRequest, "Vonage status 5: number not recognised")
-		}
+		return carrier.BadNumberOrOutage(phone, "Vonage status 5")
 	}
 	return carrier.Failure(carrier.Unavailable, "Vonage status "+status.Code())
 }

@@ -30,7 +30,7 @@ var legacyRows = []carriertest.Row{
 	{Name: "0, failed", Body: `{"status": 0, "lookup_outcome": 2, ` + static + `}`, Want: "unavailable"},
 	{Name: "1", Body: `{"status": 1}`, Want: "throttled"},
 	{Name: "3", Body: `{"status": 3, "status_message": "bad [ 447400123456 ]"}`, Want: "bad_request"},
-	{Name: "999", Body: `{"status": 999}`, Want: "bad_request"},
+	{Name: "999", Body: `{"status": 999}`, Want: "unavailable"},
 	{Name: "4", Body: `{"status": 4}`, Want: "account"},
 	{Name: "9", Body: `{"status": "9"}`, Want: "account"},
 	{Name: "19", Body: `{"status": 19}`, Want: "account"},
