@@ -20,10 +20,12 @@ type simCommands struct {
 }
 
 type simCmd struct {
-	Listen           string `default:"127.0.0.1:8090" help:"The address of every simulated API, and of the controls, which need no authentication."`
-	Config           string `placeholder:"FILE" help:"Also accept the credentials of this config's providers."`
-	AnyCredentials   bool   `help:"Accept any provider credentials that have the vendor's form."`
-	TelnyxWebhookURL string `name:"telnyx-webhook-url" default:"http://127.0.0.1:8080/v1/carrier-events/telnyx" help:"Where call events go when a dial names no address."`
+	Listen           string  `default:"127.0.0.1:8090" help:"The address of every simulated API, and of the controls, which need no authentication."`
+	Config           string  `placeholder:"FILE" help:"Also accept the credentials of this config's providers."`
+	AnyCredentials   bool    `help:"Accept any provider credentials that have the vendor's form."`
+	Preset           string  `placeholder:"NAME" help:"Start with these latencies. The preset slow has medians of 300 to 800 ms, and a long tail."`
+	Sigma            float64 `default:"0.6" help:"The spread of the preset's lognormal latency."`
+	TelnyxWebhookURL string  `name:"telnyx-webhook-url" default:"http://127.0.0.1:8080/v1/carrier-events/telnyx" help:"Where call events go when a dial names no address."`
 }
 
 const simGuide = `The simulator is listening on %s. Standard output has config sections that use it.
@@ -46,6 +48,11 @@ func (c *simCmd) Run(ctx context.Context, s *Session) error {
 	}
 	carriers := sim.New(options)
 	defer carriers.Close()
+	if c.Preset != "" {
+		if err := carriers.SetPreset(c.Preset, c.Sigma); err != nil {
+			return usageError(err)
+		}
+	}
 	calls := telnyx.New(telnyx.Options{WebhookURL: c.TelnyxWebhookURL})
 	defer calls.Close()
 	for _, pattern := range telnyx.Patterns {

@@ -74,6 +74,23 @@ func TestSimPrintsAWorkingConfig(t *testing.T) {
 	}
 }
 
+func TestSimStartsWithAPreset(t *testing.T) {
+	for flags, want := range map[string]string{"--preset=slow": "0.6", "--preset=slow --sigma=1": "1"} {
+		resp, err := http.Get(startSim(t, strings.Fields(flags)...).Providers["hlr"].BaseURL + "/sim/providers")
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, err := io.ReadAll(resp.Body)
+		resp.Body.Close()
+		if err != nil || !strings.Contains(string(body), `"vonage":{"*":{"sigma":`+want+`,"latency":"800ms"}}`) {
+			t.Errorf("%s gave %s (%v)", flags, body, err)
+		}
+	}
+	if code := Run(t.Context(), "fuseline", []string{"sim", "--listen=127.0.0.1:0", "--preset=slo"}, &Session{Stdout: io.Discard, Stderr: io.Discard}); code != 2 {
+		t.Errorf("an unknown preset exited with %d", code)
+	}
+}
+
 func TestSimTakesAConfigsCredentials(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "fuseline.yaml")
 	if err := os.WriteFile(file, []byte(simTenants+`

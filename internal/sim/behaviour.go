@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nyaruka/phonenumbers"
@@ -28,6 +29,9 @@ type Behaviour struct {
 	// the defaults are all of them, and 503. 200 puts the fault inside a 200.
 	ErrorStatus int     `json:"error_status,omitempty"`
 	ErrorShare  float64 `json:"error_share,omitempty"`
+	// Proxy makes those errors a proxy's HTML page, with no code of the
+	// vendor's. Set alone, it fails every call.
+	Proxy bool `json:"proxy,omitempty"`
 	// Hang keeps calls waiting until their callers leave, or until the
 	// behaviour is replaced, when they get the new one.
 	Hang bool `json:"hang,omitempty"`
@@ -35,7 +39,9 @@ type Behaviour struct {
 	Echo bool `json:"echo,omitempty"`
 
 	// Throttle refuses every call as over the rate limit.
-	Throttle   bool          `json:"throttle,omitempty"`
+	Throttle bool `json:"throttle,omitempty"`
+	// Quota throttles the calls beyond so many in one second of the clock.
+	Quota      int           `json:"quota,omitempty"`
 	RetryAfter time.Duration `json:"-"`
 
 	SpentCredit    bool `json:"spent_credit,omitempty"`
@@ -63,8 +69,8 @@ func (b Behaviour) check() error {
 		}
 	}
 	switch {
-	case min(b.Latency, b.SlowLatency, b.RetryAfter) < 0 || b.Sigma < 0 || b.Seats < 0:
-		return errors.New("durations, sigma and seats cannot be negative")
+	case min(b.Latency, b.SlowLatency, b.RetryAfter) < 0 || !(b.Sigma >= 0) || b.Seats < 0 || b.Quota < 0:
+		return errors.New("durations, sigma, seats and quota cannot be negative")
 	case min(b.SlowShare, b.ErrorShare) < 0 || max(b.SlowShare, b.ErrorShare) > 1:
 		return errors.New("a share is from 0 to 1")
 	case b.ErrorStatus != 0 && (b.ErrorStatus < 200 || b.ErrorStatus > 599):
@@ -96,13 +102,27 @@ type rule struct {
 	Behaviour
 	free     chan struct{} // a value for each free seat
 	replaced chan struct{}
+
+	mu     sync.Mutex
+	second int64 // the Unix time in which so many calls have been made
+	calls  int
+}
+
+func (r *rule) overQuota() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now := time.Now().Unix(); now != r.second {
+		r.second, r.calls = now, 0
+	}
+	r.calls++
+	return r.calls > r.Quota
 }
 
 var healthy = &rule{}
 
 // Set replaces a provider's behaviour for one country or, with All or "", for
-// the countries that have none of their own, which then share its seats. The
-// provider may be All too. Set panics on arguments that make no sense.
+// the countries that have none of their own, which then share its seats and
+// quota. The provider may be All too. Set panics on arguments that make no sense.
 func (s *Sim) Set(provider, country string, b Behaviour) {
 	if err := s.set(provider, country, &b); err != nil {
 		panic("sim: " + err.Error())
@@ -162,7 +182,7 @@ func (s *Sim) replace(k key, b *Behaviour) {
 	for range cap(r.free) {
 		r.free <- struct{}{}
 	}
-	if r.ErrorStatus != 0 || r.ErrorShare != 0 {
+	if r.ErrorStatus != 0 || r.ErrorShare != 0 || r.Proxy {
 		r.ErrorStatus, r.ErrorShare = cmp.Or(r.ErrorStatus, http.StatusServiceUnavailable), cmp.Or(r.ErrorShare, 1)
 	}
 	s.rules[k] = r
@@ -186,7 +206,7 @@ func (s *Sim) behave(ctx context.Context, k key, c *call) trouble {
 		return badCredentials
 	case r.SpentCredit:
 		return spentCredit
-	case r.Throttle:
+	case r.Throttle, r.Quota > 0 && r.overQuota():
 		return throttled
 	case r.Seats > 0:
 		if !s.takeSeat(ctx, r) {
@@ -195,12 +215,15 @@ func (s *Sim) behave(ctx context.Context, k key, c *call) trouble {
 		defer func() { r.free <- struct{}{} }()
 	}
 	if latency := r.latency(); latency > 0 {
+		if c.first {
+			s.noteFirstLatency(recordKey{k.provider, c.phone}, latency)
+		}
 		await(ctx, s, time.After(latency))
 	}
 	switch {
 	case !chance(r.ErrorShare):
 		return none
-	case r.ErrorStatus == http.StatusOK:
+	case r.ErrorStatus == http.StatusOK && !r.Proxy:
 		c.behaviour.FailPackages = []string{All}
 		return none
 	default:

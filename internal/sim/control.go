@@ -3,6 +3,8 @@ package sim
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -12,8 +14,10 @@ import (
 // Controls lists the routes of the control API, for people.
 const Controls = `PUT, DELETE  /sim/providers/PROVIDER[/COUNTRY]   set a behaviour, such as {"latency": "80ms", "error_share": 0.5}
 PUT, DELETE  /sim/numbers/NUMBER                 set a number's facts, such as {"swapped_ago": "2h"}
+PUT          /sim/presets/slow                   make every provider a slow carrier; takes {"sigma": 0.6}
 GET          /sim/providers                      the behaviours in force
 GET          /sim/calls                          lookups so far, by provider and country
+GET          /sim/calls/NUMBER                   lookups of one number, by provider
 GET          /sim/providers.yaml                 a providers section for this simulator
 POST         /sim/reset                          forget behaviours, numbers and counts
 `
@@ -49,6 +53,7 @@ func (s *Sim) routeControls() {
 	}
 	s.control("PUT /sim/numbers/{number}", s.putNumber)
 	s.control("DELETE /sim/numbers/{number}", func(r *http.Request) error { return s.setNumber(r.PathValue("number"), nil) })
+	s.control("PUT /sim/presets/{name}", s.putPreset)
 	s.control("POST /sim/reset", func(*http.Request) error {
 		s.Reset()
 		return nil
@@ -60,6 +65,14 @@ func (s *Sim) routeControls() {
 	})
 	s.mux.HandleFunc("GET /sim/calls", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, table(s, s.calls, func(count int) int { return count }))
+	})
+	s.mux.HandleFunc("GET /sim/calls/{number}", func(w http.ResponseWriter, r *http.Request) {
+		e164, err := parseNumber(r.PathValue("number"))
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, s.recordsOf(e164))
 	})
 	s.mux.HandleFunc("GET /sim/providers.yaml", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
@@ -85,20 +98,24 @@ func (s *Sim) control(pattern string, apply func(*http.Request) error) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
 		if err := apply(r); err != nil {
-			writeJSON(w, http.StatusBadRequest, struct {
-				Error string `json:"error"`
-			}{err.Error()})
+			writeError(w, err)
 			return
 		}
 		w.WriteHeader(http.StatusNoContent)
 	})
 }
 
+func writeError(w http.ResponseWriter, err error) {
+	writeJSON(w, http.StatusBadRequest, struct {
+		Error string `json:"error"`
+	}{err.Error()})
+}
+
 func decode(r *http.Request, v any) error {
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(v); err != nil {
-		return errors.New("the body is not the JSON object expected: " + err.Error())
+		return fmt.Errorf("the body is not the JSON object expected: %w", err)
 	}
 	return nil
 }
@@ -111,6 +128,16 @@ func (s *Sim) putBehaviour(r *http.Request) error {
 	b := body.Behaviour
 	b.Latency, b.SlowLatency, b.RetryAfter = time.Duration(body.Latency), time.Duration(body.SlowLatency), time.Duration(body.RetryAfter)
 	return s.set(r.PathValue("provider"), r.PathValue("country"), &b)
+}
+
+func (s *Sim) putPreset(r *http.Request) error {
+	body := struct {
+		Sigma float64 `json:"sigma"`
+	}{DefaultSigma}
+	if err := decode(r, &body); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return s.SetPreset(r.PathValue("name"), body.Sigma)
 }
 
 func (s *Sim) putNumber(r *http.Request) error {

@@ -84,15 +84,23 @@ func (s *Sim) SetNumber(e164 string, n Number) {
 	}
 }
 
-func (s *Sim) setNumber(text string, n *Number) error {
+func parseNumber(text string) (e164 string, err error) {
 	number, problem := phone.Parse(text, "")
 	if problem != nil {
-		return errors.New("a number is in international form, such as +447400123456")
+		return "", errors.New("a number is in international form, such as +447400123456")
+	}
+	return number.E164, nil
+}
+
+func (s *Sim) setNumber(text string, n *Number) error {
+	e164, err := parseNumber(text)
+	if err != nil {
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if n == nil {
-		delete(s.numbers, number.E164)
+		delete(s.numbers, e164)
 		return nil
 	}
 	for _, name := range n.SeenBy {
@@ -103,10 +111,10 @@ func (s *Sim) setNumber(text string, n *Number) error {
 	if n.Carrier != "" && (len(n.Carrier) < 5 || len(n.Carrier) > 6 || !digits(n.Carrier)) {
 		return errors.New("a carrier is an MCC and MNC, such as 23420")
 	}
-	if _, known := s.numbers[number.E164]; !known && len(s.numbers) >= maxNumbers {
+	if _, known := s.numbers[e164]; !known && len(s.numbers) >= maxNumbers {
 		return errors.New("too many numbers are set")
 	}
-	s.numbers[number.E164] = *n
+	s.numbers[e164] = *n
 	return nil
 }
 

@@ -57,6 +57,7 @@ type Sim struct {
 	rules   map[key]*rule
 	numbers map[string]Number
 	calls   map[key]int
+	records map[recordKey]record
 }
 
 // New returns a simulator in which every provider answers at once.
@@ -69,6 +70,7 @@ func New(o Options) *Sim {
 		rules:   map[key]*rule{},
 		numbers: map[string]Number{},
 		calls:   map[key]int{},
+		records: map[recordKey]record{},
 	}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
 	s.route("GET /v2/PhoneNumbers/{number}", Twilio, twilio{})
@@ -93,21 +95,6 @@ func (s *Sim) Mount(pattern string, handler http.Handler) { s.mux.Handle(pattern
 // Close drops the calls that are waiting, so that a server can shut down.
 func (s *Sim) Close() { s.close() }
 
-// Calls counts the lookups that have arrived, whatever came of them. Either
-// argument may be All or empty.
-func (s *Sim) Calls(provider, country string) int {
-	provider, country = orAll(provider), orAll(strings.ToUpper(country))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	total := 0
-	for k, count := range s.calls {
-		if (provider == All || provider == k.provider) && (country == All || country == k.country) {
-			total += count
-		}
-	}
-	return total
-}
-
 // Reset forgets every behaviour, number and count.
 func (s *Sim) Reset() {
 	s.mu.Lock()
@@ -117,6 +104,7 @@ func (s *Sim) Reset() {
 	}
 	clear(s.numbers)
 	clear(s.calls)
+	clear(s.records)
 }
 
 // trouble is a reason to refuse a call, which each vendor words in its own way.
@@ -149,6 +137,7 @@ type call struct {
 	period   time.Duration // how far back to look for a swap
 	code     string        // the vendor's code for a bad request, if it has several
 
+	first     bool // to this provider about this number
 	country   string
 	number    Number
 	behaviour Behaviour
@@ -183,9 +172,7 @@ func (s *Sim) route(pattern, provider string, v vendor) {
 			why = badRequest
 		}
 		k := key{provider, c.country}
-		s.mu.Lock()
-		s.calls[k]++
-		s.mu.Unlock()
+		c.first = s.count(k, c.phone)
 
 		if why == none {
 			why = s.behave(r.Context(), k, c)
@@ -196,6 +183,10 @@ func (s *Sim) route(pattern, provider string, v vendor) {
 			c.number = s.numberFor(provider, c.phone)
 			status, body := v.answer(c)
 			writeJSON(w, status, body)
+			return
+		}
+		if why == broken && c.behaviour.Proxy {
+			writeProxyPage(w, c.behaviour.ErrorStatus)
 			return
 		}
 		if wait := c.behaviour.RetryAfter; why == throttled && wait > 0 {
@@ -228,6 +219,12 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.WriteHeader(status)
 	// A caller that has left cannot be told anything.
 	_ = json.NewEncoder(w).Encode(body)
+}
+
+func writeProxyPage(w http.ResponseWriter, status int) {
+	w.Header().Set("Content-Type", "text/html")
+	w.WriteHeader(status)
+	_, _ = fmt.Fprintf(w, "<html><body><h1>%d %s</h1></body></html>\n", status, http.StatusText(status))
 }
 
 func orAll(name string) string {

@@ -147,6 +147,71 @@ func TestSeats(t *testing.T) {
 	})
 }
 
+func TestQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := sim.New(sim.Options{})
+		control(t, s, "PUT", "/sim/providers/twilio", `{"quota": 5, "latency": "400ms"}`)
+		for _, want := range []int{5, 0} { // the second burst is within the same second
+			if _, statuses := burst(t, s, 12); statuses[200] != want || statuses[429] != 12-want {
+				t.Errorf("got %v, want %d answers", statuses, want)
+			}
+		}
+		if body := lookup(t.Context(), s, german).Body.String(); !strings.Contains(body, "20429") {
+			t.Errorf("countries should share the quota, and get Twilio's code: %s", body)
+		}
+		time.Sleep(600 * time.Millisecond)
+		if _, statuses := burst(t, s, 12); statuses[200] != 5 {
+			t.Errorf("in the next second: %v", statuses)
+		}
+	})
+}
+
+func TestSlowPreset(t *testing.T) {
+	s := sim.New(sim.Options{})
+	for body, sigma := range map[string]string{"": "0.6", "{}": "0.6", `{"sigma": 0.2}`: "0.2"} {
+		control(t, s, "PUT", "/sim/presets/slow", body)
+		got := send(s, "GET", "/sim/providers", "").Body.String()
+		for provider, median := range map[string]string{"twilio": "300ms", "hlr": "500ms", "vonage": "800ms"} {
+			if want := fmt.Sprintf(`%q:{"*":{"sigma":%s,"latency":%q}}`, provider, sigma, median); !strings.Contains(got, want) {
+				t.Errorf("%s is not in %s", want, got)
+			}
+		}
+	}
+}
+
+func TestProxy(t *testing.T) {
+	s := sim.New(sim.Options{})
+	for behaviour, want := range map[string]int{
+		`{"proxy": true}`: 503, `{"proxy": true, "error_status": 404}`: 404, `{"proxy": true, "error_status": 200}`: 200,
+	} {
+		control(t, s, "PUT", "/sim/providers/twilio", behaviour)
+		if w := lookup(t.Context(), s, british); w.Code != want || !strings.HasPrefix(w.Body.String(), "<html>") {
+			t.Errorf("%s gave %d %s", behaviour, w.Code, w.Body)
+		}
+	}
+}
+
+func TestCallsAboutANumber(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := sim.New(sim.Options{})
+		for _, b := range []sim.Behaviour{{Latency: time.Second}, {Latency: time.Minute}, {Throttle: true}} {
+			s.Set(sim.Twilio, sim.All, b)
+			lookup(t.Context(), s, british)
+		}
+		lookup(t.Context(), s, german)
+		got := []int{s.CallsAbout(sim.Twilio, british), s.CallsAbout(sim.Vonage, british), s.CallsAbout(sim.All, german)}
+		if !slices.Equal(got, []int{3, 0, 1}) {
+			t.Errorf("counted %v", got)
+		}
+		if body := send(s, "GET", "/sim/calls/"+british, "").Body.String(); !strings.Contains(body, `"twilio":{"calls":3,"first_latency":"1s"}`) {
+			t.Errorf("got %s", body)
+		}
+		if s.Reset(); s.CallsAbout(sim.All, british) != 0 {
+			t.Error("a reset kept the count")
+		}
+	})
+}
+
 func TestWhatEndsAHang(t *testing.T) {
 	for name, c := range map[string]struct {
 		end  func(*sim.Sim, context.CancelFunc)
@@ -221,6 +286,9 @@ func TestControlsRefuseNonsense(t *testing.T) {
 		{"/sim/providers/twilio", `{"error_status": 42}`, "error_status"},
 		{"/sim/providers/twilio", `{"queue": true}`, "seats"},
 		{"/sim/providers/twilio", `{"refuse_packages": ["simswap"]}`, "a package is one of"},
+		{"/sim/providers/twilio", `{"quota": -1}`, "negative"},
+		{"/sim/presets/slow", `{"sigma": -1}`, "negative"},
+		{"/sim/presets/quick", ``, "preset"},
 		{"/sim/numbers/07400123456", `{}`, "international"},
 		{"/sim/numbers/" + british, `{"findings": ["stolen"]}`, "a fact is one of"},
 		{"/sim/numbers/" + british, `{"carrier": "23"}`, "MCC"},

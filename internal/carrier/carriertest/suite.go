@@ -79,6 +79,7 @@ func (v Vendor[A]) faults(t *testing.T) {
 	}{
 		"400":                {sim.Behaviour{ErrorStatus: 400}, carrier.Unavailable},
 		"422":                {sim.Behaviour{ErrorStatus: 422}, carrier.Unavailable},
+		"a proxy's 404":      {sim.Behaviour{ErrorStatus: 404, Proxy: true}, carrier.Unavailable},
 		"500":                {sim.Behaviour{ErrorStatus: 500}, carrier.Unavailable},
 		"502":                {sim.Behaviour{ErrorStatus: 502}, carrier.Unavailable},
 		"503":                {sim.Behaviour{ErrorStatus: 503}, carrier.Unavailable},

@@ -1,0 +1,82 @@
+package sim
+
+import (
+	"strings"
+	"time"
+)
+
+type recordKey struct{ provider, phone string }
+
+// record is what is kept of one provider's calls about one number.
+type record struct {
+	Calls int `json:"calls"`
+	// FirstLatency is the delay that the behaviour gave the first call, whether
+	// or not its caller waited that long.
+	FirstLatency duration `json:"first_latency"`
+}
+
+// maxRecords bounds the records of numbers that SetNumber was not told of.
+const maxRecords = 100_000
+
+// Calls counts the lookups that have arrived, whatever came of them. Either
+// argument may be All or empty.
+func (s *Sim) Calls(provider, country string) int {
+	provider, country = orAll(provider), orAll(strings.ToUpper(country))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	total := 0
+	for k, count := range s.calls {
+		if (provider == All || provider == k.provider) && (country == All || country == k.country) {
+			total += count
+		}
+	}
+	return total
+}
+
+// CallsAbout counts the lookups of one number. The provider may be All or
+// empty. Once 100,000 pairs of provider and number are on record, a new number
+// is counted only if SetNumber was told of it.
+func (s *Sim) CallsAbout(provider, e164 string) int {
+	total := 0
+	for name, r := range s.recordsOf(e164) {
+		if orAll(provider) == All || provider == name {
+			total += r.Calls
+		}
+	}
+	return total
+}
+
+func (s *Sim) recordsOf(e164 string) map[string]record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	byProvider := map[string]record{}
+	for _, name := range providers {
+		byProvider[name] = s.records[recordKey{name, e164}]
+	}
+	return byProvider
+}
+
+// count notes a call's arrival, and reports whether it starts a number's record.
+func (s *Sim) count(k key, e164 string) (first bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls[k]++
+	r, known := s.records[recordKey{k.provider, e164}]
+	_, set := s.numbers[e164]
+	room := len(s.records) < maxRecords || set && len(s.records) < maxRecords+maxNumbers*len(providers)
+	if k.country == "" || !known && !room {
+		return false
+	}
+	r.Calls++
+	s.records[recordKey{k.provider, e164}] = r
+	return !known
+}
+
+func (s *Sim) noteFirstLatency(about recordKey, latency time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r, kept := s.records[about]; kept { // unless there was a reset meanwhile
+		r.FirstLatency = duration(latency)
+		s.records[about] = r
+	}
+}
