@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
+	"github.com/fuseline/fuseline/internal/network"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -66,7 +67,7 @@ func (p *Process) listen() (err error) {
 }
 
 func (p *Process) newListener(address string, maxConnections int) (*listener, error) {
-	socket, err := net.Listen("tcp", address)
+	socket, err := network.Listen(address)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fuseline/fuseline/internal/network"
 )
 
 const (
@@ -39,7 +41,7 @@ func NewClient(seats int, timeout time.Duration) *Client {
 	seats = max(seats, 1)
 	return &Client{transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: timeout}).DialContext,
+		DialContext:         network.Dialer(timeout),
 		TLSHandshakeTimeout: timeout,
 		// A dial outlives the call that was cancelled during it, so
 		// connections need a bound of their own, with room for those.

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/network"
 	"github.com/fuseline/fuseline/internal/version"
 )
 
@@ -27,7 +28,7 @@ func newClient() *http.Client {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy:                  http.ProxyFromEnvironment,
-			DialContext:            (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+			DialContext:            network.Dialer(30 * time.Second),
 			TLSHandshakeTimeout:    30 * time.Second,
 			ForceAttemptHTTP2:      true,
 			HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/network"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -58,7 +59,7 @@ type question struct {
 
 func newReach(env *node.Env, classes []lanes.Class, publish func([]breakers.Call)) *reach {
 	return &reach{env: env, lanes: classes, publish: publish, suspects: make(chan *call, maxSuspects), client: &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: network.Dialer(0), DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }

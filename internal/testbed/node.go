@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -19,15 +18,14 @@ import (
 
 // Node is one process of the service. It keeps its addresses across restarts.
 type Node struct {
-	*World
-	URL, AdminURL, NATSURL string
+	Caller
+	NATSURL string
 
 	name     string
 	args     []string
 	isBinary bool
 	source   Source
 	logs     syncBuffer
-	client   *http.Client
 
 	stop    func()
 	process *os.Process
@@ -57,7 +55,7 @@ func (w *World) Role(name, natsURL string, args ...string) *Node {
 // and free ports. A flag in args overrides those.
 func (w *World) Command(name string, args ...string) *Node {
 	w.T.Helper()
-	n := &Node{World: w, name: name, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024}}}
+	n := &Node{Caller: newCaller(w), name: name}
 	flag := func(name, value string) string {
 		if i := slices.Index(args, name); i >= 0 {
 			return args[i+1]

@@ -15,9 +15,22 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/network"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
+
+// Caller uses the service over HTTP, as a tenant and an operator do.
+type Caller struct {
+	*World
+	URL, AdminURL string
+
+	client *http.Client
+}
+
+func newCaller(w *World) Caller {
+	return Caller{World: w, client: &http.Client{Transport: &http.Transport{DialContext: network.Dialer(0), MaxIdleConnsPerHost: 1024}}}
+}
 
 // Response is an answer over either transport. Status is 0, and Body the
 // error, when none came. Over NATS every success is 200.
@@ -54,7 +67,7 @@ func encode(body any) []byte {
 }
 
 // Send makes an HTTP request, from any goroutine. headers are names and values in turn.
-func (n *Node) Send(method, address, secret string, body any, headers ...string) Response {
+func (c *Caller) Send(method, address, secret string, body any, headers ...string) Response {
 	ctx, cancel := context.WithTimeout(context.Background(), bustest.Patience)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(encode(body)))
@@ -68,7 +81,7 @@ func (n *Node) Send(method, address, secret string, body any, headers ...string)
 	for pair := range slices.Chunk(headers, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
-	resp, err := n.client.Do(req)
+	resp, err := c.client.Do(req)
 	if err != nil {
 		return Response{Body: []byte(err.Error())}
 	}
@@ -81,52 +94,52 @@ func (n *Node) Send(method, address, secret string, body any, headers ...string)
 }
 
 // Post calls the public API with Key.
-func (n *Node) Post(path string, body any, headers ...string) Response {
-	return n.Send(http.MethodPost, n.URL+path, Key, body, headers...)
+func (c *Caller) Post(path string, body any, headers ...string) Response {
+	return c.Send(http.MethodPost, c.URL+path, Key, body, headers...)
 }
 
 // Get calls the public API with Key.
-func (n *Node) Get(path string) Response { return n.Send(http.MethodGet, n.URL+path, Key, nil) }
+func (c *Caller) Get(path string) Response { return c.Send(http.MethodGet, c.URL+path, Key, nil) }
 
 // Admin calls the operator API with OperatorToken.
-func (n *Node) Admin(method, path string, body any) Response {
-	return n.Send(method, n.AdminURL+path, OperatorToken, body)
+func (c *Caller) Admin(method, path string, body any) Response {
+	return c.Send(method, c.AdminURL+path, OperatorToken, body)
 }
 
 // Verify waits for a verdict, and fails the test if it gets anything else.
-func (n *Node) Verify(r streams.Request) streams.Verdict {
-	n.T.Helper()
-	resp := n.Post("/v1/verifications", r)
+func (c *Caller) Verify(r streams.Request) streams.Verdict {
+	c.T.Helper()
+	resp := c.Post("/v1/verifications", r)
 	if resp.Status != http.StatusOK {
-		n.T.Fatalf("verify: %s", resp)
+		c.T.Fatalf("verify: %s", resp)
 	}
 	return resp.Verdict()
 }
 
 // Submit asks without waiting.
-func (n *Node) Submit(r streams.Request) Response {
-	return n.Post("/v1/verifications", r, "Prefer", "respond-async")
+func (c *Caller) Submit(r streams.Request) Response {
+	return c.Post("/v1/verifications", r, "Prefer", "respond-async")
 }
 
 // Lookup asks for the newest verdict under an id.
-func (n *Node) Lookup(id string) Response { return n.Get("/v1/verifications/" + url.PathEscape(id)) }
+func (c *Caller) Lookup(id string) Response { return c.Get("/v1/verifications/" + url.PathEscape(id)) }
 
 // Await waits until an id's newest verdict has at least this revision.
-func (n *Node) Await(id string, revision int) (v streams.Verdict) {
-	n.T.Helper()
-	n.Eventually("revision "+strconv.Itoa(revision)+" of "+id, func() bool {
-		v = n.Lookup(id).Verdict()
+func (c *Caller) Await(id string, revision int) (v streams.Verdict) {
+	c.T.Helper()
+	c.Eventually("revision "+strconv.Itoa(revision)+" of "+id, func() bool {
+		v = c.Lookup(id).Verdict()
 		return v.Revision >= revision
 	})
 	return v
 }
 
 // Ready asks /readyz.
-func (n *Node) Ready() bool { return n.Admin(http.MethodGet, "/readyz", nil).Status == http.StatusOK }
+func (c *Caller) Ready() bool { return c.Admin(http.MethodGet, "/readyz", nil).Status == http.StatusOK }
 
 // Metric sums the series of a name that have all the labels, each given as `name="value"`.
-func (n *Node) Metric(name string, labels ...string) (sum float64) {
-	for line := range strings.Lines(string(n.Admin(http.MethodGet, "/metrics", nil).Body)) {
+func (c *Caller) Metric(name string, labels ...string) (sum float64) {
+	for line := range strings.Lines(string(c.Admin(http.MethodGet, "/metrics", nil).Body)) {
 		rest, found := strings.CutPrefix(strings.TrimSpace(line), name)
 		if !found || rest[0] != '{' && rest[0] != ' ' || slices.ContainsFunc(labels, func(l string) bool { return !strings.Contains(rest, l) }) {
 			continue

@@ -1,5 +1,6 @@
-// Package testbed runs the real service for end-to-end tests: in this process
-// or as the real binaries, always against a simulator that it starts.
+// Package testbed runs the real service for end-to-end tests: in this process,
+// there on a simulated clock too, or as the real binaries. It always runs
+// against a simulator that it starts.
 package testbed
 
 import (
@@ -26,24 +27,29 @@ const (
 	NATSPassword  = "service-password-0123456789abcdef"
 )
 
-// The deadline and grace are long, so that a busy machine thins no verdict.
+// baseConfig has the secrets, and leaves the rest at the shipped defaults.
 const baseConfig = `
 admin:
   tokens:
     - {name: oncall, secret: ` + OperatorToken + `, role: operator}
     - {name: wallboard, secret: ` + ViewerToken + `, role: viewer}
 nats: {password: ` + NATSPassword + `}
+tenants:
+  acme:
+    keys: [{secret: ` + Key + `, classes: [p1, p0, p2, p3]}]
+  globex:
+    keys: [{secret: ` + OtherKey + `, classes: [p1]}]
+`
+
+// On the real clock the deadline and grace are long, so that a busy machine
+// thins no verdict.
+const realClockConfig = `
 admission: {slo: 2s}
 features:
   default: {deadline: 20s, grace: 10s}
 tenants:
-  acme:
-    rate: 0
-    call_countries: [US]
-    keys: [{secret: ` + Key + `, classes: [p1, p0, p2, p3]}]
-  globex:
-    rate: 0
-    keys: [{secret: ` + OtherKey + `, classes: [p1]}]
+  acme: {rate: 0, call_countries: [US]}
+  globex: {rate: 0}
 `
 
 // World is a simulator, a config file and a data folder.
@@ -54,17 +60,17 @@ type World struct {
 	SimURL string
 
 	ConfigPath, DataDir string
+
+	// base is merged over baseConfig, before any overlay.
+	base string
 }
 
 // New makes a world whose config is the base one with the simulator's three
 // providers, and each of overlays merged over it.
 func New(t testing.TB, overlays ...string) *World {
 	t.Helper()
-	dir := t.TempDir()
-	w := &World{
-		T: t, Sim: sim.New(sim.Options{}), Telnyx: telnyx.New(telnyx.Options{}),
-		ConfigPath: filepath.Join(dir, "fuseline.yaml"), DataDir: filepath.Join(dir, "data"),
-	}
+	w := newWorld(t)
+	w.Telnyx, w.base = telnyx.New(telnyx.Options{}), realClockConfig
 	for _, pattern := range telnyx.Patterns {
 		w.Sim.Mount(pattern, w.Telnyx)
 	}
@@ -79,12 +85,17 @@ func New(t testing.TB, overlays ...string) *World {
 	return w
 }
 
+func newWorld(t testing.TB) *World {
+	dir := t.TempDir()
+	return &World{T: t, Sim: sim.New(sim.Options{}), ConfigPath: filepath.Join(dir, "fuseline.yaml"), DataDir: filepath.Join(dir, "data")}
+}
+
 // Configure writes the config file anew. In an overlay, maps merge key by key,
 // null removes a key, and $SIM stands for the simulator's URL.
 func (w *World) Configure(overlays ...string) {
 	w.T.Helper()
 	merged := map[string]any{}
-	for _, text := range append([]string{baseConfig, sim.ProvidersYAML(w.SimURL)}, overlays...) {
+	for _, text := range append([]string{baseConfig, w.base, sim.ProvidersYAML(w.SimURL)}, overlays...) {
 		var overlay map[string]any
 		w.must(yaml.Unmarshal([]byte(strings.ReplaceAll(text, "$SIM", w.SimURL)), &overlay))
 		merge(merged, overlay)

@@ -1,0 +1,198 @@
+package testbed
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/broker"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/network"
+)
+
+// Service is the whole service at the shipped defaults, on a simulated clock: a
+// NATS server, a process that is ingest and auditor, and a fuser. Time moves
+// only when all of them wait, so time.Sleep is exact and work takes no time.
+type Service struct {
+	Caller
+
+	broker      *broker.Broker
+	door, fuser *process
+	logs        syncBuffer
+
+	mu     sync.Mutex
+	events []event
+}
+
+// event is a webhook or an alert that the service has delivered.
+type event struct {
+	Type string
+	Data json.RawMessage
+}
+
+// process is an app.Process that the test can end.
+type process struct {
+	*app.Process
+	link   natsLink
+	cancel context.CancelFunc
+	exited chan struct{}
+}
+
+// Simulate starts a Service with an overlay on its config, and runs story
+// against it in a synctest bubble. Tenant acme's webhooks and the operator's
+// alerts go to Events. The test must not be parallel: the network, and a clock
+// inside the NATS server, belong to the whole process.
+func Simulate(t *testing.T, overlay string, story func(*Service)) {
+	t.Helper()
+	defer network.Replace(&memoryNetwork{})()
+	// nats.go pools its timers, and using one from an earlier bubble is fatal.
+	// Two collections empty every pool.
+	runtime.GC()
+	runtime.GC()
+	synctest.Test(t, func(t *testing.T) {
+		// A bubble starts in 2000, when an old SIM's date would be too old to be true.
+		time.Sleep(time.Until(time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)))
+		s := &Service{Caller: newCaller(newWorld(t))}
+		t.Cleanup(s.finish)
+		s.SimURL = s.Host(s.Sim)
+		s.base = fmt.Sprintf(`
+alerts: [{type: webhook, url: %[1]q}]
+tenants: {acme: {webhooks: [{name: main, url: %[1]q, secret: %s}]}}`, s.Host(http.HandlerFunc(s.receive)), delivertest.Secret("acme"))
+		s.Configure(overlay)
+
+		var err error
+		s.broker, err = broker.Start(broker.Options{Dir: filepath.Join(s.DataDir, "nats"), Config: s.config(), Log: s.logger("nats")})
+		s.must(err)
+		t.Cleanup(s.broker.Stop)
+		s.door = s.start(app.Roles{Ingest: true, Auditor: true})
+		s.URL, s.AdminURL = s.door.URL(), s.door.AdminURL()
+		s.StartFuser()
+		s.Eventually("the service to be ready", s.Ready)
+		story(s)
+	})
+}
+
+// finish runs last. Time stops when the story returns, and a goroutine that
+// still waits then is reported as a deadlock.
+func (s *Service) finish() {
+	s.Sim.Close()
+	s.client.CloseIdleConnections()
+	time.Sleep(time.Hour)
+	if s.T.Failed() {
+		logs := s.logs.String()
+		s.T.Logf("the service logged:\n%s", logs[max(0, len(logs)-6000):])
+	}
+}
+
+func (s *Service) config() *config.Config {
+	s.T.Helper()
+	cfg, err := config.Load(s.ConfigPath)
+	s.must(err)
+	return cfg
+}
+
+func (s *Service) logger(role string) *slog.Logger {
+	return slog.New(slog.NewTextHandler(&s.logs, nil)).With("role", role)
+}
+
+func (s *Service) start(roles app.Roles) *process {
+	s.T.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &process{cancel: cancel, exited: make(chan struct{})}
+	var err error
+	p.Process, err = app.Open(app.Options{
+		Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: s.DataDir, Log: s.logger(roles.String()),
+		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept),
+	})
+	s.must(err)
+	go func() {
+		defer close(p.exited)
+		if err := p.Run(ctx); err != nil {
+			s.T.Errorf("the %s failed: %v", roles, err)
+		}
+	}()
+	s.T.Cleanup(p.stop)
+	select {
+	case <-p.Started():
+	case <-p.exited:
+		s.T.FailNow()
+	}
+	return p
+}
+
+func (p *process) stop() {
+	p.cancel()
+	<-p.exited
+}
+
+// StartFuser starts a new fuser, after StopFuser or KillFuser.
+func (s *Service) StartFuser() {
+	s.T.Helper()
+	s.fuser = s.start(app.Roles{Fuser: true})
+}
+
+// StopFuser ends the fuser as SIGTERM does.
+func (s *Service) StopFuser() { s.fuser.stop() }
+
+// KillFuser cuts the fuser off from NATS for good, so that, as after kill -9,
+// it stores, acks and answers nothing more.
+func (s *Service) KillFuser() {
+	s.fuser.link.cut()
+	s.fuser.cancel()
+}
+
+// Reload puts a config with these overlays in force, in place of the earlier ones.
+func (s *Service) Reload(overlays ...string) {
+	s.T.Helper()
+	s.Configure(overlays...)
+	s.must(s.broker.Reload(s.config()))
+	s.must(s.door.Reload(s.T.Context()))
+	s.must(s.fuser.Reload(s.T.Context()))
+}
+
+// Host serves HTTP until the story ends, and gives the server's URL.
+func (s *Service) Host(handler http.Handler) string {
+	s.T.Helper()
+	socket, err := network.Listen("")
+	s.must(err)
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(socket) }() // it ends when it is closed
+	s.T.Cleanup(func() { server.Close() })
+	return "http://" + socket.Addr().String()
+}
+
+func (s *Service) receive(_ http.ResponseWriter, r *http.Request) {
+	var e event
+	if err := json.NewDecoder(r.Body).Decode(&e); err != nil {
+		s.T.Errorf("read a delivery: %v", err)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.events = append(s.events, e)
+}
+
+// Events gives the data of each event of this type so far, in order of arrival.
+func Events[T any](s *Service, eventType string) (all []T) {
+	s.T.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range s.events {
+		if e.Type == eventType {
+			var data T
+			s.must(json.Unmarshal(e.Data, &data))
+			all = append(all, data)
+		}
+	}
+	return all
+}
