@@ -4,7 +4,7 @@ import "time"
 
 // breaker is the state of one key.
 //
-// Invariants: only a half-open breaker has a lease or successes; a transition
+// Invariants: only a half-open breaker has a lease or probes; a transition
 // empties the window, the streak and the lease.
 type breaker struct {
 	Last   Transition `json:"last"`
@@ -17,6 +17,8 @@ type breaker struct {
 	Lease       uint64        `json:"lease,omitempty"`
 	LeasedUntil time.Time     `json:"leased_until,omitzero"`
 	Successes   int           `json:"successes,omitempty"`
+	// SlowProbe is set once a half-open breaker has borne a slow probe.
+	SlowProbe bool `json:"slow_probe,omitempty"`
 }
 
 // due is when time alone next changes the breaker, or zero.
@@ -39,13 +41,17 @@ func (b *breaker) count(now time.Time, rules Rules, o Outcome) {
 }
 
 // tripped gives the first rule that opens a closed breaker, or "".
-func (b *breaker) tripped(now time.Time, rules Rules) Cause {
-	calls, failures, slow := b.Window.totals()
-	enough := calls >= rules.MinCalls
+func (b *breaker) tripped(now time.Time, rules Rules, version int) Cause {
+	all, counted := b.Window.totals()
+	slow := tooSlow
+	if version == 0 {
+		counted, slow = all, sampleTooSlow
+	}
+	enough := counted.calls >= rules.MinCalls
 	switch {
-	case enough && float64(failures)/float64(calls) > rules.FailureRate:
+	case enough && float64(counted.failures)/float64(counted.calls) > rules.FailureRate:
 		return CauseFailureRate
-	case enough && slow > max(1, aboveP95(calls)):
+	case enough && slow(counted.slow, counted.calls):
 		return CauseSlow
 	case rules.StreakFailures > 0 && b.Streak >= rules.StreakFailures && now.Sub(b.StreakSince) >= rules.StreakLasting:
 		return CauseStreak
@@ -99,7 +105,7 @@ func (m *Machine) judge(b *breaker, rules Rules, o Outcome, generation uint64) {
 		m.open(b, rules, CauseAccount, o)
 	case b.Last.Country != AllCountries:
 		b.count(m.now, rules, o)
-		if cause := b.tripped(m.now, rules); cause != "" {
+		if cause := b.tripped(m.now, rules, m.settings.Version); cause != "" {
 			m.open(b, rules, cause, o)
 		}
 	}
@@ -125,6 +131,12 @@ func (m *Machine) judgeProbe(b *breaker, rules Rules, o Outcome) {
 	}
 	b.Successes = 0
 	m.endLease(b, m.now, result, o)
+	// Up to one in twenty of a healthy provider's answers is slow, so the first
+	// proves nothing, unless slowness is what opened the breaker.
+	if result == ProbeSlow && m.settings.Version > 0 && b.Last.Origin != CauseSlow && !b.SlowProbe {
+		b.SlowProbe = true
+		return
+	}
 	m.open(b, rules, CauseProbeFailed, o)
 }
 

@@ -71,7 +71,8 @@ func (m *Machine) Command(c Command) error {
 // rate, however busy it is.
 func (m *Machine) stageFailures(b *breaker, rules Rules) {
 	s := b.Window.current(m.now, rules.Window)
-	calls, failures, _ := b.Window.totals()
+	all, _ := b.Window.totals()
+	calls, failures := all.calls, all.failures
 	staged := max(1, rules.MinCalls-calls)
 	if rate := rules.FailureRate; rate < 1 {
 		staged = max(staged, int((rate*float64(calls)-float64(failures))/(1-rate))+1)

@@ -68,8 +68,8 @@ const (
 // Rules say when one provider's breakers open and close.
 type Rules struct {
 	// A closed breaker opens when the last Window holds at least MinCalls, and
-	// more than FailureRate of them failed, or their P95 is above SlowP95 and
-	// more than one was slow. A SlowP95 of zero turns that rule off.
+	// more than FailureRate of them failed, or too many took longer than
+	// SlowP95 (see [RulesVersion]). A SlowP95 of zero turns that rule off.
 	Window      time.Duration `json:"window"`
 	MinCalls    int           `json:"min_calls"`
 	FailureRate float64       `json:"failure_rate"`
@@ -86,11 +86,25 @@ type Rules struct {
 	SuccessThreshold int `json:"success_threshold"`
 }
 
+// RulesVersion is the newest way to apply [Rules]. Settings name theirs, so a
+// recorded stream always gives the transitions that it gave at the time.
+//
+// In version 0, every call counts. Calls are too slow when their own P95 is
+// above SlowP95 and more than one was slow. Any slow probe opens the breaker again.
+//
+// In version 1, failures with the same Tag count as one call, except in the
+// streak. Calls are too slow when so many slow ones would have a chance under
+// 1 in 10,000 if the true P95 were SlowP95, or when there are several and all
+// were slow. A half-open breaker bears one slow probe, unless it opened for slowness.
+const RulesVersion = 1
+
 // Settings hold the rules of every provider in use.
 type Settings struct {
 	Providers map[string]Rules `json:"providers"`
 	// Default applies to a provider that is not listed.
 	Default Rules `json:"default"`
+	// Version is at most RulesVersion, which new programs should use.
+	Version int `json:"version,omitempty"`
 }
 
 // For gives one provider's rules.
@@ -133,6 +147,9 @@ type Outcome struct {
 	// Drill marks a failure that was staged.
 	Drill  bool
 	Detail string
+	// Tag is the same for failed calls about the same phone number, and zero if
+	// that is unknown. It reaches snapshots, so it must not reveal the number.
+	Tag uint32
 }
 
 // Claim asks to make the next probe for a country.
@@ -145,7 +162,7 @@ type Claim struct {
 	OwnCredentials bool          `json:"own_credentials,omitempty"`
 }
 
-// Figures describe the calls in a breaker's window.
+// Figures describe the calls in a breaker's window, repeated failures included.
 type Figures struct {
 	Calls    int `json:"calls"`
 	Failures int `json:"failures"`

@@ -90,7 +90,7 @@ func (m *Machine) Configure(s Settings) {
 			m.move(b, b.continuing(m.now, Closed, CauseRemoved))
 		}
 	}
-	m.settings = Settings{Default: s.Default, Providers: maps.Clone(s.Providers)}
+	m.settings = Settings{Default: s.Default, Providers: maps.Clone(s.Providers), Version: s.Version}
 }
 
 // Settings gives the settings in force. The caller must not change their map.

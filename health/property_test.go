@@ -57,7 +57,7 @@ func (s step) apply(m *health.Machine, seq int) (h happened) {
 	case s.command != nil:
 		_ = m.Command(*s.command) // many do not apply
 	case s.rules != nil:
-		m.Configure(health.Settings{Default: *s.rules})
+		m.Configure(health.Settings{Default: *s.rules, Version: (seq + 1) % 2})
 	}
 	h.probes, h.transitions = m.Drain()
 	return h
@@ -98,6 +98,7 @@ func randomRun(seed uint64, each func(*health.Machine, step, happened)) []step {
 			o.Result, o.Latency = health.Good, time.Duration(r.ExpFloat64()*float64(700*time.Millisecond))
 			if r.Float64() < failing {
 				o.Result = []health.Result{health.Inconclusive, health.AccountFault, health.Failed}[min(r.IntN(12), 2)]
+				o.Tag = uint32(seq % 12)
 			}
 			s.outcome = &o
 		}
@@ -207,7 +208,8 @@ func TestMemoryDoesNotGrowWithTraffic(t *testing.T) {
 	}
 }
 
-// The window keeps counts and bins; a sorted list is the plain way.
+// The window keeps counts and bins; a sorted list is the plain way. Settings
+// that name no version open on that P95.
 func TestP95AgreesWithSorting(t *testing.T) {
 	opened := 0
 	for seed := range uint64(200) {

@@ -28,7 +28,7 @@ func TestScenarios(t *testing.T) {
 		if strings.HasSuffix(path, ".md") {
 			return
 		}
-		s := &scenario{machine: &health.Machine{}, now: epoch, rules: defaults, started: map[string]health.Outcome{}}
+		s := &scenario{machine: &health.Machine{}, now: epoch, rules: defaults, version: health.RulesVersion, started: map[string]health.Outcome{}}
 		s.configure(nil)
 		datadriven.RunTest(t, path, s.run)
 	})
@@ -41,6 +41,7 @@ type scenario struct {
 	seq     uint64
 	now     time.Time
 	leases  uint64
+	version int
 	started map[string]health.Outcome
 	out     strings.Builder
 }
@@ -85,6 +86,7 @@ func (s *scenario) run(t *testing.T, d *datadriven.TestData) string {
 		r.StreakFailures, r.StreakLasting = arg(a, "streak", r.StreakFailures), arg(a, "lasting", r.StreakLasting)
 		r.SuccessThreshold, r.Cooldown = arg(a, "success-threshold", r.SuccessThreshold), arg(a, "cooldown", r.Cooldown)
 		r.MinCalls = arg(a, "min-calls", r.MinCalls)
+		s.version = arg(a, "version", s.version)
 		s.configure(arg(a, "without", []string(nil)))
 	case "tick":
 		s.entry(func() {})
@@ -118,7 +120,7 @@ func (s *scenario) run(t *testing.T, d *datadriven.TestData) string {
 }
 
 func (s *scenario) configure(without []string) {
-	settings := health.Settings{Default: s.rules, Providers: map[string]health.Rules{}}
+	settings := health.Settings{Default: s.rules, Providers: map[string]health.Rules{}, Version: s.version}
 	for _, provider := range []string{"twilio", "vonage"} {
 		if !slices.Contains(without, provider) {
 			settings.Providers[provider] = s.rules
@@ -132,7 +134,7 @@ func (s *scenario) permit(a args) (o health.Outcome, allowed bool) {
 	s.leases++
 	claim := health.Claim{Key: a.key(), Lease: s.leases, For: 6 * time.Second, OwnCredentials: a.HasArg("own-credentials")}
 	s.entry(func() { allowed = s.machine.Claim(claim) })
-	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials}
+	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials, Tag: uint32(arg(a, "number", 0))}
 	own, whole := s.machine.Last(o.Key), s.machine.Last(o.Whole())
 	o.Generation, o.WholeGeneration = own.Generation, whole.Generation
 	if own.To == health.HalfOpen || whole.To == health.HalfOpen {

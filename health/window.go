@@ -11,8 +11,12 @@ import (
 // after between 95% and 100% of it.
 const slicesPerWindow = 20
 
-// window counts recent calls, oldest slice first. Its size depends on neither
-// the number of calls nor their rate.
+// tagsPerSlice bounds the failing numbers that a slice remembers. More than
+// that suggests an outage, and each failure of the others counts.
+const tagsPerSlice = 16
+
+// window counts recent calls, oldest slice first. Its size has a bound that
+// depends on neither the number of calls nor their rate.
 type window []slice
 
 type slice struct {
@@ -21,6 +25,12 @@ type slice struct {
 	Failures int   `json:"f,omitempty"`
 	Slow     int   `json:"s,omitempty"`
 	Bins     []bin `json:"b,omitempty"` // by rising latency
+	// Tags are those of the numbers whose first failure in the window is here.
+	Tags []uint32 `json:"tags,omitempty"`
+	// Repeats are the Failures of numbers that had already failed in the
+	// window. SlowRepeats of them are in Slow too.
+	Repeats     int `json:"r,omitempty"`
+	SlowRepeats int `json:"sr,omitempty"`
 }
 
 // bin counts calls of about the same latency.
@@ -68,28 +78,47 @@ func (w *window) current(now time.Time, length time.Duration) *slice {
 func (w *window) add(now time.Time, rules Rules, o Outcome) {
 	s := w.current(now, rules.Window)
 	s.Calls++
+	repeat := false
 	if o.Result != Good {
 		s.Failures++
+		if repeat = w.hasTag(o.Tag); repeat {
+			s.Repeats++
+		} else if o.Tag != 0 && len(s.Tags) < tagsPerSlice {
+			s.Tags = append(s.Tags, o.Tag)
+		}
 	}
 	if rules.slow(o.Latency) {
 		s.Slow++
+		if repeat {
+			s.SlowRepeats++
+		}
 	}
 	millis := (min(max(o.Latency, 0), time.Hour) + time.Millisecond - 1) / time.Millisecond
 	s.Bins = addBin(s.Bins, bin{MaxMillis: uint32(millis), Calls: 1}) //nolint:gosec // clamped to an hour
 }
 
-func (w window) totals() (calls, failures, slow int) {
+func (w window) hasTag(tag uint32) bool {
+	return slices.ContainsFunc(w, func(s slice) bool { return slices.Contains(s.Tags, tag) })
+}
+
+type totals struct{ calls, failures, slow int }
+
+// totals counts the window with and without its repeated failures.
+func (w window) totals() (all, distinct totals) {
+	repeats, slowRepeats := 0, 0
 	for i := range w {
-		calls += w[i].Calls
-		failures += w[i].Failures
-		slow += w[i].Slow
+		all.calls += w[i].Calls
+		all.failures += w[i].Failures
+		all.slow += w[i].Slow
+		repeats += w[i].Repeats
+		slowRepeats += w[i].SlowRepeats
 	}
-	return calls, failures, slow
+	return all, totals{all.calls - repeats, all.failures - repeats, all.slow - slowRepeats}
 }
 
 func (w window) figures() Figures {
-	var f Figures
-	f.Calls, f.Failures, _ = w.totals()
+	counted, _ := w.totals()
+	f := Figures{Calls: counted.calls, Failures: counted.failures}
 	var all []bin
 	timed := 0 // a drill's failures have no latency
 	for _, s := range w {

@@ -17,6 +17,7 @@ const (
 	// Not stored.
 	subjectPauses     = "fl.health.pause"
 	subjectLiveProbes = "fl.health.live-probe"
+	subjectTagKey     = "fl.health.tag-key"
 	subjectTraffic    = "fl.health.traffic"
 )
 
@@ -26,13 +27,15 @@ var (
 	noticeFormat = bus.Format{Name: "health notice", Newest: 1}
 )
 
-// entry is one message of the outcome stream. At most one of its pointers is
-// set; with none it is a tick, which only moves time on.
+// entry is one message of the outcome stream. It is of at most one
+// kind; with none it is a tick, which only moves time on.
 type entry struct {
 	Settings *health.Settings   `json:"settings,omitempty"`
 	Claim    *health.Claim      `json:"claim,omitempty"`
 	Command  *health.Command    `json:"command,omitempty"`
 	Adopt    *health.Transition `json:"adopt,omitempty"`
+	// RulesVersion raises that of the settings in force, and keeps the rest of them.
+	RulesVersion int `json:"rules_version,omitempty"`
 	// ReplyTo is where the answer to a claim or a command goes.
 	ReplyTo string `json:"reply_to,omitempty"`
 
@@ -56,6 +59,9 @@ func decodeEntry(msg bus.Message) (entry, error) {
 	switch msg.Subject {
 	case subjectReports:
 		e.report, err = decodeReport(msg.Data)
+		if err == nil {
+			e.report.readTags(msg.Header)
+		}
 	case subjectControl:
 		err = entryFormat.Decode(msg.Header, msg.Data, &e)
 		if key, keyed := e.key(); err == nil && keyed {
@@ -92,6 +98,10 @@ func (e entry) feed(m *health.Machine) (refusal string) {
 		}
 	case e.Settings != nil:
 		m.Configure(*e.Settings)
+	case e.RulesVersion > m.Settings().Version:
+		s := m.Settings()
+		s.Version = e.RulesVersion
+		m.Configure(s)
 	case e.Adopt != nil:
 		m.Adopt(*e.Adopt)
 	case e.Claim != nil:
@@ -120,7 +130,7 @@ func appendEntry(ctx context.Context, b *bus.Bus, e entry) error {
 
 // SettingsOf gives the breaker rules of every provider and voice route.
 func SettingsOf(cfg *config.Config) health.Settings {
-	s := health.Settings{Default: rulesOf(cfg.Breaker), Providers: map[string]health.Rules{}}
+	s := health.Settings{Default: rulesOf(cfg.Breaker), Providers: map[string]health.Rules{}, Version: health.RulesVersion}
 	for name, provider := range cfg.Providers {
 		s.Providers[name] = rulesOf(provider.Breaker)
 	}

@@ -28,6 +28,7 @@ const (
 func (v *View) Report(active int, calls ...Call) {
 	buf := appendReportHead(make([]byte, 0, 32+24*len(calls)), v.env.ID, active)
 	head, probed := len(buf), false
+	var tags []uint32
 	for i := range calls {
 		c := &calls[i]
 		if !c.Permit.Allowed {
@@ -38,12 +39,15 @@ func (v *View) Report(active int, calls ...Call) {
 		}
 		o := c.outcome()
 		probed = probed || o.Lease != 0
-		if o.Result != health.Inconclusive || o.Lease != 0 || o.refused != 0 {
+		if o.Result != health.Inconclusive || o.Lease != 0 || o.refused != 0 || o.badRequest {
 			buf = appendOutcome(buf, o)
+		}
+		if o.Result == health.Failed {
+			tags = append(tags, v.tagKey.Load().tag(c.Phone))
 		}
 	}
 	if len(buf) > head {
-		_ = v.post(&nats.Msg{Subject: subjectReports, Data: buf})
+		_ = v.post(&nats.Msg{Subject: subjectReports, Header: tagsHeader(tags), Data: buf})
 	}
 	if probed {
 		v.probesEnded(calls) // only now, so that the next claim follows the report

@@ -44,7 +44,7 @@ type Permit struct {
 // Call is how a permitted call ended.
 type Call struct {
 	Permit Permit
-	// Phone is the number that was asked about, if any. It is never stored.
+	// Phone is the number that was asked about, if any. Only its tag is stored.
 	Phone   string `json:"-"`
 	Class   carrier.Class
 	Latency time.Duration
@@ -88,8 +88,9 @@ func (c Call) outcome() outcome {
 			Key: p.Key, Result: c.result(), Latency: c.Latency, OwnCredentials: c.OwnCredentials, Drill: c.Drill,
 			Generation: p.Generation, WholeGeneration: p.WholeGeneration, Lease: p.Lease,
 		},
-		noData:  c.Class == carrier.NoData,
-		refused: c.Refused,
+		noData:     c.Class == carrier.NoData && !c.Ignored,
+		badRequest: c.Class == carrier.BadRequest && !c.Ignored,
+		refused:    c.Refused,
 	}
 	if o.Result != health.Good || o.refused != 0 {
 		o.Detail = c.Detail

@@ -2,10 +2,14 @@ package breakers
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/health"
@@ -13,13 +17,16 @@ import (
 )
 
 // report is the calls of one request. There is one for each verification and
-// they are kept for days, so the stored form is binary and has no headers:
+// they are kept for days, so the stored form is binary:
 //
 //	report  = version:byte source:text active:uvarint outcome*
 //	outcome = flags:byte provider:text country:text micros:uvarint
 //	          generation:uvarint wholeGeneration:uvarint
 //	          [lease:uvarint] [refused:uvarint] [detail:text]
 //	text    = length:uvarint bytes
+//
+// A report with failed calls also has the header headerTags, which older
+// readers ignore: eight hex digits for each such call, in order.
 type report struct {
 	source   string
 	active   int
@@ -29,19 +36,21 @@ type report struct {
 // outcome adds what the alerts need to what the breakers do.
 type outcome struct {
 	health.Outcome
-	noData  bool
-	refused fusion.Facts
+	noData, badRequest bool
+	refused            fusion.Facts
 }
 
 const (
 	reportVersion = 1
 	maxDetail     = 200
+	headerTags    = "Fuseline-Tags"
 )
 
-// The low two bits of an outcome's flags are its health.Result.
+// The low two bits of an outcome's flags are its health.Result. flagEmpty
+// means "no data" on a good call, and a bad request on an inconclusive one.
 const (
 	resultMask = 3
-	flagNoData = 1 << (iota + 1)
+	flagEmpty  = 1 << (iota + 1)
 	flagOwnCredentials
 	flagDrill
 	flagLease
@@ -54,7 +63,7 @@ func appendReportHead(buf []byte, source string, active int) []byte {
 }
 
 func appendOutcome(buf []byte, o outcome) []byte {
-	buf = append(buf, byte(o.Result)|flag(o.noData, flagNoData)|flag(o.OwnCredentials, flagOwnCredentials)|
+	buf = append(buf, byte(o.Result)|flag(o.noData || o.badRequest, flagEmpty)|flag(o.OwnCredentials, flagOwnCredentials)|
 		flag(o.Drill, flagDrill)|flag(o.Lease != 0, flagLease)|flag(o.refused != 0, flagRefused)|flag(o.Detail != "", flagDetail))
 	buf = appendText(appendText(buf, o.Provider), o.Country)
 	buf = binary.AppendUvarint(buf, uint64(max(o.Latency.Microseconds(), 0)))
@@ -91,8 +100,11 @@ func decodeReport(data []byte) (*report, error) {
 	rep := &report{source: r.string(), active: int(r.uvarint()), outcomes: make([]outcome, 0, 4)}
 	for r.at < len(data) {
 		flags := r.byte()
-		o := outcome{noData: flags&flagNoData != 0}
+		var o outcome
 		o.Result, o.OwnCredentials, o.Drill = health.Result(flags&resultMask), flags&flagOwnCredentials != 0, flags&flagDrill != 0
+		if flags&flagEmpty != 0 {
+			o.noData, o.badRequest = o.Result == health.Good, o.Result == health.Inconclusive
+		}
 		o.Provider, o.Country = r.string(), r.string()
 		o.Latency = time.Duration(r.uvarint()) * time.Microsecond
 		o.Generation, o.WholeGeneration = r.uvarint(), r.uvarint()
@@ -114,6 +126,28 @@ func decodeReport(data []byte) (*report, error) {
 		return nil, errors.New("the report is cut short")
 	}
 	return rep, nil
+}
+
+// tagsHeader is nil unless there is a tag to send.
+func tagsHeader(tags []uint32) nats.Header {
+	if !slices.ContainsFunc(tags, func(tag uint32) bool { return tag != 0 }) {
+		return nil
+	}
+	var packed []byte
+	for _, tag := range tags {
+		packed = binary.BigEndian.AppendUint32(packed, tag)
+	}
+	return nats.Header{headerTags: {hex.EncodeToString(packed)}}
+}
+
+// readTags leaves a call untagged if its tag is missing or damaged, so it still counts.
+func (r *report) readTags(header nats.Header) {
+	packed, _ := hex.DecodeString(header.Get(headerTags))
+	for i := range r.outcomes {
+		if o := &r.outcomes[i]; o.Result == health.Failed && len(packed) >= 4 {
+			o.Tag, packed = binary.BigEndian.Uint32(packed), packed[4:]
+		}
+	}
 }
 
 // checkKey refuses a key that has no subject, since a transition that cannot

@@ -70,6 +70,7 @@ func (c *Consumer) work(ctx context.Context) error {
 	g.Go(func() error { t.keepTicking(ctx); return nil })
 	g.Go(func() error { t.keepSaved(ctx); return nil })
 	g.Go(func() error { t.keepMended(ctx); return nil })
+	g.Go(func() error { t.shareTagKey(ctx); return nil })
 	return g.Wait()
 }
 
@@ -282,21 +283,31 @@ func (t *term) mend(ctx context.Context) error {
 	for _, key := range m.Keys() {
 		known[key] = m.Last(key)
 	}
-	ready, configured := t.live && !t.torn, m.Settings().Default.Window > 0
+	ready, settings := t.live && !t.torn, m.Settings()
 	t.mu.Unlock()
 	if !ready {
 		return nil
 	}
-	if !configured {
-		if err := t.appendSettings(ctx); err != nil {
-			return err
-		}
+	if err := t.mendSettings(ctx, settings); err != nil {
+		return err
 	}
 	news, err := t.ledger.mend(ctx, known)
 	for _, published := range news {
 		err = errors.Join(err, appendEntry(ctx, t.env.Bus, entry{Adopt: &published}))
 	}
 	return err
+}
+
+func (t *term) mendSettings(ctx context.Context, inForce health.Settings) error {
+	switch {
+	case inForce.Default.Window <= 0:
+		return t.appendSettings(ctx)
+	case inForce.Version < health.RulesVersion:
+		// An older fuser loaded its config last, or dropped the version from its snapshot.
+		return appendEntry(ctx, t.env.Bus, entry{RulesVersion: health.RulesVersion})
+	default:
+		return nil
+	}
 }
 
 func (t *term) onTraffic(msg *nats.Msg) {

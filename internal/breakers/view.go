@@ -3,6 +3,7 @@ package breakers
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,6 +28,7 @@ type View struct {
 	// outbox keeps reports and claims in order, and callers off the socket.
 	outbox    chan *nats.Msg
 	replaying sync.Mutex
+	tagKey    atomic.Pointer[tagKey]
 
 	mu     sync.RWMutex
 	keys   map[health.Key]*local // at most providers times countries
@@ -53,6 +55,7 @@ func NewView(ctx context.Context, env *node.Env) (*View, error) {
 		env: env, ledger: ledger{env.Bus}, started: time.Now().UTC(),
 		outbox: make(chan *nats.Msg, outboxSize), keys: map[health.Key]*local{}, closed: make(chan struct{}),
 	}
+	v.tagKey.Store(newTagKey())
 	published, err := v.ledger.mend(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -71,7 +74,9 @@ func NewView(ctx context.Context, env *node.Env) (*View, error) {
 
 // Run keeps the view current and sends its reports, until ctx ends.
 func (v *View) Run(ctx context.Context) error {
-	for subject, handle := range map[string]nats.MsgHandler{subjectPauses: v.onPause, subjectLiveProbes: v.onLiveProbe} {
+	for subject, handle := range map[string]nats.MsgHandler{
+		subjectPauses: v.onPause, subjectLiveProbes: v.onLiveProbe, subjectTagKey: v.onTagKey,
+	} {
 		sub, err := v.env.Bus.Conn.Subscribe(subject, handle)
 		if err != nil {
 			return err

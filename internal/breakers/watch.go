@@ -11,17 +11,21 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// watch finds, in the outcome stream, the two troubles that open no breaker:
-// a jump in a country's "no data", and a refused package. It does no I/O.
+// watch finds, in the outcome stream, the troubles that open no breaker: a jump
+// in a country's "no data" or bad requests, and a refused package. It does no I/O.
 type watch struct {
-	// NoData is by provider, then country.
-	NoData map[string]map[string]*noData `json:"no_data"`
+	// NoData and BadRequests are by provider, then country.
+	NoData      map[string]map[string]*jump `json:"no_data"`
+	BadRequests map[string]map[string]*jump `json:"bad_request"`
 	// Refusals is by provider, then the country with its own account, or "*".
 	Refusals map[string]map[string]*refusal `json:"refusals"`
 }
 
 func newWatch() watch {
-	return watch{NoData: map[string]map[string]*noData{}, Refusals: map[string]map[string]*refusal{}}
+	return watch{
+		NoData: map[string]map[string]*jump{}, BadRequests: map[string]map[string]*jump{},
+		Refusals: map[string]map[string]*refusal{},
+	}
 }
 
 func (w *watch) apply(now time.Time, e entry, settings health.Settings) []bus.Condition {
@@ -37,11 +41,15 @@ func (w *watch) apply(now time.Time, e entry, settings health.Settings) []bus.Co
 		if c, changed := w.seeRefusal(now, o, settings); changed {
 			changes = append(changes, c)
 		}
-		if o.Result != health.Good {
-			continue
+		if o.Result == health.Good {
+			if n := cell(w.NoData, o.Key); n.see(now, o.noData) {
+				changes = append(changes, n.noData(o.Key))
+			}
 		}
-		if n := cell(w.NoData, o.Key); n.see(now, o.noData) {
-			changes = append(changes, n.condition(o.Key))
+		if o.Result == health.Good || o.badRequest {
+			if n := cell(w.BadRequests, o.Key); n.see(now, o.badRequest) {
+				changes = append(changes, n.badRequests(o.Key))
+			}
 		}
 	}
 	return changes
@@ -61,22 +69,24 @@ func cell[T any](table map[string]map[string]*T, key health.Key) *T {
 
 // forgetRemoved ends the conditions that no further call could end.
 func (w *watch) forgetRemoved(settings health.Settings) []bus.Condition {
-	ended := slices.Concat(forget(w.NoData, settings), forget(w.Refusals, settings))
+	ended := slices.Concat(
+		forget(w.NoData, settings, (*jump).noData),
+		forget(w.BadRequests, settings, (*jump).badRequests),
+		forget(w.Refusals, settings, (*refusal).condition),
+	)
 	for i := range ended {
 		ended[i].Firing = false
 	}
 	return ended
 }
 
-func forget[T interface {
-	condition(health.Key) bus.Condition
-}](table map[string]map[string]T, settings health.Settings) (firing []bus.Condition) {
+func forget[T any](table map[string]map[string]T, settings health.Settings, condition func(T, health.Key) bus.Condition) (firing []bus.Condition) {
 	for _, provider := range slices.Sorted(maps.Keys(table)) {
 		if _, kept := settings.Providers[provider]; kept {
 			continue
 		}
 		for country, watched := range table[provider] {
-			if c := watched.condition(health.Key{Provider: provider, Country: country}); c.Firing {
+			if c := condition(watched, health.Key{Provider: provider, Country: country}); c.Firing {
 				firing = append(firing, c)
 			}
 		}
@@ -86,22 +96,23 @@ func forget[T interface {
 }
 
 const (
-	// A jump is a share of "no data" more than noDataSlack above the usual one,
-	// kept up until the excess sums to noDataAlarm answers. That takes 18 in a
+	// A jump is a share of empty answers more than jumpSlack above the usual one,
+	// kept up until the excess sums to jumpAlarm answers. That takes 18 in a
 	// row where there were none, and chance alone does not get there.
-	noDataSlack = 0.3
-	noDataAlarm = 12
-	// The usual share is judged from at least noDataWarmUp answers, and about
-	// the last noDataMemory.
-	noDataWarmUp = 20
-	noDataMemory = 2000
+	jumpSlack = 0.3
+	jumpAlarm = 12
+	// The usual share is judged from at least jumpWarmUp answers, and about
+	// the last jumpMemory.
+	jumpWarmUp = 20
+	jumpMemory = 2000
 	// A jump that lasts this long is the new normal.
-	noDataSettles = 24 * time.Hour
+	jumpSettles = 24 * time.Hour
 )
 
-// noData is a cumulative-sum test on one key's answers, which works alike at
+// jump is a cumulative-sum test on the share of one key's answers that are
+// empty: "no data" in one use, bad requests in the other. It works alike at
 // one call a minute and at a thousand a second.
-type noData struct {
+type jump struct {
 	Usual  tally   `json:"usual"`
 	Excess float64 `json:"excess,omitempty"`
 	// Recent are the answers since Excess was last zero. They join Usual only
@@ -119,44 +130,54 @@ type tally struct {
 func (t tally) share() float64 { return t.Empty / max(t.Answers, 1) }
 
 // see reports whether Firing changed.
-func (n *noData) see(now time.Time, empty bool) bool {
+func (n *jump) see(now time.Time, empty bool) bool {
 	value := 0.0
 	if empty {
 		value = 1
 	}
 	n.Recent.Answers++
 	n.Recent.Empty += value
-	if n.Usual.Answers >= noDataWarmUp {
-		n.Excess = min(max(n.Excess+value-n.Usual.share()-noDataSlack, 0), noDataAlarm)
+	if n.Usual.Answers >= jumpWarmUp {
+		n.Excess = min(max(n.Excess+value-n.Usual.share()-jumpSlack, 0), jumpAlarm)
 	}
 	switch {
-	case n.Firing && now.Sub(n.Since) >= noDataSettles:
-		*n = noData{Since: n.Since}
+	case n.Firing && now.Sub(n.Since) >= jumpSettles:
+		*n = jump{Since: n.Since}
 		return true
 	case n.Firing && n.Excess == 0:
 		n.Firing, n.Recent = false, tally{}
 		return true
-	case !n.Firing && n.Excess == noDataAlarm:
+	case !n.Firing && n.Excess == jumpAlarm:
 		n.Firing, n.Since = true, now
 		return true
 	case n.Excess == 0:
 		answers := n.Usual.Answers + n.Recent.Answers
-		keep := min(1, noDataMemory/answers)
+		keep := min(1, jumpMemory/answers)
 		n.Usual, n.Recent = tally{answers * keep, (n.Usual.Empty + n.Recent.Empty) * keep}, tally{}
 	}
 	return false
 }
 
-func (n *noData) condition(key health.Key) bus.Condition {
-	c := bus.Condition{
-		Key: "no_data/" + key.String(), Firing: n.Firing, Since: n.Since, Provider: key.Provider, Country: key.Country,
-		Summary:   fmt.Sprintf("%s has no data for many more %s numbers than usual", key.Provider, key.Country),
-		Meanwhile: "Verdicts for those numbers rest on the other providers.",
-	}
+func (n *jump) condition(kind string, key health.Key, summary, meanwhile string) bus.Condition {
 	if n.Firing {
-		c.Summary += fmt.Sprintf(": %.0f%% of late, against %.0f%%", 100*n.Recent.share(), 100*n.Usual.share())
+		summary += fmt.Sprintf(": %.0f%% of late, against %.0f%%", 100*n.Recent.share(), 100*n.Usual.share())
 	}
-	return c
+	return bus.Condition{
+		Key: kind + "/" + key.String(), Firing: n.Firing, Since: n.Since, Provider: key.Provider, Country: key.Country,
+		Summary: summary, Meanwhile: meanwhile,
+	}
+}
+
+func (n *jump) noData(key health.Key) bus.Condition {
+	return n.condition("no_data", key,
+		fmt.Sprintf("%s has no data for many more %s numbers than usual", key.Provider, key.Country),
+		"Verdicts for those numbers rest on the other providers.")
+}
+
+func (n *jump) badRequests(key health.Key) bus.Condition {
+	return n.condition("bad_request", key,
+		fmt.Sprintf("%s rejects many more requests about %s numbers than usual", key.Provider, key.Country),
+		"Verdicts for those numbers rest on the other providers, and miss a swap that only this one can see.")
 }
 
 // refusalLasts ends a refusal in a country that has had no call since.

@@ -40,13 +40,20 @@ func (w *watched) want(t *testing.T, changes ...string) {
 	w.changes = nil
 }
 
-func TestNoDataAlertsOnAJumpAndNotOnALevel(t *testing.T) {
+func TestAJumpAlertsAndALevelDoesNot(t *testing.T) {
+	for _, class := range []carrier.Class{carrier.NoData, carrier.BadRequest} {
+		t.Run(string(class), func(t *testing.T) { testJump(t, class) })
+	}
+}
+
+func testJump(t *testing.T, class carrier.Class) {
+	began, ended := string(class)+"/vonage/DE true", string(class)+"/vonage/DE false"
 	r := rand.New(rand.NewPCG(1, 0))
 	answers := func(w *watched, n int, share float64) {
 		for range n {
 			c := good
 			if r.Float64() < share {
-				c.Class = carrier.NoData
+				c.Class = class
 			}
 			w.see("DE", c)
 		}
@@ -59,14 +66,20 @@ func TestNoDataAlertsOnAJumpAndNotOnALevel(t *testing.T) {
 			continue
 		}
 		answers(w, 5000, 1)
-		w.want(t, "no_data/vonage/DE true")
+		w.want(t, began)
 		answers(w, 200, usual)
-		w.want(t, "no_data/vonage/DE false")
+		w.want(t, ended)
 
 		answers(w, 200, 1)
-		w.now = w.now.Add(noDataSettles)
+		w.now = w.now.Add(jumpSettles)
 		answers(w, 200, 1)
-		w.want(t, "no_data/vonage/DE true", "no_data/vonage/DE false")
+		w.want(t, began, ended)
+
+		w = &watched{watch: newWatch(), now: epoch}
+		answers(w, 100, 0)
+		answers(w, 100, 1)
+		w.feed(entry{Settings: &health.Settings{}}) // the provider is gone
+		w.want(t, began, ended)
 	}
 }
 
@@ -98,6 +111,10 @@ func TestConditionsAreRaisedAndOpenNothing(t *testing.T) {
 	p.calls("DE", 30, Call{Class: carrier.NoData})
 	p.calls("DE", 50, good)
 	p.calls("GB", 30, Call{Class: carrier.Account, Narrow: true, Refused: fusion.SIMSwap, Detail: "60606"})
+	p.calls("US", 30, good)
+	p.calls("US", 30, Call{Class: carrier.BadRequest})
+	p.calls("US", 50, good)
+	p.calls("US", 30, Call{Class: carrier.BadRequest, Ignored: true})
 	p.settle()
 	var got []string
 	for _, c := range records[bus.Condition](f, bus.TypeCondition) {
@@ -107,6 +124,8 @@ func TestConditionsAreRaisedAndOpenNothing(t *testing.T) {
 		"true: vonage has no data for many more DE numbers than usual: 100% of late, against 0%",
 		"false: vonage has no data for many more DE numbers than usual",
 		"true: vonage refuses this account the package for sim_swap (60606)",
+		"true: vonage rejects many more requests about US numbers than usual: 100% of late, against 0%",
+		"false: vonage rejects many more requests about US numbers than usual",
 	}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -133,8 +133,9 @@ func (w *whatIf) fork(at time.Time) error {
 }
 
 // configure gives the candidate's rules to the providers that were really in use.
+// They are applied by the version of the time, or an unchanged config would differ.
 func (w *whatIf) configure() {
-	s := health.Settings{Default: w.candidate.Default, Providers: map[string]health.Rules{}}
+	s := health.Settings{Default: w.candidate.Default, Providers: map[string]health.Rules{}, Version: w.recorded.Settings().Version}
 	for name := range w.recorded.Settings().Providers {
 		s.Providers[name] = w.candidate.For(name)
 		if _, given := w.candidate.Providers[name]; !given {
@@ -155,6 +156,9 @@ func (w *whatIf) agree(key health.Key) bool {
 func (w *whatIf) call(ended time.Time, o health.Outcome) {
 	agreed, b := w.agree(o.Key), w.breaker(o.Key)
 	w.recorded.Observe(o)
+	if s := w.recorded.Settings(); s.Version < health.RulesVersion && s.Default.Window > 0 {
+		w.note("An older release judged some of these calls. Both sides apply the rules to them as it did.")
+	}
 	failed := o.Result == health.Failed || o.Result == health.AccountFault
 	if o.Result != health.Inconclusive {
 		w.out.Calls++

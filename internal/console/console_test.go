@@ -98,8 +98,8 @@ func seeOutage(b *browser, n *testbed.Node) {
 	n.Verify(streams.Request{Phone: british})
 	n.Sim.Set(sim.Twilio, "DE", sim.Behaviour{ErrorShare: 1})
 	n.Sim.Set(sim.Vonage, "DE", sim.Behaviour{ErrorShare: 1})
-	for range 5 {
-		n.Verify(streams.Request{Phone: german})
+	for _, digit := range "01234" { // one number's failures would count once
+		n.Verify(streams.Request{Phone: german[:len(german)-1] + string(digit)})
 	}
 	stop := keepBusy(n)
 	b.sees("#figures", `P99, end to end\s+[\d,]+ ms.*our own part\s+[\d,]+ ms.*Inside the SLO\s+[\d.]+%.*P0 shed\s+0%`)

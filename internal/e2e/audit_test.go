@@ -73,7 +73,7 @@ func TestAuditTellsOfAnOutage(t *testing.T) {
 	degraded := 0
 	trafficUntil := func(transition string) {
 		n.Eventually("a transition with "+transition, func() bool {
-			if n.Verify(streams.Request{Phone: auditGerman, Metadata: json.RawMessage(`{"name":"Erika"}`)}).Degraded {
+			if n.Verify(streams.Request{Phone: anotherNumber(auditGerman), Metadata: json.RawMessage(`{"name":"Erika"}`)}).Degraded {
 				degraded++
 			}
 			return strings.Contains(n.Operate("audit", "export", "--type", "breaker.transition"), transition)
@@ -97,7 +97,7 @@ func TestAuditTellsOfAnOutage(t *testing.T) {
 
 	export := n.Operate("audit", "export", "--from", start, "--checkpoint", saved)
 	transitions := auditVerified(t, n, export, key, "breaker.transition", "--checkpoint", saved)
-	for _, private := range []string{auditGerman[3:], "Erika", testbed.Key} {
+	for _, private := range []string{auditGerman[1:9], "Erika", testbed.Key} {
 		if strings.Contains(n.Operate("audit", "export"), private) {
 			t.Errorf("the log holds %q", private)
 		}
@@ -242,7 +242,7 @@ func TestAuditorOfItsOwnMissesNoTransition(t *testing.T) {
 
 	w.Sim.Set(sim.Vonage, "DE", sim.Behaviour{ErrorStatus: http.StatusServiceUnavailable, ErrorShare: 1})
 	w.Eventually("the breaker to open", func() bool {
-		ingest.Verify(streams.Request{Phone: auditGerman})
+		ingest.Verify(streams.Request{Phone: anotherNumber(auditGerman)})
 		return strings.Contains(string(ingest.Admin(http.MethodGet, "/admin/v1/breakers", nil).Body), `"state":"open"`)
 	})
 	auditor.Start()

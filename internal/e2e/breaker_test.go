@@ -71,7 +71,7 @@ func TestReplayCommand(t *testing.T) {
 	n := testbed.New(t, "breaker: {cooldown: 5m, streak: {failures: 0}}").Serve()
 	outageVerify(n, outageDE, 10)
 	n.Sim.Set(sim.Vonage, "DE", outage503)
-	outageVerify(n, outageDE, 11)
+	outageVerifyMany(n, outageDE, 11)
 	opened := outageAwait(n, "DE", health.CauseFailureRate)
 
 	var same breakers.Replay

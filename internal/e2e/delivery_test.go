@@ -224,7 +224,8 @@ func TestAnOutageIsAlertedAndResolvesItself(t *testing.T) {
 	n := w.Serve()
 	awaitTold := func(messages int) (all string) {
 		n.Eventually(fmt.Sprint(messages, " alerts"), func() bool {
-			n.Verify(streams.Request{Phone: deliveryPhone})
+			n.Verify(streams.Request{Phone: deliveryPhone}) // the number that must not be shown
+			n.Verify(streams.Request{Phone: anotherNumber(deliveryPhone)})
 			return len(slack.Requests()) >= messages
 		})
 		for _, r := range slack.Requests() {

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,6 +89,22 @@ func outageVerify(n *testbed.Node, phone string, times int) (vonage streams.Sign
 	return vonage
 }
 
+var numbersUsed atomic.Int64
+
+// anotherNumber changes the last five digits of phone, differently each time,
+// since the failures of one number count once in the failure rate.
+func anotherNumber(phone string) string {
+	return fmt.Sprintf("%s%05d", phone[:len(phone)-5], numbersUsed.Add(1)%100_000)
+}
+
+// outageVerifyMany is outageVerify for that many numbers of phone's country.
+func outageVerifyMany(n *testbed.Node, phone string, numbers int) {
+	n.T.Helper()
+	for range numbers {
+		outageVerify(n, anotherNumber(phone), 1)
+	}
+}
+
 func outageSignal(v streams.Verdict, provider string) streams.Signal {
 	for _, s := range v.Signals {
 		if s.Provider == provider {
@@ -111,7 +129,7 @@ func TestOutageInOneCountry(t *testing.T) {
 	n := testbed.New(t, "breaker: {cooldown: 1s, streak: {lasting: 10m}}").Serve()
 	outageVerify(n, outageDE, 5)
 	n.Sim.Set(sim.Vonage, "DE", outage503)
-	outageVerify(n, outageDE, 5)
+	outageVerifyMany(n, outageDE, 5)
 	outageJudged(n, "DE", 10)
 	outageWantNoTransition(n)
 
@@ -167,7 +185,7 @@ func TestOutageRules(t *testing.T) {
 		n := testbed.New(t, "breaker: {window: 10m, streak: {lasting: 150s}}").Serve()
 		outageVerify(n, outageDE, 50)
 		n.Sim.Set(sim.Vonage, "DE", outage503)
-		outageVerify(n, outageDE, 10) // a sixth of the traffic, as 10 s is of a minute
+		outageVerifyMany(n, outageDE, 10) // a sixth of the traffic, as 10 s is of a minute
 		n.Sim.Clear(sim.Vonage, "DE")
 		outageVerify(n, outageDE, 5)
 		outageJudged(n, "DE", 65)
@@ -182,7 +200,7 @@ func TestOutageRules(t *testing.T) {
 		}
 		outageAwait(n, "DE", health.CauseSlow)
 	})
-	t.Run("a quiet country opens after five failures", func(t *testing.T) {
+	t.Run("a quiet country opens after five failures, even of one number", func(t *testing.T) {
 		t.Parallel()
 		n := testbed.New(t, "breaker: {streak: {lasting: 1ms}}").Serve()
 		n.Sim.Set(sim.Vonage, "DE", outage503)
@@ -209,6 +227,47 @@ func TestOutageRules(t *testing.T) {
 			t.Errorf("Vonage's signal is %+v, and its breaker %+v", s, b)
 		}
 	})
+}
+
+// Some operators answer 500 when asked about another operator's subscriber.
+func TestOutageIsNotCausedByOneNumber(t *testing.T) {
+	t.Parallel()
+	var down atomic.Bool
+	operator := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var asked struct{ PhoneNumber string }
+		w.Header().Set("Content-Type", "application/json")
+		if json.NewDecoder(r.Body).Decode(&asked) != nil || asked.PhoneNumber == outageDE || down.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+			fmt.Fprint(w, `{"status": 500, "code": "INTERNAL", "message": "unknown subscriber"}`)
+			return
+		}
+		fmt.Fprint(w, `{"swapped": false, "latestSimChange": "2020-01-01T00:00:00Z"}`)
+	}))
+	t.Cleanup(operator.Close)
+	n := testbed.New(t, operatorProvider, fmt.Sprintf("providers: {operator: {base_url: %q}}", operator.URL)).Serve()
+	judged := func(calls int) (found breakers.Breaker) {
+		n.Eventually(fmt.Sprint(calls, " calls to be judged"), func() bool {
+			for _, b := range outageBreakers(n) {
+				if b.Provider == "operator" && b.Country == "DE" {
+					found = b
+				}
+			}
+			return found.Cause != "" || found.Traffic != nil && found.Traffic.Calls >= calls
+		})
+		return found
+	}
+	outageVerifyMany(n, outageDE, 4)
+	outageVerify(n, outageDE, 8)
+	if b := judged(12); b.State != health.Closed || b.Traffic.Failures < 8 {
+		t.Fatalf("the breaker is %+v, with %+v", b, b.Traffic)
+	}
+	if s := outageSignal(n.Verify(streams.Request{Phone: anotherNumber(outageDE)}), "operator"); s.Source != "live" {
+		t.Errorf("for another number, the operator's signal is %+v", s)
+	}
+
+	down.Store(true)
+	outageVerifyMany(n, outageDE, 5)
+	n.Eventually("an outage of many numbers to open it", func() bool { return judged(0).Cause == health.CauseFailureRate })
 }
 
 func TestOutageIsNotCausedByCallers(t *testing.T) {

@@ -177,14 +177,14 @@ func TestProbeAndConsumerDieWithTheirFuser(t *testing.T) {
 	f := newProbeFleet(t, "providers: {vonage: {timeout: 2s}}")
 	doomed := f.fuser().AsBinary().Start()
 	f.Sim.Set(sim.Vonage, "DE", outage503)
-	outageVerify(f.Node, outageDE, 10)
+	outageVerifyMany(f.Node, outageDE, 10)
 	outageAwait(f.Node, "DE", health.CauseCooldown)
 	if doomed.Metric("fuseline_health_consumer_active") != 1 {
 		t.Fatal("the only fuser is not the health consumer")
 	}
 	// Britain is one failure from opening, which only the doomed fuser has counted.
 	f.Sim.Set(sim.Vonage, "GB", outage503)
-	outageVerify(f.Node, outageGB, 9)
+	outageVerifyMany(f.Node, outageGB, 9)
 	outageJudged(f.Node, "GB", 9)
 
 	f.Sim.Set(sim.Vonage, "DE", sim.Behaviour{Hang: true})

@@ -1,0 +1,77 @@
+package breakers
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier"
+)
+
+const phone = "+4915123456789"
+
+func failedFor(phone string) Call {
+	c := failed
+	c.Phone = phone
+	return c
+}
+
+func awaitSharedKey(t *testing.T, a, b *process) tagKey {
+	t.Helper()
+	bustest.Eventually(t, "the fleet to share a key", func() bool { return *a.tagKey.Load() == *b.tagKey.Load() })
+	return *a.tagKey.Load()
+}
+
+func TestOneNumberCountsOnceInTheWholeFleet(t *testing.T) {
+	f := newFleet(t, "{cooldown: 1h, max_cooldown: 2h, min_calls: 2, streak: {failures: 0}}")
+	f.consumer()
+	a, b := f.view(), f.view()
+	awaitSharedKey(t, a, b)
+	for _, p := range []*process{a, b} {
+		p.calls("DE", 8, failedFor(phone))
+		p.settle()
+	}
+	f.wantHistory("DE", "")
+	b.calls("DE", 1, failedFor("+4915123456780"))
+	b.await("DE", health.Open, 1)
+
+	a.calls("GB", 2, failed) // calls with no number, as on a voice route, all count
+	a.await("GB", health.Open, 1)
+}
+
+func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
+	f := newFleet(t, never)
+	first := f.consumer()
+	a, b := f.view(), f.view()
+	key := awaitSharedKey(t, a, b)
+	permit := a.Check("vonage", "DE")
+	a.Report(0,
+		Call{Permit: permit, Phone: phone, Class: carrier.Answered},
+		Call{Permit: permit, Class: carrier.TimedOut},
+		Call{Permit: permit, Phone: phone, Class: carrier.BadRequest},
+		Call{Permit: permit, Phone: phone, Class: carrier.TimedOut},
+	)
+	a.settle()
+	var tags []uint32
+	f.must(readOutcomes(t.Context(), f.bus, []string{subjectReports}, bus.Position{}, func(msg bus.Message) error {
+		if stored := fmt.Sprint(msg.Header, string(msg.Data)); strings.Contains(stored, phone[3:]) {
+			t.Errorf("the stream holds %q", stored)
+		}
+		e, err := decodeEntry(msg)
+		for _, o := range e.report.outcomes {
+			tags = append(tags, o.Tag)
+		}
+		return err
+	}))
+	if want := []uint32{0, 0, 0, key.tag(phone)}; fmt.Sprint(tags) != fmt.Sprint(want) {
+		t.Errorf("the tags are %v, want %v", tags, want)
+	}
+
+	// Nothing that is stored or configured gives the key back.
+	first.stop()
+	f.consumer()
+	bustest.Eventually(t, "the number to get another tag", func() bool { return a.tagKey.Load().tag(phone) != key.tag(phone) })
+}

@@ -1,0 +1,103 @@
+package breakers
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/node/nodetest"
+)
+
+// firstRelease reads a stream that the first release's code wrote, and the
+// transitions that it made. Two slow calls in ten open GB, across a checkpoint,
+// and one slow probe opens DE again. Neither would under today's rules.
+func firstRelease(t *testing.T) (stream []bus.Message, transitions []TransitionRecord) {
+	t.Helper()
+	for line := range bytes.Lines(fixture(t, "outcomes-v1.jsonl")) {
+		var stored struct {
+			Subject     string
+			At          time.Time
+			Data        []byte
+			Transitions []TransitionRecord
+		}
+		if err := json.Unmarshal(line, &stored); err != nil {
+			t.Fatal(err)
+		}
+		stream = append(stream, bus.Message{
+			Position: bus.Position{Seq: uint64(len(stream) + 1)},
+			Subject:  stored.Subject, Header: entryFormat.NewMsg("", nil).Header, Data: stored.Data, Time: stored.At,
+		})
+		transitions = append(transitions, stored.Transitions...)
+	}
+	return stream, transitions
+}
+
+func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
+	stream, want := firstRelease(t)
+	s, w := newState(), newWhatIf(&health.Machine{}, SettingsOf(configWith(t, "{}")), time.Time{})
+	var got []TransitionRecord
+	for _, msg := range stream {
+		e, err := decodeEntry(msg)
+		if err == nil && msg.Subject == subjectCheckpoints {
+			s, err = decodeState(msg.Data)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, transition := range s.apply(msg, e).transitions {
+			got = append(got, recordOf(transition))
+		}
+		if err := w.apply(msg.Seq, msg.Time, e); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+	result := w.result()
+	wantReproduced(t, *result, want)
+	if !strings.Contains(strings.Join(result.Notes, " "), "older release") {
+		t.Errorf("the notes are %q", result.Notes)
+	}
+}
+
+// In a rolling upgrade the settings in force can lack a version: an older fuser
+// wrote them, or the snapshot that holds them.
+func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
+	const theirs = "{cooldown: 7m, max_cooldown: 1h}"
+	f := newFleet(t, never)
+	p := f.view()
+	c, err := NewConsumer(t.Context(), p.env)
+	f.must(err)
+	older := SettingsOf(configWith(t, theirs))
+	older.Version = 0
+	f.must(appendEntry(t.Context(), f.bus, entry{Settings: &older}))
+	slow := Call{Class: carrier.Answered, Latency: 4 * time.Second}
+	p.calls("DE", 8, good)
+	p.calls("DE", 2, slow)
+	bustest.Eventually(t, "the reports to be stored", func() bool {
+		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectReports)
+		return err == nil && last.Sequence == 12
+	})
+
+	nodetest.Run(t, c.Run)
+	p.await("DE", health.Open, 1)
+	bustest.Eventually(t, "the version to be raised", func() bool {
+		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectControl)
+		return err == nil && bytes.Contains(last.Data, []byte("rules_version"))
+	})
+	p.calls("GB", 8, good)
+	p.calls("GB", 2, slow)
+	p.calls("US", 10, slow)
+	p.await("US", health.Open, 1)
+	f.wantHistory("GB", "")
+	// The rest of the older fuser's settings still hold, on both sides of the change.
+	wantReproduced(t, p.replay(theirs, time.Time{}), records[TransitionRecord](f, bus.TypeTransition))
+}
