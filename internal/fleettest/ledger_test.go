@@ -258,7 +258,7 @@ func (tr *trial) checkLogs(t *testing.T) {
 	for _, p := range tr.all {
 		log := string(must(os.ReadFile(p.logFile)))
 		for _, text := range []string{
-			healthyNumber[3:], flappingNumber[3:], swappedNumber[3:], tenantKey, natsPassword, operatorToken, sim.Secret, "panic:",
+			healthyNumber[3:], flappingPrefix[1:], swappedNumber[3:], tenantKey, natsPassword, operatorToken, sim.Secret, "panic:",
 		} {
 			if strings.Contains(log, text) {
 				t.Errorf("the log of %s holds %q", p.name, text)

@@ -71,7 +71,7 @@ const (
 	healthyNumber = "+447400123456"
 	swappedNumber = "+447400" + sim.EndSwappedTwilio
 	// One provider keeps failing and recovering in this number's country.
-	flappingNumber  = "+4915123456789"
+	flappingPrefix  = "+4915123456"
 	flappingCountry = "DE"
 )
 
@@ -119,6 +119,7 @@ func startLoad(t testing.TB, tenant, key string, httpURLs []string, natsURL stri
 func (l *load) send() {
 	l.mu.Lock()
 	n := len(l.entries)
+	flappingNumber := fmt.Sprintf("%s%03d", flappingPrefix, n%1000) // one number's failures would count once
 	// The lengths share no factor, so every combination comes up.
 	e := entry{way: ways[n%len(ways)], started: time.Now(), request: streams.Request{
 		Phone: []string{healthyNumber, flappingNumber, healthyNumber, flappingNumber, swappedNumber}[n%5],
