@@ -45,6 +45,10 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations: {summary: "{{ $labels.provider }} is out of use in every country."}
+      - alert: FuselineProviderUnheard
+        expr: sum by (provider) (increase(fuseline_unheard_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "Verifications gave up on {{ $labels.provider }} without hearing it, so a swap may have gone unreported."}
 
   - name: fuseline-fleet
     rules:

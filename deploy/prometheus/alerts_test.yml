@@ -15,6 +15,9 @@ tests:
       - {series: 'fuseline_breaker_state{provider="a",country="DE",instance="1"}', values: 0x10 2 2 0x18 2x5 1 2x60}
       - {series: 'fuseline_breaker_state{provider="a",country="DE",instance="2"}', values: 0x10 2 2 0x18 2x5 1 2x60}
       - {series: 'fuseline_breaker_state{provider="b",country="*"}', values: 0x30 2x60}
+      - {series: 'fuseline_unheard_total{provider="a",instance="1"}', values: 0x30 1+1x60}
+      - {series: 'fuseline_unheard_total{provider="a",instance="2"}', values: 0x30 1+1x60}
+      - {series: 'fuseline_unheard_total{provider="b",instance="1"}', values: 7x90}
       - {series: 'up{job="fuseline",instance="1"}', values: 1x30 0x60}
       - {series: 'fuseline_health_consumer_active{instance="1"}', values: 1x30 0x60}
       - {series: 'fuseline_health_consumer_active{instance="2"}', values: 0x90}
@@ -36,6 +39,7 @@ tests:
           - {labels: '{alertname="FuselineP0Shed"}', value: 1}
           - {labels: '{alertname="FuselineBreakerOpen"}', value: 1}
           - {labels: '{alertname="FuselineProviderOff"}', value: 1}
+          - {labels: '{alertname="FuselineProviderUnheard"}', value: 1}
           - {labels: '{alertname="FuselineProcessDown"}', value: 1}
           - {labels: '{alertname="FuselineHealthConsumerLagging"}', value: 1}
           - {labels: '{alertname="FuselineAuditorLagging"}', value: 1}

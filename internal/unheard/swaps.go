@@ -58,7 +58,7 @@ type watched struct {
 	WindowAt time.Time `json:"window_at"`
 	Missed   int64     `json:"missed"`
 	Checked  int64     `json:"checked"`
-	// Partial says that some checks worked in the last window.
+	// Partial says that in every window a third of the checks, or more, have worked.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -99,12 +99,12 @@ func (w *watched) judge(now time.Time) (over bool) {
 	if now.Sub(w.Since) < confirmAfter {
 		return false
 	}
-	checkedLast := w.LastChecked.After(w.Until)
 	if w.Severity != bus.SeverityCritical && w.certain() {
-		w.Severity = bus.SeverityCritical
+		w.Severity, w.Partial = bus.SeverityCritical, true
 		w.newWindow(now)
 		return false
 	}
+	checkedLast := w.LastChecked.After(w.Until)
 	if checkedLast && now.Sub(w.Until) >= recoverAfter || now.Sub(w.Until) >= forgetAfter && w.Severity != "" {
 		return true
 	}
@@ -113,7 +113,7 @@ func (w *watched) judge(now time.Time) (over bool) {
 		return w.Checked >= strayChecks*w.Missed
 	case w.Severity == "" && now.Sub(w.Until) >= suspectAfter:
 		if w.Checked >= strayChecks*w.Missed {
-			return true
+			return true // a stray was the last of healthy traffic
 		}
 		w.Severity = bus.SeverityWarning
 	case w.Severity == bus.SeverityCritical && now.Sub(w.WindowAt) >= recoverAfter && w.Missed+w.Checked > 0:
@@ -133,7 +133,7 @@ func (w *watched) certain() bool {
 }
 
 func (w *watched) newWindow(now time.Time) {
-	w.WindowAt, w.Partial, w.Missed, w.Checked = now.UTC(), w.Checked*strayChecks > w.Missed, 0, 0
+	w.WindowAt, w.Partial, w.Missed, w.Checked = now.UTC(), w.Partial && 2*w.Checked >= w.Missed, 0, 0
 }
 
 func (t *swapTally) judge(now time.Time) (r report, next time.Time) {
@@ -200,7 +200,7 @@ func (t *swapTally) condition() (c bus.Condition, count int64) {
 		which = " for some numbers"
 	}
 	c.Since = total.Since
-	c.Summary = fmt.Sprintf("No swap check%s in %s %s; %s", which, list(named), span(total, c.Firing), outcome(total, " meanwhile"))
+	c.Summary = fmt.Sprintf("No swap check in %s%s %s; %s", list(named), which, span(total, c.Firing), outcome(total, " meanwhile"))
 	c.Meanwhile = "The feature's posture turns users away or makes them wait: they are stepped up, held or denied"
 	if total.Allowed > 0 {
 		c.Meanwhile = "A swapped number can be allowed. If a provider later reports the swap, a revision of the verdict says so"
