@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,9 +56,9 @@ func TestOverturnedAllows(t *testing.T) {
 		"all of it is after the range":  {after: entries{veto(400, "acme", "a", "recheck", true)}, query: "to=2026-03-15T12:05:00Z"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			all := append(c.before, moved(100, "twilio", "DE", health.Closed, health.Open, health.CauseFailureRate))
-			all = append(append(all, c.during...), moved(200, "twilio", "DE", health.HalfOpen, health.Closed, health.CauseRecovered))
-			got := timeline(t, logOf(t, append(all, c.after...)...), c.query)
+			opens := entries{moved(100, "twilio", "DE", health.Closed, health.Open, health.CauseFailureRate)}
+			closes := entries{moved(200, "twilio", "DE", health.HalfOpen, health.Closed, health.CauseRecovered)}
+			got := timeline(t, logOf(t, slices.Concat(c.before, opens, c.during, closes, c.after)...), c.query)
 			if len(got.Incidents) != 1 || got.Incidents[0].Verdicts.Overturned != c.incident || got.Verdicts.Overturned != c.whole {
 				t.Errorf("the incident has %v, and the range %v; want %d and %d overturned", got.Incidents[0].Verdicts, got.Verdicts, c.incident, c.whole)
 			}
