@@ -29,7 +29,7 @@ type process struct {
 	stop   func()
 }
 
-func newProcess(t *testing.T, b *bus.Bus) *process {
+func newProcess(t testing.TB, b *bus.Bus) *process {
 	t.Helper()
 	env := &node.Env{ID: rand.Text(), Bus: b, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry()}
 	store, err := Open(t.Context(), env)
@@ -39,7 +39,12 @@ func newProcess(t *testing.T, b *bus.Bus) *process {
 
 func (p *process) run(t *testing.T, seats int, handle Handler) *process {
 	t.Helper()
-	p.runner.Handle(kind, Options{Seats: seats}, handle)
+	return p.runWith(t, Options{Seats: seats}, handle)
+}
+
+func (p *process) runWith(t testing.TB, o Options, handle Handler) *process {
+	t.Helper()
+	p.runner.Handle(kind, o, handle)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- p.runner.Run(ctx) }()
@@ -64,7 +69,7 @@ func (p *process) awaitEmpty(t *testing.T) {
 	})
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
