@@ -127,7 +127,9 @@ func (b *Bulkhead) Enter(now time.Time, c *Call) {
 	if c.Work != Live {
 		c.pool = &b.background.pool
 	}
-	c.key = c.pool.key(c.Key)
+	if c.key = c.pool.key(c.Key); !b.off.applies(ruleSeparateKeys) {
+		c.key = b.live.key(c.Key)
+	}
 	b.scan(now)
 	switch {
 	case c.Work != Live:
@@ -214,6 +216,9 @@ func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 // lent is how many spare seats background calls hold. Each goes back to live
 // calls when it ends, if they want it.
 func (b *Bulkhead) lent() int {
+	if !b.off.applies(ruleLentSeats) {
+		return 0
+	}
 	return len(b.running) - b.live.running - b.background.onShare
 }
 
@@ -238,7 +243,9 @@ func (b *Bulkhead) seat(now time.Time, c *Call) {
 	c.key.seats++
 	b.running = append(b.running, c)
 	c.pool.running++
-	c.company = b.live.running
+	if c.company = b.live.running; !b.off.applies(ruleLiveSamples) {
+		c.company = len(b.running)
+	}
 	if c.Work == Live && !c.Urgent {
 		b.background.earn()
 	}
@@ -265,10 +272,7 @@ func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 	c.key.usual.add(latency, keyMemory)
 	c.key.note(false)
 	c.pool.usual.add(latency, providerMemory)
-	if c.pool != &b.live {
-		return
-	}
-	if b.off.applies(ruleHiddenQueue) {
+	if b.off.applies(ruleHiddenQueue) && (c.Work == Live || !b.off.applies(ruleLiveSamples)) {
 		b.seats.observe(now, c, b.off)
 	}
 }
@@ -344,12 +348,12 @@ func (b *Bulkhead) evictable() int {
 }
 
 // evict cancels overdue calls, one for each live call that waits. Background
-// calls go first, and a live one only for a seat that they could not give back.
+// calls go first, but a few are spared, to end as timeouts that the breaker counts.
 func (b *Bulkhead) evict() {
 	if b.off.applies(ruleEviction) {
 		b.evictFrom(&b.background.pool, min(len(b.queue)-b.evicting, b.background.overdue-stuckSeats))
 	}
-	b.evictFrom(&b.live, min(len(b.queue)-b.evicting-b.background.running, b.evictable()))
+	b.evictFrom(&b.live, min(len(b.queue)-b.evicting, b.evictable()))
 }
 
 // evictFrom cancels a pool's youngest overdue calls.

@@ -10,7 +10,7 @@ const (
 	P0 Class = iota // revocation and step-up: never shed for load
 	P1              // sign-ins and payments
 	P2              // secondary checks
-	P3              // batch work and rechecks
+	P3              // batch work
 )
 
 // Classes is the number of classes, for arrays indexed by Class.

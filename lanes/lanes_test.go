@@ -131,6 +131,7 @@ func TestBulkheadKeepsItsBooks(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"enter": func(t *rapid.T) {
 				c := &Call{Key: rapid.SampledFrom([]string{"GB", "NG"}).Draw(t, "key"), Urgent: rapid.Bool().Draw(t, "urgent"), Arrived: now}
+				c.Work = rapid.SampledFrom([]Work{Live, Live, Recheck, FollowUp}).Draw(t, "work")
 				c.Tell = func(f Fate) { fates[c] = append(fates[c], f) }
 				calls = append(calls, c)
 				b.Enter(now, c)
@@ -168,8 +169,9 @@ func TestBulkheadKeepsItsBooks(t *testing.T) {
 		for _, c := range calls {
 			b.Leave(now, c, false)
 		}
-		if free, busy, _ := b.Load(now); free != seats || busy != 0 || b.live.overdue != 0 || !b.Due().IsZero() {
-			t.Fatalf("after every call left: %d free, %d busy, %d overdue", free, busy, b.live.overdue)
+		overdue := b.live.overdue + b.background.overdue
+		if free, busy, _ := b.Load(now); free != seats || busy != 0 || overdue != 0 || b.lent() != 0 || !b.Due().IsZero() {
+			t.Fatalf("after every call left: %d free, %d busy, %d overdue", free, busy, overdue)
 		}
 	})
 }
@@ -191,4 +193,47 @@ func TestBulkheadQueueIsBoundedExceptForP0(t *testing.T) {
 	if refused != 3 {
 		t.Errorf("%d calls were refused, want 3", refused)
 	}
+}
+
+// enterAll makes n calls, and returns where their latest fates are kept.
+func enterAll(b *Bulkhead, now time.Time, n int, c Call) []Fate {
+	fates := make([]Fate, n)
+	for i := range fates {
+		call := c
+		call.Tell = func(f Fate) { fates[i] = f }
+		b.Enter(now, &call)
+	}
+	return fates
+}
+
+func TestBackgroundCallsLeaveAStuckKeyItsSeats(t *testing.T) {
+	b, later := NewBulkhead(16, tunedSLO), epoch.Add(2*unknownPatience)
+	enterAll(b, epoch, 8, Call{Key: "GB"})
+	b.live.key("NG").events = 0xff
+	enterAll(b, epoch, 100, Call{Key: "NG", Work: Recheck})
+	want := []Fate{Seated, Seated, Refused}
+	if got := enterAll(b, later, 3, Call{Key: "NG"}); !slices.Equal(got, want) {
+		t.Errorf("live calls were told %v, want %v", got, want)
+	}
+}
+
+func TestOnlyLiveCallsEvictAndBackgroundCallsGoFirst(t *testing.T) {
+	b, later := NewBulkhead(16, tunedSLO), epoch.Add(2*unknownPatience)
+	background := enterAll(b, epoch, 3, Call{Key: "NG", Work: FollowUp})
+	live := enterAll(b, epoch, 13, Call{Key: "NG"})
+	wantEvicted := func(after string, ofBackground, ofLive int) {
+		t.Helper()
+		count := func(fates []Fate) int {
+			return len(slices.DeleteFunc(slices.Clone(fates), func(f Fate) bool { return f != Evicted }))
+		}
+		if count(background) != ofBackground || count(live) != ofLive {
+			t.Errorf("after %s: background calls %v, live ones %v", after, background, live)
+		}
+	}
+	enterAll(b, later, 50, Call{Key: "GB", Work: Recheck})
+	wantEvicted("rechecks", 0, 0)
+	enterAll(b, later, 1, Call{Key: "GB"})
+	wantEvicted("a live call", 1, 0)
+	enterAll(b, later, 1, Call{Key: "GB"})
+	wantEvicted("another", 1, 1)
 }

@@ -5,7 +5,7 @@ import "time"
 // rules is a set of the named rules in docs/admission.md. Each decider has a
 // set of rules that are off, which only tests fill, to show that some scenario
 // fails without each one.
-type rules uint32
+type rules uint64
 
 const (
 	ruleSharedSpending rules = 1 << iota
@@ -35,6 +35,14 @@ const (
 	ruleStuckProbe
 	ruleHiddenQueue
 	ruleUndoHalving
+
+	ruleHeadroom
+	ruleBackgroundPacing
+	ruleRechecksFirst
+	ruleRecheckShare
+	ruleSeparateKeys
+	ruleLiveSamples
+	ruleLentSeats
 
 	allRules rules = 1<<iota - 1
 )

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -40,6 +41,14 @@ var ruleNames = map[string]rules{
 	"stuck-probe":     ruleStuckProbe,
 	"hidden-queue":    ruleHiddenQueue,
 	"undo-halving":    ruleUndoHalving,
+
+	"headroom":          ruleHeadroom,
+	"background-pacing": ruleBackgroundPacing,
+	"rechecks-first":    ruleRechecksFirst,
+	"recheck-share":     ruleRecheckShare,
+	"separate-keys":     ruleSeparateKeys,
+	"live-samples":      ruleLiveSamples,
+	"lent-seats":        ruleLentSeats,
 }
 
 // TestScenarios runs the files in testdata/scenarios, whose README gives the
@@ -140,6 +149,15 @@ func (s settings) class(fallback string) Class {
 	return class
 }
 
+func (s settings) work() Work {
+	name := s.text("work", "live")
+	work, known := map[string]Work{"live": Live, "recheck": Recheck, "follow-up": FollowUp}[name]
+	if !known {
+		s.t.Fatalf("no work is named %s", name)
+	}
+	return work
+}
+
 func (s settings) done() {
 	if len(s.values) > 0 {
 		s.t.Fatalf("unknown settings %v", s.values)
@@ -162,18 +180,19 @@ func number(t *testing.T, text string) float64 {
 	return n
 }
 
-// simulate runs a scenario and returns the expectations that it missed.
-func simulate(t *testing.T, d *datadriven.TestData, off rules) (missed []string) {
+// play runs a scenario's changes, and returns what they leave.
+func play(t *testing.T, d *datadriven.TestData, off rules, liveOnly bool) (w *world, end time.Duration, expectations []string) {
 	var words []string
 	for _, arg := range d.CmdArgs {
 		words = append(words, arg.String())
 	}
 	s := parseSettings(t, words)
-	w := newWorld(int(s.number("ingests", "1")), int(s.number("fusers", "1")), int(s.number("seats", "16")), off)
-	end := s.duration("for", "10s")
+	off |= ruleNames[s.text("off", "")]
+	w = newWorld(int(s.number("ingests", "1")), int(s.number("fusers", "1")), int(s.number("seats", "16")), off)
+	w.liveOnly = liveOnly
+	end = s.duration("for", "10s")
 	s.done()
 
-	var expectations []string
 	for line := range strings.Lines(d.Input) {
 		switch words := strings.Fields(line); words[0] {
 		case "at":
@@ -189,11 +208,21 @@ func simulate(t *testing.T, d *datadriven.TestData, off rules) (missed []string)
 		w.setRate(f, 0)
 	}
 	w.runUntil(end + time.Second)
+	return w, end, expectations
+}
 
+// simulate runs a scenario and returns the expectations that it missed.
+func simulate(t *testing.T, d *datadriven.TestData, off rules) (missed []string) {
+	w, end, expectations := play(t, d, off, false)
+	liveOnly := sync.OnceValue(func() *world { w, _, _ := play(t, d, off, true); return w })
 	for _, expectation := range expectations {
 		words := strings.Fields(expectation)
 		last := len(words) - 1
-		got := w.measure(words[0], parseSettings(t, words[1:last-1]), end)
+		figure, relative := strings.CutSuffix(words[0], "-rise")
+		got := w.measure(figure, parseSettings(t, words[1:last-1]), end)
+		if relative {
+			got = got/liveOnly().measure(figure, parseSettings(t, words[1:last-1]), end) - 1
+		}
 		want := number(t, words[last])
 		met, known := map[string]bool{"<": got < want, "<=": got <= want, ">=": got >= want}[words[last-1]]
 		if !known {
@@ -223,6 +252,11 @@ func (w *world) change(s settings) {
 		}
 		if s.has("rate") {
 			w.setRate(f, s.number("rate", ""))
+		}
+	}
+	if s.has("backlog") {
+		if work, country, calls := s.work(), s.text("country", ""), int(s.number("backlog", "")); !w.liveOnly {
+			w.addBacklog(work, country, calls)
 		}
 	}
 	if s.has("bucket") {
@@ -259,9 +293,10 @@ func (w *world) measure(figure string, s settings, end time.Duration) float64 {
 	from, to := s.duration("from", "0"), s.duration("to", end.String())
 	anyClass, class := !s.has("class"), s.class("p0")
 	tenant, country, ingest := s.text("tenant", ""), s.text("country", ""), int(s.number("ingest", "0"))
+	work := s.work()
 	s.done()
 
-	var sent, inside, whole, answered float64
+	var sent, inside, whole, turnedAway, answered float64
 	var latencies, own []time.Duration
 	for _, r := range w.requests {
 		if !anyClass && r.class != class || r.tenant != cmp.Or(tenant, r.tenant) ||
@@ -285,6 +320,9 @@ func (w *world) measure(figure string, s settings, end time.Duration) float64 {
 		if r.whole {
 			whole++
 		}
+		if r.turnedAway {
+			turnedAway++
+		}
 	}
 	admitted := float64(len(latencies))
 	switch figure {
@@ -296,8 +334,16 @@ func (w *world) measure(figure string, s settings, end time.Duration) float64 {
 		return inside / admitted
 	case "whole":
 		return whole / admitted
+	case "turned-away":
+		return turnedAway / admitted
 	case "shed":
 		return 1 - admitted/sent
+	case "drained":
+		return w.drained(work, country)
+	case "starts":
+		return w.shareOfStarts(work, from, to)
+	case "seats":
+		return float64(w.fewestSeats)
 	case "admitted":
 		return admitted
 	case "goodput":

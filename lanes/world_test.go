@@ -69,6 +69,11 @@ type world struct {
 	requests  []*request
 	atDoor    []*request
 
+	liveOnly    bool // ignores backlogs, to show what they change
+	backlogs    []*backlog
+	starts      []start
+	fewestSeats int // that any bulkhead has offered
+
 	transit     time.Duration // storing a request, or a verdict
 	cpu, disk   server        // the CPU is used throughout, the disk for verdicts
 	door        server        // looks at each arrival, and loses doorWork times as long to each admission
@@ -85,6 +90,8 @@ func newWorld(ingests, fusers, seats int, off rules) *world {
 		limits:  map[string]float64{},
 		transit: time.Millisecond,
 		sigma:   0.25,
+
+		fewestSeats: seats,
 	}
 	for p := range w.providers {
 		w.providers[p].latency = 20 * time.Millisecond
@@ -179,6 +186,7 @@ type request struct {
 	allStarted                     time.Duration
 	decided                        bool
 	whole                          bool // every provider is in the verdict
+	turnedAway                     bool // a bulkhead refused or evicted one of its calls
 	providerWait                   time.Duration
 	latency                        time.Duration // 0 until it is answered
 }
@@ -190,11 +198,15 @@ type ingest struct {
 	deaf    bool // to its peers
 }
 
-func (w *world) arrive(f flow) {
-	r := &request{flow: f, arrived: w.clock, country: "GB", awaited: w.rand.Float64() >= w.async}
+func (w *world) country() string {
 	if w.rand.IntN(5) == 0 {
-		r.country = "NG"
+		return "NG"
 	}
+	return "GB"
+}
+
+func (w *world) arrive(f flow) {
+	r := &request{flow: f, arrived: w.clock, awaited: w.rand.Float64() >= w.async, country: w.country()}
 	if r.ingest == 0 {
 		r.ingest = 1 + w.rand.IntN(len(w.ingests))
 	}
@@ -254,10 +266,11 @@ type fuser struct {
 	reportDue bool
 }
 
-// call is a request's call to provider p.
+// call is a request's or a backlog's call to provider p.
 type call struct {
 	Call
 	request *request
+	backlog *backlog
 	fuser   *fuser
 	p       int
 	ended   bool
@@ -299,6 +312,7 @@ func (w *world) tell(c *call, fate Fate) {
 	if fate == Seated {
 		w.dial(c)
 	} else {
+		r.turnedAway = true
 		w.end(c, false)
 	}
 }
@@ -310,6 +324,10 @@ func (w *world) end(c *call, answered bool) {
 	c.ended = true
 	c.fuser.bulkheads[c.p].Leave(w.now(), &c.Call, answered)
 	w.arm(c.fuser, c.p)
+	if c.backlog != nil {
+		w.endBackground(c.backlog, answered)
+		return
+	}
 	r := c.request
 	if answered {
 		r.answers++
@@ -349,8 +367,8 @@ func (w *world) report(f *fuser) {
 		f.reportDue, f.reported = false, w.clock
 		free := math.MaxInt
 		for p, bulkhead := range f.bulkheads {
-			seats, _, _ := bulkhead.Load(w.now())
-			free = min(free, seats)
+			its, _, seats := bulkhead.Load(w.now())
+			free, w.fewestSeats = min(free, its), min(w.fewestSeats, seats)
 			w.arm(f, p)
 		}
 		for _, in := range w.ingests {
@@ -383,7 +401,7 @@ type provider struct {
 	latency     time.Duration // the median
 	slowShare   float64
 	slowLatency time.Duration
-	hang        string // a country, or "all"
+	hang        string // a country, "background" or "all"
 
 	workers int // 0: no queue inside
 	working int
@@ -391,8 +409,11 @@ type provider struct {
 }
 
 func (w *world) dial(c *call) {
+	if c.p == 0 {
+		w.starts = append(w.starts, start{w.clock, c.Work})
+	}
 	p := &w.providers[c.p]
-	if p.hang == "all" || p.hang == c.Key {
+	if p.hang == "all" || p.hang == c.Key || p.hang == "background" && c.Work != Live {
 		w.after(callTimeout, func() { w.end(c, false) })
 		return
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/lanes"
 )
 
 func configWith(t *testing.T, seats int) *config.Config {
@@ -120,8 +121,40 @@ func TestAFallbackCountsAsFullestOnlyWhileInUse(t *testing.T) {
 	if free := s.Free(); free != 100 {
 		t.Errorf("idle: %d seats are free, want 100", free)
 	}
+	acquire(t, s, Call{Provider: "spare", Work: lanes.Recheck})
+	acquire(t, s, Call{Work: lanes.FollowUp})
+	if free := s.Free(); free != 100 {
+		t.Errorf("with background calls: %d seats are free, want 100", free)
+	}
 	acquire(t, s, Call{Provider: "spare"})
 	if free := s.Free(); free != 1 {
 		t.Errorf("in use: %d seats are free, want 1", free)
 	}
+}
+
+func TestRechecksGetTheShareThatTheConfigGivesP3(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := configWith(t, 1)
+		cfg.Admission.Weights = [lanes.Classes]int{lanes.P1: 2, lanes.P2: 1, lanes.P3: 1}
+		s := NewSet(&node.Env{Config: config.NewLive(cfg), Metrics: prometheus.NewRegistry()})
+		held := acquire(t, s, Call{})
+		letters := map[lanes.Work]string{lanes.Live: "L", lanes.Recheck: "R", lanes.FollowUp: "F"}
+		calls := map[lanes.Work]int{lanes.Live: 7, lanes.Recheck: 3, lanes.FollowUp: 1}
+		var order string // the one seat guards it
+		for work, n := range calls {
+			for range n {
+				go func() {
+					seat := acquire(t, s, Call{Work: work})
+					order += letters[work]
+					seat.Release(false)
+				}()
+			}
+		}
+		synctest.Wait()
+		held.Release(false)
+		synctest.Wait()
+		if want := "LLRLLLRLLRF"; order != want {
+			t.Errorf("the calls started as %s, want %s", order, want)
+		}
+	})
 }
