@@ -125,15 +125,19 @@ func (b *bench) generator(r *rig.Rig, transport load.Transport) load.Generator {
 	return g
 }
 
-// sendOver runs the phases. A load that falls short fails the run, though its
-// figures are still shown.
-func (b *bench) sendOver(transport load.Transport, r *rig.Rig, phases ...load.Phase) *load.Result {
-	result, err := b.generator(r, transport).Run(b.ctx, phases...)
+// tolerateShort lets a scenario show its figures though a load that fell short fails the run.
+func (b *bench) tolerateShort(err error) {
 	if errors.Is(err, load.ErrShort) {
 		b.fault(err)
 	} else {
 		must(err)
 	}
+}
+
+// sendOver runs the phases.
+func (b *bench) sendOver(transport load.Transport, r *rig.Rig, phases ...load.Phase) *load.Result {
+	result, err := b.generator(r, transport).Run(b.ctx, phases...)
+	b.tolerateShort(err)
 	if !(result.Phases(0, len(phases)-1).Stats().Whole > 0) {
 		must(errors.New("no request got a verdict with every provider"))
 	}
@@ -142,6 +146,32 @@ func (b *bench) sendOver(transport load.Transport, r *rig.Rig, phases ...load.Ph
 
 func (b *bench) send(r *rig.Rig, phases ...load.Phase) *load.Result {
 	return b.sendOver(load.NATS, r, phases...)
+}
+
+func (b *bench) track(r *rig.Rig, tenant string) *load.Tracker {
+	tracker, err := load.NewTracker(r.NATS, tenant, b.maxLag)
+	must(err)
+	return tracker
+}
+
+// count is how many of the numbers' verifications match.
+func count(tracker *load.Tracker, phones []string, matches func(load.History) bool) (n int) {
+	for _, phone := range phones {
+		if matches(tracker.Of(phone)) {
+			n++
+		}
+	}
+	return n
+}
+
+// await reports whether the condition came true within the limit.
+func (b *bench) await(limit time.Duration, condition func() bool) bool {
+	for giveUp := time.Now().Add(limit); !condition(); time.Sleep(50 * time.Millisecond) {
+		if must(b.ctx.Err()); time.Now().After(giveUp) {
+			return false
+		}
+	}
+	return true
 }
 
 func (b *bench) rate(times float64) float64 { return times * nominalCapacity * b.scale }

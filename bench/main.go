@@ -16,14 +16,18 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/bench/internal/rig"
+	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/tune"
 )
 
 type options struct {
 	step, flood, peerStep, peerFlood, soak time.Duration
+	swapsFor, settle                       time.Duration
 
 	scale    float64
+	sigma    float64
 	verdicts int
+	backlog  int
 	ids      bool
 	maxLag   time.Duration
 	smoke    bool
@@ -57,6 +61,8 @@ var scenarios = []scenario{
 	{"delivery", "webhooks at capacity, and revocations at 10×", (*bench).delivery},
 	{"transitions", "how soon a breaker transition reaches every fuser", (*bench).transitions},
 	{"all-open", "a verdict with every breaker open", (*bench).allOpen},
+	{"swaps", "swaps that only one slow carrier sees, at half load", (*bench).swaps},
+	{"rechecks", "how soon the verdicts that an outage left are rechecked", (*bench).rechecks},
 	{"stored", "memory, P99 and restart time with millions of verdicts", (*bench).stored},
 	{"memory", "memory over a long flood", (*bench).memory},
 }
@@ -83,7 +89,11 @@ func parseArguments() (o options, chosen []scenario, err error) {
 	flag.DurationVar(&o.soak, "soak", 10*time.Minute, "how long memory is watched")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies capacity, and the load with it; below 1 for a small machine")
 	flag.IntVar(&o.verdicts, "verdicts", 2_000_000, "how many verdicts the scenario \"stored\" stores")
-	flag.BoolVar(&o.ids, "ids", false, "send an id with each request")
+	flag.DurationVar(&o.swapsFor, "swaps-for", 5*time.Minute, "how long the scenario \"swaps\" sends requests")
+	flag.Float64Var(&o.sigma, "sigma", sim.DefaultSigma, "the spread of the slow carriers' latency in \"swaps\"")
+	flag.IntVar(&o.backlog, "backlog", 5000, "how many verdicts wait in the scenario \"rechecks\"")
+	flag.DurationVar(&o.settle, "settle", 2*time.Minute, "the longest wait for follow-ups and rechecks to end")
+	flag.BoolVar(&o.ids, "ids", false, "send an id with each request, as \"swaps\" and \"rechecks\" always do")
 	flag.DurationVar(&o.maxLag, "max-lag", 100*time.Millisecond, "a request sent later than this does not count as sent")
 	flag.BoolVar(&o.smoke, "smoke", false, "only check that the benchmark works: short, light, and no target is judged")
 	flag.StringVar(&o.binaries, "bin", "", "the `folder` of the commands fuseline, ingest and fuser (default: build them)")
@@ -103,12 +113,13 @@ func parseArguments() (o options, chosen []scenario, err error) {
 		const brief = 300 * time.Millisecond
 		o.step, o.flood, o.peerStep, o.peerFlood, o.soak = brief, 2*brief, brief/2, brief, 4*brief
 		o.scale, o.verdicts, o.maxLag = 0.125, 5000, 2*time.Second
+		o.swapsFor, o.backlog, o.settle = 2*time.Second, 20, 15*time.Second
 		if len(names) == 0 {
-			names = []string{"p99", "goodput", "p0", "shares", "peers"}
+			names = []string{"p99", "goodput", "p0", "shares", "peers", "swaps", "rechecks"}
 		}
 	}
-	if min(o.step, o.flood, o.peerStep, o.peerFlood, o.soak) <= 0 || o.scale <= 0 || o.verdicts <= 0 {
-		return o, nil, errors.New("durations, -scale and -verdicts must be above 0")
+	if min(o.step, o.flood, o.peerStep, o.peerFlood, o.soak, o.swapsFor, o.settle) <= 0 || min(o.scale, o.sigma) <= 0 || min(o.verdicts, o.backlog) <= 0 {
+		return o, nil, errors.New("durations, -scale, -sigma, -verdicts and -backlog must be above 0")
 	}
 	if len(names) == 0 {
 		return o, scenarios, nil

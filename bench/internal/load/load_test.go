@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -46,6 +47,36 @@ func TestTheLoopIsOpen(t *testing.T) {
 	g.MaxLag, phase.Flows = 0, phase.Flows[1:]
 	if _, err := g.Run(t.Context(), phase); !errors.Is(err, ErrShort) {
 		t.Errorf("with every request late, err = %v", err)
+	}
+}
+
+func TestNumbersAreDistinctAndFollowZipf(t *testing.T) {
+	const draws = 5000
+	numbers, seen, byCountry := NewNumbers(), map[string]bool{}, map[string]int{}
+	for range draws {
+		text, err := numbers.Next()
+		number, problem := phone.Parse(text, "")
+		if err != nil || problem != nil || seen[number.E164] {
+			t.Fatalf("%s is repeated or not valid: %v, %v", text, err, problem)
+		}
+		seen[number.E164] = true
+		byCountry[number.Country]++
+	}
+	// The first has 23.4% of the mix and the tenth 2.3%.
+	if first, tenth := byCountry[Countries[0]], byCountry[Countries[9]]; len(byCountry) != 40 || first < 1050 || first > 1290 || tenth < 75 || tenth > 160 {
+		t.Errorf("the countries have %v", byCountry)
+	}
+}
+
+func TestTheHighestRevisionWinsInAnyOrder(t *testing.T) {
+	tracker := &Tracker{histories: map[string]History{}}
+	for _, body := range []string{
+		`{"phone": "+1", "revision": 2, "decision": "deny"}`, `{"phone": "+1", "revision": 1, "decision": "allow"}`, `{"status": 504}`,
+	} {
+		tracker.hear([]byte(body))
+	}
+	if got := tracker.Of("+1").Highest; got.Decision != "deny" || len(tracker.histories) != 1 {
+		t.Errorf("the histories are %+v", tracker.histories)
 	}
 }
 

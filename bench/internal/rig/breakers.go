@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,6 +39,44 @@ func (r *Rig) Order(ctx context.Context, action health.Action, key health.Key) (
 		err = fmt.Errorf("no fuser acted on %s for %s", action, key)
 	}
 	return receipt.Breaker, err
+}
+
+// OpenBreakers lists those that are open now.
+func (r *Rig) OpenBreakers(ctx context.Context) (open []health.Key, err error) {
+	answer, err := fetch(ctx, http.MethodGet, "http://"+r.admin+"/admin/v1/breakers", "")
+	var list struct{ Breakers []Breaker }
+	if err == nil {
+		err = json.Unmarshal(answer, &list)
+	}
+	for _, b := range list.Breakers {
+		if b.State == health.Open {
+			open = append(open, b.Key)
+		}
+	}
+	return open, err
+}
+
+// Transitions counts every breaker's changes of state since the start.
+func (r *Rig) Transitions(ctx context.Context) (int, error) {
+	const name = "fuseline_breaker_transitions_total{"
+	metrics, err := fetch(ctx, http.MethodGet, "http://"+r.admin+"/metrics", "")
+	if err != nil {
+		return 0, err
+	}
+	if !bytes.Contains(metrics, []byte(name)) { // which would pass for none
+		return 0, errors.New("the metrics have no count of breaker transitions")
+	}
+	total := 0.0
+	for line := range strings.SplitSeq(string(metrics), "\n") {
+		if _, value, _ := strings.Cut(line, "} "); strings.HasPrefix(line, name) {
+			count, err := strconv.ParseFloat(value, 64)
+			if err != nil {
+				return 0, fmt.Errorf("read the count of breaker transitions: %w", err)
+			}
+			total += count
+		}
+	}
+	return int(total), nil
 }
 
 // AwaitInFusers returns once every fuser's metrics show the breaker open, or closed.

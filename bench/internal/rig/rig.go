@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,22 +44,14 @@ type Setup struct {
 	Seats     int    // for each provider
 	Providers Behaviour
 
-	SyncAlways  bool
-	MaxVerdicts int
-	TenantYAML  string // more lines of Tenant's section, indented by 4
+	SyncAlways   bool
+	MaxVerdicts  int
+	TenantYAML   string // more lines of Tenant's section, indented by 4
+	FeaturesYAML string // the features section, in flow style
 
 	// With Fusers, the roles are separate processes on a cluster of NATSNodes,
 	// each holding a replica.
 	Fusers, NATSNodes int
-}
-
-// Behaviour is how simulated providers answer.
-type Behaviour struct {
-	Latency     time.Duration // the median of a lognormal with σ 0.25
-	SlowShare   float64
-	SlowLatency time.Duration
-	Workers     int // if set, a provider queues the calls beyond these
-	Hang        bool
 }
 
 // Rig is a running Setup.
@@ -143,6 +134,9 @@ func (r *Rig) configText(s Setup) string {
 	if s.MaxVerdicts > 0 {
 		text += fmt.Sprintf("retention: {max_verdicts: %d}\n", s.MaxVerdicts)
 	}
+	if s.FeaturesYAML != "" {
+		text += "features: " + s.FeaturesYAML + "\n"
+	}
 	text += "tenants:\n"
 	for _, tenant := range []string{Tenant, Other} {
 		// The bucket is checked on every request, and never empty.
@@ -221,14 +215,6 @@ func (r *Rig) spawnFleet(s Setup) error {
 
 func serviceURL(address string) string {
 	return "nats://" + config.ServiceUser + ":" + servicePassword + "@" + address
-}
-
-// Behave changes how a provider answers for a country. Either may be sim.All.
-func (r *Rig) Behave(ctx context.Context, provider, country string, b Behaviour) error {
-	body := fmt.Sprintf(`{"latency": %q, "sigma": 0.25, "slow_share": %g, "slow_latency": %q, "seats": %d, "queue": %t, "hang": %t}`,
-		b.Latency, b.SlowShare, b.SlowLatency, b.Workers, b.Workers > 0, b.Hang)
-	_, err := fetch(ctx, http.MethodPut, "http://"+r.sim+"/sim/providers/"+provider+"/"+country, body)
-	return err
 }
 
 // Restart stops the service, cleanly or not, and returns how long it then
