@@ -25,7 +25,8 @@ type Signal struct {
 	LineType string
 	// Via is the provider that answered in its place.
 	Via string
-	// Stale marks an old answer, which never satisfies a requirement.
+	// Stale marks an old answer. It never satisfies a requirement, and under
+	// PostureClosed only its bad facts count.
 	Stale bool
 
 	// Unavailable is set when the provider, or a part of it, could not be
@@ -33,6 +34,9 @@ type Signal struct {
 	Unavailable bool
 	// Hidden are the facts that it would have been asked for.
 	Hidden Facts
+	// Unheard are the facts that it sees and has said nothing about, not even
+	// "no data". They matter where Policy.RequireAll has them.
+	Unheard Facts
 }
 
 func (s *Signal) answered() bool { return !s.Answer.Empty() }
@@ -47,6 +51,8 @@ type Share struct {
 type Result struct {
 	Status   Status
 	Decision Decision
+	// Grounds are what led to them, for Explain.
+	Grounds Grounds
 	// Recheck is set when an outage shaped the decision and the posture says
 	// to ask again once it is over.
 	Recheck bool
@@ -73,28 +79,48 @@ func Fuse(p Policy, signals []Signal, seen Facts) Result {
 	}
 	slices.SortFunc(ranked, byWeight)
 
-	var known, fresh, hidden Facts
+	var hidden, unheard Facts
 	for _, s := range ranked {
+		unheard |= s.Unheard
 		if s.Unavailable {
 			r.Degraded = true
 			hidden |= s.Hidden
 		}
-		if !s.answered() {
-			continue
+		if s.answered() {
+			r.Findings |= s.Answer.Bad
+			r.Carrier, r.LineType = cmp.Or(r.Carrier, s.Carrier), cmp.Or(r.LineType, s.LineType)
 		}
-		known |= s.Answer.Known
-		if !s.Stale {
-			fresh |= s.Answer.Known
+	}
+	r.rate(p, ranked)
+
+	var known, fresh Facts
+	for _, s := range ranked {
+		settled := s.Answer.Bad
+		if s.clears {
+			settled = s.Answer.Known
 		}
-		r.Findings |= s.Answer.Bad
-		r.Carrier, r.LineType = cmp.Or(r.Carrier, s.Carrier), cmp.Or(r.LineType, s.LineType)
+		if known |= settled; !s.Stale {
+			fresh |= settled
+		}
 	}
 	unmet := p.Require &^ fresh
 	unsettled := vetoes &^ known &^ r.Findings
 	r.Unknown = unmet | unsettled
 
-	answers, asked := r.weigh(p, ranked)
-	r.decide(p, answers > 0, answers == 0 || answers < min(p.MinProviders, asked) || unmet != 0 || unsettled.Has(hidden))
+	answers, asked, scored := r.weigh(p, ranked)
+	if r.Findings.Has(vetoes) {
+		r.Score = 0
+	}
+	r.Confidence = min(r.Score, r.Coverage)
+	minTrust := round(p.MinTrust)
+	r.Grounds = vetoed.when(r.Findings.Has(vetoes)) |
+		tooFewAnswers.when(answers == 0 || answers < min(p.MinProviders, asked)) |
+		requiredUnknown.when(unmet != 0) |
+		vetoHidden.when(unsettled.Has(hidden)) |
+		requiredUnheard.when(unheard.Has(p.RequireAll)) |
+		lowCoverage.when(r.Degraded && r.Coverage < minTrust) |
+		lowScore.when(scored && r.Score < minTrust)
+	r.decide(p)
 	return r
 }
 
@@ -102,23 +128,39 @@ type ranked struct {
 	*Signal
 	share  *Share
 	normal float64
+	// clears is set when its answer can rule a fact out, and not only bring bad news.
+	clears bool
 }
 
 func byWeight(a, b ranked) int {
 	return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Provider, b.Provider))
 }
 
-// weigh fills in the shares, coverage and score. It returns how many distinct
-// providers answered, and how many could have.
-func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int) {
-	var all, answered float64
-	voices := make([]string, 0, 8)
+// rate sets each signal's normal weight for the number's carrier, and whether it clears.
+func (r *Result) rate(p Policy, signals []ranked) {
 	for i := range signals {
 		s := &signals[i]
 		s.normal = s.Weight
 		if weight, ok := s.CarrierWeights[r.Carrier]; ok {
 			s.normal = weight
 		}
+	}
+	for i := range signals {
+		s := &signals[i]
+		// A provider that is not trusted for this carrier is not trusted as a fallback either.
+		distrusted := slices.ContainsFunc(signals, func(other ranked) bool {
+			return other.normal == 0 && (other.Provider == s.Provider || s.Via != "" && other.Provider == s.Via)
+		})
+		s.clears = s.answered() && !distrusted && (!s.Stale || p.Posture != PostureClosed)
+	}
+}
+
+// weigh fills in the shares, coverage and score. It returns how many distinct
+// providers answered, how many could have, and whether there is a score at all.
+func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int, scored bool) {
+	var all, answered, covered float64
+	voices := make([]string, 0, 8)
+	for _, s := range signals {
 		if s.normal == 0 || !s.answered() && !s.Unavailable {
 			continue
 		}
@@ -126,6 +168,9 @@ func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int) {
 		all += s.normal
 		if s.answered() {
 			answered += s.normal
+		}
+		if s.clears {
+			covered += s.normal
 			// One fallback standing in twice is still one opinion.
 			if voice := cmp.Or(s.Via, s.Provider); !slices.Contains(voices, voice) {
 				voices = append(voices, voice)
@@ -144,9 +189,9 @@ func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int) {
 		}
 	}
 	if answered > 0 {
-		r.Score, r.Coverage = round(r.Score), round(answered/all)
+		r.Score, r.Coverage = round(r.Score), round(covered/all)
 	}
-	return len(voices), asked
+	return len(voices), asked, answered > 0
 }
 
 // scoreOf charges a provider for the bad facts it saw, and for those that it
@@ -183,51 +228,6 @@ func vote(fact Facts, signals []ranked) float64 {
 		return 0
 	}
 	return bad / know
-}
-
-// decide gives the status of the first rule that holds, and the strictest
-// decision of all that do.
-func (r *Result) decide(p Policy, answered, insufficient bool) {
-	r.Decision = Allow
-	holds := func(status Status, decision Decision) {
-		r.Status, r.Decision = cmp.Or(r.Status, status), Stricter(r.Decision, decision)
-	}
-	byPosture := func(status Status) {
-		switch p.Posture {
-		case PostureOpen:
-			holds(status, Allow)
-			r.Recheck = true
-		case PostureClosed:
-			holds(status, Hold)
-			r.Recheck = true
-		default:
-			holds(status, StepUp)
-		}
-	}
-	minTrust := round(p.MinTrust)
-
-	for fact := range r.Findings.Each() {
-		if decision, vetoes := p.Veto[fact]; vetoes {
-			holds(Vetoed, decision)
-			r.Score = 0
-		}
-	}
-	switch {
-	case insufficient && r.Degraded:
-		byPosture(InsufficientSignal)
-	case insufficient:
-		holds(InsufficientSignal, cmp.Or(p.OnNoCoverage, StepUp))
-	}
-	if r.Degraded && r.Coverage < minTrust {
-		byPosture(LowConfidence)
-	}
-	if answered && r.Score < minTrust {
-		holds(LowConfidence, StepUp)
-	}
-	holds(OK, Allow)
-
-	r.Recheck = r.Recheck && r.Decision != Deny
-	r.Confidence = min(r.Score, r.Coverage)
 }
 
 func round(x float64) float64 { return math.Round(x*1e6) / 1e6 }

@@ -1,6 +1,7 @@
 package fusion
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math"
@@ -52,6 +53,11 @@ func TestDecisionTable(t *testing.T) {
 	staleA := with(aDown, func(s *Signal) { s.Answer, s.Stale = a.Answer, true })
 	posture := func(posture Posture) func(*Policy) { return func(p *Policy) { p.Posture = posture } }
 	requireSwap := func(p *Policy) { p.Require = SIMSwap }
+	requireAll := func(p *Policy) { p.RequireAll, p.Posture = SIMSwap, PostureClosed }
+	distrusted := func(s Signal) Signal {
+		s.Carrier, s.CarrierWeights = "62130", map[string]float64{"62130": 0}
+		return s
+	}
 
 	for _, test := range []struct {
 		name    string
@@ -89,6 +95,15 @@ func TestDecisionTable(t *testing.T) {
 			with(a, func(s *Signal) { s.Carrier, s.CarrierWeights = "62130", map[string]float64{"62130": 0.25, "62120": 9} }),
 			with(c, func(s *Signal) { s.Carrier = "62120" }),
 		}, 0, "ok allow score=1 coverage=1 weights=[0.5 0.5]"},
+		{"stale gives no ok under posture closed", posture(PostureClosed), []Signal{staleA, c}, 0, "insufficient_signal hold score=1 coverage=0.384615 weights=[0.615385 0.384615] degraded recheck"},
+		{"stale bad news counts under posture closed", posture(PostureClosed), []Signal{with(staleA, func(s *Signal) { s.Answer.Bad = CallForwarding }), b, c}, 0, "low_confidence step_up score=0.4 coverage=0.6 weights=[0.4 0.35 0.25] degraded"},
+		{"a carrier weight of 0 meets no requirement", requireSwap, []Signal{distrusted(a), c}, 0, "insufficient_signal step_up score=1 coverage=1 weights=[0 1]"},
+		{"a carrier weight of 0 clears no hidden veto", nil, []Signal{distrusted(a), bDown, c, up("d", 1, seenByC, 0)}, 0, "insufficient_signal step_up score=1 coverage=0.78125 weights=[0 0 0.2 0.8] degraded"},
+		{"a carrier weight of 0 clears nothing as a fallback", nil, []Signal{distrusted(a), with(bDown, func(s *Signal) { s.Answer, s.Via = a.Answer, "a" }), c, up("d", 1, seenByC, 0)}, 0, "insufficient_signal step_up score=1 coverage=0.78125 weights=[0 0.21875 0.15625 0.625] degraded"},
+		{"require_all leaves an unheard provider to the posture", requireAll, []Signal{a, with(bDown, func(s *Signal) { s.Unheard = seenByB }), c}, 0, "insufficient_signal hold score=1 coverage=0.65 weights=[0.615385 0 0.384615] degraded recheck"},
+		{"require_all does so without an outage too", requireAll, []Signal{a, {Provider: "b", Weight: 0.35, Unheard: seenByB}, c}, 0, "insufficient_signal hold score=1 coverage=1 weights=[0.615385 0 0.384615] recheck"},
+		{"require_all ignores who cannot see the fact", requireAll, []Signal{a, b, with(cDown, func(s *Signal) { s.Unheard = seenByC })}, 0, "ok allow score=1 coverage=0.75 weights=[0.533333 0.466667 0] degraded"},
+		{"require_all softens no on_no_coverage", func(p *Policy) { p.RequireAll, p.Posture, p.OnNoCoverage = SIMSwap, PostureOpen, Deny }, []Signal{{Provider: "b", Weight: 0.35, Unheard: seenByB}}, 0, "insufficient_signal deny score=0 coverage=0 weights=[0]"},
 		{"a carrier weight of 0 silences no veto", nil, []Signal{
 			with(up("a", 0.4, seenByA, SIMSwap), func(s *Signal) { s.Carrier, s.CarrierWeights = "62130", map[string]float64{"62130": 0} }), b, c,
 		}, 0, "vetoed deny score=0 coverage=1 weights=[0 0.583333 0.416667]"},
@@ -151,6 +166,7 @@ func anyCase(t *rapid.T) (Policy, []Signal) {
 	p := defaults()
 	p.Posture = rapid.SampledFrom([]Posture{PostureOpen, PostureStepUp, PostureClosed}).Draw(t, "posture")
 	p.Require = rapid.SampledFrom([]Facts{0, 0, SIMSwap, SIMSwap | VoIP}).Draw(t, "require")
+	p.RequireAll = rapid.SampledFrom([]Facts{0, 0, SIMSwap}).Draw(t, "require_all")
 	p.MinProviders, p.MinTrust = rapid.IntRange(0, 3).Draw(t, "min_providers"), float64(rapid.IntRange(0, 10).Draw(t, "min_trust"))/10
 	signals := make([]Signal, rapid.IntRange(0, 6).Draw(t, "providers"))
 	for i := range signals {
@@ -160,7 +176,7 @@ func anyCase(t *rapid.T) (Policy, []Signal) {
 		sees := anyFacts(t, "sees")
 		switch state := rapid.IntRange(0, 5).Draw(t, "state"); state {
 		case 0:
-			s.Unavailable, s.Hidden = true, sees
+			s.Unavailable, s.Hidden, s.Unheard = true, sees, sees
 		case 1:
 			s.Unavailable, s.Hidden, s.Stale, s.Answer.Known = true, sees, true, sees
 		case 2:
@@ -225,4 +241,45 @@ func TestNoWrongOK(t *testing.T) {
 			t.Fatalf("allowed without being ok: %+v", r)
 		}
 	})
+}
+
+func TestTheExplanationAddsUpToTheResult(t *testing.T) {
+	held := map[string]bool{}
+	rapid.Check(t, func(t *rapid.T) {
+		p, signals := anyCase(t)
+		r := Fuse(p, signals, 0)
+		var status Status
+		var decision Decision
+		for _, rule := range Explain(p, signals, r) {
+			status, decision = cmp.Or(status, rule.Status), Stricter(decision, rule.Decision)
+			held[rule.Name] = held[rule.Name] || rule.Status != ""
+		}
+		if status != r.Status || decision != r.Decision {
+			t.Fatalf("the rules give %s, %s, and the result is %+v", status, decision, r)
+		}
+	})
+	for name, ever := range held {
+		if !ever {
+			t.Errorf("no case made the rule %q hold", name)
+		}
+	}
+}
+
+func TestTheExplanationNamesItsCause(t *testing.T) {
+	p := defaults()
+	p.Posture, p.RequireAll = PostureClosed, SIMSwap
+	signals := []Signal{up("a", 0.4, seenByA, CallForwarding), down("b", 0.35, seenByB), up("c", 0.25, seenByC, 0)}
+	signals[1].Unheard = seenByB
+	want := []Rule{
+		{Name: "Veto", Why: "No provider reported sim_swap, invalid_number or reassigned."},
+		{Name: "Too little known", Status: InsufficientSignal, Decision: Hold, Why: "2 of 3 providers answered, and min_providers is 2. " +
+			"No answer settled reassigned. That is neither required nor hidden by an outage. " +
+			"Not every provider that sees sim_swap was heard, as require_all demands, so the posture (closed) decides."},
+		{Name: "Low coverage in an outage", Why: "Coverage is 0.65, which meets the tenant's min_trust of 0.6."},
+		{Name: "Low score", Status: LowConfidence, Decision: StepUp, Why: "The score is 0.4, below the tenant's min_trust of 0.6. Penalties: call_forwarding (0.6)."},
+		{Name: "Nothing against it", Why: "An earlier rule holds."},
+	}
+	if got := Explain(p, signals, Fuse(p, signals, 0)); !slices.Equal(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
 }

@@ -63,7 +63,10 @@ type Verdict struct {
 	// Findings are the bad facts seen.
 	Findings []string `json:"findings"`
 	// Unknown are the required or veto facts that no answer settled.
-	Unknown   []string        `json:"unknown"`
+	Unknown []string `json:"unknown"`
+	// Unheard are the providers that could see a vetoed fact, such as a swap,
+	// and have not been heard. A late veto may follow, even if Final is set.
+	Unheard   []string        `json:"unheard,omitempty"`
 	Carrier   string          `json:"carrier,omitempty"`
 	LineType  string          `json:"line_type,omitempty"`
 	Metadata  json.RawMessage `json:"metadata"`
