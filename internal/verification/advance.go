@@ -1,0 +1,201 @@
+package verification
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+)
+
+// advance does the next thing that there is to do: wait, revise, or end the run.
+func (m *Machine) advance(now time.Time, timer bool) {
+	var next *conclusion
+	switch {
+	case m.idReused:
+	case m.job.Verdict == nil:
+		if m.awaitAnswers(now, timer) {
+			return
+		}
+		m.do(StopWaiting{})
+		m.round.seeCached(now)
+		next = m.conclude(now, CauseRequest)
+	default:
+		next = m.nextRevision(now)
+	}
+	switch {
+	case next != nil:
+		m.propose(now, next)
+	case m.round.running == 0:
+		m.finish(now)
+	}
+}
+
+// nextRevision gives the revision that the answers so far call for, if any.
+func (m *Machine) nextRevision(now time.Time) *conclusion {
+	j, r := m.job, &m.round
+	newVeto := m.newVetoes(r.seen) != 0
+	waiting := len(j.WaitingFor) > 0
+	switch {
+	case m.from == fromHold && !j.Verdict.Final && (m.rechecking || newVeto && waiting):
+		if next := m.recheck(now, newVeto); next != nil {
+			return next
+		}
+	case newVeto:
+		return m.lateVeto(now)
+	case m.from == fromLane && m.own && waiting && m.holdBehind && r.running == 0:
+		// The calls that outlasted the wait may be all that the hold was for.
+		next := m.conclude(now, CauseRecheck)
+		if len(next.waitingFor) == 0 {
+			return next
+		}
+		j.WaitingFor = next.waitingFor
+	}
+	if m.from != fromHold || j.Verdict.Final || r.running > 0 || now.Before(m.order.HoldEnd()) {
+		return nil
+	}
+	if j.Verdict.decision() == fusion.Hold {
+		return j.endedAs(now, fusion.Deny, CauseExpired)
+	}
+	return j.endedAs(now, j.Verdict.decision(), CauseExpired)
+}
+
+// newVetoes are those of the facts that are vetoed, and that the latest revision lacks.
+func (m *Machine) newVetoes(bad fusion.Facts) fusion.Facts {
+	return bad &^ m.job.Verdict.findings() & m.round.policy.Vetoes()
+}
+
+// recheck goes on once a missing provider has answered. It refreshes the others,
+// which a denial does not need, and gives a revision only if there is news.
+func (m *Machine) recheck(now time.Time, newVeto bool) *conclusion {
+	j, r := m.job, &m.round
+	if !r.denies() {
+		if !r.full {
+			m.askAll(now)
+		}
+		for i := range r.legs {
+			if l := &r.legs[i]; l.Fallback != "" && l.primary.done && l.primary.unavailable() {
+				l.fallback = m.ask(now, l.Fallback)
+			}
+		}
+		if r.running > 0 {
+			return nil
+		}
+	}
+	next := m.conclude(now, CauseRecheck)
+	// Providers that take turns to fail must not be paid at full speed.
+	j.Rechecks++
+	for _, name := range next.waitingFor {
+		if p, at := j.pending(name), now.Add(pauseAfter(j.Rechecks)); p.NextAt.Before(at) {
+			p.NextAt = at
+		}
+	}
+	if newVeto || m.newVetoes(r.seen) != 0 || len(next.waitingFor) == 0 || next.Decision != j.Verdict.Decision {
+		return next
+	}
+	j.WaitingFor, m.rechecking = next.waitingFor, false
+	return nil
+}
+
+// lateVeto makes the revision for a veto that the latest one lacks.
+func (m *Machine) lateVeto(now time.Time) *conclusion {
+	latest := m.job.Verdict
+	next := m.conclude(now, CauseLateAnswer)
+	if latest.Final { // it only ever tightens what was final, and opens no recheck of an allow
+		if d := fusion.Stricter(latest.decision(), next.decision()); d != fusion.Hold {
+			next.end(m.order, d)
+		}
+	}
+	return next
+}
+
+// conclude makes the next revision of the answers in hand. Earlier vetoes stand in it.
+func (m *Machine) conclude(now time.Time, cause string) *conclusion {
+	number := 1
+	if latest := m.job.Verdict; latest != nil {
+		number = latest.Revision + 1
+		m.round.seen |= latest.findings()
+	}
+	next := m.round.conclude(now)
+	m.notePending(now, next.waitingFor)
+	next.Verdict.Revision, next.Cause, next.Unheard = number, cause, m.job.unheard(true)
+	return next
+}
+
+func (m *Machine) propose(now time.Time, next *conclusion) {
+	m.proposed = next
+	revise := Revise{Previous: m.job.Verdict, Next: &next.Revision}
+	// A hold's own run stores it when it ends.
+	if held := revise.Previous != nil && !revise.Previous.Final; m.from != fromHold && (held || !next.Final) {
+		revise.Hold, m.holdBehind = m.job.clone(), false
+		revise.Hold.WaitingFor = next.waitingFor
+		revise.Hold.note(revise.Next)
+		revise.Hold.arrange(now)
+	}
+	m.do(revise)
+}
+
+// proposeWithoutHold makes the verdict final and one step stricter, since nothing
+// would ever come back to it.
+func (m *Machine) proposeWithoutHold(now time.Time) {
+	next := *m.proposed
+	if next.decision() == fusion.Hold {
+		next.end(m.order, fusion.Deny)
+	} else {
+		next.end(m.order, fusion.StepUp)
+	}
+	m.propose(now, &next)
+}
+
+// finish hands on what is still open, and ends the run.
+func (m *Machine) finish(now time.Time) {
+	j := m.job
+	switch {
+	case j.Verdict == nil: // another request won the id
+		m.do(Done{})
+		return
+	case m.idReused:
+		m.report(m.unpublished())
+		m.do(Done{})
+		return
+	}
+	j.arrange(now)
+	switch {
+	case m.from != fromHold && m.holdStored && (m.from == fromLane || m.own || !j.Verdict.Final): // the hold takes it from here
+		if m.own && m.holdBehind {
+			m.do(UpdateHold{j})
+		}
+	case j.Verdict.decision() == fusion.Deny:
+		if j.Verdict.Cause == CauseExpired {
+			m.report(j.unheard(false))
+		}
+	default:
+		m.report(j.giveUp(now))
+		unheard := j.unheard(false)
+		if !j.Verdict.Final || m.from == fromFollowUp && len(unheard) > 0 {
+			m.do(Done{j})
+			return
+		}
+		if len(unheard) > 0 {
+			m.do(FollowUp{j, unheard})
+		}
+	}
+	m.do(Done{})
+}
+
+// unpublished names the providers whose news can no longer be published, because
+// the id names another request: the unheard, and those that brought a veto.
+func (m *Machine) unpublished() []string {
+	names := m.job.unheard(false)
+	for _, c := range m.round.calls {
+		if m.newVetoes(c.facts.Bad) != 0 && !slices.Contains(names, c.Provider) {
+			names = append(names, c.Provider)
+		}
+	}
+	return names
+}
+
+func (m *Machine) report(unheard []string) {
+	if len(unheard) > 0 {
+		m.do(ReportUnheard{unheard})
+	}
+}

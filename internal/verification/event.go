@@ -1,0 +1,103 @@
+package verification
+
+import (
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+)
+
+// Event is something that a Machine is told. The first is Taken or Due.
+type Event interface{ isEvent() }
+
+// Taken starts the run of an order from a lane.
+type Taken struct {
+	Order     *Order
+	Providers []Provider
+	// Found are the revisions that an earlier run left, oldest first.
+	Found []*Revision
+}
+
+// Due starts a run of a job.
+type Due struct {
+	Job *Job
+	// Hold says that the job is in the store of holds, and not of follow-ups.
+	Hold bool
+	// Weighted are the providers that a new request would be given.
+	Weighted []Weighted
+	// Providers covers those of the job's plan and of Weighted.
+	Providers []Provider
+	// Found are the stored revisions that the job may not have announced, oldest first.
+	Found []*Revision
+	// IDReused is set if the id now names another request.
+	IDReused bool
+}
+
+// Provider is what a run needs to know of a provider in today's config.
+type Provider struct {
+	Name string
+	// Sees are the facts that it would be asked about.
+	Sees   fusion.Facts
+	Cached Cached
+}
+
+// Seated says that a call no longer waits for a seat.
+type Seated struct{ Provider string }
+
+// CallEnded follows every Ask, even if no call could be made.
+type CallEnded struct {
+	Provider string
+	// Reason says why there is no answer, or only part of one.
+	Reason Reason
+	// Answer is nil unless the provider said something.
+	Answer  *Answer
+	RetryAt time.Time
+
+	// Reached is set if the question may have got to the provider.
+	Reached bool
+	// Blocked is set if a breaker or a pause kept the call from being made.
+	Blocked bool
+	// Probe is set if the call was a breaker's probe.
+	Probe bool
+	// Narrow is set for a refusal of one number or package, which opens no breaker.
+	Narrow bool
+	// WindowTooLong is set if the provider does not look so far back for a swap.
+	WindowTooLong bool
+}
+
+// Reason is the reason of a verdict's signal.
+type Reason string
+
+// The reasons that the rules tell apart. Any other is an outage, as the first four are.
+const (
+	ReasonTimeout      Reason = "timeout"
+	ReasonUnavailable  Reason = "unavailable"
+	ReasonBulkheadFull Reason = "bulkhead_full"
+	ReasonAccount      Reason = "account"
+	ReasonNoData       Reason = "no_data"
+	ReasonBadRequest   Reason = "bad_request"
+)
+
+func (r Reason) outage() bool { return r != "" && r != ReasonNoData && r != ReasonBadRequest }
+
+// Timer says that the time of the last WaitUntil has come. Send the calls that
+// have ended first, since only this event ends a wait by the clock.
+type Timer struct{}
+
+// Stored answers a Revise with the revisions that now follow the previous one,
+// oldest first. They are a rival's if that came first.
+type Stored struct{ Revisions []*Revision }
+
+// HoldsFull answers a Revise that had no room for its hold, and stored nothing.
+type HoldsFull struct{}
+
+// IDReused answers a Revise whose id names another request.
+type IDReused struct{}
+
+func (Taken) isEvent()     {}
+func (Due) isEvent()       {}
+func (Seated) isEvent()    {}
+func (CallEnded) isEvent() {}
+func (Timer) isEvent()     {}
+func (Stored) isEvent()    {}
+func (HoldsFull) isEvent() {}
+func (IDReused) isEvent()  {}

@@ -1,0 +1,131 @@
+package verification
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+)
+
+// round is the calls of one run.
+type round struct {
+	question
+	policy    fusion.Policy
+	providers []Provider
+	legs      []leg
+	calls     []*call
+	running   int
+	// seen gathers the bad facts of every answer, used in a verdict or not.
+	seen fusion.Facts
+
+	// earlier is the revision that a job's run began with. Until the round is
+	// full, its signals stand in for the providers that gave no new answer.
+	earlier *Revision
+	// full is set once every weighted provider has been asked.
+	full bool
+}
+
+// leg is one weighted provider's way down the chain: live, fallback, stale, nothing.
+type leg struct {
+	*Weighted
+	primary, fallback *call
+}
+
+func newRound(q question, weighted []Weighted, providers []Provider) round {
+	r := round{question: q, policy: q.order.Plan.Policy, providers: providers, legs: make([]leg, len(weighted))}
+	for i := range weighted {
+		r.legs[i].Weighted = &weighted[i]
+	}
+	r.calls = make([]*call, 0, len(weighted))
+	return r
+}
+
+func (r *round) provider(name string) *Provider {
+	if i := slices.IndexFunc(r.providers, func(p Provider) bool { return p.Name == name }); i >= 0 {
+		return &r.providers[i]
+	}
+	return &Provider{Name: name, Sees: unknownSight}
+}
+
+func (r *round) call(provider string) *call {
+	if i := slices.IndexFunc(r.calls, func(c *call) bool { return c.Provider == provider }); i >= 0 {
+		return r.calls[i]
+	}
+	return nil
+}
+
+func (r *round) weighted(provider string) bool {
+	return slices.ContainsFunc(r.legs, func(l leg) bool { return l.Name == provider })
+}
+
+// start adds a call. It has ended already if the cache answers it, and is
+// otherwise to be made as the Ask says.
+func (r *round) start(now time.Time, provider string, plainWindow bool) (*call, Ask) {
+	p := r.provider(provider)
+	c := &call{CallEnded: CallEnded{Provider: provider}, sees: p.Sees, plainWindow: plainWindow || !r.stretched}
+	r.calls = append(r.calls, c)
+	r.running++
+	if a := r.reusable(now, p); a != nil {
+		c.cached = true
+		r.end(now, c, CallEnded{Provider: provider, Answer: a})
+	}
+	if c.plainWindow {
+		return c, Ask{provider, r.order.Plan.SwapWindow}
+	}
+	return c, Ask{provider, r.windowToAsk(now)}
+}
+
+func (r *round) end(now time.Time, c *call, e CallEnded) {
+	r.running--
+	c.CallEnded, c.done = e, true
+	if e.Answer != nil {
+		c.facts = r.factsIn(e.Answer)
+	}
+	if !c.answered() && c.Reason == "" { // such as "no swap" for too short a period, and nothing else
+		c.Reason = ReasonNoData
+	}
+	r.seen |= c.facts.Bad | r.badNewsIn(now, r.provider(c.Provider).Cached).facts&^c.facts.Known
+
+	if !r.stretched || !c.sees.Has(fusion.SIMSwap) || (c.facts.Known | c.hidden()).Has(fusion.SIMSwap) {
+		return
+	}
+	tooShort := e.Answer != nil && e.Answer.Swap.Clean
+	c.shortSighted = tooShort && e.Answer.Swap.Period >= r.order.Plan.SwapWindow
+	// The run looks further back than this provider can, so another must rule out a swap.
+	if tooShort || c.rejected().Has(fusion.SIMSwap) {
+		r.policy.Require |= fusion.SIMSwap & r.policy.Vetoes()
+	}
+}
+
+// seeCached takes in the cached bad news of the providers that have yet to answer.
+func (r *round) seeCached(now time.Time) {
+	for _, c := range r.calls {
+		if !c.done {
+			r.seen |= r.badNewsIn(now, r.provider(c.Provider).Cached).facts
+		}
+	}
+}
+
+// coveredByFallback gives the facts for which a provider is heard through its
+// fallback. A fallback that has a weight speaks only for itself.
+func (r *round) coveredByFallback(provider string) fusion.Facts {
+	for _, l := range r.legs {
+		if l.Name != provider || r.weighted(l.Fallback) {
+			continue
+		}
+		if fallback := r.call(l.Fallback); fallback != nil {
+			return fallback.facts.Known
+		}
+	}
+	return 0
+}
+
+// denies reports whether a veto that was seen settles the verification.
+func (r *round) denies() bool {
+	for fact := range r.seen.Each() {
+		if r.policy.Veto[fact] == fusion.Deny {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,95 @@
+package verification
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+)
+
+// Names lists the providers and their fallbacks, each once.
+func Names(weighted ...[]Weighted) (names []string) {
+	for _, list := range weighted {
+		for _, w := range list {
+			for _, name := range [...]string{w.Name, w.Fallback} {
+				if name != "" && !slices.Contains(names, name) {
+					names = append(names, name)
+				}
+			}
+		}
+	}
+	return names
+}
+
+// succession is what a change of config means for a job.
+type succession struct {
+	// weighted are the providers that the run goes by.
+	weighted []Weighted
+	// unheard are the removed providers that no new one replaces.
+	unheard []string
+	// recheckNow is set if a recheck waited for a provider whose facts nobody sees any more.
+	recheckNow bool
+}
+
+// succeed hands what a job wanted of a provider that was renamed or removed, or
+// that no longer sees a fact, to whoever sees it today. A job whose providers are
+// all still there keeps to its plan.
+func (j *Job) succeed(now time.Time, today []Weighted, providers []Provider) succession {
+	plan := j.Order.Plan
+	planned, current := Names(plan.Providers), Names(today)
+	sees := func(name string) fusion.Facts {
+		i := slices.IndexFunc(providers, func(p Provider) bool { return p.Name == name })
+		if i < 0 || !slices.Contains(current, name) {
+			return 0
+		}
+		return providers[i].Sees
+	}
+	s := succession{weighted: plan.Providers}
+	if slices.ContainsFunc(planned, func(name string) bool { return !slices.Contains(current, name) }) {
+		s.weighted = today
+	}
+
+	for _, p := range slices.Clone(j.Pending) {
+		still := sees(p.Provider)
+		if p.Unheard == unknownSight && still != 0 {
+			p.Unheard = still
+			j.pending(p.Provider).Unheard = still
+		}
+		if !slices.Contains(planned, p.Provider) {
+			s.weighted = today
+		}
+		watched := p.watched(plan) &^ still
+		if p.Ended || watched == 0 && still != 0 {
+			continue
+		}
+		s.weighted = today
+		lost := watched
+		if lost == 0 {
+			lost = p.Unheard
+		}
+		heirs := slices.DeleteFunc(slices.Clone(current), func(name string) bool { return !sees(name).Has(lost) })
+		newcomers := slices.DeleteFunc(slices.Clone(heirs), func(name string) bool { return slices.Contains(planned, name) })
+		if len(newcomers) > 0 {
+			heirs = newcomers
+		} else if watched != 0 {
+			s.unheard = append(s.unheard, p.Provider)
+			// Removing the only provider that sees a swap must not release its holds as clean.
+			j.Require |= watched & factsNamed(j.Verdict.Unknown)
+		}
+
+		waited := j.waitsFor(p.Provider)
+		if j.pending(p.Provider).Unheard &= still; p.Unheard&still == 0 {
+			j.drop(p.Provider)
+		}
+		for _, name := range heirs {
+			if heir := j.expect(now, name, sees(name)); heir.Until.IsZero() && !j.waitsFor(name) {
+				heir.Until = p.Until
+			}
+			if waited && !j.waitsFor(name) {
+				j.WaitingFor = append(j.WaitingFor, name)
+			}
+		}
+		s.recheckNow = s.recheckNow || waited && len(heirs) == 0
+	}
+	return s
+}
