@@ -9,7 +9,7 @@ import (
 func (w *wiring) wireConsole(context.Context) error {
 	demoRoutes := w.options.DemoRoutes
 	console.Mount(w.admin.mux)
-	console.Routes(w.operator, w.env, console.Abilities{Auditor: w.options.Roles.Auditor, Demo: demoRoutes != nil})
+	console.Routes(w.operator, w.env, w.verdicts, console.Abilities{Auditor: w.options.Roles.Auditor, Demo: demoRoutes != nil})
 	if demoRoutes != nil {
 		demoRoutes(w.operator)
 	}

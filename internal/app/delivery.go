@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/fuseline/fuseline/internal/deliver"
-	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/streams"
 )
 
 type deliveryParts struct {
@@ -26,10 +27,16 @@ func (w *wiring) wireDelivery(ctx context.Context) (err error) {
 	}
 	w.webhooks = deliver.NewEngine(desk, w.runner, w.servesP0())
 	w.add(stageJobs, "delivery", w.webhooks.Run)
-	w.announcer.Deliver = func(ctx context.Context, r *verdicts.Revision) error {
+	w.announcer.Deliver = func(ctx context.Context, r *verification.Revision) error {
 		return w.webhooks.Publish(ctx, deliver.Event{
 			Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Data: r.JSON,
 		})
+	}
+	w.announcer.Revoke = func(ctx context.Context, tenant string, r streams.Revocation) error {
+		if _, problem := desk.Revoke(ctx, tenant, r); problem != nil {
+			return problem
+		}
+		return nil
 	}
 	return nil
 }

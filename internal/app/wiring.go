@@ -30,7 +30,7 @@ type wiring struct {
 	view     *breakers.View
 	fleet    *admission.Fleet
 	jobs     *jobs.Store
-	holds    *holds.Keeper
+	verdicts *verdicts.Store
 
 	// ingest is nil unless the process has that role.
 	ingest *ingest.Service
@@ -124,10 +124,10 @@ func (w *wiring) wireShared(ctx context.Context) (err error) {
 	if w.jobs, err = patiently(ctx, w, func() (*jobs.Store, error) { return jobs.Open(ctx, w.env) }); err != nil {
 		return err
 	}
-	if w.holds, err = patiently(ctx, w, func() (*holds.Keeper, error) { return holds.NewKeeper(ctx, w.env, w.jobs) }); err != nil {
+	if w.verdicts, err = patiently(ctx, w, func() (*verdicts.Store, error) { return verdicts.Open(ctx, w.env.Bus, w.jobs) }); err != nil {
 		return err
 	}
-	w.holds.Routes(w.operator)
+	holds.Routes(w.operator, w.verdicts)
 	return nil
 }
 
@@ -140,7 +140,7 @@ func (w *wiring) wireIngest(ctx context.Context) error {
 		return err
 	}
 	w.add(stageSupport, "admission", door.Run)
-	w.ingest = ingest.New(w.env, door, w.holds)
+	w.ingest = ingest.New(w.env, door, w.verdicts)
 	return nil
 }
 
@@ -162,7 +162,8 @@ func (w *wiring) wireFuser(ctx context.Context) error {
 	w.announcer = &verdicts.Announcer{Bus: w.env.Bus}
 	f, err := patiently(ctx, w, func() (*fuser.Fuser, error) {
 		return fuser.New(ctx, w.env, fuser.Parts{
-			Breakers: w.view, Bulkheads: seats, Holds: w.holds, Announcer: w.announcer, Lanes: w.options.Lanes, Alone: w.broker != nil,
+			Breakers: w.view, Bulkheads: seats, Verdicts: w.verdicts, Announcer: w.announcer, Unheard: w.unheard,
+			Lanes: w.options.Lanes, Alone: w.broker != nil,
 		})
 	})
 	if err != nil {
@@ -170,8 +171,7 @@ func (w *wiring) wireFuser(ctx context.Context) error {
 	}
 	w.add(stageWork, "fuser", f.Run)
 	if w.servesOthers() {
-		reviewer := holds.NewReviewer(w.holds, w.runner, f, w.announcer)
-		w.add(stageJobs, "holds", func(ctx context.Context) error { return reviewer.Run(ctx, w.view.Closed) })
+		f.HandleJobs(w.runner)
 	}
 	return nil
 }

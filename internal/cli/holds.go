@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -40,12 +41,13 @@ func (c *holdsListCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) er
 		for _, h := range listing.Holds {
 			rows = append(rows, []string{
 				h.Tenant, h.ID, h.Feature, h.Country, h.Decision, h.Status, strings.Join(h.WaitingFor, ","), h.Until.Format(time.RFC3339),
+				strconv.Itoa(h.Revision),
 			})
 		}
 		if listing.More {
 			defer fmt.Fprintln(s.Stderr, "There are more: raise --limit.")
 		}
-		return printTable(s.Stdout, []string{"TENANT", "ID", "FEATURE", "COUNTRY", "DECISION", "STATUS", "WAITING FOR", "UNTIL"}, rows)
+		return printTable(s.Stdout, []string{"TENANT", "ID", "FEATURE", "COUNTRY", "DECISION", "STATUS", "WAITING FOR", "UNTIL", "REVISION"}, rows)
 	})
 }
 
@@ -54,11 +56,17 @@ type holdsSettleCmd struct {
 	ID       string `arg:"" help:"The verification's id."`
 	Decision string `arg:"" enum:"allow,step_up,deny" help:"allow, step_up or deny."`
 	Reason   string `required:"" help:"Why, for the audit log."`
+	Revision int    `help:"The revision that you saw. Nothing is settled if there is a newer one. By default, the one that this command reads and prints."`
 }
 
 func (c *holdsSettleCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) error {
+	if c.Revision == 0 {
+		if err := c.show(ctx, s, parent); err != nil {
+			return err
+		}
+	}
 	var settled holds.Summary
-	ask := holds.Settlement{Tenant: c.Tenant, ID: c.ID, Decision: fusion.Decision(c.Decision), Reason: c.Reason}
+	ask := holds.Settlement{Tenant: c.Tenant, ID: c.ID, Decision: fusion.Decision(c.Decision), Reason: c.Reason, Revision: c.Revision}
 	if err := parent.call(ctx, http.MethodPost, "/admin/v1/holds/settle", nil, ask, &settled); err != nil {
 		return err
 	}
@@ -66,4 +74,20 @@ func (c *holdsSettleCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) 
 		_, err := fmt.Fprintf(s.Stdout, "%s is settled as %s, in revision %d.\n", settled.ID, settled.Decision, settled.Revision)
 		return err
 	})
+}
+
+// show prints the hold that is about to be settled, and takes its revision. With
+// no such hold it does nothing, and the settlement gives the error.
+func (c *holdsSettleCmd) show(ctx context.Context, s *Session, parent *holdsCmd) error {
+	var listing holds.Listing
+	if err := parent.call(ctx, http.MethodGet, "/admin/v1/holds", url.Values{"tenant": {c.Tenant}, "id": {c.ID}}, nil, &listing); err != nil {
+		return err
+	}
+	for _, h := range listing.Holds {
+		if h.ID == c.ID {
+			c.Revision = h.Revision
+			fmt.Fprintf(s.Stderr, "Revision %d is %s (%s), with findings: %s.\n", h.Revision, h.Decision, h.Status, cmp.Or(strings.Join(h.Findings, ", "), "none"))
+		}
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/version"
 	"github.com/fuseline/fuseline/internal/wire"
 )
@@ -54,11 +55,11 @@ type Session struct {
 }
 
 // Routes adds the console's part of the operator API.
-func Routes(mux *admin.Mux, env *node.Env, has Abilities) {
+func Routes(mux *admin.Mux, env *node.Env, store *verdicts.Store, has Abilities) {
 	mux.View("GET /admin/v1/session", func(w http.ResponseWriter, r *admin.Request) error {
 		token, _ := env.Config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization")))
 		wire.WriteJSON(w, http.StatusOK, Session{r.Operator, token.Role == config.RoleOperator, version.Number, env.ID, has})
 		return nil
 	})
-	mux.Act("POST /admin/v1/playground", playground{env}.serve)
+	mux.Act("POST /admin/v1/playground", playground{env, store}.serve)
 }

@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/client"
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -41,7 +43,7 @@ type TrialResult struct {
 	// The rest is absent when no run got a verdict. Verdict is the first one.
 	Latency *Percentiles     `json:"latency,omitempty"`
 	Verdict *streams.Verdict `json:"verdict,omitempty"`
-	Rules   []Rule           `json:"rules,omitempty"`
+	Rules   []fusion.Rule    `json:"rules,omitempty"`
 }
 
 // Run is one request of a Trial: it has a Decision or a Problem.
@@ -61,7 +63,10 @@ type Percentiles struct {
 }
 
 // playground asks over NATS as a tenant would, so it works in every role.
-type playground struct{ env *node.Env }
+type playground struct {
+	env      *node.Env
+	verdicts *verdicts.Store
+}
 
 func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 	var trial Trial
@@ -100,7 +105,11 @@ func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 	if i := slices.IndexFunc(runs, func(r Run) bool { return r.verdict != nil }); i >= 0 {
 		policy := feature.Policy
 		policy.MinTrust = tenant.MinTrust
-		result.Verdict, result.Rules = runs[i].verdict, explain(runs[i].verdict, policy)
+		result.Verdict = runs[i].verdict
+		// Only the stored revision says which rules held. Without it, there is still a verdict to show.
+		if found, err := p.verdicts.Find(r.Context(), verdicts.Key(tenant.Name, result.Verdict.ID)); err == nil {
+			result.Verdict, result.Rules = &found.Verdict, found.Explain(policy)
+		}
 	}
 	wire.WriteJSON(w, http.StatusOK, result)
 	return nil

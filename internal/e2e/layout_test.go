@@ -25,12 +25,13 @@ func TestPackagesKeepToTheirImports(t *testing.T) {
 	const impure = `^(github\.com|net/http|os/exec|crypto/rand)`
 	for pkg, forbidden := range map[string]string{
 		"lanes": impure, "health": impure, "fusion": impure,
-		"streams":          `^` + module,
-		"client":           `nats-server|` + module + `internal`,
-		"audit":            `nats-io`,
-		"internal/ingest":  module + `internal/(fuser|auditor|sim)`,
-		"internal/fuser":   module + `internal/(ingest|auditor|sim)`,
-		"internal/auditor": module + `internal/(ingest|fuser|sim)`,
+		"internal/verification": `^(net/http|os/exec|crypto/rand|github\.com/nats-io)`,
+		"streams":               `^` + module,
+		"client":                `nats-server|` + module + `internal`,
+		"audit":                 `nats-io`,
+		"internal/ingest":       module + `internal/(fuser|auditor|sim)`,
+		"internal/fuser":        module + `internal/(ingest|auditor|sim)`,
+		"internal/auditor":      module + `internal/(ingest|fuser|sim)`,
 	} {
 		for _, dependency := range goList(t, "-f", `{{join .Deps " "}}`, module+pkg) {
 			if regexp.MustCompile(forbidden).MatchString(dependency) {
@@ -43,7 +44,7 @@ func TestPackagesKeepToTheirImports(t *testing.T) {
 func TestDecisionsReadNoClockAndRollNoDice(t *testing.T) {
 	t.Parallel()
 	ambient := regexp.MustCompile(`time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker)\(|rand\.(N|IntN|Int64N|Float64)\(`)
-	for _, pkg := range []string{"lanes", "health", "fusion"} {
+	for _, pkg := range []string{"lanes", "health", "fusion", "internal/verification"} {
 		for _, name := range goList(t, "-f", `{{join .GoFiles " "}}`, module+pkg) {
 			source, err := os.ReadFile(filepath.Join("..", "..", pkg, name))
 			if err != nil {

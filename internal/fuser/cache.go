@@ -8,29 +8,29 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/verification"
 )
 
 const maxCachedNumbers = 100_000
 
-// cache keeps each provider's last reading of a number, for as long as any
-// feature could use it. With no reuse_for or max_stale it keeps nothing.
+// cache keeps the providers' answers about a number, for as long as any feature
+// could use them. With no reuse_for or max_stale it keeps nothing.
 type cache struct {
 	config  *config.Live
 	numbers *otter.Cache[string, cachedNumber]
-	// emptied is when all was last forgotten.
-	emptied atomic.Pointer[time.Time]
+	// revokedAll is when every number was last taken to be revoked.
+	revokedAll atomic.Pointer[time.Time]
 }
 
 // cachedNumber is replaced whole, never changed.
 type cachedNumber struct {
-	readings map[string]*reading
-	// forgotten keeps out the answers of calls that were under way at a revocation.
-	forgotten time.Time
+	byProvider map[string]verification.Cached
+	revoked    time.Time
 }
 
 func newCache(cfg *config.Live) *cache {
 	c := &cache{config: cfg}
-	c.emptied.Store(&time.Time{})
+	c.revokedAll.Store(&time.Time{})
 	c.numbers = otter.Must(&otter.Options[string, cachedNumber]{
 		MaximumSize: maxCachedNumbers,
 		ExpiryCalculator: otter.ExpiryWritingFunc(func(otter.Entry[string, cachedNumber]) time.Duration {
@@ -47,32 +47,30 @@ func (c *cache) lifetime() (longest time.Duration) {
 	return longest
 }
 
-func (c *cache) put(provider string, r *reading) {
+func (c *cache) put(phone, provider string, a *verification.Answer) {
 	if c.lifetime() == 0 {
 		return
 	}
-	c.numbers.Compute(r.query.Phone, func(n cachedNumber, _ bool) (cachedNumber, otter.ComputeOp) {
-		newer := n.readings[provider]
-		if r.askedAt.Before(n.forgotten) || r.askedAt.Before(*c.emptied.Load()) || newer != nil && r.askedAt.Before(newer.askedAt) {
-			return n, otter.CancelOp
-		}
-		readings := make(map[string]*reading, len(n.readings)+1)
-		maps.Copy(readings, n.readings)
-		readings[provider] = r
-		return cachedNumber{readings, n.forgotten}, otter.WriteOp
+	c.numbers.Compute(phone, func(n cachedNumber, _ bool) (cachedNumber, otter.ComputeOp) {
+		byProvider := make(map[string]verification.Cached, len(n.byProvider)+1)
+		maps.Copy(byProvider, n.byProvider)
+		byProvider[provider] = byProvider[provider].Add(a)
+		return cachedNumber{byProvider, n.revoked}, otter.WriteOp
 	})
 }
 
-func (c *cache) get(phone, provider string) *reading {
+func (c *cache) get(phone, provider string) verification.Cached {
 	n, _ := c.numbers.GetIfPresent(phone)
-	return n.readings[provider]
+	return n.byProvider[provider].Revoked(n.revoked).Revoked(*c.revokedAll.Load())
 }
 
-func (c *cache) forget(phone string) { c.numbers.Set(phone, cachedNumber{forgotten: time.Now()}) }
-
-func (c *cache) forgetAll() {
-	c.emptied.Store(new(time.Now()))
-	c.numbers.InvalidateAll()
+// revoke leaves only the bad news of the answers that were asked for until now.
+func (c *cache) revoke(phone string) {
+	c.numbers.Compute(phone, func(n cachedNumber, _ bool) (cachedNumber, otter.ComputeOp) {
+		return cachedNumber{n.byProvider, time.Now()}, otter.WriteOp
+	})
 }
+
+func (c *cache) revokeAll() { c.revokedAll.Store(new(time.Now())) }
 
 func (c *cache) close() { c.numbers.StopAllGoroutines() }

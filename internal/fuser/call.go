@@ -5,169 +5,184 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/tune"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/lanes"
-)
-
-// Why a provider gave no answer. The carrier classes name the other reasons.
-const (
-	reasonBulkheadFull = "bulkhead_full"
-	reasonTimeout      = string(carrier.TimedOut)
-	reasonUnavailable  = string(carrier.Unavailable)
-	reasonNoData       = string(carrier.NoData)
-	reasonBadRequest   = string(carrier.BadRequest)
 )
 
 // call is one provider being asked, or refused before that.
 type call struct {
 	provider, country string
-	// sees are the facts that it is asked about.
-	sees   fusion.Facts
-	seated atomic.Bool
+	query             carrier.Query
+	// opening is set for the calls that a run begins with.
+	opening bool
+	seated  atomic.Bool
 
-	// The inquiry sets done when the call is handed back, and may then read the rest.
-	done    bool
-	reading *reading
-	reason  string
-	retryAt time.Time
+	// The run may read the rest once the call is handed back.
+	result verification.CallEnded
 	// outcome is what health has yet to hear, if anything.
 	outcome *breakers.Call
 	began   time.Time
 	// silent is set when nothing at all came back.
 	silent bool
-	// shortSighted is set when it could not look as far back for a swap as it was asked to.
-	shortSighted bool
 }
 
-func (c *call) answered() bool { return c.done && c.reading != nil }
-
-// unavailable tells an outage, which moves down the chain, from "no data".
-func (c *call) unavailable() bool {
-	return !c.done || c.reading == nil && c.reason != reasonNoData && c.reason != reasonBadRequest
-}
-
-// ask starts a call, unless the inquiry already has one to that provider.
-func (q *inquiry) ask(provider string, first bool) *call {
-	for _, c := range q.calls {
-		if c.provider == provider {
-			return c
-		}
+// ask starts a call, which is handed back through r.ended.
+func (r *run) ask(ask verification.Ask) {
+	o := r.order
+	c := &call{
+		provider: ask.Provider, country: o.Country, opening: r.opening,
+		query:  carrier.Query{Phone: o.Phone, SwapWindow: ask.SwapWindow, LastVerified: o.LastVerified},
+		result: verification.CallEnded{Provider: ask.Provider},
 	}
-	c := &call{provider: provider, country: q.order.Country}
-	q.calls = append(q.calls, c)
+	r.running = append(r.running, c)
 
-	target, err := q.f.adapters.get(q.f.env.Config.Get(), provider, c.country)
+	target, err := r.f.adapters.get(r.f.env.Config.Get(), c.provider, c.country)
 	if err != nil {
-		q.f.env.Log.Warn("a provider cannot be asked", "provider", provider, "err", err)
-		c.done, c.reason, c.sees = true, reasonUnavailable, ^fusion.Reassigned // it may be the one that sees a swap
-		return c
+		r.f.env.Log.Warn("a provider cannot be asked", "provider", c.provider, "err", err)
+		c.result.Reason = verification.ReasonUnavailable
+		r.ended <- c
+		return
 	}
-	c.sees = target.Sees(q.query)
-	if permit := q.f.Breakers.Check(provider, c.country); !permit.Allowed && !permit.NeedsProbe {
-		c.done, c.reason, c.retryAt = true, permit.Reason, permit.RetryAt
-		return c
+	if permit := r.f.permit(r.work, c.provider, c.country); !permit.Allowed && !permit.NeedsProbe {
+		c.block(permit)
+		r.ended <- c
+		return
 	}
-	q.running++
-	if first {
-		q.unseated.Add(1)
+	if c.opening {
+		r.unseated.Add(1)
 	}
 	go func() {
 		tune.GrowStack()
-		q.run(c, target, first)
-		q.ended <- c
+		r.call(c, target)
+		r.ended <- c
 	}()
-	return c
 }
 
-// run makes the call. Its context is not the request's: the deadline ends the
-// wait, and the provider is judged on its own timeout.
-func (q *inquiry) run(c *call, target *target, first bool) {
-	ctx, evict := context.WithCancel(context.Background())
+func (c *call) block(permit breakers.Permit) {
+	c.result.Blocked, c.result.Reason, c.result.RetryAt = true, verification.Reason(permit.Reason), permit.RetryAt
+}
+
+// permit asks the breakers. A fuser that is cut off leaves jobs to the others.
+func (f *Fuser) permit(work lanes.Work, provider, country string) breakers.Permit {
+	switch {
+	case work == lanes.Live:
+		return f.Breakers.Check(provider, country)
+	case f.reach.cutOff.Load():
+		return breakers.Permit{Reason: string(verification.ReasonUnavailable)}
+	}
+	return f.Breakers.CheckForJob(provider, country)
+}
+
+// call makes the call. A request's deadline ends only the wait for it, so the
+// provider is judged on its own timeout.
+func (r *run) call(c *call, target *target) {
+	ctx, evict := context.WithCancel(r.calling)
 	defer evict()
-	seat, err := q.f.Bulkheads.Acquire(q.waiting, bulkhead.Call{
-		Provider: c.provider, Country: c.country, Arrived: q.arrived, Evict: evict,
-		Urgent: q.order.Class == lanes.P0 && !q.recheck,
-	})
+	seat, err := r.takeSeat(c, evict)
 	c.seated.Store(err == nil)
-	if first {
-		q.seated()
+	if c.opening {
+		r.seated()
 	}
 	if err != nil {
-		c.reason = reasonBulkheadFull
+		c.result.Reason = verification.ReasonBulkheadFull
 		return
 	}
 
-	permit := q.f.Breakers.Check(c.provider, c.country) // it may have opened during the wait
+	permit := r.f.permit(r.work, c.provider, c.country) // it may have opened during the wait
 	if permit.NeedsProbe {
-		permit = q.f.Breakers.ClaimProbe(ctx, permit, target.timeout)
+		permit = r.f.Breakers.ClaimProbe(ctx, permit, target.timeout)
 	}
 	if !permit.Allowed {
 		seat.Release(false)
-		c.reason, c.retryAt = permit.Reason, permit.RetryAt
+		c.block(permit)
 		return
 	}
 
 	c.began = time.Now()
 	ctx, cancel := context.WithTimeout(ctx, target.timeout)
 	defer cancel()
-	result := target.Lookup(ctx, q.query)
+	result := target.Lookup(ctx, c.query)
 	latency := time.Since(c.began)
-	evicted := seat.Evicted() && result.Class == carrier.TimedOut
+	cancelled := (seat.Evicted() || r.calling.Err() != nil) && result.Class == carrier.TimedOut
 	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData)
 
-	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !evicted
-	if !c.silent && !evicted {
-		q.f.reach.heard()
+	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !cancelled
+	if !c.silent && !cancelled {
+		r.f.reach.heard()
 	}
 	c.outcome = &breakers.Call{
-		Permit: permit, Phone: q.query.Phone, Class: result.Class, Latency: latency, Ignored: evicted, Narrow: result.Narrow,
+		Permit: permit, Phone: c.query.Phone, Class: result.Class, Latency: latency, Ignored: cancelled, Narrow: result.Narrow,
 		OwnCredentials: target.ownCredentials, RetryAfter: result.RetryAfter, Refused: result.PartRefused, Detail: result.Detail,
 	}
-	if result.Class == carrier.Answered && result.PartFailed.Has(q.order.Plan.Policy.Vetoes()) {
+	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
 		c.outcome.Class = carrier.Unavailable
 	}
 	if permit.Lease != 0 { // a probe's lease would run out beside a slower provider
-		c.outcome.Ignored = evicted || q.f.reach.cutOff.Load()
-		q.f.reach.publish([]breakers.Call{*c.outcome})
-		c.outcome = nil
+		c.outcome.Ignored = cancelled || r.f.reach.cutOff.Load()
+		r.f.reach.publish([]breakers.Call{*c.outcome})
+		c.outcome, c.result.Probe = nil, true
 	}
-	q.interpret(c, &result, latency)
-	q.f.metrics.countCall(c.provider, q.order.Tenant, &result, latency, evicted)
+	c.read(&result, target, latency)
+	if result.Class == carrier.Answered {
+		r.f.cache.put(c.query.Phone, c.provider, c.result.Answer)
+	}
+	r.f.metrics.countCall(c.provider, r.order.Tenant, &result, latency, cancelled)
 }
 
-func (q *inquiry) interpret(c *call, result *carrier.Result, latency time.Duration) {
-	c.shortSighted = result.Swap.Clean && result.Swap.Period < q.query.SwapWindow ||
-		result.Class == carrier.BadRequest && c.sees.Has(fusion.SIMSwap)
-	if result.Class != carrier.Answered {
-		c.reason = string(result.Class)
-		if result.RetryAfter > 0 {
-			c.retryAt = time.Now().Add(result.RetryAfter)
-		}
-		return
+func (r *run) takeSeat(c *call, evict func()) (*bulkhead.Seat, error) {
+	want := bulkhead.Call{
+		Provider: c.provider, Country: c.country, Arrived: r.arrived, Evict: evict,
+		Work: r.work, Urgent: r.order.Class == lanes.P0 && r.work == lanes.Live,
 	}
-	r := &reading{
-		facts: result.Facts, swap: result.Swap, carrier: result.Carrier, lineType: result.LineType,
-		query: q.query, asked: c.sees, missing: result.PartFailed | result.PartThrottled | result.PartRefused,
-		askedAt: c.began, latency: latency,
+	if r.work == lanes.Live {
+		return r.f.Bulkheads.Acquire(r.waiting, want)
+	}
+	ctx, cancel := context.WithTimeout(r.waiting, verification.SeatWait)
+	defer cancel()
+	if r.work == lanes.Recheck {
+		select {
+		case r.f.refreshing <- struct{}{}:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if c.opening {
+			<-r.f.refreshing
+		} else {
+			defer func() { <-r.f.refreshing }()
+		}
+	}
+	return r.f.Bulkheads.Acquire(ctx, want)
+}
+
+// read puts an adapter's result in the machine's terms.
+func (c *call) read(result *carrier.Result, target *target, latency time.Duration) {
+	e := &c.result
+	e.Reached, e.Narrow, e.WindowTooLong = !result.Unreached, result.Narrow, result.WindowTooLong
+	if result.RetryAfter > 0 {
+		e.RetryAt = time.Now().Add(result.RetryAfter)
 	}
 	switch {
+	case result.Class != carrier.Answered:
+		e.Reason = verification.Reason(result.Class)
 	case result.PartFailed != 0:
-		c.reason = reasonUnavailable
+		e.Reason = verification.ReasonUnavailable
 	case result.PartThrottled != 0:
-		c.reason = string(carrier.Throttled)
+		e.Reason = verification.Reason(carrier.Throttled)
 	case result.PartRefused != 0:
-		c.reason = string(carrier.Account)
+		e.Reason = verification.ReasonAccount
+	case result.PartRejected != 0:
+		e.Reason = verification.ReasonBadRequest
 	}
-	if q.answerOf(r).Empty() { // such as "no swap" for too short a period, and nothing else
-		if c.reason == "" {
-			c.reason = reasonNoData
+	if result.Class == carrier.Answered || result.Class == carrier.NoData {
+		e.Answer = &verification.Answer{
+			Facts: result.Facts, Swap: result.Swap, Carrier: result.Carrier, LineType: result.LineType,
+			Missing: result.PartFailed | result.PartThrottled | result.PartRefused, Rejected: result.PartRejected,
+			Asked: target.Sees(c.query), SwapWindow: c.query.SwapWindow, LastVerified: c.query.LastVerified,
+			AskedAt: c.began, Latency: latency,
 		}
-		return
 	}
-	c.reading = r
-	q.f.cache.put(c.provider, r)
 }

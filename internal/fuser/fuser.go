@@ -1,9 +1,9 @@
 // Package fuser takes orders from the lanes, asks the providers, and stores
 // the verdicts.
 //
-// The order of effects is: providers, verdict stored, reply, announcement,
-// late vetoes, ack. A crash anywhere leaves the order in its lane, and whoever
-// gets it next finds the verdict if there is one.
+// What to do is decided by package verification, for orders, holds and follow-ups
+// alike. An order is acked, or a job rewritten, only once its run has ended. So a
+// crash anywhere leaves it to be run again, and that run finds what was stored.
 package fuser
 
 import (
@@ -19,8 +19,8 @@ import (
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -29,7 +29,8 @@ import (
 type Parts struct {
 	Breakers  *breakers.View
 	Bulkheads *bulkhead.Set
-	Holds     *holds.Keeper
+	Verdicts  *verdicts.Store
+	Unheard   *unheard.Reporter
 	Announcer *verdicts.Announcer
 	// Lanes are the classes that it serves.
 	Lanes []lanes.Class
@@ -53,8 +54,10 @@ type Fuser struct {
 
 	// active counts the verifications that wait for providers.
 	active atomic.Int64
-	// rechecks counts the rechecks whose calls are still running.
-	rechecks sync.WaitGroup
+	// refreshing has a value for each call of a recheck that waits for a seat, after
+	// its missing provider has answered. New rechecks queue behind those, or they
+	// would start faster than the other providers can follow.
+	refreshing chan struct{}
 }
 
 // stopTimeout is how long a stopping fuser works on. What is left then stays in its lane.
@@ -62,7 +65,7 @@ const stopTimeout = 20 * time.Second
 
 // New makes a fuser and its lanes' consumers.
 func New(ctx context.Context, env *node.Env, parts Parts) (f *Fuser, err error) {
-	f = &Fuser{Parts: parts, env: env, metrics: newMetrics(env), cache: newCache(env.Config)}
+	f = &Fuser{Parts: parts, env: env, metrics: newMetrics(env), cache: newCache(env.Config), refreshing: make(chan struct{}, maxJobsUnseated)}
 	f.reach = newReach(env, parts.Lanes, func(calls []breakers.Call) { f.Breakers.Report(int(f.active.Load()), calls...) })
 	if f.intake, err = newIntake(ctx, f); err != nil {
 		return nil, err
@@ -70,7 +73,7 @@ func New(ctx context.Context, env *node.Env, parts Parts) (f *Fuser, err error) 
 	if f.reporter, err = admission.NewReporter(ctx, env, f.freeSeats, parts.Lanes); err != nil {
 		return nil, err
 	}
-	f.forgets, err = env.Bus.Conn.Subscribe(bus.SubjectForget, func(msg *nats.Msg) { f.cache.forget(string(msg.Data)) })
+	f.forgets, err = env.Bus.Conn.Subscribe(bus.SubjectForget, func(msg *nats.Msg) { f.cache.revoke(string(msg.Data)) })
 	if err != nil {
 		return nil, fmt.Errorf("subscribe to revocations: %w", err)
 	}
@@ -98,7 +101,6 @@ func (f *Fuser) Run(ctx context.Context) error {
 	helpers.Go(func() { f.forgetAfterOutages(working) })
 
 	f.intake.run(ctx, working)
-	f.rechecks.Wait()
 	stop()
 	helpers.Wait()
 	_ = f.forgets.Unsubscribe() // it only fails when the connection is gone
@@ -107,14 +109,14 @@ func (f *Fuser) Run(ctx context.Context) error {
 	return reporterErr
 }
 
-// forgetAfterOutages empties the cache, since a revocation may have been missed.
+// forgetAfterOutages treats every cached number as revoked, since a revocation may have been missed.
 func (f *Fuser) forgetAfterOutages(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-f.env.Bus.Reconnected():
-			f.cache.forgetAll()
+			f.cache.revokeAll()
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/tune"
-	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -35,9 +35,9 @@ const (
 type task struct {
 	msg   jetstream.Msg
 	place place
-	order *verdicts.Order
+	order *verification.Order
 	taken time.Time
-	// late orders are past their first deadline; again ones were delivered before.
+	// late orders get a new deadline; again ones were delivered before.
 	late, again bool
 }
 
@@ -159,7 +159,7 @@ func (in *intake) take(working context.Context, class lanes.Class, msg jetstream
 		return
 	}
 	t := &task{msg: msg, place: place{class, meta.Sequence.Stream}, order: order, taken: time.Now(), again: meta.NumDelivered > 1}
-	t.late = !t.taken.Before(decideBy(order, order.Received))
+	t.late = order.Late(t.taken)
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -207,7 +207,7 @@ func (in *intake) work(working context.Context, t *task) {
 	})
 	err := working.Err()
 	if err == nil {
-		err = in.f.process(working, t, started)
+		err = in.f.runOrder(working, t, started)
 	}
 	started()
 

@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -17,7 +18,7 @@ type metrics struct {
 	outcomes, billable, fallbacks, verdicts *prometheus.CounterVec
 	latency                                 *prometheus.HistogramVec
 	weight                                  *prometheus.GaugeVec
-	holdsRefused                            prometheus.Counter
+	holdsRefused, followUpsRefused          prometheus.Counter
 }
 
 func newMetrics(env *node.Env) *metrics {
@@ -41,6 +42,9 @@ func newMetrics(env *node.Env) *metrics {
 		holdsRefused: with.NewCounter(prometheus.CounterOpts{
 			Name: "fuseline_holds_refused_total", Help: "Verdicts made final and stricter because the store of holds was full.",
 		}),
+		followUpsRefused: with.NewCounter(prometheus.CounterOpts{
+			Name: "fuseline_follow_ups_refused_total", Help: "Verdicts left with an unheard provider because the store of follow-ups was full.",
+		}),
 	}
 	cfg := env.Config.Get()
 	for provider := range cfg.Providers {
@@ -49,7 +53,7 @@ func newMetrics(env *node.Env) *metrics {
 		} {
 			m.outcomes.WithLabelValues(provider, string(class))
 		}
-		for _, source := range []string{sourceCached, sourceFallback, sourceStale, sourceNone} {
+		for _, source := range []string{verification.SourceCached, verification.SourceFallback, verification.SourceStale, verification.SourceNone} {
 			m.fallbacks.WithLabelValues(provider, source)
 		}
 		for tenant := range cfg.Tenants {
@@ -62,9 +66,9 @@ func newMetrics(env *node.Env) *metrics {
 	return m
 }
 
-func (m *metrics) countCall(provider, tenant string, result *carrier.Result, latency time.Duration, evicted bool) {
+func (m *metrics) countCall(provider, tenant string, result *carrier.Result, latency time.Duration, cancelled bool) {
 	class := string(result.Class)
-	if evicted {
+	if cancelled {
 		class = "cancelled"
 	}
 	m.outcomes.WithLabelValues(provider, class).Inc()
@@ -75,11 +79,14 @@ func (m *metrics) countCall(provider, tenant string, result *carrier.Result, lat
 }
 
 func (m *metrics) countVerdict(v *streams.Verdict) {
+	if v.Cause != verification.CauseRequest && v.Cause != verification.CauseLateAnswer {
+		return
+	}
 	m.verdicts.WithLabelValues(v.Status, v.Decision, strconv.FormatBool(v.Degraded)).Inc()
 	for i := range v.Signals {
 		s := &v.Signals[i]
 		m.weight.WithLabelValues(s.Provider, v.Country).Set(s.Weight)
-		if s.Source != sourceLive {
+		if s.Source != verification.SourceLive {
 			m.fallbacks.WithLabelValues(s.Provider, s.Source).Inc()
 		}
 	}

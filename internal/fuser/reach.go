@@ -73,11 +73,11 @@ func (r *reach) check() error {
 	return nil
 }
 
-// report sends the outcomes of the calls that have ended, in one message, less the suspect ones.
+// report sends the outcomes of calls that have ended, in one message, less the suspect ones.
 func (r *reach) report(calls ...*call) {
 	outcomes := make([]breakers.Call, 0, len(calls))
 	for _, c := range calls {
-		if !c.done || c.outcome == nil {
+		if c.outcome == nil {
 			continue
 		}
 		if c.silent && r.lastHeard.Load() < c.began.Add(c.outcome.Latency/2).UnixNano() {

@@ -14,7 +14,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/phone"
-	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -25,8 +25,8 @@ const maxDeadline = time.Minute
 // id that is present but empty is a caller's bug that would lose idempotency.
 const noID = "\xff"
 
-// verification is a request that has passed the cheap checks.
-type verification struct {
+// checkedRequest is a request that has passed the cheap checks.
+type checkedRequest struct {
 	streams.Request
 	feature  *config.Feature
 	clientIP netip.Addr
@@ -34,8 +34,8 @@ type verification struct {
 
 // readVerification checks only what admission needs, since most of a flood is
 // refused right after it.
-func readVerification(r *request) (*verification, *streams.Problem) {
-	v := &verification{Request: streams.Request{ID: noID}}
+func readVerification(r *request) (*checkedRequest, *streams.Problem) {
+	v := &checkedRequest{Request: streams.Request{ID: noID}}
 	if problem := wire.Unmarshal(r.body, &v.Request); problem != nil {
 		return nil, problem
 	}
@@ -60,8 +60,8 @@ func readVerification(r *request) (*verification, *streams.Problem) {
 }
 
 // order checks the rest, and gives the request its normal form.
-func (v *verification) order(r *request) (*verdicts.Order, *streams.Problem) {
-	o := &verdicts.Order{
+func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Problem) {
+	o := &verification.Order{
 		Tenant: r.tenant.Name, ID: v.ID, Class: r.class, Received: r.received, Waiting: !r.async,
 		Deadline: cmp.Or(time.Duration(v.DeadlineMS)*time.Millisecond, v.feature.Deadline),
 	}

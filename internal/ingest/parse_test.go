@@ -10,12 +10,13 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/streams"
 )
 
 const testKey = "acme-key-0123456789abcdef"
 
-func parser(t testing.TB) func(body string) (*verdicts.Order, *streams.Problem) {
+func parser(t testing.TB) func(body string) (*verification.Order, *streams.Problem) {
 	cfg, err := config.Parse([]byte(sim.ProvidersYAML("http://127.0.0.1:1")+`
 features: {payout: {}}
 tenants: {acme: {keys: [{secret: `+testKey+`, classes: [p1, p2]}]}}`), "")
@@ -23,7 +24,7 @@ tenants: {acme: {keys: [{secret: `+testKey+`, classes: [p1, p2]}]}}`), "")
 		t.Fatal(err)
 	}
 	tenant, key := cfg.Authenticate(testKey)
-	return func(body string) (*verdicts.Order, *streams.Problem) {
+	return func(body string) (*verification.Order, *streams.Problem) {
 		r := &request{received: time.Now(), body: []byte(body), config: cfg, tenant: tenant, key: key, class: key.Classes[0]}
 		v, problem := readVerification(r)
 		if problem != nil {
@@ -75,7 +76,11 @@ func FuzzRequest(f *testing.F) {
 			}
 			return
 		}
-		msg, err := verdicts.EncodeOrder(o, o.Key(), []byte("{}"))
+		plan, err := verdicts.EncodePlan(&verification.Plan{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		msg, err := verdicts.EncodeOrder(o, verdicts.KeyOf(o), plan)
 		if err != nil {
 			t.Fatal(err)
 		}

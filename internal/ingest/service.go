@@ -23,24 +23,17 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// Holds finds the copy of a verdict that a hold keeps.
-type Holds interface {
-	// Find returns bus.ErrNotFound when there is no hold under key.
-	Find(ctx context.Context, key string) (*verdicts.Revision, error)
-}
-
 // Service is one ingest. Add its operations and routes before it runs.
 type Service struct {
-	env     *node.Env
-	door    *admission.Door
-	holds   Holds
-	metrics *metrics
-	mux     *http.ServeMux
+	env      *node.Env
+	door     *admission.Door
+	verdicts *verdicts.Store
+	metrics  *metrics
+	mux      *http.ServeMux
 
 	operations []*operation
 	patterns   []string
 	plans      planCache
-	orders     verdicts.OrderDecoder
 	waiters    waiters
 	lookups    chan struct{}
 
@@ -113,9 +106,9 @@ const (
 )
 
 // New makes an ingest that serves verifications.
-func New(env *node.Env, door *admission.Door, holds Holds) *Service {
+func New(env *node.Env, door *admission.Door, store *verdicts.Store) *Service {
 	s := &Service{
-		env: env, door: door, holds: holds, metrics: newMetrics(env.Metrics), mux: http.NewServeMux(),
+		env: env, door: door, verdicts: store, metrics: newMetrics(env.Metrics), mux: http.NewServeMux(),
 		lookups: make(chan struct{}, maxLookups), idle: make(chan struct{}), stopTaking: make(chan struct{}),
 	}
 	s.mux.Handle("/", wire.Unrouted(s.mux))

@@ -12,6 +12,7 @@ import (
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
@@ -31,7 +32,7 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	return func(ctx context.Context) (answer, error) { return s.verify(ctx, r, v, pass) }, nil
 }
 
-func (s *Service) verify(ctx context.Context, r *request, v *verification, pass admission.Pass) (answer, error) {
+func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, pass admission.Pass) (answer, error) {
 	queued := false
 	defer func() {
 		if queued { // it waits until a fuser starts it, even if its caller has gone
@@ -49,7 +50,7 @@ func (s *Service) verify(ctx context.Context, r *request, v *verification, pass 
 	if err != nil {
 		return answer{}, err
 	}
-	key := o.Key()
+	key := verdicts.KeyOf(o)
 	msg, err := verdicts.EncodeOrder(o, key, plan)
 	if err != nil {
 		return answer{}, err
@@ -94,7 +95,7 @@ func (s *Service) verify(ctx context.Context, r *request, v *verification, pass 
 //
 // It does not follow the caller's context: a write that was abandoned half-way
 // could not be answered truthfully.
-func (s *Service) claim(o *verdicts.Order, key string, msg *nats.Msg) (decided *verdicts.Revision, queued bool, err error) {
+func (s *Service) claim(o *verification.Order, key string, msg *nats.Msg) (decided *verification.Revision, queued bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), bus.AttemptTimeout)
 	defer cancel()
 	if o.NewID {
@@ -109,13 +110,13 @@ func (s *Service) claim(o *verdicts.Order, key string, msg *nats.Msg) (decided *
 		other = bus.LaneStream(lanes.P1)
 	}
 	for look := other; ; look = own {
-		var bodyHash string
-		decided, bodyHash, err = s.find(ctx, key, look)
+		var found verdicts.Found
+		found, err = s.verdicts.Find(ctx, key, look)
 		switch {
-		case err == nil && bodyHash != o.BodyHash:
+		case err == nil && found.BodyHash != o.BodyHash:
 			return nil, false, wire.Conflict()
 		case !errors.Is(err, bus.ErrNotFound):
-			return decided, false, err
+			return found.Revision, false, err
 		}
 		if err = s.enqueue(ctx, o, msg); !errors.Is(err, bus.ErrConflict) {
 			break
@@ -124,14 +125,14 @@ func (s *Service) claim(o *verdicts.Order, key string, msg *nats.Msg) (decided *
 	if err == nil && !o.Waiting {
 		// A rival may have come and gone since we looked. A waiting caller
 		// learns that from the reply, but a 202 cannot be taken back.
-		if rival, err := verdicts.Latest(ctx, s.env.Bus, key); err == nil && rival.BodyHash != o.BodyHash {
+		if rival, err := s.verdicts.Latest(ctx, key); err == nil && rival.BodyHash != o.BodyHash {
 			return nil, true, wire.Conflict()
 		}
 	}
 	return nil, err == nil, err
 }
 
-func (s *Service) enqueue(ctx context.Context, o *verdicts.Order, msg *nats.Msg) error {
+func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.Msg) error {
 	_, err := s.env.Bus.Put(ctx, msg, 0)
 	if err == nil || errors.Is(err, bus.ErrConflict) || errors.Is(err, bus.ErrNotStored) {
 		return err
@@ -141,7 +142,7 @@ func (s *Service) enqueue(ctx context.Context, o *verdicts.Order, msg *nats.Msg)
 
 // await waits for the verdict. The fuser replies only to the ingest that
 // stored the order, so a repeat also has to look for it.
-func (s *Service) await(ctx context.Context, o *verdicts.Order, key string, replies <-chan verdicts.Reply, repeat bool) (verdicts.Reply, error) {
+func (s *Service) await(ctx context.Context, o *verification.Order, key string, replies <-chan verdicts.Reply, repeat bool) (verdicts.Reply, error) {
 	deadline := o.Received.Add(o.Deadline)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		wait := time.Until(deadline)
@@ -160,7 +161,7 @@ func (s *Service) await(ctx context.Context, o *verdicts.Order, key string, repl
 			return verdicts.Reply{}, wire.Timeout(o.ID)
 		}
 		look, cancel := context.WithDeadline(ctx, deadline)
-		decided, err := verdicts.Latest(look, s.env.Bus, key)
+		decided, err := s.verdicts.Latest(look, key)
 		cancel()
 		if err == nil {
 			return verdicts.Reply{BodyHash: decided.BodyHash, JSON: decided.JSON}, nil

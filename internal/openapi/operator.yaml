@@ -141,7 +141,10 @@ paths:
       <<: *operator
       operationId: listHolds
       summary: List the verdicts that are not final
-      parameters: [*tenant, *limit]
+      parameters:
+        - *tenant
+        - *limit
+        - {name: id, in: query, description: Only this verification. It needs tenant., schema: {type: string}}
       responses:
         <<: *viewErrors
         '200':
@@ -163,7 +166,7 @@ paths:
           content: {application/json: {schema: {$ref: '#/components/schemas/Hold'}}}
         '404': *notFound
         '409':
-          description: 'id_conflict: the verdict was revised meanwhile.'
+          description: 'id_conflict: the verdict is not at the revision that was named, or was revised meanwhile.'
           content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
   /admin/v1/webhooks:
     servers: *admin

@@ -294,6 +294,7 @@ components:
         degraded: {type: boolean, description: Whether any provider was unavailable.}
         findings: {type: array, items: {$ref: '#/components/schemas/Fact'}, description: The bad facts seen.}
         unknown: {type: array, items: {$ref: '#/components/schemas/Fact'}, description: Required or veto facts that no answer settled.}
+        unheard: {type: array, items: {type: string}, description: 'Providers that could see a vetoed fact and have not been heard, so a late veto may follow. Absent when there are none.'}
         carrier: {type: string, description: MCC and MNC.}
         line_type: {type: string}
         metadata: {type: object}

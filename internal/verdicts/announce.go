@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -17,41 +18,68 @@ import (
 type Announcer struct {
 	Bus *bus.Bus
 	// Deliver stores the revision's webhook deliveries.
-	Deliver func(ctx context.Context, r *Revision) error
+	Deliver func(ctx context.Context, r *verification.Revision) error
+	// Revoke stores a tenant's revocation. A repeat does nothing more.
+	Revoke func(ctx context.Context, tenant string, r streams.Revocation) error
 }
 
 // Announce can safely be repeated. Whatever made the revision, a lane message
-// or a hold, must outlive it, so that a crash announces it again.
-func (a *Announcer) Announce(ctx context.Context, plan *Plan, r *Revision) error {
+// or a job, must outlive it, so that a crash announces it again.
+func (a *Announcer) Announce(ctx context.Context, o *verification.Order, c verification.Announce) error {
+	r := c.Revision
 	if err := a.Bus.Conn.Publish(streams.VerdictSubject(r.Tenant), r.JSON); err != nil {
 		return fmt.Errorf("publish a verdict: %w", err)
 	}
-	notable := r.Degraded || r.Decision != string(fusion.Allow) || r.Revision > 1
-	if plan.Audit == config.AuditAll || plan.Audit == config.AuditNotable && notable {
-		if err := a.Bus.Record(ctx, recordID(r), bus.TypeVerdict, r.DecidedAt, recordOf(r, plan)); err != nil {
+	notable := r.Degraded || len(r.Unheard) > 0 || r.Decision != string(fusion.Allow) || r.Revision > 1
+	if o.Plan.Audit == config.AuditAll || o.Plan.Audit == config.AuditNotable && notable {
+		if err := a.Bus.Record(ctx, RevisionID(r), bus.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
 			return fmt.Errorf("record a verdict: %w", err)
 		}
+	}
+	if err := a.recordHold(ctx, o, c); err != nil {
+		return fmt.Errorf("record a hold: %w", err)
 	}
 	return a.Deliver(ctx, r)
 }
 
-// recordID names a revision for ever. The time tells it from a later use of the
+// RevokeFor makes the revocation for a veto that followed an allow. It can safely be repeated.
+func (a *Announcer) RevokeFor(ctx context.Context, r *verification.Revision) error {
+	return a.Revoke(ctx, r.Tenant, streams.Revocation{
+		ID: "late-veto-" + RevisionID(r), Phone: r.Phone, Reason: "A veto followed the allow of verification " + r.ID,
+	})
+}
+
+// RevisionID names a revision for ever. The time tells it from a later use of the
 // same id, after retention has dropped this one.
-func recordID(r *Revision) string {
+func RevisionID(r *verification.Revision) string {
 	return bus.Hash(r.Tenant, r.ID, strconv.Itoa(r.Revision), strconv.FormatInt(r.DecidedAt.UnixMilli(), 10))
 }
 
-// Now is the time as verdicts state it.
-func Now() time.Time { return Stamp(time.Now()) }
+func (a *Announcer) recordHold(ctx context.Context, o *verification.Order, c verification.Announce) error {
+	r := c.Revision
+	recordType, record := bus.TypeHoldPlaced, bus.HoldRecord{ID: o.ID, Tenant: o.Tenant, Feature: o.Plan.Feature, Country: o.Country}
+	switch {
+	case c.EndsHold:
+		recordType, record.Decision, record.Cause = bus.TypeHoldSettled, r.Decision, r.Cause
+	case r.Decision == string(fusion.Hold):
+		record.HeldUntil = o.HoldEnd()
+	default:
+		return nil
+	}
+	// Every revision of one hold gives the same id, and the auditor keeps the first.
+	parts := []string{recordType, o.Tenant, o.ID, o.Received.UTC().Format(time.RFC3339Nano)}
+	if c.EarlierHolds > 0 {
+		parts = append(parts, strconv.Itoa(c.EarlierHolds))
+	}
+	return a.Bus.Record(ctx, bus.Hash(parts...), recordType, r.DecidedAt, record)
+}
 
-// Stamp gives t in UTC, to the millisecond.
-func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
-
-func recordOf(r *Revision, plan *Plan) bus.VerdictRecord {
+func recordOf(plan *verification.Plan, c verification.Announce) bus.VerdictRecord {
+	r := c.Revision
 	record := bus.VerdictRecord{
 		ID: r.ID, Revision: r.Revision, Cause: r.Cause, Tenant: r.Tenant, Feature: r.Feature,
 		Country: r.Country, Carrier: r.Carrier, Status: r.Status, Decision: r.Decision, Score: r.Score,
-		Degraded: r.Degraded, Findings: r.Findings, ConfigHash: plan.ConfigHash,
+		Degraded: r.Degraded, Findings: r.Findings, ConfigHash: plan.ConfigHash, Unheard: r.Unheard, Overturned: c.Overturns,
 		Signals: make([]bus.SignalRecord, len(r.Signals)),
 	}
 	for i, s := range r.Signals {
@@ -64,14 +92,4 @@ func recordOf(r *Revision, plan *Plan) bus.VerdictRecord {
 		slices.Sort(record.Signals[i].Findings)
 	}
 	return record
-}
-
-// Seen is the set of the revision's findings.
-func (r *Revision) Seen() fusion.Facts {
-	var seen fusion.Facts
-	for _, name := range r.Findings {
-		fact, _ := fusion.ParseFact(name) // one that a later release added has no veto here
-		seen |= fact
-	}
-	return seen
 }

@@ -10,20 +10,34 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/wire"
 )
 
-var orderFormat = bus.Format{Name: "order", Newest: 1}
+var orderFormat = bus.Format{Name: "order", Newest: newestPlanFormat}
 
 // A lane message is two lines of JSON: the order, then its plan. The plan is
 // most of the bytes and seldom differs, so each side converts it only once.
 
-// EncodeOrder makes the lane message of an order with no Plan, and its plan's JSON.
-func EncodeOrder(o *Order, key string, plan []byte) (*nats.Msg, error) {
-	msg, err := orderFormat.Encode(bus.LaneSubject(o.Class, key), o)
+// EncodedPlan is a plan that is ready for any number of lane messages.
+type EncodedPlan struct {
+	json   []byte
+	format int
+}
+
+// EncodePlan converts a plan.
+func EncodePlan(p *verification.Plan) (EncodedPlan, error) {
+	data, err := wire.Marshal(p)
+	return EncodedPlan{data, planFormat(p)}, err
+}
+
+// EncodeOrder makes the lane message of an order with no Plan, and its plan.
+func EncodeOrder(o *verification.Order, key string, plan EncodedPlan) (*nats.Msg, error) {
+	msg, err := orderFormat.At(plan.format).Encode(bus.LaneSubject(o.Class, key), o)
 	if err != nil {
 		return nil, err
 	}
-	msg.Data = append(append(msg.Data, '\n'), plan...)
+	msg.Data = append(append(msg.Data, '\n'), plan.json...)
 	return msg, nil
 }
 
@@ -32,13 +46,13 @@ const maxKnownPlans = 4096
 // OrderDecoder reads lane messages. The zero value is ready for concurrent use.
 type OrderDecoder struct {
 	mu    sync.Mutex
-	plans map[string]*Plan
+	plans map[string]*verification.Plan
 }
 
 // Decode reads what EncodeOrder wrote.
-func (d *OrderDecoder) Decode(header nats.Header, data []byte) (*Order, error) {
+func (d *OrderDecoder) Decode(header nats.Header, data []byte) (*verification.Order, error) {
 	first, second, _ := bytes.Cut(data, []byte{'\n'})
-	o := &Order{}
+	o := &verification.Order{}
 	if err := orderFormat.Decode(header, first, o); err != nil {
 		return nil, err
 	}
@@ -50,12 +64,12 @@ func (d *OrderDecoder) Decode(header nats.Header, data []byte) (*Order, error) {
 	if o.Plan = d.plans[string(second)]; o.Plan != nil {
 		return o, nil
 	}
-	o.Plan = &Plan{}
+	o.Plan = &verification.Plan{}
 	if err := json.Unmarshal(second, o.Plan); err != nil {
 		return nil, fmt.Errorf("decode the plan: %w", err)
 	}
 	if d.plans == nil || len(d.plans) >= maxKnownPlans {
-		d.plans = map[string]*Plan{}
+		d.plans = map[string]*verification.Plan{}
 	}
 	d.plans[string(second)] = o.Plan
 	return o, nil

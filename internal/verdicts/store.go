@@ -1,81 +1,93 @@
+// Package verdicts is the one store of verifications. It knows where a verdict
+// lives, and how each thing is written there: the order in its lane, the
+// revisions in the verdict stream, and the holds and follow-ups.
+//
+// The verdict stream decides which revision comes next, by compare-and-set. A
+// hold has its own copy of the latest, so the stream's retention never touches
+// a verdict that is not final.
 package verdicts
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
+	"errors"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/wire"
-	"github.com/fuseline/fuseline/streams"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/verification"
 )
 
-// Why a revision was made.
-const (
-	CauseRequest    = "request"
-	CauseRecheck    = "recheck"
-	CauseLateAnswer = "late_answer"
-	CauseOperator   = "operator"
-	CauseExpired    = "expired"
-)
+// Store reads and writes verifications, in any role. It is safe for concurrent use.
+type Store struct {
+	bus    *bus.Bus
+	jobs   *jobs.Store
+	orders OrderDecoder
+}
 
-const bodyHashHeader = "Fl-Body"
+// Open makes the stream of holds, if there is none.
+func Open(ctx context.Context, b *bus.Bus, store *jobs.Store) (*Store, error) {
+	store.Declare(KindHold, newestPlanFormat)
+	store.Declare(KindFollowUp, newestPlanFormat)
+	return &Store{bus: b, jobs: store}, errors.Join(store.Prepare(ctx, KindHold), store.Prepare(ctx, KindFollowUp))
+}
 
-var verdictFormat = bus.Format{Name: "verdict", Newest: 1}
+// Key names a tenant's id in subjects.
+func Key(tenant, id string) string { return bus.Hash(tenant, id) }
 
-// Revision is one revision of a verdict.
-type Revision struct {
-	streams.Verdict
-	// JSON is the bytes that every reader gets.
-	JSON     []byte
+// KeyOf is the Key of an order.
+func KeyOf(o *verification.Order) string { return Key(o.Tenant, o.ID) }
+
+// Found is the request that has a key.
+type Found struct {
 	BodyHash string
-	// Seq is its place in the verdict stream; zero when it is not there.
-	Seq uint64
+	// Revision is its newest, and nil while it has none.
+	*verification.Revision
+	// seq is the revision's place in the verdict stream, and zero for a hold's copy.
+	seq uint64
 }
 
-// NewRevision encodes a verdict of an order.
-func NewRevision(o *Order, v streams.Verdict) (*Revision, error) {
-	data, err := wire.Marshal(&v)
-	if err != nil {
-		return nil, fmt.Errorf("encode a verdict: %w", err)
+// Find looks for the request under key, or returns bus.ErrNotFound. One that has
+// no verdict yet is found only in the given lane streams.
+//
+// It looks in the order in which a request moves: a lane, a hold, the
+// verdicts. Each is written before the last is cleared, so none is missed.
+func (s *Store) Find(ctx context.Context, key string, laneStreams ...string) (Found, error) {
+	var found Found
+	for _, stream := range laneStreams {
+		msg, err := s.bus.Last(ctx, stream, bus.AnyLaneSubject(key))
+		if errors.Is(err, bus.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return Found{}, err
+		}
+		waiting, err := s.orders.Decode(msg.Header, msg.Data)
+		if err != nil {
+			return Found{}, err
+		}
+		found.BodyHash = waiting.BodyHash
+		break
 	}
-	return &Revision{Verdict: v, JSON: data, BodyHash: o.BodyHash}, nil
+	switch hold, err := s.hold(ctx, key); {
+	case err == nil:
+		found = Found{BodyHash: hold.Order.BodyHash, Revision: hold.Verdict}
+	case !errors.Is(err, bus.ErrNotFound):
+		return Found{}, err
+	}
+	latest, err := s.Latest(ctx, key)
+	if errors.Is(err, bus.ErrNotFound) && found.BodyHash != "" {
+		return found, nil
+	}
+	return latest, err
 }
 
-// ReadRevision is the reverse of NewRevision.
-func ReadRevision(data []byte, bodyHash string) (*Revision, error) {
-	r := &Revision{JSON: data, BodyHash: bodyHash}
-	if err := json.Unmarshal(data, &r.Verdict); err != nil {
-		return nil, fmt.Errorf("decode a verdict: %w", err)
+// InLane reports whether a fuser has yet to finish with an order. Until then its
+// first verdict, and what its calls bring later, are that fuser's to publish.
+func (s *Store) InLane(ctx context.Context, o *verification.Order) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	_, err := s.bus.Last(ctx, bus.LaneStream(o.Class), bus.LaneSubject(o.Class, KeyOf(o)))
+	if errors.Is(err, bus.ErrNotFound) {
+		return false, nil
 	}
-	return r, nil
-}
-
-// Latest reads the newest revision under key, or returns bus.ErrNotFound.
-func Latest(ctx context.Context, b *bus.Bus, key string) (*Revision, error) {
-	msg, err := b.Last(ctx, bus.StreamVerdicts, bus.VerdictSubject(key))
-	if err != nil {
-		return nil, err
-	}
-	if _, err := verdictFormat.Version(msg.Header); err != nil {
-		return nil, err
-	}
-	r, err := ReadRevision(msg.Data, msg.Header.Get(bodyHashHeader))
-	if err != nil {
-		return nil, err
-	}
-	r.Seq = msg.Sequence
-	return r, nil
-}
-
-// Store writes r after the revision at sequence last (zero: as the first),
-// trying until ctx ends. It returns bus.ErrConflict if there is a newer one,
-// which may be r itself, from an attempt that went unconfirmed.
-func Store(ctx context.Context, b *bus.Bus, key string, r *Revision, last uint64) error {
-	msg := verdictFormat.NewMsg(bus.VerdictSubject(key), r.JSON)
-	msg.Header.Set(bodyHashHeader, r.BodyHash)
-	return bus.Persist(ctx, func(ctx context.Context) (err error) {
-		r.Seq, err = b.Put(ctx, msg, last)
-		return err
-	})
+	return err == nil, err
 }

@@ -138,6 +138,7 @@ func (m *Machine) propose(now time.Time, next *conclusion) {
 // would ever come back to it.
 func (m *Machine) proposeWithoutHold(now time.Time) {
 	next := *m.proposed
+	next.JSON = nil
 	if next.decision() == fusion.Hold {
 		next.end(m.order, fusion.Deny)
 	} else {

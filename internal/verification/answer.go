@@ -40,8 +40,8 @@ type Cached struct {
 	// answers are newest first. All but the first are kept only for bad news that
 	// no later one knows of, so there are no more of them than there are facts.
 	answers []*Answer
-	// revoked leaves the first answer only its bad news too.
-	revoked bool
+	// revokedAt is when the number was last revoked, if ever.
+	revokedAt time.Time
 }
 
 // Add takes in an answer. A bad fact outlives later answers that do not know it.
@@ -50,29 +50,30 @@ func (c Cached) Add(a *Answer) Cached {
 	for at < len(c.answers) && c.answers[at].AskedAt.After(a.AskedAt) {
 		at++
 	}
-	return Cached{slices.Insert(slices.Clone(c.answers), at, a), c.revoked && at > 0}.pruned()
-}
-
-// BadNews keeps only that, so that nothing remembered can clear the number.
-func (c Cached) BadNews() Cached { return Cached{slices.Clone(c.answers), true}.pruned() }
-
-func (c Cached) pruned() Cached {
+	var kept []*Answer
 	var newer fusion.Facts
-	kept := c.answers[:0]
-	for i, a := range c.answers {
+	for i, a := range slices.Insert(slices.Clone(c.answers), at, a) {
 		known, bad := a.tells()
 		if i == 0 || bad&^newer != 0 {
 			kept = append(kept, a)
 		}
 		newer |= known
 	}
-	clear(c.answers[len(kept):])
-	return Cached{kept, c.revoked}
+	c.answers = kept
+	return c
+}
+
+// Revoked leaves only the bad news of the answers that were asked for before this time.
+func (c Cached) Revoked(at time.Time) Cached {
+	if at.After(c.revokedAt) {
+		c.revokedAt = at
+	}
+	return c
 }
 
 // latest gives the newest answer, if it may be used whole and is no older than maxAge.
 func (c Cached) latest(now time.Time, maxAge time.Duration) *Answer {
-	if len(c.answers) == 0 || c.revoked || maxAge <= 0 || now.Sub(c.answers[0].AskedAt) > maxAge {
+	if len(c.answers) == 0 || c.answers[0].AskedAt.Before(c.revokedAt) || maxAge <= 0 || now.Sub(c.answers[0].AskedAt) > maxAge {
 		return nil
 	}
 	return c.answers[0]

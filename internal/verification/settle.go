@@ -33,7 +33,7 @@ func Settle(now time.Time, hold *Job, latest *Revision, d fusion.Decision, seen 
 	if hold.Pending == nil {
 		settled.Pending = nil
 	}
-	settled.Verdict, settled.Unannounced = &hold.endedAs(now, d, CauseOperator).Revision, true
+	settled.Verdict, settled.WaitingFor, settled.Unannounced = &hold.endedAs(now, d, CauseOperator).Revision, nil, true
 	return settled, nil
 }
 

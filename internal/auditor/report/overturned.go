@@ -8,7 +8,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 type vetoes struct {
 	// ids are as the log spells them, so that other verdicts need no decoding.
 	ids   map[string]bool
-	pasts map[verification]*past
+	pasts map[verificationKey]*past
 }
 
 // past is what the log says of such a verification so far.
@@ -37,7 +37,7 @@ type past struct {
 }
 
 func lateVeto(v verdict) bool {
-	return v.Revision > 1 && v.Status == string(fusion.Vetoed) && (v.Cause == verdicts.CauseLateAnswer || v.Cause == verdicts.CauseRecheck)
+	return v.Revision > 1 && v.Status == string(fusion.Vetoed) && (v.Cause == verification.CauseLateAnswer || v.Cause == verification.CauseRecheck)
 }
 
 // rawID is a verdict's id up to its first quote, escaped or not.
@@ -54,7 +54,7 @@ func (x *vetoes) find(r record) error {
 	var v verdict
 	err := r.decode(&v)
 	if err == nil && lateVeto(v) {
-		x.ids[string(r.rawID())], x.pasts[verification{v.Tenant, v.ID}] = true, &past{}
+		x.ids[string(r.rawID())], x.pasts[verificationKey{v.Tenant, v.ID}] = true, &past{}
 	}
 	return err
 }
@@ -67,7 +67,7 @@ func (x *vetoes) outside(r record) (*past, verdict, error) {
 		return nil, v, nil
 	}
 	err := r.decode(&v)
-	p := x.pasts[verification{v.Tenant, v.ID}]
+	p := x.pasts[verificationKey{v.Tenant, v.ID}]
 	if p != nil && v.Revision <= 1 {
 		*p = past{begun: true}
 	}
@@ -91,7 +91,7 @@ func (b *timelineBuilder) addAfterRange(r record) error {
 
 // remember keeps where a first verdict was counted, if a late veto will follow it.
 func (b *timelineBuilder) remember(v verdict, where counts) {
-	p := b.vetoes.pasts[verification{v.Tenant, v.ID}]
+	p := b.vetoes.pasts[verificationKey{v.Tenant, v.ID}]
 	if p == nil {
 		return
 	}
@@ -111,7 +111,7 @@ func (b *timelineBuilder) remember(v verdict, where counts) {
 // revise counts a revision if it overturns an allow. Released fusers do not set
 // Overturned, so their vetoes are paired with an earlier revision.
 func (b *timelineBuilder) revise(v verdict) {
-	p := b.vetoes.pasts[verification{v.Tenant, v.ID}]
+	p := b.vetoes.pasts[verificationKey{v.Tenant, v.ID}]
 	if p == nil {
 		return
 	}

@@ -145,8 +145,8 @@ type verdict struct {
 	bus.VerdictRecord
 }
 
-// verification names one across its revisions.
-type verification struct{ tenant, id string }
+// verificationKey names a verification across its revisions.
+type verificationKey struct{ tenant, id string }
 
 // scan hands use each record of a time range, until it fails or ctx ends.
 func scan(ctx context.Context, log *audit.Log, from, to time.Time, use func(record) error) error {

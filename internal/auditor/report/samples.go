@@ -31,10 +31,10 @@ type answer struct {
 // and the last word counts. It reads the log twice, so that memory grows only
 // with the feedback.
 func eachSample(ctx context.Context, log *audit.Log, q Query, use func(*sample)) error {
-	samples := map[verification]*sample{}
-	feedback := func(r record) (f bus.FeedbackRecord, name verification, err error) {
+	samples := map[verificationKey]*sample{}
+	feedback := func(r record) (f bus.FeedbackRecord, name verificationKey, err error) {
 		err = r.decode(&f)
-		return f, verification{f.Tenant, f.ID}, err
+		return f, verificationKey{f.Tenant, f.ID}, err
 	}
 	err := scan(ctx, log, q.From, time.Time{}, func(r record) error {
 		if r.recordType() != bus.TypeFeedback {
@@ -61,7 +61,7 @@ func eachSample(ctx context.Context, log *audit.Log, q Query, use func(*sample))
 		case bus.TypeVerdict:
 			var v verdict
 			err := r.decode(&v)
-			if s := samples[verification{v.Tenant, v.ID}]; s != nil {
+			if s := samples[verificationKey{v.Tenant, v.ID}]; s != nil {
 				s.add(v, use)
 			}
 			return err

@@ -98,7 +98,7 @@ type timelineBuilder struct {
 	query   Query
 	latest  map[breakerKey]*Incident
 	misses  map[breakerKey][]*miss
-	holds   map[verification]counts
+	holds   map[verificationKey]counts
 	unheard map[breakerKey]*Unheard
 	vetoes  vetoes
 }
@@ -111,8 +111,8 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 			From: q.From, To: q.To, Incidents: []*Incident{}, Shedding: []Shedding{}, Gaps: []GapAt{},
 			SwapOutages: []bus.SwapOutageRecord{}, Unheard: []*Unheard{},
 		},
-		query: q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verification]counts{},
-		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, pasts: map[verification]*past{}},
+		query: q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verificationKey]counts{},
+		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, pasts: map[verificationKey]*past{}},
 	}
 	lookedTo := q.To
 	if !q.To.IsZero() {

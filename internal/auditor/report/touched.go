@@ -71,7 +71,7 @@ func (c counts) each(visit func(*Verdicts)) {
 }
 
 func (b *timelineBuilder) addVerdict(v verdict) {
-	name, decision := verification{v.Tenant, v.ID}, fusion.Decision(v.Decision)
+	name, decision := verificationKey{v.Tenant, v.ID}, fusion.Decision(v.Decision)
 	if v.Revision > 1 {
 		b.settle(name, decision)
 		b.revise(v)
@@ -168,7 +168,7 @@ func (b *timelineBuilder) claimMisses(opened breakerKey, i *Incident, at time.Ti
 }
 
 // settle follows a held verdict to its end.
-func (b *timelineBuilder) settle(name verification, decision fusion.Decision) {
+func (b *timelineBuilder) settle(name verificationKey, decision fusion.Decision) {
 	where, held := b.holds[name]
 	if !held || decision == fusion.Hold {
 		return

@@ -34,7 +34,7 @@ function settle(hold, refresh) {
   const action = (name, label, hint) => ({
     name, label, hint,
     async run(reason) {
-      await post('holds/settle', { tenant: hold.tenant, id: hold.id, decision: name, reason });
+      await post('holds/settle', { tenant: hold.tenant, id: hold.id, revision: hold.revision, decision: name, reason });
       refresh();
       return `${hold.id} is settled: ${name}.`;
     },
@@ -48,6 +48,6 @@ function settle(hold, refresh) {
   ], [
     action('deny', 'Deny', 'The tenant should refuse it.'),
     action('step_up', 'Step up', 'The tenant should ask its user for more proof.'),
-    action('allow', 'Allow', 'The tenant may go ahead, and nothing is checked again.'),
+    action('allow', 'Allow', 'The tenant may go ahead. A swap that a provider reports later still follows.'),
   ]);
 }

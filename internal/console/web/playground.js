@@ -35,10 +35,11 @@ function show({ runs, latency, verdict, rules }) {
       tile('Decision', decision(verdict.decision), `${verdict.status}${verdict.final ? '' : ', not final'}`),
       tile('Score', verdict.score, verdict.findings.length > 0 ? `found ${verdict.findings.join(', ')}` : 'nothing bad was found'),
       tile('Coverage', verdict.coverage, verdict.degraded ? mark('warn', 'a provider was unavailable') : 'no provider was unavailable'),
+      verdict.unheard && tile('Unheard', verdict.unheard.join(', '), 'a late veto may follow'),
       tile('Took', ms(runs[0].latency_ms), `${verdict.tenant}, ${verdict.class}, ${verdict.country}`)),
     card('Who answered', 'Each is also charged for what it cannot see, as the others vote.',
       table('Signals', ['Provider', 'Answer', '#Weight', '#Score', '#Time', 'Facts'], verdict.signals.map(signalRow))),
-    card(`Why ${verdict.decision}`, 'The first rule that holds gives the status, and the strictest gives the decision.',
+    rules && card(`Why ${verdict.decision}`, 'The first rule that holds gives the status, and the strictest gives the decision.',
       table('Rules', ['Rule', 'Gives', 'Because'], rules.map(ruleRow))),
     h('details', { class: 'card pad' }, h('summary', {}, 'The verdict as JSON'), h('pre', {}, JSON.stringify(verdict, null, 2))),
   ]);

@@ -1,0 +1,76 @@
+package fuser
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+const (
+	// maxJobsUnseated is how many jobs of a kind may wait for providers' seats at
+	// once. Those that have their seats do not count, so the seats set the pace.
+	maxJobsUnseated = 64
+	// lanePause is how often a hold looks whether its order has left the lane.
+	lanePause = 500 * time.Millisecond
+)
+
+// HandleJobs makes the fuser run holds and follow-ups. Call it before runner runs.
+func (f *Fuser) HandleJobs(runner *jobs.Runner) {
+	options := jobs.Options{Seats: maxJobsUnseated, SeatUntilStarted: true, Gate: f.gate, Graceful: true}
+	runner.Handle(verdicts.KindHold, options, f.runJob)
+	runner.Handle(verdicts.KindFollowUp, options, f.runJob)
+	promauto.With(f.env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "fuseline_holds", Help: "Verdicts in the fleet that are held or wait for a recheck.",
+	}, func() float64 { return float64(runner.Backlog(verdicts.KindHold, "")) })
+}
+
+// gate says whether the jobs that wait for a provider's breaker may run.
+func (f *Fuser) gate(name string) jobs.Gate {
+	provider, country := verdicts.ReadGate(name)
+	switch permit := f.permit(lanes.Recheck, provider, country); {
+	case permit.Allowed:
+		return jobs.GateOpen
+	case !slices.Contains(verification.Names(verdicts.ProvidersFor(f.env.Config.Get(), "", country)), provider):
+		return jobs.GateOpen // nobody will close its breaker, and the jobs will ask others
+	case permit.NeedsProbe:
+		return jobs.GateAjar
+	}
+	return jobs.GateShut
+}
+
+func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err error) {
+	job, err := verdicts.ReadJob(stored)
+	if err != nil {
+		return false, err
+	}
+	o, hold := job.Order, stored.Kind == verdicts.KindHold
+	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), work: lanes.FollowUp, arrived: time.Now(), started: stored.Started, calling: ctx}
+	if hold {
+		r.work = lanes.Recheck
+		if busy, err := f.Verdicts.InLane(ctx, o); busy || err != nil {
+			stored.Due, stored.WaitsFor = time.Now().Add(lanePause), nil
+			return false, err
+		}
+	}
+
+	due := verification.Due{Job: job, Hold: hold, Weighted: verdicts.ProvidersFor(f.env.Config.Get(), o.Plan.Feature, o.Country)}
+	due.Found, err = r.store.Unannounced(ctx, job, hold)
+	if _, due.IDReused = errors.AsType[*verdicts.IDReusedError](err); err != nil && !due.IDReused {
+		return false, err
+	}
+	names := verification.Names(o.Plan.Providers, due.Weighted)
+	due.Providers = r.providers(names)
+	if job, err = r.drive(ctx, due, len(names)+len(job.Pending)+len(job.WaitingFor)); err != nil || job == nil {
+		return true, err
+	}
+	return false, verdicts.WriteJob(stored, job)
+}

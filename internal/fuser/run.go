@@ -1,0 +1,238 @@
+package fuser
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// run carries out the commands of one verification.Machine. It decides nothing.
+// One goroutine owns it; each call runs on its own.
+type run struct {
+	f       *Fuser
+	order   *verification.Order
+	store   *verdicts.Writer
+	machine verification.Machine
+	work    lanes.Work
+	// arrived is its place in the queues for seats.
+	arrived time.Time
+	// started is called once none of the opening calls waits for a seat.
+	started func()
+
+	// calling ends the calls, and waiting only their wait for a seat.
+	calling, waiting context.Context
+	stopWaiting      context.CancelFunc
+	running          []*call
+	ended            chan *call
+	timer            *time.Timer
+	// unreported are the calls that ended while the first verdict waited. Health
+	// hears of them in one message.
+	unreported []*call
+	deciding   bool
+
+	opening      bool
+	began        time.Time
+	unseated     atomic.Int32
+	allSeated    atomic.Int64 // nanoseconds after began
+	providerWait time.Duration
+}
+
+// providers gives what the machine needs to know of those that the config has.
+func (r *run) providers(names []string) []verification.Provider {
+	o, cfg := r.order, r.f.env.Config.Get()
+	query := carrier.Query{Phone: o.Phone, SwapWindow: o.Plan.SwapWindow, LastVerified: o.LastVerified}
+	providers := make([]verification.Provider, 0, len(names))
+	for _, name := range names {
+		if target, err := r.f.adapters.get(cfg, name, o.Country); err == nil {
+			providers = append(providers, verification.Provider{Name: name, Sees: target.Sees(query), Cached: r.f.cache.get(o.Phone, name)})
+		}
+	}
+	return providers
+}
+
+// drive runs the machine from its first event to its Done, and gives that one's
+// job. No more than maxCalls calls can be made.
+func (r *run) drive(ctx context.Context, event verification.Event, maxCalls int) (*verification.Job, error) {
+	r.waiting, r.stopWaiting = context.WithCancel(r.calling)
+	r.ended, r.began, r.opening = make(chan *call, maxCalls), time.Now(), true
+	r.unseated.Store(1)
+	defer r.finish()
+	for {
+		commands := r.machine.Step(time.Now(), event)
+		event = nil
+		for _, command := range commands {
+			if _, asks := command.(verification.Ask); !asks {
+				r.opened()
+			}
+			var err error
+			if done, ok := command.(verification.Done); ok {
+				return done.Job, nil
+			} else if event, err = r.execute(ctx, command); err != nil {
+				return nil, err
+			}
+		}
+		r.opened()
+		if event == nil {
+			if event = r.await(ctx); event == nil {
+				return nil, ctx.Err()
+			}
+		}
+	}
+}
+
+// execute carries out a command, and gives the event that answers it, if it has one.
+func (r *run) execute(ctx context.Context, command verification.Command) (verification.Event, error) {
+	o, f := r.order, r.f
+	switch c := command.(type) {
+	case verification.Ask:
+		r.ask(c)
+	case verification.WaitUntil:
+		r.waitUntil(c.At)
+	case verification.StopWaiting:
+		r.decided()
+	case verification.Revise:
+		return r.revise(ctx, c)
+	case verification.Reply:
+		r.reply(verdicts.Found{BodyHash: o.BodyHash, Revision: c.Revision})
+	case verification.CountSwapCheck:
+		f.Unheard.SwapCheck(o.Country, c.Checked, c.Allowed)
+	case verification.Announce:
+		if c.Own {
+			f.metrics.countVerdict(&c.Revision.Verdict)
+		}
+		return nil, bus.Persist(ctx, func(ctx context.Context) error { return f.Announcer.Announce(ctx, o, c) })
+	case verification.Revoke:
+		return nil, bus.Persist(ctx, func(ctx context.Context) error { return f.Announcer.RevokeFor(ctx, c.Revision) })
+	case verification.UpdateHold:
+		return nil, r.store.UpdateHold(ctx, c.Job)
+	case verification.FollowUp:
+		err := r.store.FollowUp(ctx, c.Job)
+		if errors.Is(err, verdicts.ErrFull) {
+			f.metrics.followUpsRefused.Inc()
+			err = f.Unheard.Ended(ctx, o.Tenant, o.Country, c.Unheard)
+		}
+		return nil, err
+	case verification.ReportUnheard:
+		return nil, f.Unheard.Ended(ctx, o.Tenant, o.Country, c.Providers)
+	default:
+		return nil, fmt.Errorf("no way to carry out a %T", c)
+	}
+	return nil, nil
+}
+
+func (r *run) revise(ctx context.Context, c verification.Revise) (verification.Event, error) {
+	revisions, err := r.store.Revise(ctx, c)
+	if reused, ok := errors.AsType[*verdicts.IDReusedError](err); ok {
+		if c.Previous == nil {
+			r.reply(reused.By)
+		}
+		return verification.IDReused{}, nil
+	}
+	if errors.Is(err, verdicts.ErrFull) {
+		r.f.metrics.holdsRefused.Inc()
+		return verification.HoldsFull{}, nil
+	}
+	return verification.Stored{Revisions: revisions}, err
+}
+
+// reply tells the ingest of the verdict under the order's id, which may be another request's.
+func (r *run) reply(found verdicts.Found) {
+	if r.order.Waiting {
+		reply := verdicts.Reply{Key: r.store.Key, BodyHash: found.BodyHash, ProviderWait: r.providerWait, JSON: found.JSON}
+		_ = reply.Send(r.f.env.Bus.Conn, r.order.Ingest) // without NATS the caller times out, and asks again
+	}
+}
+
+// await gives the next event, or nil if ctx ends first.
+func (r *run) await(ctx context.Context) verification.Event {
+	var timer <-chan time.Time
+	if r.deciding {
+		timer = r.timer.C
+	}
+	var event verification.Event
+	select {
+	case c := <-r.ended:
+		event = r.receive(c)
+	case <-timer:
+		event = verification.Timer{}
+		if len(r.ended) > 0 { // an answer in hand beats the clock, and sets the timer again
+			event = r.receive(<-r.ended)
+		}
+	case <-ctx.Done():
+		return nil
+	}
+	for _, c := range r.running {
+		if r.deciding && c.seated.Swap(false) {
+			r.machine.Step(time.Now(), verification.Seated{Provider: c.provider})
+		}
+	}
+	return event
+}
+
+func (r *run) receive(c *call) verification.CallEnded {
+	r.running = slices.DeleteFunc(r.running, func(other *call) bool { return other == c })
+	if r.deciding {
+		r.unreported = append(r.unreported, c)
+	} else {
+		r.f.reach.report(c)
+	}
+	return c.result
+}
+
+func (r *run) waitUntil(at time.Time) {
+	if r.timer != nil {
+		r.timer.Reset(time.Until(at))
+		return
+	}
+	r.timer, r.deciding = time.NewTimer(time.Until(at)), true
+	r.f.active.Add(1)
+}
+
+// decided ends the first verdict's wait.
+func (r *run) decided() {
+	r.stopWaiting()
+	if !r.deciding {
+		return
+	}
+	r.deciding = false
+	r.timer.Stop()
+	if r.unseated.Load() == 0 {
+		r.providerWait = time.Since(r.began) - time.Duration(r.allSeated.Load())
+	}
+	r.f.reach.report(r.unreported...)
+	r.f.active.Add(-1)
+}
+
+// opened notes that the opening calls have all been started.
+func (r *run) opened() {
+	if r.opening {
+		r.opening = false
+		r.seated()
+	}
+}
+
+// seated notes that one more of the opening calls waits for no seat.
+func (r *run) seated() {
+	r.allSeated.Store(int64(time.Since(r.began)))
+	if r.unseated.Add(-1) == 0 {
+		r.started()
+	}
+}
+
+// finish sees every call out, so that health hears what really happened. The
+// providers' timeouts bound that.
+func (r *run) finish() {
+	r.decided()
+	for len(r.running) > 0 {
+		r.receive(<-r.ended)
+	}
+}

@@ -1,0 +1,180 @@
+package verdicts
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/verification"
+)
+
+// hold reads the hold under key, or returns bus.ErrNotFound.
+func (s *Store) hold(ctx context.Context, key string) (*verification.Job, error) {
+	job, err := s.jobs.Get(ctx, KindHold, "", key)
+	if errors.Is(err, jobs.ErrNotFound) {
+		return nil, bus.ErrNotFound
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ReadJob(&job)
+}
+
+// Holds yields the holds, or with a key only that one. It ends after an error.
+func (s *Store) Holds(ctx context.Context, key string) iter.Seq2[*verification.Job, error] {
+	return func(yield func(*verification.Job, error) bool) {
+		if key != "" {
+			if hold, err := s.hold(ctx, key); !errors.Is(err, bus.ErrNotFound) {
+				yield(hold, err)
+			}
+			return
+		}
+		for job, err := range s.jobs.List(ctx, KindHold, "") {
+			var hold *verification.Job
+			if err == nil {
+				hold, err = ReadJob(&job)
+			}
+			if !yield(hold, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+var errUnchanged = errors.New("unchanged")
+
+// changeHold stores what change makes of the hold, unless that is nil. It returns
+// bus.ErrNotFound if there is no hold.
+func (w *Writer) changeHold(ctx context.Context, change func(stored *verification.Job) *verification.Job) error {
+	return bus.Persist(ctx, func(ctx context.Context) error {
+		err := w.store.jobs.Modify(ctx, KindHold, "", w.Key, func(job *jobs.Job) error {
+			stored, err := ReadJob(job)
+			if err != nil {
+				return err
+			}
+			if changed := change(stored); changed != nil {
+				return WriteJob(job, changed)
+			}
+			return errUnchanged
+		})
+		switch {
+		case errors.Is(err, jobs.ErrNotFound):
+			return bus.ErrNotFound
+		case errors.Is(err, errUnchanged):
+			return nil
+		}
+		return err
+	})
+}
+
+// keepHold stores a hold, and gives the copy of the verdict that stands. That is
+// another if a rival got as far, since a look-up may have seen the rival's.
+func (w *Writer) keepHold(ctx context.Context, hold *verification.Job) (*verification.Revision, error) {
+	job := jobs.Job{Kind: KindHold, Key: w.Key}
+	if err := WriteJob(&job, hold); err != nil {
+		return nil, err
+	}
+	for {
+		if !hold.Verdict.Final {
+			if err := w.create(ctx, job); !errors.Is(err, jobs.ErrExists) {
+				return hold.Verdict, err
+			}
+		}
+		standing := hold
+		err := w.changeHold(ctx, func(stored *verification.Job) *verification.Job {
+			if standing = hold; stored.Order.BodyHash == w.order.BodyHash && stored.Verdict.Revision < hold.Verdict.Revision {
+				return hold
+			}
+			standing = stored
+			return nil
+		})
+		switch {
+		case errors.Is(err, bus.ErrNotFound) && hold.Verdict.Final: // it has ended, and nothing needs it
+			return hold.Verdict, nil
+		case errors.Is(err, bus.ErrNotFound):
+		case err == nil && standing.Order.BodyHash != w.order.BodyHash:
+			return nil, &IDReusedError{Found{BodyHash: standing.Order.BodyHash, Revision: standing.Verdict}}
+		default:
+			return standing.Verdict, err
+		}
+	}
+}
+
+// UpdateHold replaces the stored hold, if that still has the same revision.
+func (w *Writer) UpdateHold(ctx context.Context, hold *verification.Job) error {
+	err := w.changeHold(ctx, func(stored *verification.Job) *verification.Job {
+		if !stored.Verdict.Same(hold.Verdict) {
+			return nil
+		}
+		return hold
+	})
+	if errors.Is(err, bus.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// Settle ends the hold under key with an operator's decision: see
+// verification.Settle, whose errors it returns. It calls approve just before it
+// stores anything, and leaves announcing the revision to the hold's job.
+func (s *Store) Settle(ctx context.Context, key string, d fusion.Decision, seen int, approve func() error) (*verification.Job, error) {
+	hold, err := s.hold(ctx, key)
+	if errors.Is(err, bus.ErrNotFound) {
+		return nil, verification.ErrNotHeld
+	} else if err != nil {
+		return nil, err
+	}
+	inLane, err := s.InLane(ctx, hold.Order)
+	if err != nil {
+		return nil, err
+	}
+	w, latest := s.Writer(hold.Order), hold.Verdict
+	switch stored, err := w.read(ctx, hold.Verdict.Revision); {
+	case errors.As(err, new(*IDReusedError)):
+		return nil, verification.ErrNotHeld
+	case err != nil:
+		return nil, err
+	case len(stored) > 0:
+		latest = stored[len(stored)-1]
+	case inLane:
+		return nil, verification.ErrUnannounced
+	}
+
+	settled, err := verification.Settle(time.Now(), hold, latest, d, seen)
+	if errors.Is(err, verification.ErrUnannounced) {
+		w.wakeHold(ctx, nil)
+	}
+	if err == nil {
+		err = approve()
+	}
+	if err != nil {
+		return nil, err
+	}
+	stored, err := w.append(ctx, settled.Verdict, settled.Verdict.Revision)
+	if err != nil {
+		return nil, err
+	}
+	if !stored[0].Same(settled.Verdict) {
+		return nil, verification.ErrRevised
+	}
+	w.wakeHold(ctx, settled.Verdict)
+	return settled, nil
+}
+
+// wakeHold makes the hold's job due, and gives it a settlement to announce, if any.
+func (w *Writer) wakeHold(ctx context.Context, settlement *verification.Revision) {
+	// If this fails, the job finds the revision in the stream at its next run.
+	_ = w.store.jobs.Modify(ctx, KindHold, "", w.Key, func(job *jobs.Job) error {
+		hold, err := ReadJob(job)
+		if err == nil && settlement != nil && hold.Verdict.Revision < settlement.Revision {
+			hold.Verdict, hold.Unannounced = settlement, true
+			err = WriteJob(job, hold)
+		}
+		job.Due = time.Time{}
+		return err
+	})
+}

@@ -1,0 +1,64 @@
+package verdicts
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/verification"
+)
+
+// Orders and jobs carry a plan, and are stored in the format that it needs.
+// Format 2 is for a plan with require_all, on_late_veto or its own follow_up,
+// which a release that reads only format 1 would ignore.
+const newestPlanFormat = 2
+
+func planFormat(p *verification.Plan) int {
+	if p.Policy.RequireAll != 0 || p.Revoke || p.FollowUp != nil {
+		return 2
+	}
+	return 1
+}
+
+// PlanFor resolves the policy of a tenant's request about a country's number.
+func PlanFor(cfg *config.Config, tenant *config.Tenant, f *config.Feature, country string) *verification.Plan {
+	plan := &verification.Plan{
+		Feature: f.Name, ConfigHash: cfg.Hash, Policy: f.Policy, Providers: ProvidersFor(cfg, f.Name, country),
+		SwapWindow: f.SwapWindow, Grace: f.Grace, GraceCutsAll: f.GraceSet, ReuseFor: f.ReuseFor, MaxStale: f.MaxStale,
+		HoldFor: f.HoldFor, Audit: f.Audit, Revoke: f.OnLateVeto == config.LateVetoRevoke,
+	}
+	plan.Policy.MinTrust = tenant.MinTrust
+	if f.FollowUp != verification.DefaultFollowUp {
+		plan.FollowUp = new(f.FollowUp)
+	}
+	return plan
+}
+
+// ProvidersFor gives the providers that a feature asks about a country's numbers,
+// heaviest first. A feature that the config lacks asks all of them.
+func ProvidersFor(cfg *config.Config, feature, country string) (providers []verification.Weighted) {
+	f := cfg.Features[feature]
+	for name, p := range cfg.Providers {
+		if f != nil && len(f.Providers) > 0 && !slices.Contains(f.Providers, name) {
+			continue
+		}
+		// The carrier is known only once somebody has answered, so a provider
+		// with a weight for any carrier has to be asked.
+		weight, carriers := p.WeightsFor(country)
+		if slices.Max(append(slices.Collect(maps.Values(carriers)), weight)) > 0 {
+			providers = append(providers, verification.Weighted{Name: name, Weight: weight, Carriers: carriers, Fallback: fallbackIn(cfg, p, country)})
+		}
+	}
+	slices.SortFunc(providers, func(a, b verification.Weighted) int {
+		return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Name, b.Name))
+	})
+	return providers
+}
+
+func fallbackIn(cfg *config.Config, p *config.Provider, country string) string {
+	if fallback := cfg.Providers[p.Fallback]; fallback == nil || !fallback.StandsInFor(country) {
+		return ""
+	}
+	return p.Fallback
+}
