@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -222,31 +223,30 @@ func TestAnOutageIsAlertedAndResolvesItself(t *testing.T) {
 	slack := delivertest.NewReceiver(t)
 	w := testbed.New(t, fmt.Sprintf("alerts: [{type: slack, url: %q}]", slack.URL+"/url-secret"), "breaker: {cooldown: 200ms, max_cooldown: 400ms}")
 	n := w.Serve()
-	awaitTold := func(messages int) (all string) {
-		n.Eventually(fmt.Sprint(messages, " alerts"), func() bool {
+	alerts := []string{"vonage's breaker is open for GB", "twilio's account is spent or refused", "No swap check in GB"}
+	var told string
+	awaitTold := func(status string) {
+		n.Eventually("three alerts to be "+status, func() bool {
 			n.Verify(streams.Request{Phone: deliveryPhone}) // the number that must not be shown
 			n.Verify(streams.Request{Phone: anotherNumber(deliveryPhone)})
-			return len(slack.Requests()) >= messages
+			told = ""
+			for _, r := range slack.Requests() {
+				told += string(r.Body) + "\n"
+			}
+			return !slices.ContainsFunc(alerts, func(alert string) bool { return !strings.Contains(told, status+alert) })
 		})
-		for _, r := range slack.Requests() {
-			all += string(r.Body) + "\n"
-		}
-		return all
 	}
 	w.Sim.Set(sim.Vonage, "GB", sim.Behaviour{ErrorStatus: http.StatusServiceUnavailable, Echo: true})
 	w.Sim.Set(sim.Twilio, sim.All, sim.Behaviour{SpentCredit: true, Echo: true})
-	awaitTold(2)
+	awaitTold("[FIRING] ")
 	w.Sim.Reset()
-	told := awaitTold(4)
-	for _, want := range []string{
-		"[FIRING] vonage's breaker is open for GB", "[RESOLVED] vonage's breaker is open for GB",
-		"[FIRING] twilio's account is spent or refused", "[RESOLVED] twilio's account is spent or refused",
-	} {
-		if strings.Count(told, want) != 1 {
-			t.Errorf("want %q once in\n%s", want, told)
+	awaitTold("[RESOLVED] ")
+	for _, alert := range alerts {
+		if strings.Count(told, "[FIRING] "+alert) != 1 || strings.Count(told, "[RESOLVED] "+alert) != 1 {
+			t.Errorf("want %q to fire and resolve once in\n%s", alert, told)
 		}
 	}
-	if strings.Count(told, "Since: ") != 4 || strings.Count(told, "Meanwhile: Verdicts are marked degraded") != 2 {
+	if strings.Count(told, "Since: ") != strings.Count(told, "\n") || strings.Count(told, "Meanwhile: Verdicts are marked degraded") != 2 {
 		t.Errorf("Slack was told\n%s", told)
 	}
 	deliveryKeepsSecrets(t, n, told)

@@ -64,33 +64,6 @@ features: {payout: {posture: closed, require: [sim_swap], swap_window: `+window.
 	n.Eventually("the holds to end", func() bool { return n.Metric("fuseline_holds") == 0 })
 }
 
-func TestHoldsPayNobodyWhileBreakersAreOpenAndHurryWhenTheyClose(t *testing.T) {
-	t.Parallel()
-	n := testbed.New(t, "features: {default: {posture: closed}}").Serve()
-	order := func(action string) {
-		for _, provider := range []string{"twilio", "vonage"} {
-			if resp := n.Admin(http.MethodPost, "/admin/v1/breakers/"+action, `{"provider":"`+provider+`","country":"GB","reason":"maintenance"}`); resp.Status/100 != 2 {
-				t.Fatal(resp)
-			}
-		}
-	}
-	order("open")
-	n.Eventually("open breakers", func() bool { return n.Metric("fuseline_breaker_state", `country="GB"`) == 4 })
-	const holds = 20
-	for i := range holds {
-		n.Verify(streams.Request{ID: fmt.Sprint(i), Phone: cleanNumber})
-	}
-	written := everStored(n, "JOBS_HOLD")
-	n.Eventually("a review of each", func() bool { return everStored(n, "JOBS_HOLD") >= written+2*holds })
-	if calls := n.Sim.Calls(sim.All, sim.All); calls != holds {
-		t.Errorf("%d calls for %d requests that could ask one provider each", calls, holds)
-	}
-	order("reset")
-	for i := range holds {
-		wantEnd(t, n.Await(fmt.Sprint(i), 2), "2 recheck ok allow")
-	}
-}
-
 func TestEveryWaitEndsInAFinalRevision(t *testing.T) {
 	t.Parallel()
 	n := testbed.New(t, noBreakers, `

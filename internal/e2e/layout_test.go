@@ -25,7 +25,7 @@ func TestPackagesKeepToTheirImports(t *testing.T) {
 	const impure = `^(github\.com|net/http|os/exec|crypto/rand)`
 	for pkg, forbidden := range map[string]string{
 		"lanes": impure, "health": impure, "fusion": impure,
-		"internal/verification": `^(net/http|os/exec|crypto/rand|github\.com/nats-io)`,
+		"internal/verification": `nats-io|` + module + `internal`,
 		"streams":               `^` + module,
 		"client":                `nats-server|` + module + `internal`,
 		"audit":                 `nats-io`,

@@ -26,6 +26,9 @@ const (
 	outageUS = "+14155550123"
 )
 
+// noFollowUps makes every call a request's own, for tests that count them.
+const noFollowUps = "features: {default: {follow_up: 0s}}"
+
 var outage503 = sim.Behaviour{ErrorStatus: http.StatusServiceUnavailable}
 
 // outageBreaker gives a Vonage breaker as the operator API lists it.
@@ -126,7 +129,7 @@ func outageUntilCalled(n *testbed.Node, calls int) {
 func TestOutageInOneCountry(t *testing.T) {
 	t.Parallel()
 	const cooldown = time.Second
-	n := testbed.New(t, "breaker: {cooldown: 1s, streak: {lasting: 10m}}").Serve()
+	n := testbed.New(t, noFollowUps, "breaker: {cooldown: 1s, streak: {lasting: 10m}}").Serve()
 	outageVerify(n, outageDE, 5)
 	n.Sim.Set(sim.Vonage, "DE", outage503)
 	outageVerifyMany(n, outageDE, 5)
@@ -182,7 +185,7 @@ func TestOutageRules(t *testing.T) {
 	t.Parallel()
 	t.Run("a burst of errors opens nothing", func(t *testing.T) {
 		t.Parallel()
-		n := testbed.New(t, "breaker: {window: 10m, streak: {lasting: 150s}}").Serve()
+		n := testbed.New(t, noFollowUps, "breaker: {window: 10m, streak: {lasting: 150s}}").Serve()
 		outageVerify(n, outageDE, 50)
 		n.Sim.Set(sim.Vonage, "DE", outage503)
 		outageVerifyMany(n, outageDE, 10) // a sixth of the traffic, as 10 s is of a minute
@@ -202,7 +205,7 @@ func TestOutageRules(t *testing.T) {
 	})
 	t.Run("a quiet country opens after five failures, even of one number", func(t *testing.T) {
 		t.Parallel()
-		n := testbed.New(t, "breaker: {streak: {lasting: 1ms}}").Serve()
+		n := testbed.New(t, noFollowUps, "breaker: {streak: {lasting: 1ms}}").Serve()
 		n.Sim.Set(sim.Vonage, "DE", outage503)
 		outageVerify(n, outageDE, 4)
 		outageJudged(n, "DE", 4)

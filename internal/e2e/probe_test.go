@@ -18,10 +18,11 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// A request for "hurried" hardly waits for a provider that hangs.
+// A request for "hurried" hardly waits for a provider that hangs. With no
+// follow-ups, every call and probe is a request's own.
 const probeConfig = `
 breaker: {cooldown: 100ms, slow_p95: 1m, streak: {failures: 0}}
-features: {hurried: {grace: 20ms}}
+features: {default: {follow_up: 0s}, hurried: {grace: 20ms}}
 `
 
 // probeFleet is separate roles on a server of their own. No auditor trims the records.

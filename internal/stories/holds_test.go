@@ -103,15 +103,10 @@ func TestAHoldForARefusedPackagePaysOnlyThatProviderAndSeldom(t *testing.T) {
 		s.Sim.Set(sim.Vonage, sim.All, sim.Behaviour{NoData: true})
 		verify(s, streams.Request{ID: "clean", Phone: clean}, held)
 		time.Sleep(2 * time.Minute)
-		// Pauses that double from 2 s, even if jitter halves them, leave room for six rechecks.
-		twilio := s.Sim.Calls(sim.Twilio, sim.All)
-		wantCalls(s, min(twilio, 1+6), 1, 1)
+		wantCalls(s, 3, 1, 1) // the request's, one after 2 s, and one 30 s later
 
 		s.Sim.Clear(sim.Twilio, sim.All)
-		for waited := time.Duration(0); waited < 20*time.Minute && !s.Lookup("clean").Verdict().Final; waited += 10 * time.Second {
-			time.Sleep(10 * time.Second)
-		}
-		time.Sleep(time.Second)
+		time.Sleep(10 * time.Second)
 		wantRevisions(s, "clean", held, cleared)
 	})
 }
@@ -148,5 +143,27 @@ func TestAStragglersCleanAnswerEndsTheHoldThatItCaused(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		wantRevisions(s, "clean", held, cleared)
 		wantCalls(s, 1, 1, 1)
+	})
+}
+
+func TestHoldsPayNobodyWhileBreakersAreOpenAndEndAtOnceWhenTheyClose(t *testing.T) {
+	testbed.Simulate(t, closed, func(s *testbed.Service) {
+		orderBreaker(s, "open", sim.Twilio)
+		orderBreaker(s, "open", sim.Vonage)
+		const holds = 20
+		for i := range holds {
+			verify(s, streams.Request{ID: fmt.Sprint(i), Phone: german(i)}, held)
+		}
+		time.Sleep(2 * time.Minute)
+		wantCalls(s, 0, 0, holds)
+
+		orderBreaker(s, "reset", sim.Twilio) // which takes a second
+		for i := range holds {
+			wantRevisions(s, fmt.Sprint(i), held, cleared)
+		}
+		// The provider that is still away is followed up, and it alone.
+		orderBreaker(s, "reset", sim.Vonage)
+		time.Sleep(5 * time.Second)
+		wantCalls(s, holds, holds, 2*holds)
 	})
 }

@@ -167,7 +167,7 @@ func (m *Machine) track(now time.Time, c *call) {
 		p.count(c)
 	}
 	p.Unheard, p.Outage = p.Unheard&unheard, p.Outage && outage
-	p.pause(now, c)
+	p.pause(now, m.order.Received, c)
 }
 
 // notePending gives an entry to each provider that a conclusion still lacks.
@@ -183,7 +183,7 @@ func (m *Machine) notePending(now time.Time, waitingFor []string) {
 		p.Unheard, p.Outage = unheard, c.hidden() != 0
 		p.Covered |= m.round.coveredByFallback(c.Provider)
 		if !known {
-			p.pause(now, c)
+			p.pause(now, m.order.Received, c)
 		}
 	}
 	for _, name := range waitingFor {

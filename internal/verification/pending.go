@@ -9,9 +9,9 @@ import (
 const (
 	firstPause   = 2 * time.Second
 	longestPause = 15 * time.Minute
-	// refusalPause is a recheck's, after a refusal. The call may be billed each
-	// time, and nothing changes until a person acts.
-	refusalPause = time.Hour
+	// After a refusal nothing changes until a person acts, and each call may be
+	// billed. So a recheck then pauses for three times its age, within these bounds.
+	firstRefusalPause, longestRefusalPause = 30 * time.Second, time.Hour
 	// Finding no seat says nothing of the provider, so it doubles the pause only so often.
 	maxSeatlessTries = 3
 
@@ -77,10 +77,10 @@ func (p *Pending) count(c *call) {
 }
 
 // pause sets when and how to ask again, after a call that left the provider unheard.
-func (p *Pending) pause(now time.Time, c *call) {
+func (p *Pending) pause(now, received time.Time, c *call) {
 	p.Blocked, p.NextAt = c.Blocked, now.Add(pauseAfter(p.Tries))
 	if c.refused() && p.Until.IsZero() && p.Calls > 0 && (c.Narrow || c.answered() || c.Reason != ReasonAccount) {
-		p.NextAt = now.Add(refusalPause)
+		p.NextAt = now.Add(min(max(3*now.Sub(received), firstRefusalPause), longestRefusalPause))
 	}
 	if !c.Blocked && c.RetryAt.After(p.NextAt) {
 		p.NextAt = c.RetryAt
