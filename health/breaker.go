@@ -10,8 +10,10 @@ type breaker struct {
 	Last   Transition `json:"last"`
 	Window window     `json:"window,omitempty"`
 	// Streak counts the failures in a row, the first of them at StreakSince.
-	Streak      int       `json:"streak,omitempty"`
-	StreakSince time.Time `json:"streak_since,omitzero"`
+	// Those of jobs are only in Failing.
+	Streak      int            `json:"streak,omitempty"`
+	StreakSince time.Time      `json:"streak_since,omitzero"`
+	Failing     failingNumbers `json:"failing,omitzero"`
 	// Cooldown is the latest one served, which the next may double.
 	Cooldown    time.Duration `json:"cooldown,omitempty"`
 	Lease       uint64        `json:"lease,omitempty"`
@@ -31,17 +33,11 @@ func (b *breaker) due() time.Time {
 
 func (b *breaker) count(now time.Time, rules Rules, o Outcome) {
 	b.Window.add(now, rules, o)
-	if o.Result == Good {
-		b.Streak, b.StreakSince = 0, time.Time{}
-		return
-	}
-	if b.Streak++; b.Streak == 1 {
-		b.StreakSince = now
-	}
+	b.countStreak(now, rules, o)
 }
 
-// tripped gives the first rule that opens a closed breaker, or "".
-func (b *breaker) tripped(now time.Time, rules Rules, version int) Cause {
+// tripped gives the first rule that opens a closed breaker once o is counted, or "".
+func (b *breaker) tripped(now time.Time, rules Rules, version int, o Outcome) Cause {
 	all, counted := b.Window.totals()
 	slow := tooSlow
 	if version == 0 {
@@ -53,7 +49,7 @@ func (b *breaker) tripped(now time.Time, rules Rules, version int) Cause {
 		return CauseFailureRate
 	case enough && slow(counted.slow, counted.calls):
 		return CauseSlow
-	case rules.StreakFailures > 0 && b.Streak >= rules.StreakFailures && now.Sub(b.StreakSince) >= rules.StreakLasting:
+	case b.streakTripped(now, rules, o):
 		return CauseStreak
 	default:
 		return ""
@@ -73,6 +69,7 @@ func (m *Machine) Observe(o Outcome) {
 	if rules.Window <= 0 {
 		return // no settings yet
 	}
+	o.Job = o.Job && m.settings.Version > 0
 	country, whole := o, o
 	switch {
 	case o.Result == AccountFault && !o.OwnCredentials:
@@ -105,7 +102,7 @@ func (m *Machine) judge(b *breaker, rules Rules, o Outcome, generation uint64) {
 		m.open(b, rules, CauseAccount, o)
 	case b.Last.Country != AllCountries:
 		b.count(m.now, rules, o)
-		if cause := b.tripped(m.now, rules, m.settings.Version); cause != "" {
+		if cause := b.tripped(m.now, rules, m.settings.Version, o); cause != "" {
 			m.open(b, rules, cause, o)
 		}
 	}

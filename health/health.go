@@ -96,6 +96,9 @@ type Rules struct {
 // streak. Calls are too slow when so many slow ones would have a chance under
 // 1 in 10,000 if the true P95 were SlowP95, or when there are several and all
 // were slow. A half-open breaker bears one slow probe, unless it opened for slowness.
+// The tagged failures of jobs are left out of the streak. Instead the streak rule
+// also trips once StreakFailures different numbers, and at least two, have failed
+// with no answer for StreakLasting.
 const RulesVersion = 1
 
 // Settings hold the rules of every provider in use.
@@ -150,6 +153,10 @@ type Outcome struct {
 	// Tag is the same for failed calls about the same phone number, and zero if
 	// that is unknown. It reaches snapshots, so it must not reveal the number.
 	Tag uint32
+	// TagKey changes whenever the same number would get another Tag.
+	TagKey uint32
+	// Job marks a call that background work made, and may keep repeating.
+	Job bool
 }
 
 // Claim asks to make the next probe for a country.

@@ -134,7 +134,8 @@ func (s *scenario) permit(a args) (o health.Outcome, allowed bool) {
 	s.leases++
 	claim := health.Claim{Key: a.key(), Lease: s.leases, For: 6 * time.Second, OwnCredentials: a.HasArg("own-credentials")}
 	s.entry(func() { allowed = s.machine.Claim(claim) })
-	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials, Tag: uint32(arg(a, "number", 0))}
+	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials, Job: a.HasArg("job")}
+	o.Tag, o.TagKey = uint32(arg(a, "number", 0)), uint32(arg(a, "tag-key", 0))
 	own, whole := s.machine.Last(o.Key), s.machine.Last(o.Whole())
 	o.Generation, o.WholeGeneration = own.Generation, whole.Generation
 	if own.To == health.HalfOpen || whole.To == health.HalfOpen {
@@ -157,6 +158,12 @@ func (s *scenario) calls(a args) {
 		}
 		if o, allowed := s.permit(a); allowed {
 			made++
+			if n := arg(a, "numbers", 0); n > 0 {
+				o.Tag += uint32(i % n)
+			}
+			if a.HasArg("new-keys") {
+				o.Tag, o.TagKey = o.Tag+uint32(100*i), uint32(i)
+			}
 			o.Result, o.Latency = a.result(name), arg(a, "latency", 50*time.Millisecond)
 			s.entry(func() { s.machine.Observe(o) })
 		}

@@ -28,7 +28,7 @@ const (
 func (v *View) Report(active int, calls ...Call) {
 	buf := appendReportHead(make([]byte, 0, 32+24*len(calls)), v.env.ID, active)
 	head, probed := len(buf), false
-	var tags []uint32
+	var failed []*Call
 	for i := range calls {
 		c := &calls[i]
 		if !c.Permit.Allowed {
@@ -43,11 +43,11 @@ func (v *View) Report(active int, calls ...Call) {
 			buf = appendOutcome(buf, o)
 		}
 		if o.Result == health.Failed {
-			tags = append(tags, v.tagKey.Load().tag(c.Phone))
+			failed = append(failed, c)
 		}
 	}
 	if len(buf) > head {
-		_ = v.post(&nats.Msg{Subject: subjectReports, Header: tagsHeader(tags), Data: buf})
+		_ = v.post(&nats.Msg{Subject: subjectReports, Header: tagsHeader(v.tagKey.Load(), failed), Data: buf})
 	}
 	if probed {
 		v.probesEnded(calls) // only now, so that the next claim follows the report

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,8 +26,11 @@ import (
 //	          [lease:uvarint] [refused:uvarint] [detail:text]
 //	text    = length:uvarint bytes
 //
-// A report with failed calls also has the header headerTags, which older
-// readers ignore: eight hex digits for each such call, in order.
+// A report with failed calls also has headers, which older readers ignore:
+//
+//	headerTags      eight hex digits for each such call, in order
+//	headerTagKeyID  eight hex digits
+//	headerJobs      for each such call, 1 if a job made it and otherwise 0
 type report struct {
 	source   string
 	active   int
@@ -41,9 +45,11 @@ type outcome struct {
 }
 
 const (
-	reportVersion = 1
-	maxDetail     = 200
-	headerTags    = "Fuseline-Tags"
+	reportVersion  = 1
+	maxDetail      = 200
+	headerTags     = "Fuseline-Tags"
+	headerTagKeyID = "Fuseline-Tag-Key-Id"
+	headerJobs     = "Fuseline-Jobs"
 )
 
 // The low two bits of an outcome's flags are its health.Result. flagEmpty
@@ -128,24 +134,33 @@ func decodeReport(data []byte) (*report, error) {
 	return rep, nil
 }
 
-// tagsHeader is nil unless there is a tag to send.
-func tagsHeader(tags []uint32) nats.Header {
-	if !slices.ContainsFunc(tags, func(tag uint32) bool { return tag != 0 }) {
+// tagsHeader describes a report's failed calls. It is nil unless one has a number.
+func tagsHeader(key *tagKey, failed []*Call) nats.Header {
+	if !slices.ContainsFunc(failed, func(c *Call) bool { return c.Phone != "" }) {
 		return nil
 	}
-	var packed []byte
-	for _, tag := range tags {
-		packed = binary.BigEndian.AppendUint32(packed, tag)
+	var tags, jobs []byte
+	for _, c := range failed {
+		tags = binary.BigEndian.AppendUint32(tags, key.tag(c.Phone))
+		jobs = append(jobs, '0'+flag(c.Permit.Job, 1))
 	}
-	return nats.Header{headerTags: {hex.EncodeToString(packed)}}
+	return nats.Header{
+		headerTags: {hex.EncodeToString(tags)}, headerTagKeyID: {fmt.Sprintf("%08x", key.id())}, headerJobs: {string(jobs)},
+	}
 }
 
-// readTags leaves a call untagged if its tag is missing or damaged, so it still counts.
+// readTags leaves a call untagged and live where a header is missing or damaged, so it still counts.
 func (r *report) readTags(header nats.Header) {
-	packed, _ := hex.DecodeString(header.Get(headerTags))
+	tags, _ := hex.DecodeString(header.Get(headerTags))
+	if len(tags) == 0 {
+		return
+	}
+	keyID, _ := strconv.ParseUint(header.Get(headerTagKeyID), 16, 32)
+	jobs := header.Get(headerJobs)
 	for i := range r.outcomes {
-		if o := &r.outcomes[i]; o.Result == health.Failed && len(packed) >= 4 {
-			o.Tag, packed = binary.BigEndian.Uint32(packed), packed[4:]
+		if o := &r.outcomes[i]; o.Result == health.Failed && len(tags) >= 4 {
+			o.Tag, o.TagKey, o.Job = binary.BigEndian.Uint32(tags), uint32(keyID), strings.HasPrefix(jobs, "1")
+			tags, jobs = tags[4:], jobs[min(1, len(jobs)):]
 		}
 	}
 }

@@ -39,6 +39,9 @@ func (k *tagKey) tag(phone string) uint32 {
 	return max(1, binary.BigEndian.Uint32(mac.Sum(nil)))
 }
 
+// id tells keys apart, and gives away no more than a tag does.
+func (k *tagKey) id() uint32 { return k.tag("id") }
+
 // shareTagKey repeats the key, for processes that have just started or reconnected.
 func (t *term) shareTagKey(ctx context.Context) {
 	key, made := newTagKey(), time.Now()

@@ -42,6 +42,31 @@ func TestOneNumberCountsOnceInTheWholeFleet(t *testing.T) {
 	a.await("GB", health.Open, 1)
 }
 
+func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
+	f := newFleet(t, "{cooldown: 1h, max_cooldown: 2h, min_calls: 1000, streak: {failures: 3, lasting: 1ns}}")
+	f.consumer()
+	p := f.view()
+	report := func(key *tagKey, phone string) {
+		job, live := failedFor(phone), failedFor(phone)
+		job.Permit, live.Permit = p.CheckForJob("vonage", "DE"), p.Check("vonage", "GB")
+		p.tagKey.Store(key)
+		p.Report(0, live, job)
+	}
+	for range 10 {
+		report(newTagKey(), phone)
+	}
+	p.await("GB", health.Open, 1)
+	p.settle()
+	f.wantHistory("DE", "")
+
+	key := awaitSharedKey(t, p, f.view())
+	for i := range 3 {
+		report(&key, fmt.Sprint(phone, i))
+		p.settle()
+	}
+	f.wantHistory("DE", "1:streak")
+}
+
 func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 	f := newFleet(t, never)
 	first := f.consumer()
