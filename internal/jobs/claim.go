@@ -35,6 +35,7 @@ func (c *claim) write(ctx context.Context, next func(stored Job) (*Job, error)) 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for !c.lost {
+		c.stored.lease.renewed = 0 // this write is the holder's own
 		job, err := next(c.stored)
 		if err != nil {
 			return position{}, err

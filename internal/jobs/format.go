@@ -22,19 +22,21 @@ import (
 //	Fl-Format: 1                 the job's Format
 //	Fl-Due: 1767323045678        Unix milliseconds
 //	Fl-Holder: ...               only while it runs
+//	Fl-Renewed: 41               the holder's last revision; only if this is not it
 //	Fl-Owner: ...                hashed; only if it has one
 //	Fl-Waits-For: vonage/DE      once for each gate
 //
 //	{"queue":...,"key":...}
 //	STATE
 //
-// Runners index the headers alone. One that does not know the last two drops
-// them, which leaves a job with no owner that runs at its due time. A finished
-// job is replaced by an empty message without Fl-Due, which tells runners so and
-// then expires.
+// Runners index the headers alone. One that does not know the last three drops
+// them, which renews any lease, and leaves a job with no owner that runs at its
+// due time. A finished job is replaced by an empty message without Fl-Due, which
+// tells runners so and then expires.
 const (
 	dueHeader      = "Fl-Due"
 	holderHeader   = "Fl-Holder"
+	renewedHeader  = "Fl-Renewed"
 	ownerHeader    = "Fl-Owner"
 	waitsForHeader = "Fl-Waits-For"
 	tombstoneTTL   = "3s"
@@ -96,6 +98,9 @@ func encode(format bus.Format, j Job) (*nats.Msg, error) {
 	if j.lease.holder != "" {
 		msg.Header.Set(holderHeader, j.lease.holder)
 	}
+	if j.lease.renewed != 0 {
+		msg.Header.Set(renewedHeader, strconv.FormatUint(j.lease.renewed, 10))
+	}
 	if owner := j.hashedOwner(); owner != "" {
 		msg.Header.Set(ownerHeader, owner)
 	}
@@ -126,11 +131,21 @@ func decode(format bus.Format, kind string, msg *jetstream.RawStreamMsg) (Job, e
 	if len(state) == 0 {
 		state = nil
 	}
+	held := parseLease(msg.Header)
+	held.superseded = e.Superseded
 	return Job{
 		Kind: kind, Queue: e.Queue, Key: e.Key, Due: e.Due, Attempts: e.Attempts, State: state, Format: version, Revision: msg.Sequence,
-		lease: lease{msg.Header.Get(holderHeader), e.Superseded}, failures: e.Failures,
+		lease: held, failures: e.Failures,
 		WaitsFor: msg.Header.Values(waitsForHeader), ownerHash: msg.Header.Get(ownerHeader),
 	}, nil
+}
+
+func parseLease(header nats.Header) lease {
+	l := lease{holder: header.Get(holderHeader)}
+	if text := header.Get(renewedHeader); text != "" {
+		l.renewed, _ = strconv.ParseUint(text, 10, 64) // if it is damaged, the write is a renewal
+	}
+	return l
 }
 
 // position is all that a runner remembers of one revision of a job.
@@ -138,21 +153,24 @@ type position struct {
 	revision        uint64
 	due             int64 // Unix milliseconds
 	owner, waitsFor label
-	leased          bool
+	renewal         uint64 // see Job.renewal
 	gone            bool
 }
 
+func (p position) leased() bool { return p.renewal != 0 }
+
 func (j *Job) position() position {
 	return position{
-		revision: j.Revision, due: ceilMilli(j.Due), leased: j.lease.holder != "",
+		revision: j.Revision, due: ceilMilli(j.Due), renewal: j.renewal(),
 		owner: labelOf(j.hashedOwner()), waitsFor: labelOf(j.WaitsFor...),
 	}
 }
 
 func parsePosition(revision uint64, header nats.Header) position {
 	due, err := strconv.ParseInt(header.Get(dueHeader), 10, 64)
+	j := Job{Revision: revision, lease: parseLease(header)}
 	return position{
-		revision: revision, due: due, leased: header.Get(holderHeader) != "", gone: err != nil,
+		revision: revision, due: due, renewal: j.renewal(), gone: err != nil,
 		owner: labelOf(header.Get(ownerHeader)), waitsFor: labelOf(header.Values(waitsForHeader)...),
 	}
 }

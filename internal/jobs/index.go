@@ -59,15 +59,17 @@ func (x *index) note(a address, p position) {
 	q := x.queue(a.queue)
 	switch e := q.entries[a.key]; {
 	case e == nil:
-		e = &entry{key: strings.Clone(a.key), position: p, untried: true}
+		e = &entry{key: strings.Clone(a.key), untried: true}
+		e.moveTo(p)
 		q.entries[e.key] = e
 		q.schedule(e)
 	case p.revision <= e.revision:
 	case e.running():
-		e.position = p
+		e.moveTo(p)
 	default:
 		q.waiting.remove(e)
-		e.position, e.untried = p, false
+		e.moveTo(p)
+		e.untried = false
 		q.schedule(e)
 	}
 	x.dispatch(q)
@@ -174,7 +176,7 @@ func (x *index) release(t *turn, o outcome) {
 	heardNothing := e.position == t.seen
 	switch {
 	case o.known && (heardNothing || o.revision > e.revision):
-		e.position = o.position
+		e.moveTo(o.position)
 		q.schedule(e)
 	case heardNothing:
 		q.postpone(e, retryPause)

@@ -3,15 +3,16 @@
 //
 // A job is one message on a subject of its own, and every change to it is a
 // compare-and-set. A runner claims a job by writing its own name into it, and
-// rewrites it while the handler runs; a claim that is not rewritten for the
-// length of a lease is taken over. So a handler runs at least once for each
-// due time, and no two run at once unless a runner is cut off from NATS.
+// rewrites it while the handler runs; a claim that its holder has not rewritten
+// for the length of a lease is taken over. So a handler runs at least once for
+// each due time, and no two run at once unless a runner is cut off from NATS.
 //
 // Each kind has its own stream and its own bound. Store and Runner are safe for
 // concurrent use.
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -100,4 +101,15 @@ type lease struct {
 	// superseded marks an update from outside during the run. It lets the holder
 	// tell such an update from a write of its own that went unconfirmed.
 	superseded bool
+	// renewed is the holder's latest revision, once an update from outside has
+	// replaced that. Such updates must not keep a dead holder's lease alive.
+	renewed uint64
+}
+
+// renewal is the revision that its holder last wrote, or zero if the job waits.
+func (j *Job) renewal() uint64 {
+	if j.lease.holder == "" {
+		return 0
+	}
+	return cmp.Or(j.lease.renewed, j.Revision)
 }

@@ -414,6 +414,21 @@ func TestAJobOfANewerReleaseIsLeftAlone(t *testing.T) {
 	}
 	_, err = p.Get(t.Context(), kind, "", "newer")
 	wantErr(t, "reading it", err, bus.ErrNewerFormat)
+
+	must(t, p.Create(t.Context(), Job{Kind: kind, Key: "later", Due: inAWeek()}))
+	var last Job
+	newerOnes := 0
+	for j, err := range p.List(t.Context(), kind, "") {
+		if errors.Is(err, bus.ErrNewerFormat) {
+			newerOnes++
+			continue
+		}
+		must(t, err)
+		last = j
+	}
+	if last.Key != "later" || newerOnes != 1 {
+		t.Errorf("the list ended at %q, past %d newer jobs", last.Key, newerOnes)
+	}
 }
 
 func TestAnOutageLosesNoJobAndRepeatsNoRun(t *testing.T) {
@@ -480,4 +495,34 @@ func TestAReplicatedStoreOutlivesItsLeader(t *testing.T) {
 		return n == jobs
 	})
 	fleet[0].awaitEmpty(t)
+}
+
+func TestUpdatesFromOutsideRenewNoLease(t *testing.T) {
+	t.Parallel()
+	server := bustest.NewServer(t)
+	started := make(chan int, 2)
+	handle := func(ctx context.Context, j *Job) (bool, error) {
+		started <- j.Attempts
+		<-ctx.Done()
+		return false, ctx.Err()
+	}
+	first := newProcess(t, server.Connect()).run(t, 1, handle)
+	must(t, first.Create(t.Context(), Job{Kind: kind, Key: "k"}))
+	receive(t, started)
+	second := newProcess(t, server.Connect()).run(t, 1, handle)
+	updateUntil := func(what string, done func() bool) {
+		t.Helper()
+		bustest.Eventually(t, what, func() bool {
+			must(t, second.Modify(t.Context(), kind, "", "k", func(*Job) error { return nil }))
+			return done()
+		})
+	}
+
+	began := time.Now()
+	updateUntil("a lease and more to pass", func() bool { return time.Since(began) > leaseLength+renewEvery })
+	if len(started) > 0 {
+		t.Fatal("a live runner's job was taken over")
+	}
+	first.bus.Conn.Close()
+	updateUntil("a dead runner's job to be taken over", func() bool { return len(started) > 0 })
 }

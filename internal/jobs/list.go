@@ -13,7 +13,9 @@ import (
 )
 
 // List yields each job of a queue once, least recently written first. An empty
-// queue means all of them. It ends after yielding an error.
+// queue means all of them. A job that this release cannot read is yielded as an
+// error, bus.ErrNewerFormat if that is why, and the caller may go on past it. Any
+// other error ends the list.
 func (s *Store) List(ctx context.Context, kind, queue string) iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
 		// A job that is rewritten meanwhile comes round again.
@@ -32,7 +34,7 @@ func (s *Store) List(ctx context.Context, kind, queue string) iter.Seq2[Job, err
 				continue
 			}
 			seen[msg.Subject] = true
-			if j, err := decode(s.format(kind), kind, msg); !yield(j, err) || err != nil {
+			if !yield(decode(s.format(kind), kind, msg)) {
 				return
 			}
 		}

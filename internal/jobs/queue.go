@@ -36,15 +36,23 @@ type entry struct {
 
 func (e *entry) running() bool { return e.group == nil }
 
+// moveTo gives an entry that is not on the waitlist a later position. A lease is
+// timed from when we saw its renewal, so clocks need not agree.
+func (e *entry) moveTo(p position) {
+	if p.leased() && p.renewal != e.renewal {
+		e.at = time.Now().Add(leaseLength).UnixMilli()
+	}
+	e.position = p
+}
+
 // schedule puts an entry that is not on the waitlist where its position says.
 func (q *queue) schedule(e *entry) {
 	now := time.Now().UnixMilli()
 	switch {
 	case e.gone:
 		delete(q.entries, e.key)
-	case e.leased:
-		// A lease is timed from when we saw it, so clocks need not agree.
-		q.postpone(e, leaseLength)
+	case e.leased():
+		q.waiting.add(e, label{}, now) // no gate cuts a lease short
 	default:
 		if e.at = e.due; e.hurried {
 			e.at, e.hurried = min(e.due, now), false
@@ -66,7 +74,7 @@ func (q *queue) hurry() {
 	for _, e := range q.entries {
 		if e.running() {
 			e.hurried = true
-		} else if !e.leased && e.at > now {
+		} else if !e.leased() && e.at > now {
 			q.waiting.remove(e)
 			e.at = now
 			q.waiting.add(e, e.waitsFor, now)
@@ -85,7 +93,7 @@ func (q *queue) next() *entry {
 	now := time.Now().UnixMilli()
 	for _, e := range q.entries {
 		switch {
-		case e.running(), e.leased && e.at > now:
+		case e.running(), e.leased() && e.at > now:
 		case e.untried && e.due <= now && (newest == nil || e.revision > newest.revision):
 			newest = e
 		case e.revision < oldest.revision:
@@ -99,7 +107,7 @@ func (q *queue) nextStart() time.Time {
 	first, readyAt := q.waiting.first()
 	start := time.UnixMilli(readyAt)
 	if q.pace.Every > 0 {
-		if paced := q.lastEnded.Add(q.pace.Every); !first.leased || paced.After(start) {
+		if paced := q.lastEnded.Add(q.pace.Every); !first.leased() || paced.After(start) {
 			start = paced
 		}
 	}

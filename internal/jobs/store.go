@@ -193,7 +193,7 @@ func (s *Store) Update(ctx context.Context, j Job) error {
 	if j.Revision == 0 {
 		return ErrChanged
 	}
-	j.lease.superseded = j.lease.holder != ""
+	j.lease.superseded, j.lease.renewed = j.lease.holder != "", j.renewal()
 	j.failures = 0
 	return s.replace(ctx, &j, j.Revision)
 }

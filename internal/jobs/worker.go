@@ -72,6 +72,8 @@ func (w *worker) run(ctx context.Context, t *turn) outcome {
 	case err != nil:
 		w.log.Debug("a job could not be read", "err", err)
 		return outcome{}
+	case t.seen.leased() && j.renewal() == t.seen.renewal:
+		// The lease has run out, whatever others have written since.
 	case j.Revision != t.seen.revision:
 		// The turn was meant for another revision: the index must think again.
 		return outcome{j.position(), true}
