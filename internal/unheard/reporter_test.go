@@ -237,13 +237,33 @@ func TestARetriedWriteAndARepeatedReportCountOnce(t *testing.T) {
 	}
 }
 
-func TestAWriterSpeaksForATallyThatNoRunnerTakes(t *testing.T) {
-	r := fuser(t, bustest.NewServer(t))
-	for second := range 8 {
-		miss(at(r, time.Duration(second)*time.Second), 1)
-		must(t, r.flush(t.Context()))
+func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
+	t.Parallel()
+	server, held := bustest.NewServer(t), make(chan struct{}, 1)
+	env := nodetest.Env(t, server, &config.Config{})
+	store, err := jobs.Open(t.Context(), env)
+	must(t, err)
+	doomed := jobs.NewRunner(env, store)
+	doomed.Handle(jobKind, jobs.Options{}, func(ctx context.Context, _ *jobs.Job) (bool, error) {
+		held <- struct{}{}
+		<-ctx.Done()
+		return false, ctx.Err()
+	})
+	nodetest.Run(t, doomed.Run)
+	r := fuser(t, server)
+	missUntil := func(what string, done func() bool) {
+		bustest.Eventually(t, what, func() bool {
+			miss(r, 1)
+			must(t, r.flush(t.Context()))
+			return done()
+		})
 	}
-	if got := recorded[bus.Condition](t, r, bus.TypeCondition); len(got) != 1 || !got[0].Firing {
-		t.Errorf("raised %+v", got)
-	}
+	missUntil("the tally to be claimed", func() bool { return len(held) > 0 })
+	env.Bus.Conn.Close()
+
+	nodetest.Run(t, r.runner.Run)
+	missUntil("the alert", func() bool {
+		raised := recorded[bus.Condition](t, r, bus.TypeCondition)
+		return len(raised) > 0 && raised[0].Firing
+	})
 }

@@ -24,8 +24,6 @@ const (
 
 	// judgeEvery is how soon new counts are looked at.
 	judgeEvery = time.Second
-	// overdue is how late a tally's handler may be before a writer does its work.
-	overdue = 5 * time.Second
 	// maxAdditions is how many additions a tally remembers having taken.
 	maxAdditions = 64
 )
@@ -94,10 +92,6 @@ var errUnchanged = errors.New("the tally is unchanged")
 
 // add tries until ctx ends, and counts the addition once.
 func (s *tallies) add(ctx context.Context, a addition) error {
-	var (
-		latest jobs.Job
-		late   bool
-	)
 	change := func(j *jobs.Job) error {
 		err := edit(j, func(t *tally) bool {
 			if slices.Contains(t.Additions, a.id) || !a.apply(t) {
@@ -109,10 +103,9 @@ func (s *tallies) add(ctx context.Context, a addition) error {
 		if a.due.Before(j.Due) {
 			j.Due = a.due
 		}
-		latest, late = *j, s.now().Sub(j.Due) > overdue
 		return err
 	}
-	err := bus.Persist(ctx, func(ctx context.Context) error {
+	return bus.Persist(ctx, func(ctx context.Context) error {
 		err := s.store.Modify(ctx, jobKind, a.queue, a.key, change)
 		if errors.Is(err, jobs.ErrNotFound) {
 			j := jobs.Job{Kind: jobKind, Queue: a.queue, Key: a.key, Due: a.due, State: []byte("{}")}
@@ -121,19 +114,10 @@ func (s *tallies) add(ctx context.Context, a addition) error {
 			}
 		}
 		if errors.Is(err, errUnchanged) {
-			late = false
 			return nil
 		}
 		return err
 	})
-	if err == nil && late {
-		// Every write renews the job's lease, even that of a fuser that has died, so
-		// no runner takes over a tally for as long as it is busy.
-		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
-		defer cancel()
-		_, _ = s.handle(ctx, &latest) // the counts are stored, and the job is still due
-	}
-	return err
 }
 
 // handle sends what a tally has to tell, and judges it again. Two may run at once.
