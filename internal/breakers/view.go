@@ -30,9 +30,8 @@ type View struct {
 	replaying sync.Mutex
 	tagKey    atomic.Pointer[tagKey]
 
-	mu     sync.RWMutex
-	keys   map[health.Key]*local // at most providers times countries
-	closed chan struct{}
+	mu   sync.RWMutex
+	keys map[health.Key]*local // at most providers times countries
 }
 
 // local is what this process knows about one key.
@@ -53,7 +52,7 @@ type local struct {
 func NewView(ctx context.Context, env *node.Env) (*View, error) {
 	v := &View{
 		env: env, ledger: ledger{env.Bus}, started: time.Now().UTC(),
-		outbox: make(chan *nats.Msg, outboxSize), keys: map[health.Key]*local{}, closed: make(chan struct{}),
+		outbox: make(chan *nats.Msg, outboxSize), keys: map[health.Key]*local{},
 	}
 	v.tagKey.Store(newTagKey())
 	published, err := v.ledger.mend(ctx, nil)
@@ -133,10 +132,6 @@ func (v *View) learn(t health.Transition) {
 	}
 	l.last, l.nextClaim = t, time.Time{}
 	l.keepForLiveTraffic()
-	if t.To == health.Closed {
-		close(v.closed)
-		v.closed = make(chan struct{})
-	}
 }
 
 func (v *View) learnAll(transitions ...health.Transition) {
@@ -265,11 +260,4 @@ func (l *local) calm() bool {
 func (v *View) hasOwnCredentials(key health.Key) bool {
 	provider := v.env.Config.Get().Providers[key.Provider]
 	return provider != nil && provider.SiteFor(key.Country).OwnCredentials
-}
-
-// Closed is closed when any breaker next closes.
-func (v *View) Closed() <-chan struct{} {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return v.closed
 }

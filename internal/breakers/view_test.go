@@ -51,20 +51,14 @@ func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
 	f := newFleet(t, quick)
 	f.consumer()
 	p := f.view()
-	closed := p.Closed()
 	p.calls("DE", 30, failed)
 	p.await("DE", health.HalfOpen, 2)
 	p.probe("DE", failed)
 	p.await("DE", health.HalfOpen, 4)
-	select {
-	case <-closed:
-		t.Fatal("a closing was signalled")
-	default:
-	}
 	p.probe("DE", Call{Ignored: true})
 	p.probe("DE", Call{Class: carrier.NoData})
 	p.probe("DE", good)
-	<-closed
+	p.await("DE", health.Closed, 5)
 
 	f.wantHistory("DE", "1:failure_rate 2:cooldown 3:probe_failed 4:cooldown 5:recovered")
 	ticks := 0
