@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -100,12 +100,12 @@ const (
 
 // Audit records an action under the token's name, and refuses one that gives
 // no reason. Call it before acting, so that nothing happens unrecorded.
-func (r *Request) Audit(action bus.OperatorRecord) error {
+func (r *Request) Audit(action records.Operator) error {
 	action.Operator, action.Reason = r.Operator, strings.TrimSpace(action.Reason)
 	if action.Reason == "" || utf8.RuneCountInString(action.Reason) > maxReasonLength {
 		return wire.Invalid("reason", "must say why, in up to 500 characters")
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), recordTimeout)
 	defer cancel()
-	return r.env.Bus.Record(ctx, "", bus.TypeOperator, time.Now(), action)
+	return r.env.Bus.Record(ctx, "", records.TypeOperator, time.Now(), action)
 }

@@ -11,24 +11,9 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/lanes"
 )
-
-// The types of the audit records of an Episode.
-const (
-	TypeSheddingStarted = "shedding.started"
-	TypeSheddingEnded   = "shedding.ended"
-)
-
-// Episode is a spell of refusals for overload at one ingest.
-type Episode struct {
-	Process string    `json:"process"`
-	Since   time.Time `json:"since"`
-	// The rest is set once it has ended.
-	DurationMS int64               `json:"duration_ms,omitempty"`
-	Shed       map[lanes.Class]int `json:"shed,omitempty"`
-	Admitted   map[lanes.Class]int `json:"admitted,omitempty"`
-}
 
 const (
 	// episodeGap is the time without shedding that ends an episode.
@@ -128,7 +113,7 @@ func (j *journal) noteShedding(now time.Time, latest tally) {
 	if !ongoing {
 		j.episode.firstShed = latest.firstShed
 		j.env.Log.Warn("shedding load")
-		j.record(TypeSheddingStarted, latest.firstShed, Episode{})
+		j.record(records.TypeSheddingStarted, latest.firstShed, records.Shedding{})
 	}
 	j.episode.add(latest)
 	j.episode.lastShed = latest.lastShed
@@ -139,13 +124,13 @@ func (j *journal) endEpisode() {
 		return
 	}
 	lasted := j.episode.lastShed.Sub(j.episode.firstShed)
-	ended := Episode{DurationMS: lasted.Milliseconds(), Shed: byClass(j.episode.Shed), Admitted: byClass(j.episode.Admitted)}
+	ended := records.Shedding{DurationMS: lasted.Milliseconds(), Shed: byClass(j.episode.Shed), Admitted: byClass(j.episode.Admitted)}
 	j.env.Log.Info("no longer shedding load", "lasted", lasted)
-	j.record(TypeSheddingEnded, j.episode.lastShed, ended)
+	j.record(records.TypeSheddingEnded, j.episode.lastShed, ended)
 	j.episode = tally{}
 }
 
-func (j *journal) record(recordType string, at time.Time, e Episode) {
+func (j *journal) record(recordType string, at time.Time, e records.Shedding) {
 	e.Process, e.Since = j.env.ID, j.episode.firstShed.UTC()
 	id := fmt.Sprintf("%s/%s/%d", recordType, e.Process, e.Since.UnixNano())
 	j.write(func(ctx context.Context) error { return j.env.Bus.Record(ctx, id, recordType, at, e) })
@@ -172,7 +157,7 @@ func (j *journal) noteSLO(now time.Time, stats Stats) {
 	if now.Sub(j.flipped) < sloHold {
 		return
 	}
-	condition := bus.Condition{Key: sloKey, Firing: missed, Since: j.flipped.UTC(), Summary: "Verifications are inside the SLO again"}
+	condition := records.Condition{Key: sloKey, Firing: missed, Since: j.flipped.UTC(), Summary: "Verifications are inside the SLO again"}
 	if missed {
 		condition.Summary = fmt.Sprintf("Only %.1f%% of admitted verifications are inside the SLO of %g ms (P99 %g ms, %g ms without the providers)",
 			100*stats.InsideSLO, stats.SLOMS, stats.P99MS, stats.OwnP99MS)
@@ -184,7 +169,7 @@ func (j *journal) noteSLO(now time.Time, stats Stats) {
 }
 
 // raise keeps the mark for as long as the alert may be firing.
-func (j *journal) raise(ctx context.Context, c bus.Condition) error {
+func (j *journal) raise(ctx context.Context, c records.Condition) error {
 	state := j.env.Bus.State
 	if !c.Firing {
 		if err := j.env.Bus.Raise(ctx, c); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -49,8 +50,8 @@ func TestSheddingWithShortLullsIsOneEpisode(t *testing.T) {
 		}
 		j.noteShedding(now, latest)
 	}
-	started := stored[Episode](t, env.Bus, 1, TypeSheddingStarted)
-	ended := stored[Episode](t, env.Bus, 2, TypeSheddingEnded)
+	started := stored[records.Shedding](t, env.Bus, 1, records.TypeSheddingStarted)
+	ended := stored[records.Shedding](t, env.Bus, 2, records.TypeSheddingEnded)
 	if !started.Since.Equal(start) || !ended.Since.Equal(start) || ended.DurationMS != 4000 || ended.Shed[lanes.P3] != 2 {
 		t.Errorf("started %+v, ended %+v", started, ended)
 	}
@@ -60,9 +61,9 @@ func TestStoppingEndsTheEpisode(t *testing.T) {
 	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0")
 	door, stop := openDoor(t, server, cfg)
 	_, _ = fill(t, door, entry(cfg, lanes.P2))
-	stored[Episode](t, door.env.Bus, 1, TypeSheddingStarted)
+	stored[records.Shedding](t, door.env.Bus, 1, records.TypeSheddingStarted)
 	stop()
-	if ended := stored[Episode](t, door.env.Bus, 2, TypeSheddingEnded); ended.Shed[lanes.P2] != 1 {
+	if ended := stored[records.Shedding](t, door.env.Bus, 2, records.TypeSheddingEnded); ended.Shed[lanes.P2] != 1 {
 		t.Errorf("ended %+v", ended)
 	}
 }
@@ -81,7 +82,7 @@ func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
 	hold(first, 1, time.Second)
 	began := now
 	hold(first, 0.9, 3*sloHold)
-	if c := stored[bus.Condition](t, env.Bus, 1, bus.TypeCondition); !c.Firing || !c.Since.Equal(began) {
+	if c := stored[records.Condition](t, env.Bus, 1, records.TypeCondition); !c.Firing || !c.Since.Equal(began) {
 		t.Errorf("raised %+v, want it firing since %v", c, began)
 	}
 	stop()
@@ -90,7 +91,7 @@ func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
 	run(t, second)
 	bustest.Eventually(t, "the new ingest to learn of the alert", second.missed.Load)
 	hold(second, 1, 2*sloHold)
-	if c := stored[bus.Condition](t, env.Bus, 2, bus.TypeCondition); c.Firing || c.Key != sloKey {
+	if c := stored[records.Condition](t, env.Bus, 2, records.TypeCondition); c.Firing || c.Key != sloKey {
 		t.Errorf("raised %+v, want its end", c)
 	}
 }

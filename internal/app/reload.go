@@ -8,6 +8,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/version"
 )
 
@@ -62,7 +63,7 @@ func (p *Process) reload(ctx context.Context) error {
 	// Not waited for: the next reload may be the one that brings NATS back.
 	record, at := p.noteConfig(changes), time.Now()
 	go func() {
-		if err := p.env.Bus.Record(ctx, "", bus.TypeConfig, at, record); err != nil {
+		if err := p.env.Bus.Record(ctx, "", records.TypeConfig, at, record); err != nil {
 			p.env.Log.Error("the reload was not recorded", "err", err)
 		}
 	}()
@@ -70,13 +71,13 @@ func (p *Process) reload(ctx context.Context) error {
 }
 
 // noteConfig logs and counts the config now in force, and gives its audit record.
-func (p *Process) noteConfig(changes []string) bus.ConfigRecord {
+func (p *Process) noteConfig(changes []string) records.Config {
 	cfg := p.env.Config.Get()
 	for _, warning := range cfg.Warnings {
 		p.env.Log.Warn("the config deserves attention", "warning", warning)
 	}
 	p.reloads.loaded(cfg.Hash)
-	return bus.ConfigRecord{ConfigHash: cfg.Hash, Process: p.env.ID, Version: version.Number, Changes: changes}
+	return records.Config{ConfigHash: cfg.Hash, Process: p.env.ID, Version: version.Number, Changes: changes}
 }
 
 func limitsOf(cfg *config.Config) bus.Limits {

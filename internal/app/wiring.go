@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/ingest"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/lanes"
@@ -62,7 +63,7 @@ func (w *wiring) wire(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.env.Bus.Record(ctx, "", bus.TypeConfig, time.Now(), w.noteConfig(nil)); err != nil {
+	if err := w.env.Bus.Record(ctx, "", records.TypeConfig, time.Now(), w.noteConfig(nil)); err != nil {
 		return err
 	}
 	w.admin.mux.Handle("/admin/", w.operator)

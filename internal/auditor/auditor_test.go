@@ -15,6 +15,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 func TestEachRecordOnceThroughRestarts(t *testing.T) {
@@ -321,7 +322,7 @@ func TestTrimming(t *testing.T) {
 	f := newFleet(t)
 	ctx, stream := t.Context(), f.bus.Stream(bus.StreamRecords)
 	for _, country := range []string{"DE", "DE", "GB"} { // sequences 1 to 3
-		record, err := bus.NewRecord("", bus.TypeTransition, time.Now(), struct{}{})
+		record, err := bus.NewRecord("", records.TypeTransition, time.Now(), struct{}{})
 		check(t, err)
 		msg, err := bus.RecordFormat.Encode(bus.TransitionSubject("hlr", country), record)
 		check(t, err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const wayOut = "restore a newer backup, or see `fuseline audit start-over --help`"
@@ -96,7 +97,7 @@ func (a *Auditor) recordReplacement(ctx context.Context, old audit.Head) error {
 	if err != nil {
 		return err
 	}
-	if err := a.log.Append([]audit.Entry{gap{Cause: gapLogReplaced, Replaced: &old}.entry(at)}, a.at.encode()); err != nil {
+	if err := a.log.Append([]audit.Entry{gap{Cause: gapLogReplaced, Replaced: (*records.LogHead)(&old)}.entry(at)}, a.at.encode()); err != nil {
 		return &halt{error: err}
 	}
 	a.metrics.gaps.WithLabelValues(gapLogReplaced).Inc()

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/audit"
-	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const (
@@ -112,7 +112,7 @@ func (r running) story() string {
 	for _, line := range lines[:len(lines)-1] {
 		var record struct {
 			N int
-			report.Gap
+			records.Gap
 		}
 		check(r.t, json.Unmarshal([]byte(line), &record))
 		switch {

@@ -11,7 +11,7 @@ import (
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/auditor/report"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
@@ -125,7 +125,7 @@ func (a *Auditor) serveBackup(w http.ResponseWriter, r *admin.Request) error {
 			return err
 		}
 	}
-	if err := r.Audit(bus.OperatorRecord{Action: "audit.backup", Reason: cmp.Or(body.Reason, "routine backup")}); err != nil {
+	if err := r.Audit(records.Operator{Action: "audit.backup", Reason: cmp.Or(body.Reason, "routine backup")}); err != nil {
 		return err
 	}
 	return a.fresh(func(w http.ResponseWriter, _ *admin.Request) error {

@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/audit"
-	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // position is what the log stores with each batch.
@@ -50,15 +50,15 @@ const (
 	gapTruncated   = "stream_truncated"
 	gapRecreated   = "stream_recreated"
 	gapRolledBack  = "stream_rolled_back"
-	gapUnreadable  = report.GapUnreadable
+	gapUnreadable  = records.GapUnreadable
 	gapLogReplaced = "log_replaced"
 )
 
-type gap report.Gap
+type gap records.Gap
 
 func (g gap) entry(at time.Time) audit.Entry {
 	fields, _ := json.Marshal(g) // cannot fail
-	return audit.Entry{Type: report.TypeGap, Time: at, OccurredAt: at, Fields: fields}
+	return audit.Entry{Type: records.TypeGap, Time: at, OccurredAt: at, Fields: fields}
 }
 
 func (p position) gap(cause string) gap { return gap{Cause: cause, After: p.Time} }

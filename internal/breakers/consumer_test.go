@@ -11,6 +11,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const wholeIncident = "1:failure_rate 2:cooldown 3:recovered"
@@ -136,7 +137,7 @@ func TestLostStreamsNeverWedgeABreaker(t *testing.T) {
 				if name == "records trimmed" {
 					return true // the next consumer restores it
 				}
-				return len(records[TransitionRecord](f, bus.TypeTransition)) > 0
+				return len(storedRecords[records.Transition](f, records.TypeTransition)) > 0
 			})
 			if !c.live {
 				f.consumer()
@@ -165,7 +166,7 @@ func TestSkippedGenerationsLeaveAGap(t *testing.T) {
 		})
 		f.must(err)
 	}
-	gaps := records[gapRecord](f, "audit.gap")
+	gaps := storedRecords[records.TransitionGap](f, "audit.gap")
 	if len(gaps) != 1 || gaps[0].Cause != "transitions_lost" || gaps[0].After.Unix() != 2 {
 		t.Errorf("gaps: %+v; want one, after generation 2", gaps)
 	}
@@ -175,7 +176,7 @@ func TestAConditionRaisedAgainKeepsItsID(t *testing.T) {
 	f := newFleet(t, never)
 	c, err := NewConsumer(t.Context(), nodetest.Env(t, f.server, f.cfg))
 	f.must(err)
-	out := effects{conditions: []bus.Condition{{Key: "a", Firing: true}, {Key: "a"}, {Key: "b"}}}
+	out := effects{conditions: []records.Condition{{Key: "a", Firing: true}, {Key: "a"}, {Key: "b"}}}
 	for _, seq := range []uint64{7, 7, 8} {
 		f.must((&term{Consumer: c}).publish(t.Context(), bus.Message{Position: bus.Position{Seq: seq}}, out))
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // Cooldowns that a test waits out, and that it never does.
@@ -172,7 +173,7 @@ func (p *process) settle() {
 	}
 }
 
-func records[T any](f *fleet, recordType string) (all []T) {
+func storedRecords[T any](f *fleet, recordType string) (all []T) {
 	f.t.Helper()
 	ctx, stop := context.WithCancel(f.t.Context())
 	defer stop()
@@ -196,7 +197,7 @@ func records[T any](f *fleet, recordType string) (all []T) {
 func (f *fleet) wantHistory(country, want string) {
 	f.t.Helper()
 	var got []string
-	for _, r := range records[TransitionRecord](f, bus.TypeTransition) {
+	for _, r := range storedRecords[records.Transition](f, records.TypeTransition) {
 		if r.Country == country {
 			got = append(got, fmt.Sprintf("%d:%s", r.Generation, r.Cause))
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // mendEvery is how often each process compares what it knows with the record stream.
@@ -26,18 +27,18 @@ func decodeTransition(header nats.Header, data []byte) (health.Transition, error
 	if err := bus.RecordFormat.Decode(header, data, &record); err != nil {
 		return health.Transition{}, err
 	}
-	var fields TransitionRecord
+	var fields records.Transition
 	if err := json.Unmarshal(record.Fields, &fields); err != nil {
 		return health.Transition{}, fmt.Errorf("decode a transition: %w", err)
 	}
-	t := fields.transition(record.OccurredAt)
+	t := fields.Restore(record.OccurredAt)
 	return t, checkKey(t.Key)
 }
 
 func encodeTransition(t health.Transition) (*nats.Msg, error) {
 	// The time keeps ids apart when every stream was lost and generations start again.
 	id := fmt.Sprintf("breaker/%s/%d/%d", t.Key, t.Generation, t.At.UnixMicro())
-	record, err := bus.NewRecord(id, bus.TypeTransition, t.At, recordOf(t))
+	record, err := bus.NewRecord(id, records.TypeTransition, t.At, records.TransitionOf(t))
 	if err != nil {
 		return nil, err
 	}
@@ -88,19 +89,11 @@ func (l ledger) publish(ctx context.Context, t health.Transition) (stored bool, 
 	}
 }
 
-// gapRecord has the shape of the auditor's gaps, and says whose transitions are lost.
-type gapRecord struct {
-	Cause    string    `json:"cause"`
-	After    time.Time `json:"after,omitzero"`
-	Provider string    `json:"provider"`
-	Country  string    `json:"country"`
-}
-
 // recordGap says that the stream lacks the transitions between last and next.
 // It gives no count, since the auditor may have read them before they were lost.
 func (l ledger) recordGap(ctx context.Context, last, next health.Transition) error {
 	id := fmt.Sprintf("gap/%s/%d/%d/%d", next.Key, last.Generation, next.Generation, next.At.UnixMicro())
-	return l.bus.Record(ctx, id, "audit.gap", next.At, gapRecord{
+	return l.bus.Record(ctx, id, records.TypeGap, next.At, records.TransitionGap{
 		Cause: "transitions_lost", After: last.At.UTC(), Provider: next.Provider, Country: next.Country,
 	})
 }
@@ -161,7 +154,7 @@ func (l ledger) all(ctx context.Context) (map[health.Key]health.Transition, erro
 }
 
 func (l ledger) recordProbe(ctx context.Context, p health.Probe) error {
-	return l.bus.Record(ctx, fmt.Sprintf("probe/%s/%x", p.Key, p.Lease), TypeProbe, p.At, ProbeRecord{
+	return l.bus.Record(ctx, fmt.Sprintf("probe/%s/%x", p.Key, p.Lease), records.TypeProbe, p.At, records.Probe{
 		Provider: p.Provider, Country: p.Country, Result: p.Result, LatencyMS: p.Latency.Milliseconds(),
 		Successes: p.Successes, Needed: p.Needed, Drill: p.Drill, Detail: p.Detail,
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // trafficWait is how long a listing waits for the consumer's live figures.
@@ -93,7 +94,7 @@ func (v *View) list(traffic []keyTraffic) []Breaker {
 
 func (l *local) describe() Breaker {
 	t := l.last
-	b := Breaker{Key: t.Key, State: t.To, Since: t.At, Cause: t.Cause, Why: recordOf(t).Why()}
+	b := Breaker{Key: t.Key, State: t.To, Since: t.At, Cause: t.Cause, Why: records.TransitionOf(t).Why()}
 	if t.To != health.Closed {
 		b.Origin, b.Drill = t.Origin, t.Drill
 	}

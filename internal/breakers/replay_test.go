@@ -16,6 +16,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 func (p *process) replay(breaker string, from time.Time) (result Replay) {
@@ -28,7 +29,7 @@ func (p *process) replay(breaker string, from time.Time) (result Replay) {
 	return result
 }
 
-func wantReproduced(t *testing.T, result Replay, stored []TransitionRecord) {
+func wantReproduced(t *testing.T, result Replay, stored []records.Transition) {
 	t.Helper()
 	want, got := map[string][]string{}, map[string][]string{}
 	for _, r := range stored {
@@ -61,12 +62,12 @@ func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
 	p.recover("DE", 4)
 	p.order("drill", "GB")
 	p.recover("GB", 2)
-	before, midway := len(records[TransitionRecord](f, bus.TypeTransition)), time.Now()
+	before, midway := len(storedRecords[records.Transition](f, records.TypeTransition)), time.Now()
 	p.calls("US", 1, Call{Class: carrier.Account})
 	p.await("*", health.HalfOpen, 2)
 	p.order("reset", "*")
 
-	stored := records[TransitionRecord](f, bus.TypeTransition)
+	stored := storedRecords[records.Transition](f, records.TypeTransition)
 	wantReproduced(t, p.replay(quick, time.Time{}), stored)
 	wantReproduced(t, p.replay(quick, midway), stored[before:])
 	if got := p.replay(quick, time.Now().Add(time.Hour)); got.Calls != 0 || len(got.Breakers) != 0 {
@@ -95,7 +96,7 @@ func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 	f.must(f.bus.Stream(bus.StreamOutcomes).Purge(t.Context(), jetstream.WithPurgeSequence(11)))
 
 	result := p.replay(never, time.Time{})
-	wantReproduced(t, result, records[TransitionRecord](f, bus.TypeTransition))
+	wantReproduced(t, result, storedRecords[records.Transition](f, records.TypeTransition))
 	if !strings.Contains(strings.Join(result.Notes, " "), "can no longer be replayed") {
 		t.Errorf("the notes are %q", result.Notes)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admin"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -64,7 +64,7 @@ func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health
 	if problem != nil {
 		return problem
 	}
-	err := r.Audit(bus.OperatorRecord{Action: "breaker." + string(action), Reason: order.Reason, Provider: key.Provider, Country: key.Country})
+	err := r.Audit(records.Operator{Action: "breaker." + string(action), Reason: order.Reason, Provider: key.Provider, Country: key.Country})
 	if err != nil {
 		return err
 	}

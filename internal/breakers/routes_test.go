@@ -10,9 +10,9 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admin"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const (
@@ -71,7 +71,7 @@ func TestOperatorsActAndAreAudited(t *testing.T) {
 	f.wantHistory("*", "1:forced 2:released 3:recovered")
 	f.wantHistory("DE", "1:drill 2:reset")
 	var actions []string
-	for _, r := range records[bus.OperatorRecord](f, bus.TypeOperator) {
+	for _, r := range storedRecords[records.Operator](f, records.TypeOperator) {
 		if r.Operator != "oncall" || r.Reason != "ticket 7" || r.Provider != "vonage" {
 			t.Errorf("audited as %+v", r)
 		}
@@ -106,7 +106,7 @@ func TestBadOrdersChangeNothing(t *testing.T) {
 		}
 	}
 	p.request(operator, "POST", "breakers/release", `{"provider":"vonage","reason":"x"}`, http.StatusBadRequest, nil)
-	if got := records[TransitionRecord](f, bus.TypeTransition); len(got) > 0 {
+	if got := storedRecords[records.Transition](f, records.TypeTransition); len(got) > 0 {
 		t.Errorf("a breaker moved: %+v", got)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const snapshotKey = "health.snapshot"
@@ -49,7 +50,7 @@ const maxInconclusive = 10
 type effects struct {
 	probes      []health.Probe
 	transitions []health.Transition
-	conditions  []bus.Condition
+	conditions  []records.Condition
 	refusal     string
 }
 

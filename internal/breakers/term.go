@@ -13,6 +13,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const (
@@ -161,7 +162,7 @@ func (t *term) publish(ctx context.Context, cause bus.Message, out effects) erro
 		}
 		if stored {
 			t.env.Log.Info("a breaker changed state", "provider", transition.Provider, "country", transition.Country,
-				"to", transition.To, "why", recordOf(transition).Why())
+				"to", transition.To, "why", records.TransitionOf(transition).Why())
 		}
 	}
 	for _, c := range out.conditions {
@@ -320,7 +321,7 @@ func (t *term) onTraffic(msg *nats.Msg) {
 			s.Window = health.Figures{} // the machine's time stands still between entries
 		}
 		all = append(all, keyTraffic{Key: key, Since: s.Last.At, Traffic: Traffic{
-			Calls: s.Window.Calls, Failures: s.Window.Failures, FailureRate: rateOf(s.Window),
+			Calls: s.Window.Calls, Failures: s.Window.Failures, FailureRate: records.FailureRate(s.Window),
 			P95MS: s.Window.P95.Milliseconds(), GoodProbes: s.Successes,
 		}})
 	}

@@ -13,19 +13,20 @@ import (
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // firstRelease reads a stream that the first release's code wrote, and the
 // transitions that it made. Two slow calls in ten open GB, across a checkpoint,
 // and one slow probe opens DE again. Neither would under today's rules.
-func firstRelease(t *testing.T) (stream []bus.Message, transitions []TransitionRecord) {
+func firstRelease(t *testing.T) (stream []bus.Message, transitions []records.Transition) {
 	t.Helper()
 	for line := range bytes.Lines(fixture(t, "outcomes-v1.jsonl")) {
 		var stored struct {
 			Subject     string
 			At          time.Time
 			Data        []byte
-			Transitions []TransitionRecord
+			Transitions []records.Transition
 		}
 		if err := json.Unmarshal(line, &stored); err != nil {
 			t.Fatal(err)
@@ -42,7 +43,7 @@ func firstRelease(t *testing.T) (stream []bus.Message, transitions []TransitionR
 func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
 	stream, want := firstRelease(t)
 	s, w := newState(), newWhatIf(&health.Machine{}, SettingsOf(configWith(t, "{}")), time.Time{})
-	var got []TransitionRecord
+	var got []records.Transition
 	for _, msg := range stream {
 		e, err := decodeEntry(msg)
 		if err == nil && msg.Subject == subjectCheckpoints {
@@ -52,7 +53,7 @@ func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, transition := range s.apply(msg, e).transitions {
-			got = append(got, recordOf(transition))
+			got = append(got, records.TransitionOf(transition))
 		}
 		if err := w.apply(msg.Seq, msg.Time, e); err != nil {
 			t.Fatal(err)
@@ -99,5 +100,5 @@ func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 	p.await("US", health.Open, 1)
 	f.wantHistory("GB", "")
 	// The rest of the older fuser's settings still hold, on both sides of the change.
-	wantReproduced(t, p.replay(theirs, time.Time{}), records[TransitionRecord](f, bus.TypeTransition))
+	wantReproduced(t, p.replay(theirs, time.Time{}), storedRecords[records.Transition](f, records.TypeTransition))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 func TestAnOpeningReachesEveryView(t *testing.T) {
@@ -41,7 +42,7 @@ func TestAnOpeningReachesEveryView(t *testing.T) {
 	bustest.Eventually(t, "the transition to be counted", func() bool {
 		return a.metric("fuseline_breaker_transitions_total", "DE", "vonage", "open") == 1
 	})
-	r := records[TransitionRecord](f, bus.TypeTransition)[0]
+	r := storedRecords[records.Transition](f, records.TypeTransition)[0]
 	if r.FailureRate != 0.545455 || r.P95MS != 40 || r.Active < 3 || *r.CooldownMS != 3600_000 || r.Why() != "6 of 11 calls failed (HTTP 503)" {
 		t.Errorf("the record is %+v", r)
 	}
@@ -72,7 +73,7 @@ func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
 		t.Errorf("two cooldowns took %d ticks", ticks)
 	}
 	var results []health.ProbeResult
-	for _, r := range records[ProbeRecord](f, TypeProbe) {
+	for _, r := range storedRecords[records.Probe](f, records.TypeProbe) {
 		results = append(results, r.Result)
 	}
 	// A claim that a busy machine answered too late is inconclusive too.
@@ -207,7 +208,7 @@ func TestWhatIsNoFailureOpensNothing(t *testing.T) {
 		p.calls("DE", 200, c)
 	}
 	p.settle()
-	if permit := p.Check("vonage", "DE"); !permit.Allowed || len(records[TransitionRecord](f, bus.TypeTransition)) > 0 {
+	if permit := p.Check("vonage", "DE"); !permit.Allowed || len(storedRecords[records.Transition](f, records.TypeTransition)) > 0 {
 		t.Errorf("DE: %+v", permit)
 	}
 }
@@ -240,7 +241,7 @@ func TestThrottlingPausesTheAccountInEveryFuser(t *testing.T) {
 	bustest.Eventually(t, "the other fuser to pause", func() bool { return b.Check("vonage", "GB").Reason == ReasonThrottled })
 	bustest.Eventually(t, "the other account's pause to end", func() bool { return a.Check("vonage", "NG").Allowed })
 	a.settle()
-	if got := records[TransitionRecord](f, bus.TypeTransition); len(got) > 0 {
+	if got := storedRecords[records.Transition](f, records.TypeTransition); len(got) > 0 {
 		t.Errorf("throttling moved a breaker: %+v", got)
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // watch finds, in the outcome stream, the troubles that open no breaker: a jump
@@ -28,14 +28,14 @@ func newWatch() watch {
 	}
 }
 
-func (w *watch) apply(now time.Time, e entry, settings health.Settings) []bus.Condition {
+func (w *watch) apply(now time.Time, e entry, settings health.Settings) []records.Condition {
 	if e.Settings != nil {
 		return w.forgetRemoved(settings)
 	}
 	if e.report == nil {
 		return nil
 	}
-	var changes []bus.Condition
+	var changes []records.Condition
 	for i := range e.report.outcomes {
 		o := &e.report.outcomes[i]
 		if c, changed := w.seeRefusal(now, o, settings); changed {
@@ -68,7 +68,7 @@ func cell[T any](table map[string]map[string]*T, key health.Key) *T {
 }
 
 // forgetRemoved ends the conditions that no further call could end.
-func (w *watch) forgetRemoved(settings health.Settings) []bus.Condition {
+func (w *watch) forgetRemoved(settings health.Settings) []records.Condition {
 	ended := slices.Concat(
 		forget(w.NoData, settings, (*jump).noData),
 		forget(w.BadRequests, settings, (*jump).badRequests),
@@ -80,7 +80,7 @@ func (w *watch) forgetRemoved(settings health.Settings) []bus.Condition {
 	return ended
 }
 
-func forget[T any](table map[string]map[string]T, settings health.Settings, condition func(T, health.Key) bus.Condition) (firing []bus.Condition) {
+func forget[T any](table map[string]map[string]T, settings health.Settings, condition func(T, health.Key) records.Condition) (firing []records.Condition) {
 	for _, provider := range slices.Sorted(maps.Keys(table)) {
 		if _, kept := settings.Providers[provider]; kept {
 			continue
@@ -158,23 +158,23 @@ func (n *jump) see(now time.Time, empty bool) bool {
 	return false
 }
 
-func (n *jump) condition(kind string, key health.Key, summary, meanwhile string) bus.Condition {
+func (n *jump) condition(kind string, key health.Key, summary, meanwhile string) records.Condition {
 	if n.Firing {
 		summary += fmt.Sprintf(": %.0f%% of late, against %.0f%%", 100*n.Recent.share(), 100*n.Usual.share())
 	}
-	return bus.Condition{
+	return records.Condition{
 		Key: kind + "/" + key.String(), Firing: n.Firing, Since: n.Since, Provider: key.Provider, Country: key.Country,
 		Summary: summary, Meanwhile: meanwhile,
 	}
 }
 
-func (n *jump) noData(key health.Key) bus.Condition {
+func (n *jump) noData(key health.Key) records.Condition {
 	return n.condition("no_data", key,
 		fmt.Sprintf("%s has no data for many more %s numbers than usual", key.Provider, key.Country),
 		"Verdicts for those numbers rest on the other providers.")
 }
 
-func (n *jump) badRequests(key health.Key) bus.Condition {
+func (n *jump) badRequests(key health.Key) records.Condition {
 	return n.condition("bad_request", key,
 		fmt.Sprintf("%s rejects many more requests about %s numbers than usual", key.Provider, key.Country),
 		"Verdicts for those numbers rest on the other providers, and miss a swap that only this one can see.")
@@ -192,7 +192,7 @@ type refusal struct {
 	Country string       `json:"country"` // of the last
 }
 
-func (w *watch) seeRefusal(now time.Time, o *outcome, settings health.Settings) (c bus.Condition, changed bool) {
+func (w *watch) seeRefusal(now time.Time, o *outcome, settings health.Settings) (c records.Condition, changed bool) {
 	account := o.Key
 	if !o.OwnCredentials {
 		account = o.Whole()
@@ -223,8 +223,8 @@ func (w *watch) seeRefusal(now time.Time, o *outcome, settings health.Settings) 
 	return c, true
 }
 
-func (r *refusal) condition(account health.Key) bus.Condition {
-	c := bus.Condition{
+func (r *refusal) condition(account health.Key) records.Condition {
+	c := records.Condition{
 		Key: "package_refused/" + account.Provider, Firing: true, Since: r.Since, Provider: account.Provider,
 		Summary:   fmt.Sprintf("%s refuses this account the package for %s", account.Provider, r.Facts),
 		Meanwhile: "Its other facts are still used. The refused ones are unknown unless another provider sees them.",

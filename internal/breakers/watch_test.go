@@ -9,8 +9,8 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 var epoch = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
@@ -117,7 +117,7 @@ func TestConditionsAreRaisedAndOpenNothing(t *testing.T) {
 	p.calls("US", 30, Call{Class: carrier.BadRequest, Ignored: true})
 	p.settle()
 	var got []string
-	for _, c := range records[bus.Condition](f, bus.TypeCondition) {
+	for _, c := range storedRecords[records.Condition](f, records.TypeCondition) {
 		got = append(got, fmt.Sprint(c.Firing, ": ", c.Summary))
 	}
 	if want := []string{
@@ -129,7 +129,7 @@ func TestConditionsAreRaisedAndOpenNothing(t *testing.T) {
 	}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if got := records[TransitionRecord](f, bus.TypeTransition); len(got) > 0 {
+	if got := storedRecords[records.Transition](f, records.TypeTransition); len(got) > 0 {
 		t.Errorf("a breaker moved: %+v", got)
 	}
 }

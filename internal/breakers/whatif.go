@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // Replay sets what happened beside what other rules would have done.
@@ -253,7 +254,7 @@ func (b *ReplayedBreaker) endUnknown(at time.Time) {
 }
 
 func changeOf(t health.Transition) Change {
-	return Change{At: t.At, To: t.To, Cause: t.Cause, Why: recordOf(t).Why(), CooldownMS: t.Cooldown.Milliseconds()}
+	return Change{At: t.At, To: t.To, Cause: t.Cause, Why: records.TransitionOf(t).Why(), CooldownMS: t.Cooldown.Milliseconds()}
 }
 
 func (w *whatIf) result() *Replay {

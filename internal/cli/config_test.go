@@ -11,8 +11,8 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/cli"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/testbed"
 	"github.com/fuseline/fuseline/streams"
+	"github.com/fuseline/fuseline/test/testbed"
 )
 
 // expectExit runs a command, and returns what it printed.

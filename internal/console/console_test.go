@@ -20,8 +20,8 @@ import (
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/demo"
 	"github.com/fuseline/fuseline/internal/sim"
-	"github.com/fuseline/fuseline/internal/testbed"
 	"github.com/fuseline/fuseline/streams"
+	"github.com/fuseline/fuseline/test/testbed"
 )
 
 const (

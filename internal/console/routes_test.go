@@ -7,8 +7,8 @@ import (
 
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/sim"
-	"github.com/fuseline/fuseline/internal/testbed"
 	"github.com/fuseline/fuseline/streams"
+	"github.com/fuseline/fuseline/test/testbed"
 )
 
 func TestWhoMaySeeWhat(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/deliver/alerts"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 

@@ -9,17 +9,17 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 func (f *fuser) transitions(to health.State, countries int) {
 	f.t.Helper()
 	for i := range countries {
 		country := string([]byte{'A' + byte(i/26), 'A' + byte(i%26)})
-		r, err := bus.NewRecord("", bus.TypeTransition, time.Now(), breakers.TransitionRecord{Provider: "vonage", Country: country, To: to, Cause: health.CauseStreak})
+		r, err := bus.NewRecord("", records.TypeTransition, time.Now(), records.Transition{Provider: "vonage", Country: country, To: to, Cause: health.CauseStreak})
 		must(f.t, err)
 		msg, err := bus.RecordFormat.Encode(bus.TransitionSubject("vonage", country), r)
 		must(f.t, err)
@@ -89,7 +89,7 @@ func TestAChannelsRefusalIsNotRetried(t *testing.T) {
 	t.Parallel()
 	slack := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusNotFound))
 	f := startFuser(t, bustest.NewServer(t), configOf(t, "", fmt.Sprintf("alerts: [{type: slack, url: %q}]", slack.URL)))
-	must(t, f.env.Bus.Raise(t.Context(), bus.Condition{Key: "slo", Firing: true, Summary: "The SLO is missed"}))
+	must(t, f.env.Bus.Raise(t.Context(), records.Condition{Key: "slo", Firing: true, Summary: "The SLO is missed"}))
 	if dead := f.awaitDeadLetters("alert:slack", 1)[0]; dead.Cause != CauseRefused || dead.Tries != 1 || dead.Event != "slo" {
 		t.Errorf("got %+v", dead)
 	}

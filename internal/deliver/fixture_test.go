@@ -20,6 +20,7 @@ import (
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/sim"
 )
 
@@ -180,7 +181,7 @@ func (f *fuser) awaitCondition(key string, firing bool) {
 	f.t.Helper()
 	want := fmt.Sprintf(`{"key":%q,"firing":%t`, key, firing)
 	bustest.Eventually(f.t, want, func() bool {
-		return slices.ContainsFunc(f.records(bus.TypeCondition), func(fields string) bool { return strings.HasPrefix(fields, want) })
+		return slices.ContainsFunc(f.records(records.TypeCondition), func(fields string) bool { return strings.HasPrefix(fields, want) })
 	})
 }
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/admin"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/when"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -180,7 +180,7 @@ func (d *Desk) audited(r *admin.Request, action string) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e, r.Audit(bus.OperatorRecord{Action: action, Reason: body.Reason, Tenant: e.tenant, Target: e.id})
+	return e, r.Audit(records.Operator{Action: action, Reason: body.Reason, Tenant: e.tenant, Target: e.id})
 }
 
 // test sends a sample at once, whatever the endpoint's state, and changes nothing.
@@ -243,7 +243,7 @@ func (d *Desk) replayDeadLetters(w http.ResponseWriter, r *admin.Request) error 
 		return err
 	}
 	target := e.id + " " + cmp.Or(body.ID, fmt.Sprintf("(%d dead letters)", len(chosen)))
-	if err := r.Audit(bus.OperatorRecord{Action: "webhooks.replay", Reason: body.Reason, Tenant: e.tenant, Target: target}); err != nil {
+	if err := r.Audit(records.Operator{Action: "webhooks.replay", Reason: body.Reason, Tenant: e.tenant, Target: target}); err != nil {
 		return err
 	}
 

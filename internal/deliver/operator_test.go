@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 func TestReplay(t *testing.T) {
@@ -49,7 +49,7 @@ func TestReplay(t *testing.T) {
 	if cut := ask[Deliveries](f, "/dead-letters?limit=2", nil); len(cut.Deliveries) != 2 || !cut.More {
 		t.Errorf("limit=2 gave %+v", cut)
 	}
-	if actions := f.records(bus.TypeOperator); len(actions) != 5 || !strings.Contains(actions[0], `"operator":"oncall","action":"webhooks.replay"`) {
+	if actions := f.records(records.TypeOperator); len(actions) != 5 || !strings.Contains(actions[0], `"operator":"oncall","action":"webhooks.replay"`) {
 		t.Errorf("recorded %v", actions)
 	}
 }
@@ -101,7 +101,7 @@ func TestBadOperatorRequestsChangeNothing(t *testing.T) {
 			t.Errorf("%s %+v: got %d %s, want %d", c.path, c.body, res.Code, res.Body, c.want)
 		}
 	}
-	if sent, recorded := r.Requests(), f.records(bus.TypeOperator); len(sent)+len(recorded) > 0 {
+	if sent, recorded := r.Requests(), f.records(records.TypeOperator); len(sent)+len(recorded) > 0 {
 		t.Errorf("sent %v, recorded %v", sent, recorded)
 	}
 }

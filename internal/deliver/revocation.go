@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/phone"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -43,13 +44,6 @@ type revocationJob struct {
 	Digest  string      `json:"digest"`
 	Issuer  string      `json:"issuer,omitempty"`
 	Pending *revocation `json:"pending,omitempty"`
-}
-
-// revocationRecord is all that the audit log keeps.
-type revocationRecord struct {
-	ID        string `json:"id"`
-	Tenant    string `json:"tenant"`
-	Receivers int    `json:"receivers"`
 }
 
 // Revoke stores a tenant's revocation. A repeat is accepted and does nothing more.
@@ -120,7 +114,7 @@ func (e *Engine) announce(ctx context.Context, j *jobs.Job) (done bool, err erro
 		return true, err
 	}
 	dir := e.endpoints()
-	record := revocationRecord{ID: r.ID, Tenant: r.Tenant}
+	record := records.Revocation{ID: r.ID, Tenant: r.Tenant}
 	tenant := dir.config.Tenants[r.Tenant]
 	if tenant == nil && time.Since(r.AcceptedAt) < reloadSlack {
 		return false, fmt.Errorf("tenant %s is not in this process's config", r.Tenant)
@@ -146,7 +140,7 @@ func (e *Engine) announce(ctx context.Context, j *jobs.Job) (done bool, err erro
 	return false, errors.Join(
 		e.forget(r),
 		e.Publish(ctx, Event{Tenant: r.Tenant, ID: r.ID, Type: TypeRevocation, Time: r.AcceptedAt, Data: data}),
-		e.env.Bus.Record(ctx, bus.Hash(TypeRevocation, r.Tenant, r.ID, r.AcceptedAt.Format(time.RFC3339Nano)), TypeRevocation, r.AcceptedAt, record),
+		e.env.Bus.Record(ctx, bus.Hash(records.TypeRevocation, r.Tenant, r.ID, r.AcceptedAt.Format(time.RFC3339Nano)), records.TypeRevocation, r.AcceptedAt, record),
 		setState(j, revocationJob{Digest: state.Digest}),
 	)
 }

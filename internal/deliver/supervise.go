@@ -10,6 +10,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const (
@@ -75,7 +76,7 @@ func (e *Engine) supervise(ctx context.Context) {
 
 // watched is the state of the fleet's one watch job.
 type watched struct {
-	Firing map[string]bus.Condition `json:"firing,omitempty"`
+	Firing map[string]records.Condition `json:"firing,omitempty"`
 }
 
 // watch raises the conditions that have begun or ended since it last ran. It
@@ -96,7 +97,7 @@ func (e *Engine) watch(ctx context.Context, j *jobs.Job) (bool, error) {
 		found = append(found, endpointConditions(to, e.standings.of(to))...)
 	}
 
-	firing := map[string]bus.Condition{}
+	firing := map[string]records.Condition{}
 	for _, c := range found {
 		firing[c.Key] = c
 		if _, known := state.Firing[c.Key]; !known {
@@ -140,10 +141,10 @@ func (e *Engine) hasRoom(kind string, of *endpoint, fullSince time.Time) bool {
 	return time.Since(fullSince) > watchEvery && e.runner.Loaded(kind) && 10*e.runner.Backlog(kind, of.id) <= 9*e.bound(kind, of)
 }
 
-func endpointConditions(e *endpoint, s standing) (found []bus.Condition) {
+func endpointConditions(e *endpoint, s standing) (found []records.Condition) {
 	add := func(name string, since time.Time, summary, meanwhile string) {
 		if !since.IsZero() {
-			found = append(found, bus.Condition{
+			found = append(found, records.Condition{
 				Key: name + "/" + e.id, Firing: true, Since: since, Tenant: e.tenant, Summary: summary, Meanwhile: meanwhile,
 			})
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
 	"github.com/fuseline/fuseline/lanes"
@@ -268,7 +269,7 @@ func (d *demo) auditLog(ctx context.Context) error {
 		return fmt.Errorf("the export does not verify: %w", err)
 	}
 	d.voice.say("The export verifies against the log's public key: %d records, %d of them breaker transitions.",
-		report.Count, bytes.Count(export, []byte(`"type":"`+bus.TypeTransition+`"`)))
+		report.Count, bytes.Count(export, []byte(`"type":"`+records.TypeTransition+`"`)))
 	d.rest(ctx, 1)
 
 	forged := bytes.Replace(export, []byte(`"decision":"deny"`), []byte(`"decision":"allow"`), 1)

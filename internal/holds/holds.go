@@ -11,7 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/admin"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -121,7 +121,7 @@ func (h routes) settle(w http.ResponseWriter, r *admin.Request) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), settleTimeout)
 	defer cancel()
 	settled, err := h.store.Settle(ctx, verdicts.Key(ask.Tenant, ask.ID), ask.Decision, ask.Revision, func() error {
-		return r.Audit(bus.OperatorRecord{Action: "hold." + string(ask.Decision), Reason: ask.Reason, Tenant: ask.Tenant, Target: ask.ID})
+		return r.Audit(records.Operator{Action: "hold." + string(ask.Decision), Reason: ask.Reason, Tenant: ask.Tenant, Target: ask.ID})
 	})
 	switch {
 	case errors.Is(err, verification.ErrNotHeld):

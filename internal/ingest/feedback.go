@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -28,8 +29,8 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 	return func(ctx context.Context) (answer, error) {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
-		record := bus.FeedbackRecord{ID: r.pathID, Tenant: r.tenant.Name, Outcome: feedback.Outcome}
-		switch err := s.env.Bus.Record(ctx, "", bus.TypeFeedback, r.received, record); {
+		record := records.Feedback{ID: r.pathID, Tenant: r.tenant.Name, Outcome: feedback.Outcome}
+		switch err := s.env.Bus.Record(ctx, "", records.TypeFeedback, r.received, record); {
 		case errors.Is(err, bus.ErrNotStored):
 			return answer{}, err
 		case err != nil:

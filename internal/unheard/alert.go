@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const (
@@ -27,7 +27,7 @@ type raised struct {
 
 // raise returns c if it is to be raised now, and otherwise nil. count is the sum
 // of the counts in its text.
-func (last *raised) raise(now time.Time, c bus.Condition, count int64) *bus.Condition {
+func (last *raised) raise(now time.Time, c records.Condition, count int64) *records.Condition {
 	same := c.Firing && c.Severity == last.Severity && slices.Equal(c.Countries, last.Countries)
 	if same && (count == last.Count || now.Sub(last.At) < recountEvery) {
 		return nil

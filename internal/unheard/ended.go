@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const (
@@ -65,7 +65,7 @@ func (t *minuteTally) judge(now time.Time) (r report, next time.Time) {
 	}
 	for _, provider := range slices.Sorted(maps.Keys(t.Counts)) {
 		for _, country := range slices.Sorted(maps.Keys(t.Counts[provider])) {
-			r.Unheard = append(r.Unheard, bus.UnheardRecord{
+			r.Unheard = append(r.Unheard, records.Unheard{
 				Tenant: t.Tenant, Provider: provider, Country: country, Minute: t.Minute, Count: t.Counts[provider][country],
 			})
 		}
@@ -102,9 +102,9 @@ func (t *providerTally) judge(now time.Time) (r report, next time.Time) {
 	return r, earlier(t.Last.Add(endedQuiet), now.Add(recountEvery))
 }
 
-func (t *providerTally) condition(firing bool) bus.Condition {
-	c := bus.Condition{
-		Key: "unheard/" + t.Provider, Firing: firing, Since: t.Since, Provider: t.Provider, Severity: bus.SeverityError,
+func (t *providerTally) condition(firing bool) records.Condition {
+	c := records.Condition{
+		Key: "unheard/" + t.Provider, Firing: firing, Since: t.Since, Provider: t.Provider, Severity: records.SeverityError,
 		Countries: slices.Sorted(maps.Keys(t.ByCountry)),
 		Meanwhile: fmt.Sprintf("Their verdicts stand and %s is not asked about them again, so a SIM swap or another veto that only it could see goes unreported", t.Provider),
 	}

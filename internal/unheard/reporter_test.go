@@ -14,12 +14,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/deliver/alerts"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // fuser makes one process's reporter. Neither it nor its runner is running.
@@ -115,7 +116,7 @@ func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
 	if resolved.Status != alerts.StatusResolved || resolved.Incident != fired.Incident || !strings.HasSuffix(resolved.Summary, "; 910 verifications allowed meanwhile") {
 		t.Errorf("second notice: %+v", resolved)
 	}
-	if got := recorded[bus.SwapOutageRecord](t, c, bus.TypeSwapOutage); len(got) != 1 || got[0].Country != "DE" || got[0].Allowed != 910 {
+	if got := recorded[records.SwapOutage](t, c, records.TypeSwapOutage); len(got) != 1 || got[0].Country != "DE" || got[0].Allowed != 910 {
 		t.Errorf("audited %+v", got)
 	}
 	bustest.Eventually(t, "the tally to go", func() bool { return c.runner.Backlog(jobKind, "") == 0 })
@@ -130,7 +131,7 @@ func TestOneFusersChecksAnswerAnothersStray(t *testing.T) {
 		must(t, r.flush(t.Context()))
 	}
 	handleAll(t, at(a, time.Minute))
-	if got := recorded[bus.Condition](t, a, bus.TypeCondition); len(got) > 0 {
+	if got := recorded[records.Condition](t, a, records.TypeCondition); len(got) > 0 {
 		t.Errorf("raised %+v", got)
 	}
 }
@@ -181,15 +182,15 @@ func TestEndedIsAuditedOnceAMinuteAndOutlivesItsFusers(t *testing.T) {
 		handleAll(t, at(r, offset))
 	}
 
-	records, got := recorded[bus.UnheardRecord](t, r, bus.TypeUnheard), map[string]int64{}
-	for _, u := range records {
+	stored, got := recorded[records.Unheard](t, r, records.TypeUnheard), map[string]int64{}
+	for _, u := range stored {
 		got[fmt.Sprint(int(u.Minute.Sub(start).Minutes()), u.Tenant, u.Provider, u.Country)] = u.Count
 	}
-	if len(records) != len(want) || !maps.Equal(got, want) {
-		t.Errorf("%d records: %v\nwant %v", len(records), got, want)
+	if len(stored) != len(want) || !maps.Equal(got, want) {
+		t.Errorf("%d stored: %v\nwant %v", len(stored), got, want)
 	}
-	last := map[string]bus.Condition{}
-	for _, c := range recorded[bus.Condition](t, r, bus.TypeCondition) {
+	last := map[string]records.Condition{}
+	for _, c := range recorded[records.Condition](t, r, records.TypeCondition) {
 		last[c.Key] = c
 	}
 	if c := last["unheard/vonage"]; len(last) != 2 || c.Firing || c.Summary != "6000 verifications ended with vonage unheard since 12:01 UTC: DE 4800, FR 1200" {
@@ -214,7 +215,7 @@ func TestEndedWaitsForNATS(t *testing.T) {
 	must(t, r.Ended(t.Context(), "acme", "FR", []string{"vonage"}))
 	other := at(fuser(t, server), time.Hour)
 	handleAll(t, other)
-	if got := recorded[bus.UnheardRecord](t, other, bus.TypeUnheard); len(got) == 0 || got[len(got)-1].Country != "FR" || got[len(got)-1].Count != 1 {
+	if got := recorded[records.Unheard](t, other, records.TypeUnheard); len(got) == 0 || got[len(got)-1].Country != "FR" || got[len(got)-1].Count != 1 {
 		t.Errorf("audited %+v", got)
 	}
 }
@@ -232,7 +233,7 @@ func TestARetriedWriteAndARepeatedReportCountOnce(t *testing.T) {
 	must(t, err)
 	must(t, r.tallies.send(t.Context(), unsent))
 	handleAll(t, r)
-	if got := recorded[bus.UnheardRecord](t, r, bus.TypeUnheard); len(got) != 1 || got[0].Count != 7 {
+	if got := recorded[records.Unheard](t, r, records.TypeUnheard); len(got) != 1 || got[0].Count != 7 {
 		t.Errorf("audited %+v", got)
 	}
 }
@@ -263,7 +264,7 @@ func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
 
 	nodetest.Run(t, r.runner.Run)
 	missUntil("the alert", func() bool {
-		raised := recorded[bus.Condition](t, r, bus.TypeCondition)
+		raised := recorded[records.Condition](t, r, records.TypeCondition)
 		return len(raised) > 0 && raised[0].Firing
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // A miss is a verdict whose swap check an outage hid. These say when a country's
@@ -44,13 +44,13 @@ type swapTally struct {
 	// Watched are the countries with misses, which may yet turn out to be strays.
 	Watched map[string]*watched `json:"watched,omitempty"`
 	// Over sums each country's outages that have ended since the alert began.
-	Over   map[string]bus.SwapOutageRecord `json:"over,omitempty"`
-	Raised raised                          `json:"raised,omitzero"`
+	Over   map[string]records.SwapOutage `json:"over,omitempty"`
+	Raised raised                        `json:"raised,omitzero"`
 }
 
 // watched is one country since its first miss.
 type watched struct {
-	bus.SwapOutageRecord
+	records.SwapOutage
 	// Severity is empty until the misses are taken for an outage.
 	Severity    string    `json:"severity,omitempty"`
 	LastChecked time.Time `json:"last_checked,omitzero"`
@@ -68,13 +68,13 @@ func (t *swapTally) add(batch map[string]swapCounts) (changed bool) {
 		w := t.Watched[country]
 		if c.missed() > 0 {
 			if w == nil {
-				w = &watched{SwapOutageRecord: bus.SwapOutageRecord{Country: country}, WindowAt: c.firstMissed}
+				w = &watched{SwapOutage: records.SwapOutage{Country: country}, WindowAt: c.firstMissed}
 				if t.Watched == nil {
 					t.Watched = map[string]*watched{}
 				}
 				t.Watched[country] = w
 			}
-			w.SwapOutageRecord = joined(w.SwapOutageRecord, bus.SwapOutageRecord{
+			w.SwapOutage = joined(w.SwapOutage, records.SwapOutage{
 				Country: country, Since: c.firstMissed, Until: c.lastMissed, Allowed: c.allowed, NotAllowed: c.notAllowed,
 			})
 			w.Missed, changed = w.Missed+c.missed(), true
@@ -87,8 +87,8 @@ func (t *swapTally) add(batch map[string]swapCounts) (changed bool) {
 }
 
 // joined sums two records, either of which may be empty.
-func joined(a, b bus.SwapOutageRecord) bus.SwapOutageRecord {
-	return bus.SwapOutageRecord{
+func joined(a, b records.SwapOutage) records.SwapOutage {
+	return records.SwapOutage{
 		Country: cmp.Or(a.Country, b.Country), Since: earlier(cmp.Or(a.Since, b.Since), cmp.Or(b.Since, a.Since)), Until: later(a.Until, b.Until),
 		Allowed: a.Allowed + b.Allowed, NotAllowed: a.NotAllowed + b.NotAllowed,
 	}
@@ -99,8 +99,8 @@ func (w *watched) judge(now time.Time) (over bool) {
 	if now.Sub(w.Since) < confirmAfter {
 		return false
 	}
-	if w.Severity != bus.SeverityCritical && w.certain() {
-		w.Severity, w.Partial = bus.SeverityCritical, true
+	if w.Severity != records.SeverityCritical && w.certain() {
+		w.Severity, w.Partial = records.SeverityCritical, true
 		w.newWindow(now)
 		return false
 	}
@@ -109,14 +109,14 @@ func (w *watched) judge(now time.Time) (over bool) {
 		return true
 	}
 	switch {
-	case w.Severity != bus.SeverityCritical && checkedLast:
+	case w.Severity != records.SeverityCritical && checkedLast:
 		return w.Checked >= strayChecks*w.Missed
 	case w.Severity == "" && now.Sub(w.Until) >= suspectAfter:
 		if w.Checked >= strayChecks*w.Missed {
 			return true // a stray was the last of healthy traffic
 		}
-		w.Severity = bus.SeverityWarning
-	case w.Severity == bus.SeverityCritical && now.Sub(w.WindowAt) >= recoverAfter && w.Missed+w.Checked > 0:
+		w.Severity = records.SeverityWarning
+	case w.Severity == records.SeverityCritical && now.Sub(w.WindowAt) >= recoverAfter && w.Missed+w.Checked > 0:
 		if checkedLast && w.Checked >= recoveredChecks*w.Missed {
 			return true
 		}
@@ -150,10 +150,10 @@ func (t *swapTally) judge(now time.Time) (r report, next time.Time) {
 		delete(t.Watched, country)
 		if w.Severity != "" {
 			if t.Over == nil {
-				t.Over = map[string]bus.SwapOutageRecord{}
+				t.Over = map[string]records.SwapOutage{}
 			}
-			t.Over[country] = joined(t.Over[country], w.SwapOutageRecord)
-			r.SwapOutages = append(r.SwapOutages, w.SwapOutageRecord)
+			t.Over[country] = joined(t.Over[country], w.SwapOutage)
+			r.SwapOutages = append(r.SwapOutages, w.SwapOutage)
 		}
 	}
 	if c, count := t.condition(); count > 0 {
@@ -165,17 +165,17 @@ func (t *swapTally) judge(now time.Time) (r report, next time.Time) {
 }
 
 // condition words the alert, and counts the misses in it.
-func (t *swapTally) condition() (c bus.Condition, count int64) {
-	c = bus.Condition{Key: swapKey, Severity: cmp.Or(t.Raised.Severity, bus.SeverityWarning)}
-	all, partial := map[string]bus.SwapOutageRecord{}, true
+func (t *swapTally) condition() (c records.Condition, count int64) {
+	c = records.Condition{Key: swapKey, Severity: cmp.Or(t.Raised.Severity, records.SeverityWarning)}
+	all, partial := map[string]records.SwapOutage{}, true
 	maps.Copy(all, t.Over)
 	for country, w := range t.Watched {
 		if w.Severity == "" {
 			continue
 		}
-		all[country] = joined(all[country], w.SwapOutageRecord)
+		all[country] = joined(all[country], w.SwapOutage)
 		c.Countries, partial = append(c.Countries, country), partial && w.Partial
-		if w.Severity == bus.SeverityCritical {
+		if w.Severity == records.SeverityCritical {
 			c.Severity = w.Severity
 		}
 	}
@@ -184,9 +184,9 @@ func (t *swapTally) condition() (c bus.Condition, count int64) {
 	}
 	slices.Sort(c.Countries)
 
-	var total bus.SwapOutageRecord
+	var total records.SwapOutage
 	var named []string
-	worstFirst := func(a, b bus.SwapOutageRecord) int {
+	worstFirst := func(a, b records.SwapOutage) int {
 		return cmp.Or(cmp.Compare(b.Allowed, a.Allowed), cmp.Compare(b.NotAllowed, a.NotAllowed), cmp.Compare(a.Country, b.Country))
 	}
 	for _, o := range slices.SortedFunc(maps.Values(all), worstFirst) {
@@ -208,14 +208,14 @@ func (t *swapTally) condition() (c bus.Condition, count int64) {
 	return c, total.Allowed + total.NotAllowed
 }
 
-func span(o bus.SwapOutageRecord, ongoing bool) string {
+func span(o records.SwapOutage, ongoing bool) string {
 	if ongoing {
 		return "since " + clock(o.Since)
 	}
 	return fmt.Sprintf("from %s to %s", o.Since.UTC().Format("15:04"), clock(o.Until))
 }
 
-func outcome(o bus.SwapOutageRecord, when string) string {
+func outcome(o records.SwapOutage, when string) string {
 	text := verifications(o.Allowed) + " allowed" + when
 	if o.NotAllowed > 0 {
 		text += fmt.Sprintf(", and %d stepped up, held or denied", o.NotAllowed)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const (
@@ -43,11 +44,11 @@ type tally struct {
 
 // report is what one look at a tally has to tell.
 type report struct {
-	ID          string                 `json:"id"`
-	At          time.Time              `json:"at"`
-	Condition   *bus.Condition         `json:"condition,omitempty"`
-	SwapOutages []bus.SwapOutageRecord `json:"swap_outages,omitempty"`
-	Unheard     []bus.UnheardRecord    `json:"unheard,omitempty"`
+	ID          string               `json:"id"`
+	At          time.Time            `json:"at"`
+	Condition   *records.Condition   `json:"condition,omitempty"`
+	SwapOutages []records.SwapOutage `json:"swap_outages,omitempty"`
+	Unheard     []records.Unheard    `json:"unheard,omitempty"`
 }
 
 func (r report) empty() bool { return r.Condition == nil && len(r.SwapOutages)+len(r.Unheard) == 0 }
@@ -169,12 +170,12 @@ func (s *tallies) send(ctx context.Context, r *report) error {
 		}
 	}
 	for _, o := range r.SwapOutages {
-		if err := s.bus.Record(ctx, bus.Hash(r.ID, o.Country), bus.TypeSwapOutage, r.At, o); err != nil {
+		if err := s.bus.Record(ctx, bus.Hash(r.ID, o.Country), records.TypeSwapOutage, r.At, o); err != nil {
 			return fmt.Errorf("record missed swap checks: %w", err)
 		}
 	}
 	for _, u := range r.Unheard {
-		if err := s.bus.Record(ctx, bus.Hash(r.ID, u.Provider, u.Country), bus.TypeUnheard, u.Minute, u); err != nil {
+		if err := s.bus.Record(ctx, bus.Hash(r.ID, u.Provider, u.Country), records.TypeUnheard, u.Minute, u); err != nil {
 			return fmt.Errorf("record an unheard provider: %w", err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -32,7 +33,7 @@ func (a *Announcer) Announce(ctx context.Context, o *verification.Order, c verif
 	}
 	notable := r.Degraded || len(r.Unheard) > 0 || r.Decision != string(fusion.Allow) || r.Revision > 1
 	if o.Plan.Audit == config.AuditAll || o.Plan.Audit == config.AuditNotable && notable {
-		if err := a.Bus.Record(ctx, RevisionID(r), bus.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
+		if err := a.Bus.Record(ctx, RevisionID(r), records.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
 			return fmt.Errorf("record a verdict: %w", err)
 		}
 	}
@@ -57,10 +58,10 @@ func RevisionID(r *verification.Revision) string {
 
 func (a *Announcer) recordHold(ctx context.Context, o *verification.Order, c verification.Announce) error {
 	r := c.Revision
-	recordType, record := bus.TypeHoldPlaced, bus.HoldRecord{ID: o.ID, Tenant: o.Tenant, Feature: o.Plan.Feature, Country: o.Country}
+	recordType, record := records.TypeHoldPlaced, records.Hold{ID: o.ID, Tenant: o.Tenant, Feature: o.Plan.Feature, Country: o.Country}
 	switch {
 	case c.EndsHold:
-		recordType, record.Decision, record.Cause = bus.TypeHoldSettled, r.Decision, r.Cause
+		recordType, record.Decision, record.Cause = records.TypeHoldSettled, r.Decision, r.Cause
 	case r.Decision == string(fusion.Hold):
 		record.HeldUntil = o.HoldEnd()
 	default:
@@ -74,16 +75,16 @@ func (a *Announcer) recordHold(ctx context.Context, o *verification.Order, c ver
 	return a.Bus.Record(ctx, bus.Hash(parts...), recordType, r.DecidedAt, record)
 }
 
-func recordOf(plan *verification.Plan, c verification.Announce) bus.VerdictRecord {
+func recordOf(plan *verification.Plan, c verification.Announce) records.Verdict {
 	r := c.Revision
-	record := bus.VerdictRecord{
+	record := records.Verdict{
 		ID: r.ID, Revision: r.Revision, Cause: r.Cause, Tenant: r.Tenant, Feature: r.Feature,
 		Country: r.Country, Carrier: r.Carrier, Status: r.Status, Decision: r.Decision, Score: r.Score,
 		Degraded: r.Degraded, Findings: r.Findings, ConfigHash: plan.ConfigHash, Unheard: r.Unheard, Overturned: c.Overturns,
-		Signals: make([]bus.SignalRecord, len(r.Signals)),
+		Signals: make([]records.Signal, len(r.Signals)),
 	}
 	for i, s := range r.Signals {
-		record.Signals[i] = bus.SignalRecord{Provider: s.Provider, Source: s.Source, Weight: s.Weight, Score: s.Score, Reason: s.Reason}
+		record.Signals[i] = records.Signal{Provider: s.Provider, Source: s.Source, Weight: s.Weight, Score: s.Score, Reason: s.Reason}
 		for fact, bad := range s.Facts {
 			if bad {
 				record.Signals[i].Findings = append(record.Signals[i].Findings, fact)

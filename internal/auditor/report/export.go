@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/sheet"
 	"github.com/fuseline/fuseline/internal/wire"
 )
@@ -50,7 +51,7 @@ func (q Query) takes(r record) (bool, error) {
 		return false, nil
 	}
 	// A gap may hide records of any provider, country or tenant.
-	if len(q.Providers)+len(q.Countries)+len(q.Tenants) == 0 || r.recordType() == TypeGap {
+	if len(q.Providers)+len(q.Countries)+len(q.Tenants) == 0 || r.recordType() == records.TypeGap {
 		return true, nil
 	}
 	var about struct {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/verification"
 )
 
@@ -48,7 +48,7 @@ func (r record) rawID() []byte {
 }
 
 func (x *vetoes) find(r record) error {
-	if r.recordType() != bus.TypeVerdict || !bytes.Contains(r, []byte(`"`+fusion.Vetoed+`"`)) {
+	if r.recordType() != records.TypeVerdict || !bytes.Contains(r, []byte(`"`+fusion.Vetoed+`"`)) {
 		return nil
 	}
 	var v verdict
@@ -63,7 +63,7 @@ func (x *vetoes) find(r record) error {
 // veto ended that verification, and leaves one that begins there uncounted.
 func (x *vetoes) outside(r record) (*past, verdict, error) {
 	var v verdict
-	if r.recordType() != bus.TypeVerdict || !x.ids[string(r.rawID())] {
+	if r.recordType() != records.TypeVerdict || !x.ids[string(r.rawID())] {
 		return nil, v, nil
 	}
 	err := r.decode(&v)

@@ -9,14 +9,14 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // veto is a revision in which twilio reports a swap.
 func veto(seconds int, tenant, id, cause string, overturned bool) audit.Entry {
-	return at(seconds, bus.TypeVerdict, bus.VerdictRecord{
+	return at(seconds, records.TypeVerdict, records.Verdict{
 		ID: id, Tenant: tenant, Revision: 3, Cause: cause, Country: "DE", Status: "vetoed", Decision: "deny", Overturned: overturned,
-		Signals: []bus.SignalRecord{{Provider: "twilio", Source: "live", Findings: []string{"sim_swap"}}, {Provider: "vonage", Source: "live"}},
+		Signals: []records.Signal{{Provider: "twilio", Source: "live", Findings: []string{"sim_swap"}}, {Provider: "vonage", Source: "live"}},
 	})
 }
 
@@ -48,7 +48,7 @@ func TestOverturnedAllows(t *testing.T) {
 		"another tenant's id":  {during: entries{allow(110, "a")}, after: entries{veto(210, "other", "a", "recheck", false)}},
 		"an operator's denial": {during: entries{allow(110, "a")}, after: entries{veto(210, "acme", "a", "operator", false)}},
 		"an allow that was not degraded": {
-			during: entries{at(110, bus.TypeVerdict, bus.VerdictRecord{ID: "a", Tenant: "acme", Revision: 1, Country: "DE", Decision: "allow", Unheard: []string{"twilio"}})},
+			during: entries{at(110, records.TypeVerdict, records.Verdict{ID: "a", Tenant: "acme", Revision: 1, Country: "DE", Decision: "allow", Unheard: []string{"twilio"}})},
 			after:  entries{veto(9000, "acme", "a", "late_answer", true)}, incident: 1, whole: 1,
 		},
 		"the veto is after the range":   {during: entries{allow(110, "a")}, after: entries{veto(9000, "acme", "a", "recheck", false)}, query: "to=2026-03-15T12:05:00Z", incident: 1, whole: 1},
@@ -68,14 +68,14 @@ func TestOverturnedAllows(t *testing.T) {
 
 func TestTimelineOfWhatWasNotHeard(t *testing.T) {
 	unheard := func(minute int, tenant, provider string, count int64) audit.Entry {
-		return at(60*minute+62, bus.TypeUnheard, bus.UnheardRecord{
+		return at(60*minute+62, records.TypeUnheard, records.Unheard{
 			Tenant: tenant, Provider: provider, Country: "DE", Minute: epoch.Add(time.Duration(minute) * time.Minute), Count: count,
 		})
 	}
 	log := logOf(t,
 		lacking(1, "a", "DE", "allow", "timeout", "twilio"),
 		veto(2, "acme", "a", "late_answer", true),
-		at(40, bus.TypeSwapOutage, bus.SwapOutageRecord{Country: "DE", Since: epoch, Until: epoch.Add(31 * time.Second), Allowed: 910, NotAllowed: 4}),
+		at(40, records.TypeSwapOutage, records.SwapOutage{Country: "DE", Since: epoch, Until: epoch.Add(31 * time.Second), Allowed: 910, NotAllowed: 4}),
 		unheard(1, "acme", "twilio", 5), unheard(1, "other", "twilio", 2), unheard(1, "acme", "vonage", 1), unheard(3, "acme", "twilio", 30),
 	)
 	const want = `No breaker was open in this range.

@@ -15,29 +15,11 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/audit"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/when"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
-
-// TypeGap is the type of the records that hold a Gap.
-const TypeGap = "audit.gap"
-
-// GapUnreadable is the cause of a gap that stands for one message, at its own time.
-const GapUnreadable = "unreadable_record"
-
-// Gap says that records are, or may be, missing from the log at this point.
-type Gap struct {
-	Cause string `json:"cause"`
-	// After is when the last record before the gap was stored.
-	After time.Time `json:"after,omitzero"`
-	// Missing counts the stream's messages from FirstSeq on, where that is known.
-	FirstSeq uint64 `json:"first_seq,omitempty"`
-	Missing  uint64 `json:"missing,omitempty"`
-	// Replaced is the last head of the log whose place this one took.
-	Replaced *audit.Head `json:"replaced,omitempty"`
-}
 
 // Query says which records to read. An empty list takes all.
 type Query struct {
@@ -142,7 +124,7 @@ type stamp struct {
 
 type verdict struct {
 	stamp
-	bus.VerdictRecord
+	records.Verdict
 }
 
 // verificationKey names a verification across its revisions.

@@ -12,8 +12,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/audit"
-	"github.com/fuseline/fuseline/internal/breakers"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 var epoch = time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC)
@@ -60,11 +59,11 @@ func export(t *testing.T, log *audit.Log, text string) string {
 
 func TestNarrowedExport(t *testing.T) {
 	log := logOf(t,
-		at(0, bus.TypeTransition, breakers.TransitionRecord{Provider: "twilio", Country: "DE"}),
-		at(1, breakers.TypeProbe, breakers.ProbeRecord{Provider: "vonage", Country: "GB"}),
-		at(2, bus.TypeTransition, breakers.TransitionRecord{Provider: "hlr", Country: "*"}),
-		at(3, bus.TypeVerdict, bus.VerdictRecord{Tenant: "acme", Country: "DE", Signals: []bus.SignalRecord{{Provider: "hlr"}, {Provider: "twilio"}}}),
-		at(4, bus.TypeConfig, map[string]any{"provider": 7}),
+		at(0, records.TypeTransition, records.Transition{Provider: "twilio", Country: "DE"}),
+		at(1, records.TypeProbe, records.Probe{Provider: "vonage", Country: "GB"}),
+		at(2, records.TypeTransition, records.Transition{Provider: "hlr", Country: "*"}),
+		at(3, records.TypeVerdict, records.Verdict{Tenant: "acme", Country: "DE", Signals: []records.Signal{{Provider: "hlr"}, {Provider: "twilio"}}}),
+		at(4, records.TypeConfig, map[string]any{"provider": 7}),
 	)
 	for text, want := range map[string][]int64{
 		"type=breaker.transition":                   {0, 2},
@@ -95,10 +94,10 @@ func TestNarrowedExport(t *testing.T) {
 
 func TestCSV(t *testing.T) {
 	log := logOf(t,
-		at(0, bus.TypeTransition, breakers.TransitionRecord{Provider: "twilio", Country: "DE", To: "open", FailureRate: 0.6, Calls: 10}),
-		at(1, bus.TypeVerdict, bus.VerdictRecord{ID: "=1+1", Findings: []string{"sim_swap", "voip"}}),
-		at(2, bus.TypeOperator, bus.OperatorRecord{Reason: "Störung, \"groß\"\nzwei", Target: "<a>"}),
-		at(3, bus.TypeFeedback, bus.FeedbackRecord{ID: "00123456789012345678"}),
+		at(0, records.TypeTransition, records.Transition{Provider: "twilio", Country: "DE", To: "open", FailureRate: 0.6, Calls: 10}),
+		at(1, records.TypeVerdict, records.Verdict{ID: "=1+1", Findings: []string{"sim_swap", "voip"}}),
+		at(2, records.TypeOperator, records.Operator{Reason: "Störung, \"groß\"\nzwei", Target: "<a>"}),
+		at(3, records.TypeFeedback, records.Feedback{ID: "00123456789012345678"}),
 	)
 	text, hasBOM := strings.CutPrefix(export(t, log, "format=csv"), "\ufeff")
 	rows, err := csv.NewReader(strings.NewReader(text)).ReadAll()

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/fusion"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // harmless facts are true of many honest numbers, so reporting one is no alarm.
@@ -32,12 +32,12 @@ type answer struct {
 // with the feedback.
 func eachSample(ctx context.Context, log *audit.Log, q Query, use func(*sample)) error {
 	samples := map[verificationKey]*sample{}
-	feedback := func(r record) (f bus.FeedbackRecord, name verificationKey, err error) {
+	feedback := func(r record) (f records.Feedback, name verificationKey, err error) {
 		err = r.decode(&f)
 		return f, verificationKey{f.Tenant, f.ID}, err
 	}
 	err := scan(ctx, log, q.From, time.Time{}, func(r record) error {
-		if r.recordType() != bus.TypeFeedback {
+		if r.recordType() != records.TypeFeedback {
 			return nil
 		}
 		_, name, err := feedback(r)
@@ -52,13 +52,13 @@ func eachSample(ctx context.Context, log *audit.Log, q Query, use func(*sample))
 
 	err = scan(ctx, log, q.From, time.Time{}, func(r record) error {
 		switch r.recordType() {
-		case bus.TypeFeedback:
+		case records.TypeFeedback:
 			f, name, err := feedback(r)
 			if s := samples[name]; s != nil {
 				s.outcome = f.Outcome
 			}
 			return err
-		case bus.TypeVerdict:
+		case records.TypeVerdict:
 			var v verdict
 			err := r.decode(&v)
 			if s := samples[verificationKey{v.Tenant, v.ID}]; s != nil {

@@ -12,12 +12,12 @@ import (
 	"unicode"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const clock = "2006-01-02 15:04:05Z"
 
-func describeTransition(t breakers.TransitionRecord) string {
+func describeTransition(t records.Transition) string {
 	text := fmt.Sprintf("%s -> %s: %s", t.From, t.To, t.Why())
 	if t.From == health.Closed && t.Calls > 0 {
 		text += fmt.Sprintf("; P95 %s, %d verifications active", millis(t.P95MS), t.Active)
@@ -28,7 +28,7 @@ func describeTransition(t breakers.TransitionRecord) string {
 	return text
 }
 
-func describeProbe(p breakers.ProbeRecord) string {
+func describeProbe(p records.Probe) string {
 	text := "probe " + string(p.Result)
 	if p.LatencyMS > 0 {
 		text += " in " + millis(p.LatencyMS)

@@ -9,9 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/admission"
-	"github.com/fuseline/fuseline/internal/breakers"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // lookBack is how far before a range the start of an incident is sought.
@@ -28,8 +26,8 @@ type Timeline struct {
 	Shedding []Shedding `json:"shedding"`
 	Gaps     []GapAt    `json:"gaps"`
 	// SwapOutages are those that ended in the range. Their counts are of all tenants.
-	SwapOutages []bus.SwapOutageRecord `json:"swap_outages"`
-	Unheard     []*Unheard             `json:"unheard"`
+	SwapOutages []records.SwapOutage `json:"swap_outages"`
+	Unheard     []*Unheard           `json:"unheard"`
 }
 
 // Incident is one breaker's way from closed to closed again.
@@ -88,7 +86,7 @@ type Unheard struct {
 type GapAt struct {
 	Index int64     `json:"index"`
 	At    time.Time `json:"at"`
-	Gap
+	records.Gap
 }
 
 type breakerKey struct{ provider, country string }
@@ -109,7 +107,7 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 	b := timelineBuilder{
 		Timeline: Timeline{
 			From: q.From, To: q.To, Incidents: []*Incident{}, Shedding: []Shedding{}, Gaps: []GapAt{},
-			SwapOutages: []bus.SwapOutageRecord{}, Unheard: []*Unheard{},
+			SwapOutages: []records.SwapOutage{}, Unheard: []*Unheard{},
 		},
 		query: q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verificationKey]counts{},
 		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, pasts: map[verificationKey]*past{}},
@@ -155,11 +153,11 @@ func (b *timelineBuilder) addGapAfterRange(log *audit.Log) error {
 		return nil
 	}
 	for line, err := range log.Records(b.To, time.Time{}) {
-		if err != nil || record(line).recordType() != TypeGap {
+		if err != nil || record(line).recordType() != records.TypeGap {
 			return err
 		}
-		var g Gap
-		if err := record(line).decode(&g); err != nil || g.Cause == GapUnreadable || !g.After.Before(b.To) {
+		var g records.Gap
+		if err := record(line).decode(&g); err != nil || g.Cause == records.GapUnreadable || !g.After.Before(b.To) {
 			return err
 		}
 		return b.add(line)
@@ -169,29 +167,29 @@ func (b *timelineBuilder) addGapAfterRange(log *audit.Log) error {
 
 func (b *timelineBuilder) add(r record) (err error) {
 	switch r.recordType() {
-	case bus.TypeVerdict:
+	case records.TypeVerdict:
 		var v verdict
 		if err = r.decode(&v); err == nil {
 			b.addVerdict(v)
 		}
-	case bus.TypeUnheard:
-		var u bus.UnheardRecord
+	case records.TypeUnheard:
+		var u records.Unheard
 		if err = r.decode(&u); err == nil {
 			b.addUnheard(u)
 		}
-	case bus.TypeSwapOutage:
-		var o bus.SwapOutageRecord
+	case records.TypeSwapOutage:
+		var o records.SwapOutage
 		if err = r.decode(&o); err == nil && b.query.takesCountry(o.Country) {
 			b.SwapOutages = append(b.SwapOutages, o)
 		}
-	case admission.TypeSheddingEnded:
+	case records.TypeSheddingEnded:
 		var s Shedding
 		err = r.decode(&s)
 		b.Shedding = append(b.Shedding, s)
-	case TypeGap:
+	case records.TypeGap:
 		var g struct {
 			stamp
-			Gap
+			records.Gap
 		}
 		err = r.decode(&g)
 		b.Gaps = append(b.Gaps, GapAt{Index: g.Index, At: g.Time, Gap: g.Gap})
@@ -201,7 +199,7 @@ func (b *timelineBuilder) add(r record) (err error) {
 	return err
 }
 
-func (b *timelineBuilder) addUnheard(r bus.UnheardRecord) {
+func (b *timelineBuilder) addUnheard(r records.Unheard) {
 	key := breakerKey{r.Provider, r.Country}
 	if !b.wants(key) || !takes(b.query.Tenants, r.Tenant) {
 		return
@@ -223,14 +221,14 @@ func (b *timelineBuilder) addUnheard(r bus.UnheardRecord) {
 func (b *timelineBuilder) addBreakerRecord(r record) error {
 	var at stamp
 	switch r.recordType() {
-	case bus.TypeTransition:
-		var t breakers.TransitionRecord
+	case records.TypeTransition:
+		var t records.Transition
 		if err := errors.Join(r.decode(&at), r.decode(&t)); err != nil {
 			return err
 		}
 		b.addTransition(at, t)
-	case breakers.TypeProbe:
-		var p breakers.ProbeRecord
+	case records.TypeProbe:
+		var p records.Probe
 		if err := errors.Join(r.decode(&at), r.decode(&p)); err != nil {
 			return err
 		}
@@ -261,7 +259,7 @@ func (b *timelineBuilder) begin(key breakerKey, at time.Time) *Incident {
 	return i
 }
 
-func (b *timelineBuilder) addTransition(at stamp, t breakers.TransitionRecord) {
+func (b *timelineBuilder) addTransition(at stamp, t records.Transition) {
 	key := breakerKey{t.Provider, t.Country}
 	if !b.wants(key) || t.From == health.Closed && t.To == health.Closed {
 		return
@@ -279,7 +277,7 @@ func (b *timelineBuilder) addTransition(at stamp, t breakers.TransitionRecord) {
 	}
 	i.Cause, i.Drill = cmp.Or(i.Cause, string(t.Origin)), i.Drill || t.Drill
 	i.Events = append(i.Events, Event{
-		Index: at.Index, At: at.OccurredAt, Type: bus.TypeTransition,
+		Index: at.Index, At: at.OccurredAt, Type: records.TypeTransition,
 		From: string(t.From), To: string(t.To), Cause: string(t.Cause), Summary: describeTransition(t),
 	})
 	if t.To != health.Closed {
@@ -294,7 +292,7 @@ func (b *timelineBuilder) addTransition(at stamp, t breakers.TransitionRecord) {
 	}
 }
 
-func (b *timelineBuilder) addProbe(at stamp, p breakers.ProbeRecord) {
+func (b *timelineBuilder) addProbe(at stamp, p records.Probe) {
 	key := breakerKey{p.Provider, p.Country}
 	if !b.wants(key) {
 		return
@@ -305,7 +303,7 @@ func (b *timelineBuilder) addProbe(at stamp, p breakers.ProbeRecord) {
 	}
 	i.Probes++
 	i.Events = append(i.Events, Event{
-		Index: at.Index, At: at.OccurredAt, Type: breakers.TypeProbe,
+		Index: at.Index, At: at.OccurredAt, Type: records.TypeProbe,
 		Result: string(p.Result), LatencyMS: p.LatencyMS, Summary: describeProbe(p),
 	})
 }

@@ -6,38 +6,36 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/admission"
-	"github.com/fuseline/fuseline/internal/breakers"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/lanes"
 )
 
 func moved(seconds int, provider, country string, from, to health.State, cause health.Cause) audit.Entry {
-	t := breakers.TransitionRecord{Provider: provider, Country: country, From: from, To: to, Cause: cause, Operator: "oncall", Reason: "a\nb"}
+	t := records.Transition{Provider: provider, Country: country, From: from, To: to, Cause: cause, Operator: "oncall", Reason: "a\nb"}
 	if cause == health.CauseFailureRate {
 		t.Calls, t.Failures, t.P95MS, t.Active, t.CooldownMS = 10, 6, 5000, 12, new(int64(30_000))
 	}
-	return at(seconds, bus.TypeTransition, t)
+	return at(seconds, records.TypeTransition, t)
 }
 
 // lacking is a degraded first verdict, for which the providers were unavailable.
 func lacking(seconds int, id, country, decision, reason string, providers ...string) audit.Entry {
-	v := bus.VerdictRecord{ID: id, Tenant: "acme", Revision: 1, Country: country, Decision: decision, Degraded: true}
+	v := records.Verdict{ID: id, Tenant: "acme", Revision: 1, Country: country, Decision: decision, Degraded: true}
 	for _, provider := range providers {
-		v.Signals = append(v.Signals, bus.SignalRecord{Provider: provider, Source: "none", Reason: reason})
+		v.Signals = append(v.Signals, records.Signal{Provider: provider, Source: "none", Reason: reason})
 	}
-	v.Signals = append(v.Signals, bus.SignalRecord{Provider: "operator", Source: "none", Reason: "no_data"})
-	return at(seconds, bus.TypeVerdict, v)
+	v.Signals = append(v.Signals, records.Signal{Provider: "operator", Source: "none", Reason: "no_data"})
+	return at(seconds, records.TypeVerdict, v)
 }
 
 func revised(seconds int, id, decision string) audit.Entry {
-	return at(seconds, bus.TypeVerdict, bus.VerdictRecord{ID: id, Tenant: "acme", Revision: 2, Decision: decision, Degraded: true})
+	return at(seconds, records.TypeVerdict, records.Verdict{ID: id, Tenant: "acme", Revision: 2, Decision: decision, Degraded: true})
 }
 
 func outage(t *testing.T) *audit.Log {
 	t.Helper()
 	probe := func(seconds int, result health.ProbeResult, successes int) audit.Entry {
-		return at(seconds, breakers.TypeProbe, breakers.ProbeRecord{Provider: "twilio", Country: "DE", Result: result, LatencyMS: 40, Successes: successes, Needed: 1})
+		return at(seconds, records.TypeProbe, records.Probe{Provider: "twilio", Country: "DE", Result: result, LatencyMS: 40, Successes: successes, Needed: 1})
 	}
 	return logOf(t,
 		lacking(0, "long before", "DE", "step_up", "timeout", "twilio"),
@@ -57,8 +55,8 @@ func outage(t *testing.T) *audit.Log {
 		lacking(192, "in flight", "DE", "allow", "breaker_open", "twilio"),
 		revised(195, "lead-up", "deny"),
 		revised(195, "b", "allow"),
-		at(200, admission.TypeSheddingEnded, admission.Episode{Process: "ingest-1", Since: epoch, DurationMS: 1500, Shed: map[lanes.Class]int{lanes.P3: 9}}),
-		at(201, TypeGap, Gap{Cause: "stream_truncated", Missing: 4}),
+		at(200, records.TypeSheddingEnded, records.Shedding{Process: "ingest-1", Since: epoch, DurationMS: 1500, Shed: map[lanes.Class]int{lanes.P3: 9}}),
+		at(201, records.TypeGap, records.Gap{Cause: "stream_truncated", Missing: 4}),
 		lacking(200_000, "days later", "FR", "step_up", "breaker_open", "vonage"),
 		moved(200_060, "vonage", "*", health.Open, health.Closed, health.CauseReset),
 	)
@@ -117,9 +115,9 @@ func TestTimelineOfPartOfAnIncident(t *testing.T) {
 func TestAGapShowsInTheRangeThatItHides(t *testing.T) {
 	log := logOf(t,
 		revised(0, "a", "allow"),
-		at(600, TypeGap, Gap{Cause: "stream_truncated", After: epoch, Missing: 4}),
+		at(600, records.TypeGap, records.Gap{Cause: "stream_truncated", After: epoch, Missing: 4}),
 		revised(600, "b", "allow"),
-		at(1200, TypeGap, Gap{Cause: GapUnreadable, Missing: 1}),
+		at(1200, records.TypeGap, records.Gap{Cause: records.GapUnreadable, Missing: 1}),
 	)
 	for text, want := range map[string]int{
 		"from=2026-03-15T12:02:00Z&to=2026-03-15T12:04:00Z": 1,
@@ -135,7 +133,7 @@ func TestAGapShowsInTheRangeThatItHides(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"provider=twilio", "country=DE", "tenant=acme"} {
-		if got := strings.Count(export(t, log, text), TypeGap); got != 2 {
+		if got := strings.Count(export(t, log, text), records.TypeGap); got != 2 {
 			t.Errorf("%s keeps %d gaps; want 2", text, got)
 		}
 	}

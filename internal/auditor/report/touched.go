@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // leadUp is how long before a breaker opens its failures belong to the incident.
@@ -110,12 +110,12 @@ func (b *timelineBuilder) count(v verdict) (where counts) {
 	return where
 }
 
-func unavailable(s bus.SignalRecord) bool {
+func unavailable(s records.Signal) bool {
 	return s.Source == "fallback" || s.Source == "stale" || s.Reason != "" && s.Reason != "no_data" && s.Reason != "bad_request"
 }
 
 // blame returns the incident that kept a provider from answering, or nil.
-func (b *timelineBuilder) blame(key breakerKey, signal bus.SignalRecord, at time.Time) *Incident {
+func (b *timelineBuilder) blame(key breakerKey, signal records.Signal, at time.Time) *Incident {
 	whole := breakerKey{key.provider, anyCountry}
 	if i := cmp.Or(b.ongoing(key), b.ongoing(whole)); i != nil || signal.Reason != "breaker_open" {
 		return i

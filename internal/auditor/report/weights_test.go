@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/fuseline/fuseline/audit"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 const provider = `{type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: `
@@ -23,26 +23,26 @@ tenants: {acme: {keys: [{secret: tenant-key-0123456789}]}}`), ".")
 	return ws
 }
 
-func said(provider string, alarm bool) bus.SignalRecord {
-	s := bus.SignalRecord{Provider: provider, Source: "live", Findings: []string{"ported"}}
+func said(provider string, alarm bool) records.Signal {
+	s := records.Signal{Provider: provider, Source: "live", Findings: []string{"ported"}}
 	if alarm {
 		s.Findings = append(s.Findings, "sim_swap")
 	}
 	return s
 }
 
-func decided(seconds int, id, carrier string, revision int, signals ...bus.SignalRecord) audit.Entry {
-	return at(seconds, bus.TypeVerdict, bus.VerdictRecord{ID: id, Tenant: "acme", Revision: revision, Country: "NO", Carrier: carrier, Signals: signals})
+func decided(seconds int, id, carrier string, revision int, signals ...records.Signal) audit.Entry {
+	return at(seconds, records.TypeVerdict, records.Verdict{ID: id, Tenant: "acme", Revision: revision, Country: "NO", Carrier: carrier, Signals: signals})
 }
 
 func reported(seconds int, tenant, id, outcome string) audit.Entry {
-	return at(seconds, bus.TypeFeedback, bus.FeedbackRecord{ID: id, Tenant: tenant, Outcome: outcome})
+	return at(seconds, records.TypeFeedback, records.Feedback{ID: id, Tenant: tenant, Outcome: outcome})
 }
 
 // history has count cases each of fraud and of genuine use with one carrier.
 // The providers a and b catch that many of the frauds, and c is always away.
 func history(carrier string, count, a, b int) (entries []audit.Entry) {
-	away := bus.SignalRecord{Provider: "c", Source: "fallback", Findings: []string{"sim_swap"}}
+	away := records.Signal{Provider: "c", Source: "fallback", Findings: []string{"sim_swap"}}
 	for n := range count {
 		fraud, genuine := fmt.Sprint(carrier, "f", n), fmt.Sprint(carrier, "g", n)
 		entries = append(entries,
@@ -110,7 +110,7 @@ func TestFeedbackFindsItsVerdict(t *testing.T) {
 	entries := []audit.Entry{
 		decided(0, "changed mind", "", 1, said("a", true)),
 		decided(0, "reused", "", 1, said("a", true)),
-		decided(0, "late answer", "", 1, bus.SignalRecord{Provider: "a", Source: "none"}),
+		decided(0, "late answer", "", 1, records.Signal{Provider: "a", Source: "none"}),
 		decided(1, "late answer", "", 2, said("a", false)),
 		decided(1, "no feedback", "", 1, said("a", true)),
 		reported(2, "acme", "changed mind", "genuine"),

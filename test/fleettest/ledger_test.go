@@ -1,0 +1,269 @@
+//go:build linux
+
+package fleettest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/sim"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// readAll hands over every message that a stream holds now.
+func readAll(t testing.TB, b *bus.Bus, f bus.Following) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	f.CaughtUp = cancel
+	if err := b.Follow(ctx, f); err != nil || !errors.Is(ctx.Err(), context.Canceled) {
+		t.Fatalf("read %s: %v, %v", f.Stream, err, ctx.Err())
+	}
+}
+
+func awaitEmptyLanes(t testing.TB, b *bus.Bus) {
+	t.Helper()
+	for _, name := range []string{bus.StreamLanes, bus.StreamLanesP0} {
+		await(t, name+" to drain", func() error {
+			stream, err := b.JS.Stream(t.Context(), name)
+			if err == nil && stream.CachedInfo().State.Msgs > 0 {
+				return fmt.Errorf("%d requests wait", stream.CachedInfo().State.Msgs)
+			}
+			return err
+		})
+	}
+}
+
+// checkVerdicts holds the verdict stream to what each caller was told, and
+// returns the first verdicts by id.
+func checkVerdicts(t *testing.T, b *bus.Bus, tenant string, l *load) map[string]streams.Verdict {
+	awaitEmptyLanes(t, b)
+	first := map[string]streams.Verdict{}
+	readAll(t, b, bus.Following{Stream: bus.StreamVerdicts, Handle: func(msg bus.Message) error {
+		var v streams.Verdict
+		if err := json.Unmarshal(msg.Data, &v); err != nil || v.Tenant != tenant {
+			return err
+		}
+		if v.Phone == swappedNumber && v.Decision == string(fusion.Allow) {
+			t.Errorf("%s: a swapped SIM was allowed: %s", v.ID, msg.Data)
+		}
+		if _, twice := first[v.ID]; twice && v.Revision == 1 {
+			t.Errorf("%s has two first verdicts", v.ID)
+		} else if v.Revision == 1 {
+			first[v.ID] = v
+		}
+		return nil
+	}})
+
+	counts := map[promise]int{}
+	for _, e := range l.since(time.Time{}) {
+		counts[e.promise]++
+	}
+	t.Logf("%d requests were accepted, %d refused and %d left unsettled; %d have a verdict",
+		counts[stored], counts[notStored], counts[unsettled], len(first))
+	if counts[stored] == 0 {
+		t.Error("nothing was accepted")
+	}
+	for fault, wrong := range map[string]func(entry, streams.Verdict) bool{
+		"accepted, but have no verdict": func(e entry, v streams.Verdict) bool { return e.promise == stored && v.ID == "" },
+		"refused, but have a verdict":   func(e entry, v streams.Verdict) bool { return e.promise == notStored && v.ID != "" },
+		"answered with another first verdict than the stored one": func(e entry, v streams.Verdict) bool {
+			return e.verdict != nil && e.verdict.Revision == 1 && !sameVerdict(*e.verdict, v)
+		},
+	} {
+		if err := l.failures(time.Time{}, func(e entry) bool { return wrong(e, first[e.request.ID]) }); err != nil {
+			t.Errorf("%s: %v", fault, err)
+		}
+	}
+	return first
+}
+
+func sameVerdict(a, b streams.Verdict) bool {
+	return string(must(json.Marshal(a))) == string(must(json.Marshal(b)))
+}
+
+func getJSON[T any](url, token string) (value T, err error) {
+	body, err := get(url, token)
+	if err == nil {
+		err = json.Unmarshal([]byte(body), &value)
+	}
+	return value, err
+}
+
+func (tr *trial) operatorURL(path string) string {
+	return "http://" + tr.fusers[0].host + adminPort + "/admin/v1/" + path
+}
+
+func (tr *trial) checkDeliveries(t *testing.T, first map[string]streams.Verdict) {
+	dead := map[string]bool{}
+	await(t, "a delivery or a dead letter for each verdict", func() error {
+		letters, err := getJSON[struct{ Deliveries []struct{ Event string } }](tr.operatorURL("webhooks/dead-letters?limit=1000"), operatorToken)
+		if err != nil {
+			return err
+		}
+		for _, letter := range letters.Deliveries {
+			dead[letter.Event] = true
+		}
+		var missing []string
+		for id, v := range first {
+			if got, ok := tr.receiver.delivered.Load(id); !dead[id] && (!ok || !sameVerdict(got.(streams.Verdict), v)) {
+				missing = append(missing, id)
+			}
+		}
+		if missing != nil {
+			return fmt.Errorf("%d have neither, such as %s", len(missing), missing[0])
+		}
+		return nil
+	})
+	t.Logf("%d of them are dead letters, and the rest were delivered", len(dead))
+}
+
+func (tr *trial) awaitBreakersClosed() {
+	await(tr.t, "every breaker to close", func() error {
+		list, err := getJSON[struct{ Breakers []breakers.Breaker }](tr.operatorURL("breakers"), operatorToken)
+		for _, b := range list.Breakers {
+			if b.State != health.Closed {
+				return fmt.Errorf("%v is %s", b.Key, b.State)
+			}
+		}
+		return err
+	})
+}
+
+// checkAuditLog has the shipped verifier judge the log against a checkpoint
+// from before the faults, and then follows each breaker through it.
+func (tr *trial) checkAuditLog(t *testing.T) {
+	latest := map[health.Key]records.Transition{}
+	readAll(t, tr.observer, bus.Following{
+		Stream: bus.StreamRecords, Subjects: []string{bus.SubjectTransitions},
+		Handle: func(msg bus.Message) error {
+			var record bus.Record
+			var r records.Transition
+			err := errors.Join(bus.RecordFormat.Decode(msg.Header, msg.Data, &record), json.Unmarshal(record.Fields, &r))
+			latest[health.Key{Provider: r.Provider, Country: r.Country}] = r
+			return err
+		},
+	})
+	flapping := health.Key{Provider: sim.HLR, Country: flappingCountry}
+	if latest[flapping].Generation == 0 {
+		t.Fatalf("%v never opened, so there is nothing to check", flapping)
+	}
+	for key, r := range latest {
+		if key != flapping {
+			t.Errorf("%v opened, by %s, though its provider was healthy", key, r.Origin)
+		}
+	}
+
+	export := tr.path("audit.jsonl")
+	await(t, "the auditor to catch up", func() error {
+		tr.cli("audit", "export", "--out", export, "--checkpoint", tr.path("checkpoint"))
+		tr.history = followBreakers(t, string(must(os.ReadFile(export))))
+		for key, r := range latest {
+			if uint64(len(tr.history[key])) != r.Generation {
+				return fmt.Errorf("%v is at generation %d, and in the log at %d", key, r.Generation, len(tr.history[key]))
+			}
+		}
+		return nil
+	})
+	tr.cli("audit", "verify", export, "--key", strings.TrimSpace(tr.cli("audit", "key")), "--checkpoint", tr.path("checkpoint"))
+	t.Logf("the log verifies, and holds each of %d transitions once", latest[flapping].Generation)
+}
+
+// history has the state that each breaker entered at generation 1, 2 and so on.
+type history map[health.Key][]health.State
+
+func (h history) at(key health.Key, generation uint64) health.State {
+	if generation == 0 || generation > uint64(len(h[key])) {
+		return health.Closed
+	}
+	return h[key][generation-1]
+}
+
+// followBreakers fails unless each breaker's generations count up from 1, and
+// each transition starts where the one before it ended.
+func followBreakers(t *testing.T, export string) history {
+	h := history{}
+	for line := range strings.Lines(export) {
+		var head struct{ Type string }
+		if err := json.Unmarshal([]byte(line), &head); err != nil || strings.Contains(head.Type, "gap") {
+			t.Fatalf("the log has a gap or a bad line: %s", line)
+		}
+		var r records.Transition
+		if head.Type != records.TypeTransition || json.Unmarshal([]byte(line), &r) != nil {
+			continue
+		}
+		key := health.Key{Provider: r.Provider, Country: r.Country}
+		last := uint64(len(h[key]))
+		if r.Generation != last+1 || r.From != h.at(key, last) {
+			t.Fatalf("%v: generation %d, %s, is followed by %s", key, last, h.at(key, last), line)
+		}
+		h[key] = append(h[key], r.To)
+	}
+	return h
+}
+
+// lease is one that a fuser made a call under. It was live from its claim
+// until its outcome was stored or its term ran out.
+type lease struct {
+	health.Claim
+	claimed, reported bus.Message
+}
+
+func (tr *trial) checkLeases(t *testing.T) {
+	claims := map[uint64]*lease{}
+	var used []*lease
+	readAll(t, tr.observer, bus.Following{Stream: bus.StreamOutcomes, Handle: func(msg bus.Message) error {
+		claim, reported, err := breakers.LeasesIn(msg)
+		if claim != nil && claims[claim.Lease] == nil {
+			claims[claim.Lease] = &lease{Claim: *claim, claimed: msg}
+		}
+		for _, o := range reported {
+			switch l := claims[o.Lease]; {
+			case o.Result == health.Inconclusive: // no call, or none that counts
+			case tr.history.at(o.Key, o.Generation) == health.Closed: // it closed before the claim, so this is a plain call
+			case l == nil:
+				t.Errorf("a probe of %v was made under a lease that nobody claimed", o.Key)
+			case l.reported.Seq == 0:
+				l.reported, used = msg, append(used, l)
+			}
+		}
+		return err
+	}})
+	slices.SortFunc(used, func(a, b *lease) int { return int(a.claimed.Seq) - int(b.claimed.Seq) })
+	previous := map[health.Key]*lease{}
+	for _, l := range used {
+		if p := previous[l.Key]; p != nil && l.claimed.Seq < p.reported.Seq && l.claimed.Time.Before(p.claimed.Time.Add(p.For)) {
+			t.Errorf("%v: the leases claimed by entries %d and %d were live together", l.Key, p.claimed.Seq, l.claimed.Seq)
+		}
+		previous[l.Key] = l
+	}
+	if t.Logf("%d claims led to %d probes", len(claims), len(used)); len(used) == 0 {
+		t.Error("there was no probe to check")
+	}
+}
+
+// checkLogs looks where faults are most likely to spill something.
+func (tr *trial) checkLogs(t *testing.T) {
+	for _, p := range tr.all {
+		log := string(must(os.ReadFile(p.logFile)))
+		for _, text := range []string{
+			healthyNumber[3:], flappingPrefix[1:], swappedNumber[3:], tenantKey, natsPassword, operatorToken, sim.Secret, "panic:",
+		} {
+			if strings.Contains(log, text) {
+				t.Errorf("the log of %s holds %q", p.name, text)
+			}
+		}
+	}
+}
