@@ -187,7 +187,7 @@ func TestEndedIsAuditedOnceAMinuteAndOutlivesItsFusers(t *testing.T) {
 		got[fmt.Sprint(int(u.Minute.Sub(start).Minutes()), u.Tenant, u.Provider, u.Country)] = u.Count
 	}
 	if len(stored) != len(want) || !maps.Equal(got, want) {
-		t.Errorf("%d stored: %v\nwant %v", len(stored), got, want)
+		t.Errorf("%d records: %v\nwant %v", len(stored), got, want)
 	}
 	last := map[string]records.Condition{}
 	for _, c := range recorded[records.Condition](t, r, records.TypeCondition) {
