@@ -27,13 +27,12 @@ func stored(t *testing.T, store *jobs.Store) *incident {
 
 func TestAFuserThatWasCutOffLeavesTheNextNoticeUnsent(t *testing.T) {
 	env := nodetest.Env(t, bustest.NewServer(t), nil)
-	store, err := jobs.Open(t.Context(), env)
-	must(t, err)
+	store := jobs.NewStore(env.Bus)
 	m := &Manager{env: env, store: store, notify: func(context.Context, Notice, string) error { return nil }}
 
 	// Another fuser has sent the first notice and made the second.
 	must(t, store.Create(t.Context(), *withUnsent(t, "second")))
-	_, err = m.advance(t.Context(), withUnsent(t, "first"))
+	_, err := m.advance(t.Context(), withUnsent(t, "first"))
 	must(t, err)
 	if stored(t, store).Unsent == nil {
 		t.Error("the second notice is marked as sent")
@@ -42,13 +41,12 @@ func TestAFuserThatWasCutOffLeavesTheNextNoticeUnsent(t *testing.T) {
 
 func TestAStopDoesNotHaveANoticeSentAgain(t *testing.T) {
 	env := nodetest.Env(t, bustest.NewServer(t), nil)
-	store, err := jobs.Open(t.Context(), env)
-	must(t, err)
+	store := jobs.NewStore(env.Bus)
 	must(t, store.Create(t.Context(), *withUnsent(t, "first")))
 
 	ctx, stop := context.WithTimeout(t.Context(), bustest.Patience)
 	defer stop()
-	runner := jobs.NewRunner(env, store)
+	runner := jobs.NewRunner(store, env.ID, env.Log, env.Metrics)
 	NewManager(env, store, runner, func(context.Context, Notice, string) error { stop(); return nil })
 	must(t, runner.Run(ctx))
 	if stored(t, store).Unsent != nil {

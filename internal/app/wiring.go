@@ -122,9 +122,7 @@ func (w *wiring) wireShared(ctx context.Context) (err error) {
 	w.add(stageSupport, "fleet", w.fleet.Run)
 	w.fleet.Routes(w.operator)
 
-	if w.jobs, err = patiently(ctx, w, func() (*jobs.Store, error) { return jobs.Open(ctx, w.env) }); err != nil {
-		return err
-	}
+	w.jobs = jobs.NewStore(w.env.Bus)
 	if w.verdicts, err = patiently(ctx, w, func() (*verdicts.Store, error) { return verdicts.Open(ctx, w.env.Bus, w.jobs) }); err != nil {
 		return err
 	}
@@ -156,7 +154,7 @@ func (w *wiring) wireFuser(ctx context.Context) error {
 	w.add(stageSupport, "health", health.Run)
 	seats := bulkhead.NewSet(w.env)
 	w.add(stageSupport, "bulkheads", seats.Run)
-	w.runner = jobs.NewRunner(w.env, w.jobs)
+	w.runner = jobs.NewRunner(w.jobs, w.env.ID, w.env.Log, w.env.Metrics)
 	w.add(stageJobs, "jobs", w.runner.Run)
 	w.wireUnheard()
 

@@ -78,9 +78,8 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 		set(&o)
 	}
 	env := nodetest.Env(t, server, cfg)
-	store, err := jobs.Open(t.Context(), env)
-	must(t, err)
-	runner := jobs.NewRunner(env, store)
+	store := jobs.NewStore(env.Bus)
+	runner := jobs.NewRunner(store, env.ID, env.Log, env.Metrics)
 	desk := NewDesk(env, store, publicURL)
 	must(t, desk.Prepare(t.Context()))
 	engine := NewEngine(desk, runner, o.urgent)

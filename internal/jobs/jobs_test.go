@@ -16,7 +16,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 const kind = "test"
@@ -24,17 +23,14 @@ const kind = "test"
 // process is one member of a fleet.
 type process struct {
 	*Store
-	env    *node.Env
 	runner *Runner
 	stop   func()
 }
 
 func newProcess(t testing.TB, b *bus.Bus) *process {
 	t.Helper()
-	env := &node.Env{ID: rand.Text(), Bus: b, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry()}
-	store, err := Open(t.Context(), env)
-	must(t, err)
-	return &process{Store: store, env: env, runner: NewRunner(env, store)}
+	store := NewStore(b)
+	return &process{Store: store, runner: NewRunner(store, rand.Text(), slog.New(slog.DiscardHandler), prometheus.NewRegistry())}
 }
 
 func (p *process) run(t *testing.T, seats int, handle Handler) *process {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -12,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 // Handler works on a job that is due. If it is done, the job is removed.
@@ -50,16 +50,20 @@ type Pace struct {
 // Runner runs the due jobs of the kinds that it handles. Any number of runners
 // share the work.
 type Runner struct {
-	env     *node.Env
 	store   *Store
+	id      string
+	log     *slog.Logger
+	metrics promauto.Factory
 	workers map[string]*worker
 	faults  *prometheus.CounterVec
 }
 
-// NewRunner returns a runner that handles nothing yet.
-func NewRunner(env *node.Env, store *Store) *Runner {
-	return &Runner{env: env, store: store, workers: map[string]*worker{},
-		faults: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+// NewRunner returns a runner that handles nothing yet. The id is written into its
+// claims, so it must be unique to this run of this process.
+func NewRunner(store *Store, id string, log *slog.Logger, registry prometheus.Registerer) *Runner {
+	metrics := promauto.With(registry)
+	return &Runner{store: store, id: id, log: log, metrics: metrics, workers: map[string]*worker{},
+		faults: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "fuseline_job_errors_total", Help: "Runs of a job that ended in an error, and will be repeated.",
 		}, []string{"kind"})}
 }
@@ -70,13 +74,13 @@ func (r *Runner) Handle(kind string, o Options, handle Handler) {
 		panic(fmt.Sprintf("jobs: kind %q is malformed or already handled", kind))
 	}
 	w := &worker{
-		kind: kind, id: r.env.ID, store: r.store, handle: handle, graceful: o.Graceful, gate: o.Gate,
-		log: r.env.Log.With("kind", kind), faults: r.faults.WithLabelValues(kind),
+		kind: kind, id: r.id, store: r.store, handle: handle, graceful: o.Graceful, gate: o.Gate,
+		log: r.log.With("kind", kind), faults: r.faults.WithLabelValues(kind),
 	}
 	w.index = &index{seats: max(1, o.Seats), seatUntilStarted: o.SeatUntilStarted, run: w.run, queues: map[string]*queue{}}
 	r.workers[kind] = w
 	r.store.shelf(kind).local.Store(w)
-	promauto.With(r.env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
+	r.metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "fuseline_jobs", Help: "Jobs stored in the whole fleet.", ConstLabels: prometheus.Labels{"kind": kind},
 	}, func() float64 { return float64(r.Backlog(kind, "")) })
 }
@@ -106,7 +110,7 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 	}
 	w.index.start(ctx)
 	defer w.index.stop()
-	return r.env.Bus.Follow(ctx, bus.Following{
+	return r.store.bus.Follow(ctx, bus.Following{
 		Stream: streamName(w.kind), HeadersOnly: true, CaughtUp: w.index.markLoaded,
 		Replaced: func(*jetstream.StreamInfo) error { w.index.forget(); return nil },
 		Handle: func(m bus.Message) error {

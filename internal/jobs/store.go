@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 // MaxPerKind is how many jobs of one kind are stored before Create refuses.
@@ -48,9 +47,9 @@ type shelf struct {
 	local atomic.Pointer[worker]
 }
 
-// Open returns a store. A kind's stream is made when the kind is first used.
-func Open(_ context.Context, env *node.Env) (*Store, error) {
-	return &Store{bus: env.Bus, limit: MaxPerKind, shelves: map[string]*shelf{}}, nil
+// NewStore returns a store. A kind's stream is made when the kind is first used.
+func NewStore(b *bus.Bus) *Store {
+	return &Store{bus: b, limit: MaxPerKind, shelves: map[string]*shelf{}}
 }
 
 func (s *Store) shelf(kind string) *shelf {

@@ -27,9 +27,8 @@ import (
 func fuser(t *testing.T, server *bustest.Server) *Reporter {
 	t.Helper()
 	env := nodetest.Env(t, server, &config.Config{})
-	store, err := jobs.Open(t.Context(), env)
-	must(t, err)
-	return NewReporter(env, store, jobs.NewRunner(env, store))
+	store := jobs.NewStore(env.Bus)
+	return NewReporter(env, store, jobs.NewRunner(store, env.ID, env.Log, env.Metrics))
 }
 
 // at stops a reporter's clock, some time after start.
@@ -242,9 +241,8 @@ func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
 	t.Parallel()
 	server, held := bustest.NewServer(t), make(chan struct{}, 1)
 	env := nodetest.Env(t, server, &config.Config{})
-	store, err := jobs.Open(t.Context(), env)
-	must(t, err)
-	doomed := jobs.NewRunner(env, store)
+	store := jobs.NewStore(env.Bus)
+	doomed := jobs.NewRunner(store, env.ID, env.Log, env.Metrics)
 	doomed.Handle(jobKind, jobs.Options{}, func(ctx context.Context, _ *jobs.Job) (bool, error) {
 		held <- struct{}{}
 		<-ctx.Done()
