@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/wire"
 )
 
 // What a write or read can come to. After any other error from a write, the
@@ -50,6 +52,18 @@ func (b *Bus) Append(ctx context.Context, msg *nats.Msg) (uint64, error) {
 func (b *Bus) Put(ctx context.Context, msg *nats.Msg, last uint64) (uint64, error) {
 	msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(last, 10))
 	return b.Append(ctx, msg)
+}
+
+// FailedWrite adds to err the answer for a caller whose request, with this id,
+// could not be written; [wire.AsProblem] gives it. A 503 promises that nothing was
+// stored, so only ErrNotStored gets one. Anything else is a 504, which tells the
+// caller to ask again with the same id.
+func FailedWrite(id string, err error) error {
+	problem := wire.Timeout(id)
+	if errors.Is(err, ErrNotStored) {
+		problem = wire.StoreUnreachable()
+	}
+	return fmt.Errorf("%w: %w", problem, err)
 }
 
 // Last reads a subject's newest message from the stream's leader, so it sees

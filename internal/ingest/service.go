@@ -173,7 +173,7 @@ func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
 	}
 	r.tenant, r.key, r.class = tenant, key, key.Classes[0]
 	if !s.env.Bus.Conn.IsConnected() {
-		return nil, wire.Unavailable("the store cannot be reached")
+		return nil, wire.StoreUnreachable()
 	}
 
 	s.mu.Lock()

@@ -134,10 +134,10 @@ func (s *Service) claim(o *verification.Order, key string, msg *nats.Msg) (decid
 
 func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.Msg) error {
 	_, err := s.env.Bus.Put(ctx, msg, 0)
-	if err == nil || errors.Is(err, bus.ErrConflict) || errors.Is(err, bus.ErrNotStored) {
+	if err == nil || errors.Is(err, bus.ErrConflict) {
 		return err
 	}
-	return wire.Timeout(o.ID)
+	return bus.FailedWrite(o.ID, err)
 }
 
 // await waits for the verdict. The fuser replies only to the ingest that

@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/node"
@@ -74,34 +73,25 @@ func (d *Desk) Place(ctx context.Context, tenant *config.Tenant, r streams.CallR
 		return streams.Accepted{}, wire.Unavailable("no voice routes are configured")
 	}
 	job := jobs.Job{Kind: jobKind, Queue: c.Tenant, Key: jobKey(c.Tenant, c.ID)}
-	err := put(&job, c, c.Created)
-	if err == nil {
-		err = d.store.Create(ctx, job)
-	}
-	switch {
-	case err == nil:
-		return streams.Accepted{ID: c.ID, State: streams.StateAccepted}, nil
-	case errors.Is(err, jobs.ErrExists):
-		return d.repeat(ctx, c)
-	case errors.Is(err, jobs.ErrFull):
-		return streams.Accepted{}, wire.Unavailable("the store of calls is full")
-	case errors.Is(err, bus.ErrNotStored):
+	if err := put(&job, c, c.Created); err != nil {
 		return streams.Accepted{}, wire.AsProblem(err)
-	default:
-		return streams.Accepted{}, wire.Timeout(c.ID)
 	}
+	job, err := d.store.Accept(ctx, c.ID, job, storedFingerprint)
+	if err == nil {
+		c, err = load(&job)
+	}
+	if err != nil {
+		return streams.Accepted{}, wire.AsProblem(err)
+	}
+	return streams.Accepted{ID: c.ID, State: view(c).State}, nil
 }
 
-func (d *Desk) repeat(ctx context.Context, c *call.Call) (streams.Accepted, *streams.Problem) {
-	first, err := d.find(ctx, c.Tenant, c.ID)
-	switch {
-	case err != nil:
-		return streams.Accepted{}, wire.Timeout(c.ID)
-	case first.Fingerprint != c.Fingerprint:
-		return streams.Accepted{}, wire.Conflict()
-	default:
-		return streams.Accepted{ID: c.ID, State: view(first).State}, nil
+func storedFingerprint(job *jobs.Job) (string, error) {
+	c, err := load(job)
+	if err != nil {
+		return "", err
 	}
+	return c.Fingerprint, nil
 }
 
 // Get tells how far one of a tenant's calls has come.

@@ -31,6 +31,9 @@ func Unavailable(detail string) *streams.Problem {
 	return p
 }
 
+// StoreUnreachable is the Unavailable of a process that cannot use NATS.
+func StoreUnreachable() *streams.Problem { return Unavailable("the store cannot be reached") }
+
 // Timeout says that the request may or may not be running under id.
 func Timeout(id string) *streams.Problem {
 	p := streams.NewProblem(streams.CodeTimeout, "not decided in time, and perhaps still running: ask again with the same id")
@@ -53,7 +56,7 @@ func AsProblem(err error) *streams.Problem {
 	if p, ok := errors.AsType[*streams.Problem](err); ok {
 		return p
 	}
-	return Unavailable("the store cannot be reached")
+	return StoreUnreachable()
 }
 
 // CheckID refuses what cannot be a caller's id.
