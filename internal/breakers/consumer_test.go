@@ -81,8 +81,8 @@ func TestAReloadIsAnEntry(t *testing.T) {
 	standby.env.Config.Swap(configWith(t, "{min_calls: 100000, streak: {failures: 2, lasting: 0s}}"))
 	bustest.Eventually(t, "the new rules to apply", func() bool {
 		permit := p.Check("vonage", "DE")
-		p.Report(1, Call{Permit: permit, Class: good.Class}, Call{Permit: permit, Class: good.Class},
-			Call{Permit: permit, Class: good.Class}, Call{Permit: permit, Class: failed.Class}, Call{Permit: permit, Class: failed.Class})
+		p.Report(1, Attempt{Permit: permit, Result: good.Result}, Attempt{Permit: permit, Result: good.Result},
+			Attempt{Permit: permit, Result: good.Result}, Attempt{Permit: permit, Result: failed.Result}, Attempt{Permit: permit, Result: failed.Result})
 		return !permit.Allowed
 	})
 	f.wantHistory("DE", "1:streak")
@@ -147,7 +147,7 @@ func TestLostStreamsNeverWedgeABreaker(t *testing.T) {
 			young.await("DE", health.HalfOpen, 2)
 			bustest.Eventually(t, "the breaker to close", func() bool {
 				permit := young.ClaimProbe(t.Context(), young.Check("vonage", "DE"), 0)
-				young.Report(1, Call{Permit: permit, Class: good.Class})
+				young.Report(1, Attempt{Permit: permit, Result: good.Result})
 				return young.Check("vonage", "DE").Allowed
 			})
 			old.await("DE", health.Closed, 3)

@@ -14,7 +14,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
@@ -122,7 +121,7 @@ func (p *process) awaitActive() {
 }
 
 // calls reports n calls made under one permit.
-func (p *process) calls(country string, n int, c Call) {
+func (p *process) calls(country string, n int, c Attempt) {
 	p.t.Helper()
 	if c.Permit = p.Check("vonage", country); !c.Permit.Allowed {
 		p.t.Fatalf("a call to %s is refused: %+v", country, c.Permit)
@@ -133,8 +132,8 @@ func (p *process) calls(country string, n int, c Call) {
 }
 
 var (
-	good   = Call{Class: carrier.Answered, Latency: 40 * time.Millisecond}
-	failed = Call{Class: carrier.Unavailable, Latency: 40 * time.Millisecond, Detail: "HTTP 503"}
+	good   = Attempt{Result: Good, Latency: 40 * time.Millisecond}
+	failed = Attempt{Result: Failed, Latency: 40 * time.Millisecond, Detail: "HTTP 503"}
 )
 
 func (p *process) await(country string, state health.State, generation uint64) {
@@ -156,7 +155,7 @@ func (p *process) claim(country string, timeout time.Duration) (permit Permit) {
 	return permit
 }
 
-func (p *process) probe(country string, c Call) {
+func (p *process) probe(country string, c Attempt) {
 	p.t.Helper()
 	c.Permit = p.claim(country, time.Hour)
 	p.Report(1, c)

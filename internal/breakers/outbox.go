@@ -8,7 +8,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/carrier"
 )
 
 const (
@@ -25,16 +24,16 @@ const (
 //
 // Reports are not confirmed. One that is lost makes a breaker open a call
 // later, or a probe's lease run out.
-func (v *View) Report(active int, calls ...Call) {
+func (v *View) Report(active int, calls ...Attempt) {
 	buf := appendReportHead(make([]byte, 0, 32+24*len(calls)), v.env.ID, active)
 	head, probed := len(buf), false
-	var failed []*Call
+	var failed []*Attempt
 	for i := range calls {
 		c := &calls[i]
 		if !c.Permit.Allowed {
 			continue
 		}
-		if c.Class == carrier.Throttled && !c.Narrow && !c.Ignored {
+		if c.result() == Throttled {
 			v.throttled(c)
 		}
 		o := c.outcome()
@@ -87,7 +86,7 @@ type pause struct {
 	Source string        `json:"source"`
 }
 
-func (v *View) throttled(c *Call) {
+func (v *View) throttled(c *Attempt) {
 	p := pause{Key: c.Permit.Key, For: min(c.RetryAfter, maxPause)}
 	if p.For <= 0 {
 		p.For = defaultPause

@@ -48,7 +48,7 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Job: p.Job}
 	switch {
 	case err != nil:
-		v.Report(0, Call{Permit: granted, Ignored: true}) // it may yet be granted
+		v.Report(0, Attempt{Permit: granted, Ignored: true}) // it may yet be granted
 		return p
 	case a.Refusal != "":
 		p.RetryAt = a.Last.RetryAt()
@@ -89,7 +89,7 @@ func (v *View) endClaim(probed []*local) {
 	}
 }
 
-func (v *View) probesEnded(calls []Call) {
+func (v *View) probesEnded(calls []Attempt) {
 	for _, c := range calls {
 		if c.Permit.Lease == 0 {
 			continue

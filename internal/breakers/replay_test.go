@@ -14,7 +14,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
@@ -63,7 +62,7 @@ func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
 	p.order("drill", "GB")
 	p.recover("GB", 2)
 	before, midway := len(storedRecords[records.Transition](f, records.TypeTransition)), time.Now()
-	p.calls("US", 1, Call{Class: carrier.Account})
+	p.calls("US", 1, Attempt{Result: AccountFault})
 	p.await("*", health.HalfOpen, 2)
 	p.order("reset", "*")
 

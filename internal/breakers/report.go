@@ -135,8 +135,8 @@ func decodeReport(data []byte) (*report, error) {
 }
 
 // tagsHeader describes a report's failed calls. It is nil unless one has a number.
-func tagsHeader(key *tagKey, failed []*Call) nats.Header {
-	if !slices.ContainsFunc(failed, func(c *Call) bool { return c.Phone != "" }) {
+func tagsHeader(key *tagKey, failed []*Attempt) nats.Header {
+	if !slices.ContainsFunc(failed, func(c *Attempt) bool { return c.Phone != "" }) {
 		return nil
 	}
 	var tags, jobs []byte

@@ -11,7 +11,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -81,7 +80,7 @@ func TestOperatorsActAndAreAudited(t *testing.T) {
 		t.Errorf("the actions are %s", got)
 	}
 
-	other.calls("GB", 1, Call{Class: carrier.Throttled, RetryAfter: time.Hour})
+	other.calls("GB", 1, Attempt{Result: Throttled, RetryAfter: time.Hour})
 	bustest.Eventually(t, "the pause", func() bool { return !p.Check("vonage", "GB").Allowed })
 	p.order("reset", "*")
 	bustest.Eventually(t, "a reset to lift the pause", func() bool { return other.Check("vonage", "GB").Allowed })

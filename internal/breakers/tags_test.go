@@ -8,12 +8,11 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier"
 )
 
 const phone = "+4915123456789"
 
-func failedFor(phone string) Call {
+func failedFor(phone string) Attempt {
 	c := failed
 	c.Phone = phone
 	return c
@@ -74,10 +73,10 @@ func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 	key := awaitSharedKey(t, a, b)
 	permit := a.Check("vonage", "DE")
 	a.Report(0,
-		Call{Permit: permit, Phone: phone, Class: carrier.Answered},
-		Call{Permit: permit, Class: carrier.TimedOut},
-		Call{Permit: permit, Phone: phone, Class: carrier.BadRequest},
-		Call{Permit: permit, Phone: phone, Class: carrier.TimedOut},
+		Attempt{Permit: permit, Phone: phone, Result: Good},
+		Attempt{Permit: permit, Result: Failed},
+		Attempt{Permit: permit, Phone: phone, Result: BadRequest},
+		Attempt{Permit: permit, Phone: phone, Result: Failed},
 	)
 	a.settle()
 	var tags []uint32

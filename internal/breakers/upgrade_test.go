@@ -11,7 +11,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
@@ -80,7 +79,7 @@ func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 	older := SettingsOf(configWith(t, theirs))
 	older.Version = 0
 	f.must(appendEntry(t.Context(), f.bus, entry{Settings: &older}))
-	slow := Call{Class: carrier.Answered, Latency: 4 * time.Second}
+	slow := Attempt{Result: Good, Latency: 4 * time.Second}
 	p.calls("DE", 8, good)
 	p.calls("DE", 2, slow)
 	bustest.Eventually(t, "the reports to be stored", func() bool {

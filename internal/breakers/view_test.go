@@ -11,7 +11,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -56,8 +55,8 @@ func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
 	p.await("DE", health.HalfOpen, 2)
 	p.probe("DE", failed)
 	p.await("DE", health.HalfOpen, 4)
-	p.probe("DE", Call{Ignored: true})
-	p.probe("DE", Call{Class: carrier.NoData})
+	p.probe("DE", Attempt{Ignored: true})
+	p.probe("DE", Attempt{Result: NoData})
 	p.probe("DE", good)
 	p.await("DE", health.Closed, 5)
 
@@ -154,7 +153,7 @@ func TestAJobProbesOnlyWhatLiveTrafficLeaves(t *testing.T) {
 		if waited := time.Since(began); waited < jobsWait {
 			t.Errorf("a job probed %s after live traffic", waited)
 		}
-		jobs.Report(0, Call{Permit: permit, Class: carrier.Answered})
+		jobs.Report(0, Attempt{Permit: permit, Result: Good})
 		if next := jobs.CheckForJob("vonage", "DE"); !next.NeedsProbe && !next.Allowed {
 			t.Errorf("after a job's good probe, the next gets %+v", next)
 		}
@@ -178,8 +177,8 @@ func TestAProbeOutlivesItsFuser(t *testing.T) {
 
 	var handedOver Permit
 	f.must(json.Unmarshal(stored, &handedOver))
-	third.Report(1, Call{Permit: orphan, Class: carrier.TimedOut})
-	third.Report(1, Call{Permit: handedOver, Class: carrier.Answered})
+	third.Report(1, Attempt{Permit: orphan, Result: Failed})
+	third.Report(1, Attempt{Permit: handedOver, Result: Good})
 	third.await("DE", health.Closed, 3)
 	f.wantHistory("DE", "1:failure_rate 2:cooldown 3:recovered")
 }
@@ -201,9 +200,9 @@ func TestWhatIsNoFailureOpensNothing(t *testing.T) {
 	f := newFleet(t, never)
 	f.consumer()
 	p := f.view()
-	for _, c := range []Call{
-		{Class: carrier.BadRequest}, {Class: carrier.NoData}, {Class: carrier.TimedOut, Ignored: true},
-		{Class: carrier.Account, Narrow: true}, {Class: carrier.Throttled, Narrow: true},
+	for _, c := range []Attempt{
+		{Result: BadRequest}, {Result: NoData}, {Result: Failed, Ignored: true},
+		{Result: Inconclusive},
 	} {
 		p.calls("DE", 200, c)
 	}
@@ -217,12 +216,12 @@ func TestAnAccountFaultStopsTheCountriesThatShareIt(t *testing.T) {
 	f := newFleet(t, never)
 	f.consumer()
 	p := f.view()
-	p.calls("DE", 1, Call{Class: carrier.Account})
+	p.calls("DE", 1, Attempt{Result: AccountFault})
 	p.await("*", health.Open, 1)
 	if permit := p.Check("vonage", "GB"); permit.Allowed || permit.Reason != ReasonAccount {
 		t.Errorf("GB: %+v", permit)
 	}
-	p.calls("NG", 1, Call{Class: carrier.Account, OwnCredentials: true})
+	p.calls("NG", 1, Attempt{Result: AccountFault, OwnCredentials: true})
 	p.await("NG", health.Open, 1)
 	f.wantHistory("*", "1:account")
 	f.wantHistory("DE", "")
@@ -233,8 +232,8 @@ func TestThrottlingPausesTheAccountInEveryFuser(t *testing.T) {
 	f.consumer()
 	a, b := f.view(), f.view()
 	b.settle()
-	a.calls("NG", 20, Call{Class: carrier.Throttled, OwnCredentials: true, RetryAfter: 50 * time.Millisecond})
-	a.calls("DE", 20, Call{Class: carrier.Throttled, RetryAfter: 10 * time.Minute})
+	a.calls("NG", 20, Attempt{Result: Throttled, OwnCredentials: true, RetryAfter: 50 * time.Millisecond})
+	a.calls("DE", 20, Attempt{Result: Throttled, RetryAfter: 10 * time.Minute})
 	if permit := a.Check("vonage", "GB"); permit.Allowed || permit.Reason != ReasonThrottled || time.Until(permit.RetryAt) < 9*time.Minute {
 		t.Errorf("GB: %+v", permit)
 	}

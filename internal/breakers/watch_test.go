@@ -9,7 +9,6 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -21,7 +20,7 @@ type watched struct {
 	changes []string
 }
 
-func (w *watched) see(country string, c Call) {
+func (w *watched) see(country string, c Attempt) {
 	c.Permit.Key = health.Key{Provider: "vonage", Country: country}
 	w.feed(entry{report: &report{outcomes: []outcome{c.outcome()}}})
 }
@@ -41,19 +40,19 @@ func (w *watched) want(t *testing.T, changes ...string) {
 }
 
 func TestAJumpAlertsAndALevelDoesNot(t *testing.T) {
-	for _, class := range []carrier.Class{carrier.NoData, carrier.BadRequest} {
-		t.Run(string(class), func(t *testing.T) { testJump(t, class) })
+	for _, result := range []Result{NoData, BadRequest} {
+		t.Run(string(result), func(t *testing.T) { testJump(t, result) })
 	}
 }
 
-func testJump(t *testing.T, class carrier.Class) {
-	began, ended := string(class)+"/vonage/DE true", string(class)+"/vonage/DE false"
+func testJump(t *testing.T, result Result) {
+	began, ended := string(result)+"/vonage/DE true", string(result)+"/vonage/DE false"
 	r := rand.New(rand.NewPCG(1, 0))
 	answers := func(w *watched, n int, share float64) {
 		for range n {
 			c := good
 			if r.Float64() < share {
-				c.Class = class
+				c.Result = result
 			}
 			w.see("DE", c)
 		}
@@ -85,9 +84,9 @@ func testJump(t *testing.T, class carrier.Class) {
 
 func TestARefusedPackageAlertsOncePerAccount(t *testing.T) {
 	w := &watched{watch: newWatch(), now: epoch}
-	refused := Call{Class: carrier.Answered, Refused: fusion.SIMSwap}
+	refused := Attempt{Result: Good, Refused: fusion.SIMSwap}
 	w.see("GB", refused)
-	w.see("CA", Call{Class: carrier.Account, Narrow: true, Refused: fusion.SIMSwap})
+	w.see("CA", Attempt{Result: Inconclusive, Refused: fusion.SIMSwap})
 	w.see("CA", good)
 	w.want(t, "package_refused/vonage true")
 
@@ -108,13 +107,13 @@ func TestConditionsAreRaisedAndOpenNothing(t *testing.T) {
 	f.consumer()
 	p := f.view()
 	p.calls("DE", 30, good)
-	p.calls("DE", 30, Call{Class: carrier.NoData})
+	p.calls("DE", 30, Attempt{Result: NoData})
 	p.calls("DE", 50, good)
-	p.calls("GB", 30, Call{Class: carrier.Account, Narrow: true, Refused: fusion.SIMSwap, Detail: "60606"})
+	p.calls("GB", 30, Attempt{Result: Inconclusive, Refused: fusion.SIMSwap, Detail: "60606"})
 	p.calls("US", 30, good)
-	p.calls("US", 30, Call{Class: carrier.BadRequest})
+	p.calls("US", 30, Attempt{Result: BadRequest})
 	p.calls("US", 50, good)
-	p.calls("US", 30, Call{Class: carrier.BadRequest, Ignored: true})
+	p.calls("US", 30, Attempt{Result: BadRequest, Ignored: true})
 	p.settle()
 	var got []string
 	for _, c := range storedRecords[records.Condition](f, records.TypeCondition) {

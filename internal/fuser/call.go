@@ -24,7 +24,7 @@ type call struct {
 	// The run may read the rest once the call is handed back.
 	result verification.CallEnded
 	// outcome is what health has yet to hear, if anything.
-	outcome *breakers.Call
+	outcome *breakers.Attempt
 	began   time.Time
 	// silent is set when nothing at all came back.
 	silent bool
@@ -114,16 +114,16 @@ func (r *run) call(c *call, target *target) {
 	if !c.silent && !cancelled {
 		r.f.reach.heard()
 	}
-	c.outcome = &breakers.Call{
-		Permit: permit, Phone: c.query.Phone, Class: result.Class, Latency: latency, Ignored: cancelled, Narrow: result.Narrow,
+	c.outcome = &breakers.Attempt{
+		Permit: permit, Phone: c.query.Phone, Result: breakerResult(&result), Latency: latency, Ignored: cancelled,
 		OwnCredentials: target.ownCredentials, RetryAfter: result.RetryAfter, Refused: result.PartRefused, Detail: result.Detail,
 	}
 	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
-		c.outcome.Class = carrier.Unavailable
+		c.outcome.Result = breakers.Failed
 	}
 	if permit.Lease != 0 { // a probe's lease would run out beside a slower provider
 		c.outcome.Ignored = cancelled || r.f.reach.cutOff.Load()
-		r.f.reach.publish([]breakers.Call{*c.outcome})
+		r.f.reach.publish([]breakers.Attempt{*c.outcome})
 		c.outcome, c.result.Probe = nil, true
 	}
 	c.read(&result, target, latency)
@@ -131,6 +131,29 @@ func (r *run) call(c *call, target *target) {
 		r.f.cache.put(c.query.Phone, c.provider, c.result.Answer)
 	}
 	r.f.metrics.countCall(c.provider, r.order.Tenant, &result, latency, cancelled)
+}
+
+// breakerResult says what a lookup showed about its provider's health.
+func breakerResult(result *carrier.Result) breakers.Result {
+	switch result.Class {
+	case carrier.Answered:
+		return breakers.Good
+	case carrier.NoData:
+		return breakers.NoData
+	case carrier.Unavailable, carrier.TimedOut:
+		return breakers.Failed
+	case carrier.BadRequest:
+		return breakers.BadRequest
+	case carrier.Throttled:
+		if !result.Narrow {
+			return breakers.Throttled
+		}
+	case carrier.Account:
+		if !result.Narrow {
+			return breakers.AccountFault
+		}
+	}
+	return breakers.Inconclusive
 }
 
 func (r *run) takeSeat(c *call, evict func()) (*bulkhead.Seat, error) {

@@ -66,7 +66,7 @@ const stopTimeout = 20 * time.Second
 // New makes a fuser and its lanes' consumers.
 func New(ctx context.Context, env *node.Env, parts Parts) (f *Fuser, err error) {
 	f = &Fuser{Parts: parts, env: env, metrics: newMetrics(env), cache: newCache(env.Config), refreshing: make(chan struct{}, maxJobsUnseated)}
-	f.reach = newReach(env, parts.Lanes, func(calls []breakers.Call) { f.Breakers.Report(int(f.active.Load()), calls...) })
+	f.reach = newReach(env, parts.Lanes, func(calls []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), calls...) })
 	if f.intake, err = newIntake(ctx, f); err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ const (
 type reach struct {
 	env     *node.Env
 	lanes   []lanes.Class
-	publish func([]breakers.Call)
+	publish func([]breakers.Attempt)
 	client  *http.Client
 
 	lastHeard atomic.Int64 // Unix nanoseconds
@@ -57,7 +57,7 @@ type question struct {
 	Country   string        `json:"country"`
 }
 
-func newReach(env *node.Env, classes []lanes.Class, publish func([]breakers.Call)) *reach {
+func newReach(env *node.Env, classes []lanes.Class, publish func([]breakers.Attempt)) *reach {
 	return &reach{env: env, lanes: classes, publish: publish, suspects: make(chan *call, maxSuspects), client: &http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: network.Dialer(0), DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -75,7 +75,7 @@ func (r *reach) check() error {
 
 // report sends the outcomes of calls that have ended, in one message, less the suspect ones.
 func (r *reach) report(calls ...*call) {
-	outcomes := make([]breakers.Call, 0, len(calls))
+	outcomes := make([]breakers.Attempt, 0, len(calls))
 	for _, c := range calls {
 		if c.outcome == nil {
 			continue
@@ -137,7 +137,7 @@ func (c *call) ended() time.Time { return c.began.Add(c.outcome.Latency) }
 
 func (r *reach) release(held []*call) {
 	for batch := range slices.Chunk(held, 64) {
-		outcomes := make([]breakers.Call, len(batch))
+		outcomes := make([]breakers.Attempt, len(batch))
 		for i, c := range batch {
 			outcomes[i] = *c.outcome
 			outcomes[i].Ignored = r.cutOff.Load() || c.began.Before(r.recovered)

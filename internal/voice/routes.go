@@ -9,7 +9,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/voice/call"
 )
@@ -64,25 +63,25 @@ func accountOf(r config.Route) string { return bus.Hash(r.Credentials.PublicKey.
 // report puts what a leg has shown of its route into the outcome stream. Its
 // latency is the dial command's: how long a phone rings is no fault of a route.
 func (d *Driver) report(c *call.Call, l *call.Leg) error {
-	outcome := breakers.Call{Latency: l.Dial.Latency, Detail: l.Detail}
+	outcome := breakers.Attempt{Latency: l.Dial.Latency, Detail: l.Detail}
 	if err := json.Unmarshal(l.Permit, &outcome.Permit); err != nil {
 		return fmt.Errorf("read a breaker's permit: %w", err)
 	}
 	switch l.Health {
 	case call.Works:
-		outcome.Class = carrier.Answered
+		outcome.Result = breakers.Good
 	case call.Inconclusive:
 		outcome.Ignored = true
 	case call.Broken:
-		outcome.Class = carrier.Unavailable
+		outcome.Result = breakers.Failed
 	case call.RateLimited:
-		outcome.Class, outcome.RetryAfter = carrier.Throttled, l.Dial.RetryAfter
+		outcome.Result, outcome.RetryAfter = breakers.Throttled, l.Dial.RetryAfter
 	case call.BadAccount:
-		outcome.Class = carrier.Account
+		outcome.Result = breakers.AccountFault
 	case call.BadCountry:
-		outcome.Class, outcome.OwnCredentials = carrier.Account, true // opens this country alone
+		outcome.Result, outcome.OwnCredentials = breakers.AccountFault, true // opens this country alone
 	case call.BadCall:
-		outcome.Class, outcome.Narrow = carrier.Account, true
+		outcome.Result = breakers.Inconclusive
 	}
 	d.breakers.Report(0, outcome)
 	if l.Health != call.Works && l.Health != call.Inconclusive {
