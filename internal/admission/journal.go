@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/fuseline/fuseline/internal/alerts/condition"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
@@ -41,8 +42,9 @@ type journal struct {
 
 	episode tally // lastShed is zero between episodes
 
-	missed  atomic.Bool // as last raised
-	flipped time.Time   // since when the figures have disagreed with that
+	slo condition.Tracker
+	// sloInherited tells noteSLO that run has found the mark of an earlier ingest.
+	sloInherited atomic.Bool
 }
 
 func newJournal(env *node.Env) *journal {
@@ -56,7 +58,7 @@ func (j *journal) run(ctx context.Context) {
 			return nil
 		}
 		if err == nil {
-			j.missed.Store(true)
+			j.sloInherited.Store(true)
 		}
 		return err
 	})
@@ -146,26 +148,21 @@ func byClass(counts [lanes.Classes]int) map[lanes.Class]int {
 
 // noteSLO judges the whole fleet, so every door raises the same condition.
 func (j *journal) noteSLO(now time.Time, stats Stats) {
+	if j.sloInherited.Swap(false) {
+		j.slo.Firing = true
+	}
 	missed := stats.Finished >= sloSample && stats.InsideSLO < sloShare
-	if missed == j.missed.Load() {
-		j.flipped = time.Time{}
+	since, changed := j.slo.Observe(now, missed, sloHold)
+	if !changed {
 		return
 	}
-	if j.flipped.IsZero() {
-		j.flipped = now
-	}
-	if now.Sub(j.flipped) < sloHold {
-		return
-	}
-	condition := records.Condition{Key: sloKey, Firing: missed, Since: j.flipped.UTC(), Summary: "Verifications are inside the SLO again"}
+	c := records.Condition{Key: sloKey, Firing: missed, Since: since.UTC(), Summary: "Verifications are inside the SLO again"}
 	if missed {
-		condition.Summary = fmt.Sprintf("Only %.1f%% of admitted verifications are inside the SLO of %g ms (P99 %g ms, %g ms without the providers)",
+		c.Summary = fmt.Sprintf("Only %.1f%% of admitted verifications are inside the SLO of %g ms (P99 %g ms, %g ms without the providers)",
 			100*stats.InsideSLO, stats.SLOMS, stats.P99MS, stats.OwnP99MS)
-		condition.Meanwhile = "Verdicts are slower, and the lower classes are refused sooner"
+		c.Meanwhile = "Verdicts are slower, and the lower classes are refused sooner"
 	}
-	j.missed.Store(missed)
-	j.flipped = time.Time{}
-	j.write(func(ctx context.Context) error { return j.raise(ctx, condition) })
+	j.write(func(ctx context.Context) error { return j.raise(ctx, c) })
 }
 
 // raise keeps the mark for as long as the alert may be firing.

@@ -89,7 +89,7 @@ func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
 
 	second := newJournal(env)
 	run(t, second)
-	bustest.Eventually(t, "the new ingest to learn of the alert", second.missed.Load)
+	bustest.Eventually(t, "the new ingest to learn of the alert", second.sloInherited.Load)
 	hold(second, 1, 2*sloHold)
 	if c := stored[records.Condition](t, env.Bus, 2, records.TypeCondition); c.Firing || c.Key != sloKey {
 		t.Errorf("raised %+v, want its end", c)

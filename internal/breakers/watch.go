@@ -3,11 +3,11 @@ package breakers
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/alerts/condition"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -69,30 +69,34 @@ func cell[T any](table map[string]map[string]*T, key health.Key) *T {
 
 // forgetRemoved ends the conditions that no further call could end.
 func (w *watch) forgetRemoved(settings health.Settings) []records.Condition {
-	ended := slices.Concat(
-		forget(w.NoData, settings, (*jump).noData),
-		forget(w.BadRequests, settings, (*jump).badRequests),
-		forget(w.Refusals, settings, (*refusal).condition),
-	)
-	for i := range ended {
-		ended[i].Firing = false
-	}
-	return ended
+	before := w.firing()
+	forget(w.NoData, settings)
+	forget(w.BadRequests, settings)
+	forget(w.Refusals, settings)
+	return before.ChangesTo(w.firing())
 }
 
-func forget[T any](table map[string]map[string]T, settings health.Settings, condition func(T, health.Key) records.Condition) (firing []records.Condition) {
-	for _, provider := range slices.Sorted(maps.Keys(table)) {
-		if _, kept := settings.Providers[provider]; kept {
-			continue
+func forget[T any](table map[string]T, settings health.Settings) {
+	maps.DeleteFunc(table, func(provider string, _ T) bool {
+		_, kept := settings.Providers[provider]
+		return !kept
+	})
+}
+
+func (w *watch) firing() condition.Set {
+	all := condition.Set{}
+	addFiring(all, w.NoData, (*jump).noData)
+	addFiring(all, w.BadRequests, (*jump).badRequests)
+	addFiring(all, w.Refusals, (*refusal).condition)
+	return all
+}
+
+func addFiring[T any](to condition.Set, table map[string]map[string]T, describe func(T, health.Key) records.Condition) {
+	for provider, row := range table {
+		for country, watched := range row {
+			to.Add(describe(watched, health.Key{Provider: provider, Country: country}))
 		}
-		for country, watched := range table[provider] {
-			if c := condition(watched, health.Key{Provider: provider, Country: country}); c.Firing {
-				firing = append(firing, c)
-			}
-		}
-		delete(table, provider)
 	}
-	return firing
 }
 
 const (
@@ -117,9 +121,8 @@ type jump struct {
 	Excess float64 `json:"excess,omitempty"`
 	// Recent are the answers since Excess was last zero. They join Usual only
 	// if they turn out to be no jump.
-	Recent tally     `json:"recent,omitzero"`
-	Firing bool      `json:"firing,omitempty"`
-	Since  time.Time `json:"since,omitzero"`
+	Recent tally `json:"recent,omitzero"`
+	condition.Tracker
 }
 
 type tally struct {
@@ -142,20 +145,16 @@ func (n *jump) see(now time.Time, empty bool) bool {
 	}
 	switch {
 	case n.Firing && now.Sub(n.Since) >= jumpSettles:
-		*n = jump{Since: n.Since}
-		return true
+		*n = jump{Tracker: n.Tracker}
 	case n.Firing && n.Excess == 0:
-		n.Firing, n.Recent = false, tally{}
-		return true
-	case !n.Firing && n.Excess == jumpAlarm:
-		n.Firing, n.Since = true, now
-		return true
+		n.Recent = tally{}
 	case n.Excess == 0:
 		answers := n.Usual.Answers + n.Recent.Answers
 		keep := min(1, jumpMemory/answers)
 		n.Usual, n.Recent = tally{answers * keep, (n.Usual.Empty + n.Recent.Empty) * keep}, tally{}
 	}
-	return false
+	_, changed := n.Observe(now, n.Excess == jumpAlarm || n.Firing && n.Excess > 0, 0)
+	return changed
 }
 
 func (n *jump) condition(kind string, key health.Key, summary, meanwhile string) records.Condition {
