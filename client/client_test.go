@@ -20,7 +20,7 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-func serve(t *testing.T, h http.Handler) string {
+func serveWith(t *testing.T, h http.Handler) string {
 	t.Helper()
 	s := httptest.NewServer(h)
 	t.Cleanup(s.Close)
@@ -29,7 +29,7 @@ func serve(t *testing.T, h http.Handler) string {
 
 func TestLostConnectionsAreRetriedUnderOneID(t *testing.T) {
 	ids := make(chan string, 3)
-	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	url := serveWith(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id := idOf(r.Body)
 		ids <- id
 		switch len(ids) {
@@ -55,7 +55,7 @@ func TestLostConnectionsAreRetriedUnderOneID(t *testing.T) {
 
 func TestAnotherServersAnswerIsNoVerdict(t *testing.T) {
 	for _, body := range []string{"<html>", "{}", `{"id": "other", "decision": "allow"}`} {
-		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }))
+		url := serveWith(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }))
 		verdict, err := newClient(t, client.Config{URLs: []string{url}}).Verify(t.Context(), request)
 		if failure, ok := errors.AsType[*client.Error](err); !ok || failure.Temporary() || verdict != nil {
 			t.Errorf("%s: got %+v, %v", body, verdict, err)
@@ -69,7 +69,7 @@ func TestAnyIDSurvivesThePath(t *testing.T) {
 		w.WriteHeader(http.StatusAccepted)
 		_ = json.NewEncoder(w).Encode(streams.Accepted{ID: r.PathValue("id"), State: streams.StateAccepted})
 	})
-	c := newClient(t, client.Config{URLs: []string{serve(t, mux)}})
+	c := newClient(t, client.Config{URLs: []string{serveWith(t, mux)}})
 	for _, id := range []string{"a/b", "..", ".", "a b?c#d%2F", "é"} {
 		if _, err := c.Get(t.Context(), id); !errors.Is(err, client.ErrPending) {
 			t.Errorf("%q: got %v", id, err)

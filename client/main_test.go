@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/app/serve"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
@@ -55,8 +56,8 @@ func withService(run func()) error {
 		return err
 	}
 	const anyPort = "127.0.0.1:0"
-	service, err := app.Open(app.Options{
-		Roles: app.AllRoles, Config: cfg, DataDir: dir, Log: slog.New(slog.DiscardHandler),
+	service, err := serve.Open(app.Options{
+		Config: cfg, DataDir: dir, Log: slog.New(slog.DiscardHandler),
 		Listen: anyPort, AdminListen: anyPort, NATSListen: anyPort,
 	})
 	if err != nil {

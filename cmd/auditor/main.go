@@ -1,6 +1,6 @@
 // Command auditor keeps the audit log.
 package main
 
-import "github.com/fuseline/fuseline/internal/cli"
+import "github.com/fuseline/fuseline/internal/app/auditorrole"
 
-func main() { cli.Main("auditor") }
+func main() { auditorrole.Program.Main() }

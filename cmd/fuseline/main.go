@@ -3,4 +3,4 @@ package main
 
 import "github.com/fuseline/fuseline/internal/cli"
 
-func main() { cli.Main("fuseline") }
+func main() { cli.Program.Main() }

@@ -1,6 +1,6 @@
 // Command fuser asks the providers and decides verdicts.
 package main
 
-import "github.com/fuseline/fuseline/internal/cli"
+import "github.com/fuseline/fuseline/internal/app/fuserrole"
 
-func main() { cli.Main("fuser") }
+func main() { fuserrole.Program.Main() }

@@ -1,6 +1,6 @@
 // Command ingest takes requests over HTTP and NATS.
 package main
 
-import "github.com/fuseline/fuseline/internal/cli"
+import "github.com/fuseline/fuseline/internal/app/ingestrole"
 
-func main() { cli.Main("ingest") }
+func main() { ingestrole.Program.Main() }

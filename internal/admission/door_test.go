@@ -49,7 +49,7 @@ func openDoor(t testing.TB, server *bustest.Server, cfg *config.Config) (door *D
 	if err := env.Bus.Conn.Flush(); err != nil {
 		t.Fatal(err)
 	}
-	return door, nodetest.Run(t, door.Run)
+	return door, bustest.Run(t, door.Run)
 }
 
 func entry(cfg *config.Config, class lanes.Class) Entry {
@@ -184,7 +184,7 @@ func TestFusersReportStartsAndSeatsForTheirOwnClasses(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return reporter, nodetest.Run(t, reporter.Run)
+		return reporter, bustest.Run(t, reporter.Run)
 	}
 	expect := func(wantWaiting, wantSeats int) {
 		t.Helper()

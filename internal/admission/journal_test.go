@@ -14,7 +14,7 @@ import (
 )
 
 func run(t *testing.T, j *journal) (stop func()) {
-	return nodetest.Run(t, func(ctx context.Context) error {
+	return bustest.Run(t, func(ctx context.Context) error {
 		j.run(ctx)
 		return nil
 	})

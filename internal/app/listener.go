@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -56,7 +57,7 @@ func (p *Process) listen() (err error) {
 	p.admin.mux.Handle("GET /debug/pprof/", p.forOperators(pprof.Index))
 	p.admin.mux.Handle("GET /debug/pprof/profile", p.forOperators(pprof.Profile))
 	p.admin.mux.Handle("GET /debug/pprof/trace", p.forOperators(pprof.Trace))
-	if !o.Roles.Ingest {
+	if !slices.ContainsFunc(o.Roles, func(r Role) bool { return r.Public }) {
 		return nil
 	}
 	if p.public, err = p.newListener(o.Listen, maxPublicConnections); err != nil {

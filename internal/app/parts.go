@@ -10,21 +10,22 @@ import (
 	"github.com/oklog/run"
 )
 
-// stage says when a part is stopped: each only after those that need it.
-type stage int
+// Stage says when a part is stopped: each only after those that need it.
+type Stage int
 
+// The stages, in the order in which they stop.
 const (
-	stageFirst   stage = iota
-	stageDoor          // takes requests
-	stageJobs          // runs holds, calls and deliveries
-	stageWork          // decides requests
-	stageSupport       // serves the stages above
-	stageLast          // records what they did
+	StageFirst   Stage = iota
+	StageIntake        // takes requests
+	StageJobs          // runs holds, calls and deliveries
+	StageWork          // decides requests
+	StageSupport       // serves the stages above
+	StageLast          // records what they did
 )
 
 // part is a goroutine with an owner. It returns nil once its context ends.
 type part struct {
-	stage stage
+	stage Stage
 	name  string
 	run   func(context.Context) error
 }

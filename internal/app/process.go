@@ -1,9 +1,13 @@
-// Package app makes a process out of roles. Every binary is a thin main over it.
+// Package app is the core of a process: its listeners, its NATS connection,
+// config reloads, the parts that every role has, and the order in which parts
+// stop. It imports no role. Each role is wired in a package below this one, so
+// that a binary links only the roles that it runs.
 package app
 
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"slices"
@@ -16,38 +20,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/admin"
-	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/version"
-	"github.com/fuseline/fuseline/lanes"
 )
-
-// Roles are the jobs that a process does.
-type Roles struct{ Ingest, Fuser, Auditor bool }
-
-// AllRoles is what `fuseline serve` does.
-var AllRoles = Roles{Ingest: true, Fuser: true, Auditor: true}
-
-func (r Roles) String() string {
-	switch {
-	case r == AllRoles:
-		return "serve"
-	case r.Ingest:
-		return "ingest"
-	case r.Fuser:
-		return "fuser"
-	}
-	return "auditor"
-}
 
 // Options are fixed for the life of a process.
 type Options struct {
-	Roles Roles
-	// Lanes are the classes that the fuser serves; empty means all.
-	Lanes []lanes.Class
+	// Name begins the process's ID.
+	Name  string
+	Roles []Role
 	// Config is what ConfigPath held at the start.
 	Config     *config.Config
 	ConfigPath string
@@ -57,9 +41,10 @@ type Options struct {
 	Listen, AdminListen, NATSListen string
 	// CertFile and KeyFile, if set, put every listener under TLS.
 	CertFile, KeyFile string
-	// NATSURL is an external server; without one, a server is embedded.
+	// NATSURL is an external server; without one, Embed starts a server.
 	NATSURL     string
 	NATSOptions []nats.Option
+	Embed       func(Options, *tls.Config) (Broker, error)
 	// DrainDelay is how long a stopping process stays unready before it stops
 	// taking requests, for load balancers to notice.
 	DrainDelay time.Duration
@@ -74,7 +59,7 @@ type Process struct {
 	options       Options
 	env           *node.Env
 	registry      *prometheus.Registry
-	broker        *broker.Broker
+	broker        Broker
 	public, admin *listener
 	certificate   *certificate
 	reloads       *reloadMetrics
@@ -94,10 +79,6 @@ var (
 // Open binds the listeners, and starts or dials NATS. Run must follow.
 func Open(o Options) (_ *Process, err error) {
 	tune.PadHeap()
-	if len(o.Lanes) == 0 {
-		o.Lanes = []lanes.Class{lanes.P0, lanes.P1, lanes.P2, lanes.P3}
-	}
-	o.Lanes = slices.Compact(slices.Sorted(slices.Values(o.Lanes)))
 	p := &Process{options: o, registry: newRegistry(), started: make(chan struct{})}
 	defer func() {
 		if err != nil {
@@ -105,7 +86,7 @@ func Open(o Options) (_ *Process, err error) {
 		}
 	}()
 	p.env = &node.Env{
-		ID: o.Roles.String() + "-" + strings.ToLower(rand.Text()[:10]), Config: config.NewLive(o.Config),
+		ID: o.Name + "-" + strings.ToLower(rand.Text()[:10]), Config: config.NewLive(o.Config),
 		Log: o.Log, Metrics: replacingRegistry{p.registry}, Ready: &node.Readiness{}, DataDir: o.DataDir,
 	}
 	p.reloads = newReloadMetrics(p.registry)
@@ -149,7 +130,7 @@ func (p *Process) NATSURL() string {
 // finishes those it has accepted, and closes the stores.
 func (p *Process) Run(ctx context.Context) error {
 	defer p.close()
-	parts := []part{{stageDoor, "process", func(stop context.Context) error {
+	parts := []part{{StageIntake, "process", func(stop context.Context) error {
 		select {
 		case <-ctx.Done():
 		case <-stop.Done():
@@ -160,13 +141,13 @@ func (p *Process) Run(ctx context.Context) error {
 		return nil
 	}}}
 	if p.public != nil {
-		parts = append(parts, part{stageDoor, "public listener", p.public.run})
+		parts = append(parts, part{StageIntake, "public listener", p.public.run})
 	}
-	return runParts(append(parts, part{stageWork, "", p.runRoles}, part{stageLast, "admin listener", p.admin.run}))
+	return runParts(append(parts, part{StageWork, "", p.runRoles}, part{StageLast, "admin listener", p.admin.run}))
 }
 
 func (p *Process) runRoles(ctx context.Context) error {
-	w := &wiring{Process: p}
+	w := &Wiring{process: p, Env: p.env, Embedded: p.broker != nil}
 	if err := w.wire(ctx); err != nil {
 		w.release()
 		if ctx.Err() != nil {
@@ -174,7 +155,7 @@ func (p *Process) runRoles(ctx context.Context) error {
 		}
 		return err
 	}
-	return runParts(append(w.parts, part{stageFirst, "", func(stop context.Context) error {
+	return runParts(append(w.parts, part{StageFirst, "", func(stop context.Context) error {
 		var ready error
 		p.phase.CompareAndSwap(&errStarting, &ready)
 		p.env.Log.Info("ready", "version", version.Number, "process", p.env.ID, "api", p.URL(), "admin", p.AdminURL(), "nats", p.embeddedURL())
@@ -188,7 +169,7 @@ func (p *Process) runRoles(ctx context.Context) error {
 }
 
 // release frees the parts made so far, by running each with its context already ended.
-func (w *wiring) release() {
+func (w *Wiring) release() {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	for _, made := range w.parts {

@@ -41,9 +41,6 @@ func (p *Process) reload(ctx context.Context) error {
 	if err := p.certificate.load(); err != nil {
 		return err
 	}
-	if p.broker != nil && cfg.NATS.Replicas > 1 {
-		return errNeedsCluster
-	}
 	if p.broker != nil {
 		if err := p.broker.Reload(cfg); err != nil {
 			return err

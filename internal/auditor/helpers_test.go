@@ -97,7 +97,7 @@ func (f *fleet) startWith(o Options, dataDir string, tweaks ...func(*Auditor)) r
 	for _, tweak := range tweaks {
 		tweak(a)
 	}
-	return running{a, f.t, nodetest.Run(f.t, a.Run)}
+	return running{a, f.t, bustest.Run(f.t, a.Run)}
 }
 
 // story verifies the whole log and tells it briefly: "0 1 stream_truncated:2 4".

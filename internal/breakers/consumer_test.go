@@ -47,7 +47,7 @@ func TestRivalsThatAllWorkPublishEachTransitionOnce(t *testing.T) {
 	for range 3 {
 		c, err := NewConsumer(t.Context(), nodetest.Env(t, f.server, f.cfg))
 		f.must(err)
-		nodetest.Run(t, untilCancelled(c.work))
+		bustest.Run(t, untilCancelled(c.work))
 	}
 	p, countries := f.view(), []string{"DE", "FR", "GB", "IT", "US"}
 	for _, country := range countries {

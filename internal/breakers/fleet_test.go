@@ -77,7 +77,7 @@ func (f *fleet) view() *process {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return &process{View: v, t: f.t, env: env, stop: nodetest.Run(f.t, v.Run)}
+	return &process{View: v, t: f.t, env: env, stop: bustest.Run(f.t, v.Run)}
 }
 
 func (f *fleet) consumer() *process {
@@ -87,7 +87,7 @@ func (f *fleet) consumer() *process {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return &process{t: f.t, env: env, stop: nodetest.Run(f.t, c.Run)}
+	return &process{t: f.t, env: env, stop: bustest.Run(f.t, c.Run)}
 }
 
 // crash leaves no last snapshot and does not release the lease.

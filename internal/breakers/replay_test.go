@@ -14,7 +14,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -85,7 +84,7 @@ func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectReports)
 		return err == nil && last.Sequence == 10
 	})
-	nodetest.Run(t, c.Run)
+	bustest.Run(t, c.Run)
 	bustest.Eventually(t, "a checkpoint", func() bool {
 		_, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectCheckpoints)
 		return err == nil

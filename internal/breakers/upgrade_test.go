@@ -11,7 +11,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -87,7 +86,7 @@ func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 		return err == nil && last.Sequence == 12
 	})
 
-	nodetest.Run(t, c.Run)
+	bustest.Run(t, c.Run)
 	p.await("DE", health.Open, 1)
 	bustest.Eventually(t, "the version to be raised", func() bool {
 		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectControl)

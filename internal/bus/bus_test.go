@@ -10,7 +10,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 )
 
 func must(t *testing.T, err error) {
@@ -78,7 +77,7 @@ func TestSetupUpgradesStreamsAndLeavesNewerOnesAlone(t *testing.T) {
 func TestFollowRidesOutARestartAndNoticesANewStream(t *testing.T) {
 	server := bustest.NewServer(t)
 	b, seen := server.Connect(), make(chan string, 10)
-	nodetest.Run(t, func(ctx context.Context) error {
+	bustest.Run(t, func(ctx context.Context) error {
 		return b.Follow(ctx, bus.Following{
 			Stream:   bus.StreamOutcomes,
 			Handle:   func(m bus.Message) error { seen <- string(m.Data); return nil },

@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/auditor"
 	"github.com/fuseline/fuseline/internal/auditor/report"
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
@@ -44,12 +45,12 @@ type logSource struct {
 	DataDir string `placeholder:"DIR" help:"Use this data folder, whose auditor is stopped, and no running service."`
 }
 
-func warningsTo(s *Session) *slog.Logger {
-	return logFlags{LogLevel: slog.LevelWarn}.logger(s.Stderr)
+func warningsTo(s *program.Stdio) *slog.Logger {
+	return program.LogFlags{LogLevel: slog.LevelWarn}.Logger(s.Stderr)
 }
 
 // askAuditor copies the answer of an audit route to w.
-func (f *adminFlags) askAuditor(ctx context.Context, s *Session, w io.Writer, r auditRequest) error {
+func (f *adminFlags) askAuditor(ctx context.Context, s *program.Stdio, w io.Writer, r auditRequest) error {
 	method := http.MethodGet
 	if r.body != nil {
 		method = http.MethodPost
@@ -80,7 +81,7 @@ type auditRequest struct {
 }
 
 // read writes the answer to w.
-func (l *logSource) read(ctx context.Context, s *Session, w io.Writer, r auditRequest) (err error) {
+func (l *logSource) read(ctx context.Context, s *program.Stdio, w io.Writer, r auditRequest) (err error) {
 	if l.DataDir == "" {
 		return l.askAuditor(ctx, s, w, r)
 	}
@@ -108,7 +109,7 @@ func (f rangeFlags) query(values url.Values) (report.Query, error) {
 	values["from"], values["to"], values["country"], values["tenant"] = []string{f.From}, []string{f.To}, f.Country, f.Tenant
 	q, err := report.ParseQuery(values, time.Now())
 	if err != nil {
-		return q, usageError(errors.New(wire.AsProblem(err).Detail))
+		return q, program.UsageError(errors.New(wire.AsProblem(err).Detail))
 	}
 	return q, nil
 }
@@ -122,7 +123,7 @@ type auditExportCmd struct {
 	Checkpoint *string  `placeholder:"FILE" help:"Add the proof that the log has only grown since this saved checkpoint."`
 }
 
-func (c *auditExportCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+func (c *auditExportCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
 	values := url.Values{"type": c.Type, "provider": c.Provider}
 	if c.Format != "" {
 		values.Set("format", c.Format)
@@ -147,7 +148,7 @@ func (c *auditExportCmd) Run(ctx context.Context, s *Session, source *auditCmd) 
 	})
 	switch {
 	case errors.Is(err, audit.ErrNotCheckpoint):
-		return usageError(fmt.Errorf("--checkpoint: %w", err))
+		return program.UsageError(fmt.Errorf("--checkpoint: %w", err))
 	case err == nil && !q.Proves():
 		fmt.Fprintln(s.Stderr, "This export is for reading, and carries no proof. Only JSON Lines that are not narrowed can be verified.")
 	}
@@ -156,13 +157,13 @@ func (c *auditExportCmd) Run(ctx context.Context, s *Session, source *auditCmd) 
 
 type auditKeyCmd struct{}
 
-func (*auditKeyCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+func (*auditKeyCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
 	return source.read(ctx, s, s.Stdout, auditRequest{route: "key", offline: auditor.WriteKey})
 }
 
 type auditCheckpointCmd struct{}
 
-func (*auditCheckpointCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+func (*auditCheckpointCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
 	return source.read(ctx, s, s.Stdout, auditRequest{route: "checkpoint", offline: auditor.WriteCheckpoint})
 }
 
@@ -172,7 +173,7 @@ type auditTimelineCmd struct {
 	outputFlag
 }
 
-func (c *auditTimelineCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+func (c *auditTimelineCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
 	values := url.Values{"provider": c.Provider}
 	q, err := c.query(values)
 	if err != nil {
@@ -199,7 +200,7 @@ type weightsCmd struct {
 	outputFlag
 }
 
-func (c *weightsCmd) Run(ctx context.Context, s *Session) error {
+func (c *weightsCmd) Run(ctx context.Context, s *program.Stdio) error {
 	values := url.Values{}
 	if _, err := c.query(values); err != nil {
 		return err
@@ -212,7 +213,7 @@ func (c *weightsCmd) Run(ctx context.Context, s *Session) error {
 	return printReport[report.Weights](s, c.outputFlag, answer.Bytes())
 }
 
-func printReport[T interface{ WriteText(io.Writer) error }](s *Session, output outputFlag, answer []byte) error {
+func printReport[T interface{ WriteText(io.Writer) error }](s *program.Stdio, output outputFlag, answer []byte) error {
 	var r T
 	if err := json.Unmarshal(answer, &r); err != nil {
 		return fmt.Errorf("read the auditor's answer: %w", err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/auditor"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 type auditBackupCmd struct {
@@ -15,7 +16,7 @@ type auditBackupCmd struct {
 	Reason string `help:"Why, for the audit log."`
 }
 
-func (c *auditBackupCmd) Run(ctx context.Context, s *Session, source *auditCmd) error {
+func (c *auditBackupCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
 	err := writeWhole(s, c.Out, 0o600, func(w io.Writer) error {
 		return source.read(ctx, s, w, auditRequest{route: "backup", body: auditor.BackupRequest{Reason: c.Reason}, offline: (*audit.Log).Backup})
 	})
@@ -25,13 +26,13 @@ func (c *auditBackupCmd) Run(ctx context.Context, s *Session, source *auditCmd) 
 	return err
 }
 
-var errNoDataDir = usageError(errors.New("give --data-dir"))
+var errNoDataDir = program.UsageError(errors.New("give --data-dir"))
 
 type auditRestoreCmd struct {
 	File string `arg:"" help:"A backup; - is standard input."`
 }
 
-func (c *auditRestoreCmd) Run(ctx context.Context, s *Session, target *auditCmd) error {
+func (c *auditRestoreCmd) Run(ctx context.Context, s *program.Stdio, target *auditCmd) error {
 	if target.DataDir == "" {
 		return errNoDataDir
 	}
@@ -42,7 +43,7 @@ func (c *auditRestoreCmd) Run(ctx context.Context, s *Session, target *auditCmd)
 		return err
 	})
 	if _, failed := errors.AsType[*audit.Fault](err); failed {
-		return exitError{err, exitAuditFailed}
+		return program.AuditError(err)
 	}
 	if err != nil {
 		return err
@@ -61,7 +62,7 @@ func (*auditStartOverCmd) Help() string {
 		"Its first record names the old log's last checkpoint, and the old log can never be continued. It prints the new public key."
 }
 
-func (c *auditStartOverCmd) Run(s *Session, target *auditCmd) error {
+func (c *auditStartOverCmd) Run(s *program.Stdio, target *auditCmd) error {
 	if target.DataDir == "" {
 		return errNoDataDir
 	}

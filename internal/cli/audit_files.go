@@ -7,11 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 // writeWhole replaces the file at path only once write has succeeded, so a
 // failed run leaves neither a part nor a hole where the last good file was.
-func writeWhole(s *Session, path string, mode fs.FileMode, write func(io.Writer) error) error {
+func writeWhole(s *program.Stdio, path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if path == "-" {
 		return write(s.Stdout)
 	}
@@ -41,13 +43,13 @@ func writeWhole(s *Session, path string, mode fs.FileMode, write func(io.Writer)
 }
 
 // readInput hands read the file at path, or standard input for "-".
-func readInput(ctx context.Context, s *Session, path string, read func(io.Reader) error) error {
+func readInput(ctx context.Context, s *program.Stdio, path string, read func(io.Reader) error) error {
 	if path == "-" {
 		return read(interruptibleReader{ctx, s.Stdin})
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return usageError(err)
+		return program.UsageError(err)
 	}
 	defer file.Close()
 	return read(interruptibleReader{ctx, file})

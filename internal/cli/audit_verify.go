@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 type auditVerifyCmd struct {
@@ -18,7 +19,7 @@ type auditVerifyCmd struct {
 	Checkpoint *string `placeholder:"FILE" help:"Also prove that the log has only grown since this saved checkpoint."`
 }
 
-func (c *auditVerifyCmd) Run(ctx context.Context, s *Session) error {
+func (c *auditVerifyCmd) Run(ctx context.Context, s *program.Stdio) error {
 	checkpoint, err := readCheckpoint(c.Checkpoint)
 	if err != nil {
 		return err
@@ -28,7 +29,7 @@ func (c *auditVerifyCmd) Run(ctx context.Context, s *Session) error {
 	if !looksLikeKey {
 		text, err := readSmall(c.Key)
 		if err != nil {
-			return usageError(errors.New("--key is neither a key that `fuseline audit key` printed, nor a file that can be read"))
+			return program.UsageError(errors.New("--key is neither a key that `fuseline audit key` printed, nor a file that can be read"))
 		}
 		key = string(text)
 	}
@@ -38,7 +39,7 @@ func (c *auditVerifyCmd) Run(ctx context.Context, s *Session) error {
 		return err
 	})
 	if _, failed := errors.AsType[*audit.Fault](err); failed || errors.Is(err, audit.ErrNotKey) {
-		return exitError{fmt.Errorf("verification FAILED: %w", err), exitAuditFailed}
+		return program.AuditError(fmt.Errorf("verification FAILED: %w", err))
 	}
 	if err != nil {
 		return err
@@ -80,7 +81,7 @@ func readCheckpoint(path *string) ([]byte, error) {
 	}
 	text, err := readSmall(*path)
 	if err != nil {
-		return nil, usageError(fmt.Errorf("--checkpoint: %w", err))
+		return nil, program.UsageError(fmt.Errorf("--checkpoint: %w", err))
 	}
 	return text, nil
 }

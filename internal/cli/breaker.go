@@ -13,6 +13,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 type breakerCommands struct {
@@ -35,7 +36,7 @@ type breakerCmd struct {
 
 type breakerListCmd struct{}
 
-func (breakerListCmd) Run(ctx context.Context, s *Session, parent *breakerCmd) error {
+func (breakerListCmd) Run(ctx context.Context, s *program.Stdio, parent *breakerCmd) error {
 	var listing breakers.Listing
 	if err := parent.call(ctx, http.MethodGet, breakersPath, nil, nil, &listing); err != nil {
 		return err
@@ -50,7 +51,7 @@ type breakerActionCmd struct {
 	Reason   string `required:"" help:"Why, for the audit log."`
 }
 
-func (c *breakerActionCmd) Run(ctx context.Context, s *Session, parent *breakerCmd, line *kong.Context) error {
+func (c *breakerActionCmd) Run(ctx context.Context, s *program.Stdio, parent *breakerCmd, line *kong.Context) error {
 	order := breakers.Order{Provider: c.Provider, Country: c.Country, Reason: c.Reason}
 	if provider, country, asPrinted := strings.Cut(c.Provider, "/"); asPrinted && c.Country == "" {
 		order.Provider, order.Country = provider, country

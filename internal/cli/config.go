@@ -11,6 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 type configCommands struct {
@@ -24,7 +25,7 @@ type checkConfigCmd struct {
 	Files []string `arg:"" optional:"" name:"file" default:"fuseline.yaml" help:"The configs to check (fuseline.yaml). - is standard input."`
 }
 
-func (c *checkConfigCmd) Run(_ context.Context, s *Session) error {
+func (c *checkConfigCmd) Run(_ context.Context, s *program.Stdio) error {
 	var faults []error
 	for _, file := range c.Files {
 		cfg, err := readConfig(file, s.Stdin)
@@ -43,7 +44,7 @@ func (c *checkConfigCmd) Run(_ context.Context, s *Session) error {
 			countOf(len(cfg.Providers), "provider"), countOf(len(cfg.Features), "feature"), countOf(len(cfg.Tenants), "tenant"))
 	}
 	if faults != nil {
-		return usageError(errors.Join(faults...))
+		return program.UsageError(errors.Join(faults...))
 	}
 	return nil
 }
@@ -76,10 +77,10 @@ const natsConfigHeader = `# Fuseline's accounts. Include this file in the config
 # twice: a new account's imports work only from the second reload.
 `
 
-func (c *natsConfigCmd) Run(_ context.Context, s *Session) error {
+func (c *natsConfigCmd) Run(_ context.Context, s *program.Stdio) error {
 	cfg, err := readConfig(c.Config, s.Stdin)
 	if err != nil {
-		return usageError(err)
+		return program.UsageError(err)
 	}
 	password := cfg.NATS.Password
 	if password == "" {

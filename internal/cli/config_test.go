@@ -11,6 +11,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/cli"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/streams"
 	"github.com/fuseline/fuseline/test/testbed"
 )
@@ -19,7 +20,7 @@ import (
 func expectExit(t *testing.T, code int, stdin string, args ...string) (stdout, stderr string) {
 	t.Helper()
 	var out, errs strings.Builder
-	if got := cli.Run(t.Context(), "fuseline", args, &cli.Session{Stdin: strings.NewReader(stdin), Stdout: &out, Stderr: &errs}); got != code {
+	if got := cli.Program.Run(t.Context(), args, &program.Stdio{Stdin: strings.NewReader(stdin), Stdout: &out, Stderr: &errs}); got != code {
 		t.Fatalf("%v exited with %d, want %d: %s%s", args, got, code, &out, &errs)
 	}
 	return out.String(), errs.String()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/holds"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 type holdsCmd struct {
@@ -26,7 +27,7 @@ type holdsListCmd struct {
 	Limit  int    `default:"200" help:"At most this many."`
 }
 
-func (c *holdsListCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) error {
+func (c *holdsListCmd) Run(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
 	var listing holds.Listing
 	query := url.Values{"tenant": {c.Tenant}, "limit": {strconv.Itoa(c.Limit)}}
 	if err := parent.call(ctx, http.MethodGet, "/admin/v1/holds", query, nil, &listing); err != nil {
@@ -59,7 +60,7 @@ type holdsSettleCmd struct {
 	Revision int    `help:"The revision that you saw. Nothing is settled if there is a newer one. By default, the one that this command reads and prints."`
 }
 
-func (c *holdsSettleCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) error {
+func (c *holdsSettleCmd) Run(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
 	if c.Revision == 0 {
 		if err := c.show(ctx, s, parent); err != nil {
 			return err
@@ -78,7 +79,7 @@ func (c *holdsSettleCmd) Run(ctx context.Context, s *Session, parent *holdsCmd) 
 
 // show prints the hold that is about to be settled, and takes its revision. With
 // no such hold it does nothing, and the settlement gives the error.
-func (c *holdsSettleCmd) show(ctx context.Context, s *Session, parent *holdsCmd) error {
+func (c *holdsSettleCmd) show(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
 	var listing holds.Listing
 	if err := parent.call(ctx, http.MethodGet, "/admin/v1/holds", url.Values{"tenant": {c.Tenant}, "id": {c.ID}}, nil, &listing); err != nil {
 		return err

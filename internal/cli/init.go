@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/sim"
 )
 
@@ -24,14 +25,14 @@ type initCmd struct {
 	IfMissing bool   `help:"For scripts: leave an existing file alone without failing, and print no secret."`
 }
 
-func (c *initCmd) Run(_ context.Context, s *Session) error {
+func (c *initCmd) Run(_ context.Context, s *program.Stdio) error {
 	key, token := "fl_"+rand.Text(), "fla_"+rand.Text()
 	text := strings.NewReplacer(
 		"@KEY@", key, "@TOKEN@", token, "@NATS_PASSWORD@", "fln_"+rand.Text(),
 		"@REPLICAS@", strconv.Itoa(c.Replicas), "@PROVIDERS@\n", sim.ProvidersYAML(c.SimURL),
 	).Replace(starterConfig)
 	if _, err := config.Parse([]byte(text), "."); err != nil {
-		return usageError(fmt.Errorf("these flags make no valid config:\n%w", err))
+		return program.UsageError(fmt.Errorf("these flags make no valid config:\n%w", err))
 	}
 	if c.File == "-" {
 		_, err := io.WriteString(s.Stdout, text)

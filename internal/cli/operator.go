@@ -17,6 +17,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -37,11 +38,11 @@ func (f caFlag) httpClient() (*http.Client, error) {
 	if f.CACert != "" {
 		pem, err := os.ReadFile(f.CACert)
 		if err != nil {
-			return nil, usageError(err)
+			return nil, program.UsageError(err)
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
 		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, usageError(fmt.Errorf("%s holds no PEM certificate", f.CACert))
+			return nil, program.UsageError(fmt.Errorf("%s holds no PEM certificate", f.CACert))
 		}
 	}
 	return &http.Client{Transport: transport}, nil
@@ -51,7 +52,7 @@ func (f caFlag) httpClient() (*http.Client, error) {
 // response to read and close. A refusal is a *streams.Problem.
 func (f *adminFlags) open(ctx context.Context, method, path string, query url.Values, body any) (*http.Response, error) {
 	if f.AdminToken == "" {
-		return nil, usageError(errors.New("give --admin-token, or set FUSELINE_ADMIN_TOKEN"))
+		return nil, program.UsageError(errors.New("give --admin-token, or set FUSELINE_ADMIN_TOKEN"))
 	}
 	address := strings.TrimRight(f.AdminURL, "/") + path
 	if !strings.Contains(f.AdminURL, "://") {
@@ -69,7 +70,7 @@ func (f *adminFlags) open(ctx context.Context, method, path string, query url.Va
 	}
 	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(data))
 	if err != nil {
-		return nil, usageError(fmt.Errorf("--admin-url: %w", err))
+		return nil, program.UsageError(fmt.Errorf("--admin-url: %w", err))
 	}
 	req.Close = true
 	req.Header.Set("Authorization", "Bearer "+f.AdminToken)
@@ -91,7 +92,7 @@ func (f *adminFlags) open(ctx context.Context, method, path string, query url.Va
 		return nil, fmt.Errorf("%s answered %s: is it an admin listener?", f.AdminURL, resp.Status)
 	}
 	if problem.Status == http.StatusBadRequest {
-		return nil, usageError(problem)
+		return nil, program.UsageError(problem)
 	}
 	return nil, problem
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 type probeCmd struct {
@@ -15,12 +17,12 @@ type probeCmd struct {
 	caFlag
 }
 
-func (c *probeCmd) Run(ctx context.Context, _ *Session) error {
+func (c *probeCmd) Run(ctx context.Context, _ *program.Stdio) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil)
 	if err != nil {
-		return usageError(err)
+		return program.UsageError(err)
 	}
 	req.Close = true
 	client, err := c.httpClient()

@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/when"
 )
 
@@ -21,14 +22,14 @@ type replayCmd struct {
 	To     string `placeholder:"TIME" help:"Without it, now."`
 }
 
-func (c *replayCmd) Run(ctx context.Context, s *Session) error {
+func (c *replayCmd) Run(ctx context.Context, s *program.Stdio) error {
 	from, to, err := when.Range(c.From, c.To, time.Now())
 	if err != nil {
-		return usageError(err)
+		return program.UsageError(err)
 	}
 	cfg, err := config.Load(c.Config)
 	if err != nil {
-		return usageError(err)
+		return program.UsageError(err)
 	}
 	var replay breakers.Replay
 	ask := breakers.NewReplayRequest(breakers.SettingsOf(cfg), from, to)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
 )
@@ -37,12 +38,12 @@ Providers: twilio, vonage, legacy, hlr, camara. docs/providers.md lists every nu
 Voice routes have their controls under /sim/telnyx/; see docs/voice.md.
 `
 
-func (c *simCmd) Run(ctx context.Context, s *Session) error {
+func (c *simCmd) Run(ctx context.Context, s *program.Stdio) error {
 	options := sim.Options{AnyCredentials: c.AnyCredentials}
 	if c.Config != "" {
 		cfg, err := config.Load(c.Config)
 		if err != nil {
-			return usageError(err)
+			return program.UsageError(err)
 		}
 		options.Accounts = simAccounts(cfg)
 	}
@@ -50,7 +51,7 @@ func (c *simCmd) Run(ctx context.Context, s *Session) error {
 	defer carriers.Close()
 	if c.Preset != "" {
 		if err := carriers.SetPreset(c.Preset, c.Sigma); err != nil {
-			return usageError(err)
+			return program.UsageError(err)
 		}
 	}
 	calls := telnyx.New(telnyx.Options{WebhookURL: c.TelnyxWebhookURL})

@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/internal/carrier/carriertest"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 const simTenants = "tenants: {acme: {keys: [{secret: a-key-for-the-simulator-tests-0123456789}]}}\n"
@@ -26,7 +27,7 @@ func startSim(t *testing.T, args ...string) *config.Config {
 	guide, stderr := io.Pipe()
 	exited := make(chan int, 1)
 	go func() {
-		exited <- Run(ctx, "fuseline", append([]string{"sim", "--listen=127.0.0.1:0"}, args...), &Session{Stdout: &stdout, Stderr: stderr})
+		exited <- Program.Run(ctx, append([]string{"sim", "--listen=127.0.0.1:0"}, args...), &program.Stdio{Stdout: &stdout, Stderr: stderr})
 	}()
 	t.Cleanup(func() {
 		stop()
@@ -86,7 +87,7 @@ func TestSimStartsWithAPreset(t *testing.T) {
 			t.Errorf("%s gave %s (%v)", flags, body, err)
 		}
 	}
-	if code := Run(t.Context(), "fuseline", []string{"sim", "--listen=127.0.0.1:0", "--preset=slo"}, &Session{Stdout: io.Discard, Stderr: io.Discard}); code != 2 {
+	if code := Program.Run(t.Context(), []string{"sim", "--listen=127.0.0.1:0", "--preset=slo"}, &program.Stdio{Stdout: io.Discard, Stderr: io.Discard}); code != 2 {
 		t.Errorf("an unknown preset exited with %d", code)
 	}
 }

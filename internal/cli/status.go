@@ -11,6 +11,7 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 type statusCmd struct {
@@ -23,7 +24,7 @@ type fleetStatus struct {
 	breakers.Listing
 }
 
-func (c *statusCmd) Run(ctx context.Context, s *Session) error {
+func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
 	var status fleetStatus
 	if err := c.call(ctx, http.MethodGet, breakersPath, nil, nil, &status.Listing); err != nil {
 		return err

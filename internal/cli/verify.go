@@ -14,6 +14,7 @@ import (
 
 	"github.com/fuseline/fuseline/client"
 	"github.com/fuseline/fuseline/internal/batch"
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -65,9 +66,9 @@ func (c *verifyCmd) check() error {
 	return nil
 }
 
-func (c *verifyCmd) Run(ctx context.Context, s *Session) error {
+func (c *verifyCmd) Run(ctx context.Context, s *program.Stdio) error {
 	if err := c.check(); err != nil {
-		return usageError(err)
+		return program.UsageError(err)
 	}
 	httpClient, err := c.httpClient()
 	if err != nil {
@@ -81,7 +82,7 @@ func (c *verifyCmd) Run(ctx context.Context, s *Session) error {
 	}
 	service, err := client.New(client.Config{Key: c.Key, URLs: c.URLs, HTTPClient: httpClient, RetryFor: verifyRetryFor})
 	if err != nil {
-		return usageError(errors.New(strings.TrimPrefix(err.Error(), "fuseline: ")))
+		return program.UsageError(errors.New(strings.TrimPrefix(err.Error(), "fuseline: ")))
 	}
 	if c.File != "" {
 		return c.verifyFile(ctx, s, service)
@@ -89,7 +90,7 @@ func (c *verifyCmd) Run(ctx context.Context, s *Session) error {
 	return c.verifyNumber(ctx, s, service)
 }
 
-func (c *verifyCmd) verifyNumber(ctx context.Context, s *Session, service *client.Client) error {
+func (c *verifyCmd) verifyNumber(ctx context.Context, s *program.Stdio, service *client.Client) error {
 	// A number typed with spaces arrives as several arguments.
 	number, problem := batch.ReadNumber(strings.Join(c.Number, " "), batch.Country(c.Country))
 	if problem != nil {
@@ -103,7 +104,7 @@ func (c *verifyCmd) verifyNumber(ctx context.Context, s *Session, service *clien
 }
 
 // refused gives a program the problem on standard output, and a person the advice.
-func (c *verifyCmd) refused(s *Session, err error) error {
+func (c *verifyCmd) refused(s *program.Stdio, err error) error {
 	if problem, ok := errors.AsType[*streams.Problem](err); ok {
 		if err := c.print(s.Stdout, problem, func() error { return nil }); err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fuseline/fuseline/client"
 	"github.com/fuseline/fuseline/internal/batch"
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -23,22 +24,22 @@ const listPatience = 2 * time.Minute
 
 var errInterrupted = errors.New("interrupted; run the same command again to resume")
 
-func (c *verifyCmd) verifyFile(ctx context.Context, s *Session, service *client.Client) (err error) {
+func (c *verifyCmd) verifyFile(ctx context.Context, s *program.Stdio, service *client.Client) (err error) {
 	in := s.Stdin
 	if c.File != "-" {
 		file, err := os.Open(c.File)
 		if err != nil {
-			return usageError(err)
+			return program.UsageError(err)
 		}
 		defer file.Close()
 		in = file
 	}
 	if isFile(in, c.Out) {
-		return usageError(errors.New("--out is the input, which would be lost; choose another name"))
+		return program.UsageError(errors.New("--out is the input, which would be lost; choose another name"))
 	}
 	bar, err := c.newProgressBar(in, s.Stderr)
 	if err != nil {
-		return usageError(fmt.Errorf("%s: %w", c.File, err))
+		return program.UsageError(fmt.Errorf("%s: %w", c.File, err))
 	}
 	source := interruptible(ctx, in)
 	defer source.Close()
@@ -47,7 +48,7 @@ func (c *verifyCmd) verifyFile(ctx context.Context, s *Session, service *client.
 		return errInterrupted
 	}
 	if err != nil {
-		return usageError(fmt.Errorf("%s: %w", c.File, err))
+		return program.UsageError(fmt.Errorf("%s: %w", c.File, err))
 	}
 	fmt.Fprintln(s.Stderr, list.Describe())
 
@@ -55,7 +56,7 @@ func (c *verifyCmd) verifyFile(ctx context.Context, s *Session, service *client.
 	if c.Out != "" {
 		file, openErr := os.OpenFile(c.Out, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // it holds phone numbers
 		if openErr != nil {
-			return usageError(openErr)
+			return program.UsageError(openErr)
 		}
 		defer func() { err = errors.Join(err, file.Close()) }()
 		out = file

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 const webhooksPath = "/admin/v1/webhooks"
@@ -50,7 +51,7 @@ func deliveryTime(t time.Time) string {
 
 type webhooksListCmd struct{}
 
-func (*webhooksListCmd) Run(ctx context.Context, s *Session, parent *webhooksCmd) error {
+func (*webhooksListCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var list deliver.Endpoints
 	if err := parent.call(ctx, http.MethodGet, webhooksPath, nil, nil, &list); err != nil {
 		return err
@@ -83,7 +84,7 @@ type deliveryFilter struct {
 }
 
 // list prints the deliveries at path, with the columns that all have and then its own.
-func (f deliveryFilter) list(ctx context.Context, s *Session, parent *webhooksCmd, path string, header []string, own func(deliver.DeliveryStatus) []string) error {
+func (f deliveryFilter) list(ctx context.Context, s *program.Stdio, parent *webhooksCmd, path string, header []string, own func(deliver.DeliveryStatus) []string) error {
 	var list deliver.Deliveries
 	query := url.Values{"endpoint": {f.Endpoint}, "from": {f.From}, "to": {f.To}, "limit": {strconv.Itoa(f.Limit)}}
 	if err := parent.call(ctx, http.MethodGet, webhooksPath+path, query, nil, &list); err != nil {
@@ -111,7 +112,7 @@ func (f deliveryFilter) list(ctx context.Context, s *Session, parent *webhooksCm
 
 type webhooksBacklogCmd struct{ deliveryFilter }
 
-func (c *webhooksBacklogCmd) Run(ctx context.Context, s *Session, parent *webhooksCmd) error {
+func (c *webhooksBacklogCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	return c.list(ctx, s, parent, "/deliveries", []string{"NEXT ATTEMPT"}, func(d deliver.DeliveryStatus) []string {
 		return []string{deliveryTime(d.NextAttemptAt)}
 	})
@@ -119,7 +120,7 @@ func (c *webhooksBacklogCmd) Run(ctx context.Context, s *Session, parent *webhoo
 
 type webhooksDeadLettersCmd struct{ deliveryFilter }
 
-func (c *webhooksDeadLettersCmd) Run(ctx context.Context, s *Session, parent *webhooksCmd) error {
+func (c *webhooksDeadLettersCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	return c.list(ctx, s, parent, "/dead-letters", []string{"CAUSE", "REPLAYS", "DELIVERED"}, func(d deliver.DeliveryStatus) []string {
 		return []string{d.Cause, strconv.Itoa(d.Replays), deliveryTime(d.DeliveredAt)}
 	})
@@ -130,7 +131,7 @@ type webhooksAttemptsCmd struct {
 	ID string `arg:"" help:"The delivery's id."`
 }
 
-func (c *webhooksAttemptsCmd) Run(ctx context.Context, s *Session, parent *webhooksCmd) error {
+func (c *webhooksAttemptsCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	for _, path := range []string{"/deliveries", "/dead-letters"} {
 		var list deliver.Deliveries
 		if err := parent.call(ctx, http.MethodGet, webhooksPath+path, url.Values{"endpoint": {c.Endpoint}, "id": {c.ID}}, nil, &list); err != nil {
@@ -160,7 +161,7 @@ type webhooksTestCmd struct {
 	Reason string `default:"a test" help:"Why, for the audit log."`
 }
 
-func (c *webhooksTestCmd) Run(ctx context.Context, s *Session, parent *webhooksCmd) error {
+func (c *webhooksTestCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var attempt deliver.Attempt
 	if err := parent.call(ctx, http.MethodPost, webhooksPath+"/test", nil, deliver.Action{Endpoint: c.Endpoint, Reason: c.Reason}, &attempt); err != nil {
 		return err
@@ -177,7 +178,7 @@ type webhooksEnableCmd struct {
 	Reason string `required:"" help:"Why, for the audit log."`
 }
 
-func (c *webhooksEnableCmd) Run(ctx context.Context, s *Session, parent *webhooksCmd) error {
+func (c *webhooksEnableCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var status deliver.EndpointStatus
 	if err := parent.call(ctx, http.MethodPost, webhooksPath+"/enable", nil, deliver.Action{Endpoint: c.Endpoint, Reason: c.Reason}, &status); err != nil {
 		return err
@@ -201,7 +202,7 @@ type webhooksReplayCmd struct {
 	Reason      string `required:"" help:"Why, for the audit log."`
 }
 
-func (c *webhooksReplayCmd) Run(ctx context.Context, s *Session, parent *webhooksCmd) error {
+func (c *webhooksReplayCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var result deliver.Replayed
 	ask := deliver.Replay{Endpoint: c.Endpoint, Reason: c.Reason, ID: c.ID, From: c.From, To: c.To, All: c.All, Undelivered: c.Undelivered}
 	if err := parent.call(ctx, http.MethodPost, webhooksPath+"/replay", nil, ask, &result); err != nil {

@@ -84,7 +84,7 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 	must(t, desk.Prepare(t.Context()))
 	engine := NewEngine(desk, runner, o.urgent)
 	engine.maxAuditLag, engine.capacity = o.maxAuditLag, o.capacity
-	stopRunner, stopEngine := nodetest.Run(t, runner.Run), nodetest.Run(t, engine.Run)
+	stopRunner, stopEngine := bustest.Run(t, runner.Run), bustest.Run(t, engine.Run)
 	f := &fuser{Engine: engine, t: t, mux: admin.NewMux(env), stop: func() { stopEngine(); stopRunner() }}
 	engine.Routes(f.mux)
 	bustest.Eventually(t, "the runner", func() bool { return runner.Loaded(kindWebhook) && runner.Loaded(kindDeadLetter) })

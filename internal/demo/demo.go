@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/app/serve"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
@@ -98,8 +99,8 @@ func (d *demo) open(o Options, dir string) (*app.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return app.Open(app.Options{
-		Roles: app.AllRoles, Config: cfg, ConfigPath: path, DataDir: dir, Log: o.Log,
+	return serve.Open(app.Options{
+		Config: cfg, ConfigPath: path, DataDir: dir, Log: o.Log,
 		Listen: o.Listen, AdminListen: o.AdminListen, NATSListen: o.NATSListen, DemoRoutes: d.routes,
 	})
 }

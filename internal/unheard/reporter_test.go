@@ -85,7 +85,7 @@ func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
 			notices <- n
 			return nil
 		})
-		stops := []func(){nodetest.Run(t, m.Run), nodetest.Run(t, r.runner.Run), nodetest.Run(t, r.Run)}
+		stops := []func(){bustest.Run(t, m.Run), bustest.Run(t, r.runner.Run), bustest.Run(t, r.Run)}
 		return r, func() {
 			for _, stop := range stops {
 				stop()
@@ -151,7 +151,7 @@ func TestEndedIsAuditedOnceAMinuteAndOutlivesItsFusers(t *testing.T) {
 	want := map[string]int64{}
 	for minute := range 2 {
 		fleet := []*Reporter{at(fuser(t, server), time.Duration(minute)*time.Minute), at(fuser(t, server), time.Duration(minute)*time.Minute)}
-		stops := []func(){nodetest.Run(t, fleet[0].Run), nodetest.Run(t, fleet[1].Run)}
+		stops := []func(){bustest.Run(t, fleet[0].Run), bustest.Run(t, fleet[1].Run)}
 		var calls sync.WaitGroup
 		for i := range 3000 {
 			tenant, country := fmt.Sprint("tenant", i%3), []string{"DE", "DE", "DE", "DE", "FR"}[i%5]
@@ -203,7 +203,7 @@ func TestEndedIsAuditedOnceAMinuteAndOutlivesItsFusers(t *testing.T) {
 func TestEndedWaitsForNATS(t *testing.T) {
 	server := bustest.NewServer(t)
 	r := at(fuser(t, server), 0)
-	nodetest.Run(t, r.Run)
+	bustest.Run(t, r.Run)
 	server.Stop()
 	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
@@ -248,7 +248,7 @@ func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
 		<-ctx.Done()
 		return false, ctx.Err()
 	})
-	nodetest.Run(t, doomed.Run)
+	bustest.Run(t, doomed.Run)
 	r := fuser(t, server)
 	missUntil := func(what string, done func() bool) {
 		bustest.Eventually(t, what, func() bool {
@@ -260,7 +260,7 @@ func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
 	missUntil("the tally to be claimed", func() bool { return len(held) > 0 })
 	env.Bus.Conn.Close()
 
-	nodetest.Run(t, r.runner.Run)
+	bustest.Run(t, r.runner.Run)
 	missUntil("the alert", func() bool {
 		raised := recorded[records.Condition](t, r, records.TypeCondition)
 		return len(raised) > 0 && raised[0].Firing

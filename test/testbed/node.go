@@ -13,7 +13,11 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/fuseline/fuseline/internal/app/auditorrole"
+	"github.com/fuseline/fuseline/internal/app/fuserrole"
+	"github.com/fuseline/fuseline/internal/app/ingestrole"
 	"github.com/fuseline/fuseline/internal/cli"
+	"github.com/fuseline/fuseline/internal/program"
 )
 
 // Node is one process of the service. It keeps its addresses across restarts.
@@ -114,6 +118,11 @@ func (n *Node) Start() *Node {
 	return n
 }
 
+// programs are the binaries that a Node can run in this process, by name.
+var programs = map[string]program.Program{
+	"fuseline": cli.Program, "ingest": ingestrole.Program, "fuser": fuserrole.Program, "auditor": auditorrole.Program,
+}
+
 // Launch runs the node without waiting for it.
 func (n *Node) Launch() {
 	n.T.Helper()
@@ -124,7 +133,7 @@ func (n *Node) Launch() {
 		n.stop = cancel
 		go func() {
 			defer close(exited)
-			n.code = cli.Run(ctx, n.name, n.args, &cli.Session{Stdout: &n.logs, Stderr: &n.logs})
+			n.code = programs[n.name].Run(ctx, n.args, &program.Stdio{Stdout: &n.logs, Stderr: &n.logs})
 		}()
 		return
 	}
@@ -181,7 +190,7 @@ func (n *Node) CLI(args ...string) (stdout, stderr string, code int) {
 		args[i] = replacer.Replace(args[i])
 	}
 	var out, errs syncBuffer
-	code = cli.Run(n.T.Context(), "fuseline", args, &cli.Session{Stdin: strings.NewReader(""), Stdout: &out, Stderr: &errs})
+	code = cli.Program.Run(n.T.Context(), args, &program.Stdio{Stdin: strings.NewReader(""), Stdout: &out, Stderr: &errs})
 	return out.String(), errs.String(), code
 }
 

@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/app/auditorrole"
+	"github.com/fuseline/fuseline/internal/app/fuserrole"
+	"github.com/fuseline/fuseline/internal/app/ingestrole"
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
@@ -74,7 +77,7 @@ tenants: {acme: {webhooks: [{name: main, url: %[1]q, secret: %s}]}}`, s.Host(htt
 		s.broker, err = broker.Start(broker.Options{Dir: filepath.Join(s.DataDir, "nats"), Config: s.config(), Log: s.logger("nats")})
 		s.must(err)
 		t.Cleanup(s.broker.Stop)
-		s.door = s.start(app.Roles{Ingest: true, Auditor: true})
+		s.door = s.start("ingest", ingestrole.Role(), auditorrole.Role(false))
 		s.URL, s.AdminURL = s.door.URL(), s.door.AdminURL()
 		s.StartFuser()
 		s.Eventually("the service to be ready", s.Ready)
@@ -105,20 +108,20 @@ func (s *Service) logger(role string) *slog.Logger {
 	return slog.New(slog.NewTextHandler(&s.logs, nil)).With("role", role)
 }
 
-func (s *Service) start(roles app.Roles) *process {
+func (s *Service) start(name string, roles ...app.Role) *process {
 	s.T.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &process{cancel: cancel, exited: make(chan struct{})}
 	var err error
 	p.Process, err = app.Open(app.Options{
-		Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: s.DataDir, Log: s.logger(roles.String()),
+		Name: name, Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: s.DataDir, Log: s.logger(name),
 		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept),
 	})
 	s.must(err)
 	go func() {
 		defer close(p.exited)
 		if err := p.Run(ctx); err != nil {
-			s.T.Errorf("the %s failed: %v", roles, err)
+			s.T.Errorf("the %s failed: %v", name, err)
 		}
 	}()
 	s.T.Cleanup(p.stop)
@@ -138,7 +141,7 @@ func (p *process) stop() {
 // StartFuser starts a new fuser, after StopFuser or KillFuser.
 func (s *Service) StartFuser() {
 	s.T.Helper()
-	s.fuser = s.start(app.Roles{Fuser: true})
+	s.fuser = s.start("fuser", fuserrole.Role())
 }
 
 // StopFuser ends the fuser as SIGTERM does.

@@ -2,10 +2,8 @@
 package nodetest
 
 import (
-	"context"
 	"crypto/rand"
 	"log/slog"
-	"sync"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,21 +26,4 @@ func Env(t testing.TB, server *bustest.Server, cfg *config.Config) *node.Env {
 		Ready:   &node.Readiness{},
 		DataDir: t.TempDir(),
 	}
-}
-
-// Run runs a part until stop is called or the test ends, and fails the test
-// if the part does.
-func Run(t testing.TB, run func(context.Context) error) (stop func()) {
-	t.Helper()
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-done; err != nil {
-			t.Errorf("run: %v", err)
-		}
-	})
-	t.Cleanup(stop)
-	return stop
 }

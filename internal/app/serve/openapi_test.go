@@ -1,4 +1,4 @@
-package app
+package serve
 
 import (
 	"context"
@@ -8,8 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/ingest"
 	"github.com/fuseline/fuseline/internal/openapi"
 	"github.com/fuseline/fuseline/internal/sim"
 )
@@ -23,22 +27,24 @@ func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := Open(Options{
-		Roles: AllRoles, Config: cfg, DataDir: dir, Log: slog.New(slog.DiscardHandler),
+	var w *app.Wiring
+	o := complete(app.Options{
+		Config: cfg, DataDir: dir, Log: slog.New(slog.DiscardHandler),
 		Listen: anyPort, AdminListen: anyPort, NATSListen: anyPort,
 	})
+	o.Roles = append(o.Roles, app.Role{Wire: func(_ context.Context, wiring *app.Wiring) error {
+		w = wiring
+		return nil
+	}})
+	p, err := app.Open(o)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer p.close()
-	w := &wiring{Process: p}
-	if err := w.wire(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	ended, end := context.WithCancel(t.Context())
-	end()
-	for _, made := range w.parts {
-		_ = made.run(ended) // only to release it
+	bustest.Run(t, p.Run)
+	select {
+	case <-p.Started():
+	case <-time.After(bustest.Patience):
+		t.Fatal("the process did not start")
 	}
 
 	served := httptest.NewRecorder()
@@ -49,10 +55,8 @@ func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
 	if err := json.Unmarshal(served.Body.Bytes(), &document); err != nil {
 		t.Fatal(err)
 	}
-	routes := slices.Concat(w.ingest.Patterns(), w.operator.Patterns())
-	for path := range p.admin.probes {
-		routes = append(routes, "GET "+path)
-	}
+	probes := []string{"GET /healthz", "GET /readyz", "GET /metrics"}
+	routes := slices.Concat(w.Public.(*ingest.Service).Patterns(), w.Operator.Patterns(), probes)
 	for _, route := range routes {
 		if method, path, _ := strings.Cut(route, " "); document.Paths[path][strings.ToLower(method)] == nil {
 			t.Errorf("add %s to the YAML files of internal/openapi", route)

@@ -1,0 +1,25 @@
+// Package auditorrole wires the auditor role into a process, and is the command
+// line of the auditor binary.
+package auditorrole
+
+import (
+	"context"
+
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/auditor"
+)
+
+// Role keeps the audit log. With standby, the process is still ready while
+// another one keeps the log.
+func Role(standby bool) app.Role {
+	return app.Role{Wire: func(ctx context.Context, w *app.Wiring) error {
+		a, err := auditor.New(ctx, w.Env, auditor.Options{Standby: standby})
+		if err != nil {
+			return err
+		}
+		a.Routes(w.Operator)
+		w.Console.Auditor = true
+		w.Add(app.StageLast, "auditor", a.Run)
+		return nil
+	}}
+}

@@ -1,0 +1,90 @@
+// Package fuserrole wires the fuser role into a process, and is the command
+// line of the fuser binary.
+package fuserrole
+
+import (
+	"context"
+	"slices"
+
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/bulkhead"
+	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/fuser"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/unheard"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/voice"
+	"github.com/fuseline/fuseline/lanes"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// Role decides the requests in the lanes of these classes, or of all classes if
+// none is given. It also runs the health consumer and the jobs: holds,
+// follow-ups, deliveries and calls.
+func Role(classes ...lanes.Class) app.Role {
+	if len(classes) == 0 {
+		classes = []lanes.Class{lanes.P0, lanes.P1, lanes.P2, lanes.P3}
+	}
+	classes = slices.Compact(slices.Sorted(slices.Values(classes)))
+	return app.Role{Wire: func(ctx context.Context, w *app.Wiring) error { return wire(ctx, w, classes) }}
+}
+
+func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
+	servesP0, servesOthers := slices.Contains(classes, lanes.P0), slices.Max(classes) > lanes.P0
+
+	health, err := app.Patiently(ctx, w, func() (*breakers.Consumer, error) { return breakers.NewConsumer(ctx, w.Env) })
+	if err != nil {
+		return err
+	}
+	w.Add(app.StageSupport, "health", health.Run)
+
+	bulkheads := bulkhead.NewSet(w.Env)
+	w.Add(app.StageSupport, "bulkheads", bulkheads.Run)
+
+	runner := jobs.NewRunner(w.Jobs, w.Env.ID, w.Env.Log, w.Env.Metrics)
+	w.Add(app.StageJobs, "jobs", runner.Run)
+
+	// The reporter stops after the fuser and the jobs, so that it stores their last counts.
+	reporter := unheard.NewReporter(w.Env, w.Jobs, runner)
+	w.Add(app.StageSupport, "unheard", reporter.Run)
+
+	webhooks := deliver.NewEngine(w.Deliveries, runner, servesP0)
+	w.Add(app.StageJobs, "delivery", webhooks.Run)
+
+	f, err := app.Patiently(ctx, w, func() (*fuser.Fuser, error) {
+		return fuser.New(ctx, w.Env, fuser.Parts{
+			Breakers: w.Breakers, Bulkheads: bulkheads, Verdicts: w.Verdicts, Announcer: newAnnouncer(w, webhooks), Unheard: reporter,
+			Lanes: classes, Alone: w.Embedded,
+		})
+	})
+	if err != nil {
+		return err
+	}
+	w.Add(app.StageWork, "fuser", f.Run)
+	if servesOthers {
+		f.HandleJobs(runner)
+	}
+
+	// The driver runs even with no voice routes configured, since a reload may add some.
+	w.Add(app.StageWork, "calls", voice.NewDriver(w.Env, w.Jobs, runner, w.Breakers, webhooks).Run)
+	return nil
+}
+
+func newAnnouncer(w *app.Wiring, webhooks *deliver.Engine) *verdicts.Announcer {
+	return &verdicts.Announcer{
+		Bus: w.Env.Bus,
+		Deliver: func(ctx context.Context, r *verification.Revision) error {
+			return webhooks.Publish(ctx, deliver.Event{
+				Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Data: r.JSON,
+			})
+		},
+		Revoke: func(ctx context.Context, tenant string, r streams.Revocation) error {
+			if _, problem := w.Deliveries.Revoke(ctx, tenant, r); problem != nil {
+				return problem
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,40 @@
+// Package ingestrole wires the ingest role into a process, and is the command
+// line of the ingest binary.
+package ingestrole
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/console"
+	"github.com/fuseline/fuseline/internal/ingest"
+	"github.com/fuseline/fuseline/internal/openapi"
+	"github.com/fuseline/fuseline/internal/voice"
+)
+
+// Role takes requests over HTTP and NATS, and answers the callers.
+func Role() app.Role { return app.Role{Public: true, Wire: wire} }
+
+func wire(ctx context.Context, w *app.Wiring) error {
+	door, err := app.Patiently(ctx, w, func() (*admission.Door, error) { return admission.NewDoor(ctx, w.Env) })
+	if err != nil {
+		return err
+	}
+	w.Add(app.StageSupport, "admission", door.Run)
+
+	calls, err := app.Patiently(ctx, w, func() (*voice.Desk, error) { return voice.NewDesk(ctx, w.Env, w.Jobs) })
+	if err != nil {
+		return err
+	}
+
+	service := ingest.New(w.Env, door, w.Verdicts)
+	service.ServeRevocations(w.Deliveries)
+	service.ServeCalls(calls)
+	service.Handle(openapi.Pattern, http.HandlerFunc(openapi.Serve))
+	service.Handle("GET /status", console.StatusHandler(w.Fleet.Snapshot))
+	w.Public = service
+	w.Add(app.StageIntake, "ingest", service.Run)
+	return nil
+}
