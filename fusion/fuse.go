@@ -95,7 +95,8 @@ func Fuse(p Policy, signals []Signal, seen Facts) Result {
 
 	var known, fresh Facts
 	for _, s := range ranked {
-		settled := s.Answer.Bad
+		// Bad news that nobody is charged for must not meet a requirement that a clean answer would not.
+		settled := s.Answer.Bad & vetoes
 		if s.clears {
 			settled = s.Answer.Known
 		}

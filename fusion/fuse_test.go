@@ -104,6 +104,7 @@ func TestDecisionTable(t *testing.T) {
 		{"require_all does so without an outage too", requireAll, []Signal{a, {Provider: "b", Weight: 0.35, Unheard: seenByB}, c}, 0, "insufficient_signal hold score=1 coverage=1 weights=[0.615385 0 0.384615] recheck"},
 		{"require_all ignores who cannot see the fact", requireAll, []Signal{a, b, with(cDown, func(s *Signal) { s.Unheard = seenByC })}, 0, "ok allow score=1 coverage=0.75 weights=[0.533333 0.466667 0] degraded"},
 		{"require_all softens no on_no_coverage", func(p *Policy) { p.RequireAll, p.Posture, p.OnNoCoverage = SIMSwap, PostureOpen, Deny }, []Signal{{Provider: "b", Weight: 0.35, Unheard: seenByB}}, 0, "insufficient_signal deny score=0 coverage=0 weights=[0]"},
+		{"bad news of carrier weight 0 meets no requirement", func(p *Policy) { p.Require = CallForwarding }, []Signal{distrusted(up("a", 0.4, seenByA, CallForwarding)), b, c}, 0, "insufficient_signal step_up score=1 coverage=1 weights=[0 0.583333 0.416667]"},
 		{"a carrier weight of 0 silences no veto", nil, []Signal{
 			with(up("a", 0.4, seenByA, SIMSwap), func(s *Signal) { s.Carrier, s.CarrierWeights = "62130", map[string]float64{"62130": 0} }), b, c,
 		}, 0, "vetoed deny score=0 coverage=1 weights=[0 0.583333 0.416667]"},
