@@ -114,6 +114,7 @@ func (m *Machine) conclude(now time.Time, cause string) *conclusion {
 	if latest := m.job.Verdict; latest != nil {
 		number = latest.Revision + 1
 		m.round.seen |= latest.findings()
+		m.round.carrier = latest.Carrier
 	}
 	next := m.round.conclude(now)
 	m.notePending(now, next.waitingFor)
@@ -128,9 +129,14 @@ func (m *Machine) propose(now time.Time, next *conclusion) {
 	if held := revise.Previous != nil && !revise.Previous.Final; m.from != fromHold && (held || !next.Final) {
 		revise.Hold, m.holdBehind = m.job.clone(), false
 		revise.Hold.WaitingFor = next.waitingFor
-		revise.Hold.note(revise.Next)
+		if revise.Previous != nil { // after a crash, no other run is sure to make this revision again
+			revise.Hold.Verdict, revise.Hold.Unannounced = revise.Next, true
+		} else {
+			revise.Hold.note(revise.Next)
+		}
 		revise.Hold.arrange(now)
 	}
+	next.inHold = revise.Hold != nil
 	m.do(revise)
 }
 
@@ -170,7 +176,7 @@ func (m *Machine) finish(now time.Time) {
 			m.report(j.unheard(false))
 		}
 	default:
-		m.report(j.giveUp(now))
+		m.report(m.giveUp(now))
 		unheard := j.unheard(false)
 		if !j.Verdict.Final || m.from == fromFollowUp && len(unheard) > 0 {
 			m.do(Done{j})
@@ -181,6 +187,20 @@ func (m *Machine) finish(now time.Time) {
 		}
 	}
 	m.do(Done{})
+}
+
+// giveUp ends the follow-ups that have no calls left or have had their last try, and names them.
+func (m *Machine) giveUp(now time.Time) (providers []string) {
+	plan := m.order.Plan
+	for i := range m.job.Pending {
+		p := &m.job.Pending[i]
+		c := m.round.call(p.Provider)
+		lastTry := !now.Before(p.Until) && (c != nil && !c.askedTooMuch() || plan.followUp() == 0)
+		if !p.Ended && !p.Until.IsZero() && (p.spent(plan) || lastTry) {
+			p.Ended, providers = true, append(providers, p.Provider)
+		}
+	}
+	return providers
 }
 
 // unpublished names the providers whose news can no longer be published, because

@@ -63,11 +63,12 @@ func (c *call) unheard() fusion.Facts {
 
 // refused reports whether asking the same again is likely to be refused again.
 func (c *call) refused() bool {
-	if c.WindowTooLong && !c.plainWindow { // it is asked about less next time
-		return false
-	}
-	return c.Reached && (c.Reason == ReasonAccount || c.rejected() != 0 || c.WindowTooLong)
+	return c.Reached && !c.askedTooMuch() && (c.Reason == ReasonAccount || c.rejected() != 0 || c.WindowTooLong)
 }
+
+// askedTooMuch reports whether it rejected a window longer than swap_window. It is
+// asked about swap_window next.
+func (c *call) askedTooMuch() bool { return c.WindowTooLong && !c.plainWindow }
 
 func (c *call) reason() Reason {
 	switch {

@@ -14,6 +14,8 @@ type conclusion struct {
 	Revision
 	// waitingFor are the providers whose return calls for a recheck.
 	waitingFor []string
+	// inHold is set if a hold is stored with it.
+	inHold bool
 	// swapChecked is set if a fresh answer settled the swap, and swapHidden if an outage hid it from anyone.
 	swapChecked, swapHidden bool
 }
@@ -25,6 +27,12 @@ func (r *round) fuse(now time.Time, mayBeStale bool) ([]signal, fusion.Result) {
 	for i := range r.legs {
 		if s, asked := r.signal(now, &r.legs[i], mayBeStale); asked {
 			signals, fused = append(signals, s), append(fused, s.Signal)
+		}
+	}
+	// A provider with no weight for the carrier must not gain one because the one that named it is away.
+	if !slices.ContainsFunc(fused, func(s fusion.Signal) bool { return s.Carrier != "" && !s.Answer.Empty() }) {
+		for i := range fused {
+			fused[i].Carrier = r.carrier
 		}
 	}
 	return signals, fusion.Fuse(r.policy, fused, r.seen)

@@ -12,7 +12,8 @@ type Job struct {
 	Order *Order
 	// Verdict is a copy of the latest revision, which retention cannot take.
 	Verdict *Revision
-	// Unannounced is set if Verdict was made by someone who left announcing it to the job.
+	// Unannounced is set if Verdict was made outside the job, which has to store and
+	// announce it unless its maker does.
 	Unannounced bool
 
 	// WaitingFor are the providers whose return calls for a recheck. With none,
@@ -105,23 +106,16 @@ func (j *Job) arrange(now time.Time) {
 	}
 }
 
-// giveUp ends the follow-ups that have no calls or no time left, and names them.
-func (j *Job) giveUp(now time.Time) (providers []string) {
-	for i := range j.Pending {
-		if p := &j.Pending[i]; !p.Ended && !p.Until.IsZero() && (p.spent() || !now.Before(p.Until)) {
-			p.Ended, providers = true, append(providers, p.Provider)
-		}
-	}
-	return providers
-}
-
 // Next says when the job is to be run: at due, or sooner once one of the blocked
 // providers may be called.
 func (j *Job) Next(now time.Time, hold bool) (due time.Time, blocked []string) {
-	if hold && (j.Unannounced || j.Verdict.Final) {
+	switch {
+	case !hold:
+	case j.Unannounced: // its maker may be about to announce it
+		return now.Add(firstPause), nil
+	case j.Verdict.Final:
 		return now, nil
-	}
-	if hold {
+	default:
 		// It looks now and then for a settlement whose maker crashed.
 		due = earliest(j.Order.HoldEnd(), now.Add(longestPause))
 	}

@@ -55,7 +55,11 @@ func (m *Machine) Step(now time.Time, e Event) []Command {
 	case CallEnded:
 		c := m.round.call(e.Provider)
 		m.round.end(now, c, e)
-		m.track(now, c)
+		if m.job.Verdict == nil && c.askedTooMuch() && !m.round.denies() { // it may still tell of a swap in time
+			m.do(m.round.startAgain(c))
+		} else {
+			m.track(now, c)
+		}
 	case Stored:
 		m.learn(now, e.Revisions)
 	case HoldsFull:
@@ -98,6 +102,9 @@ func (m *Machine) resume(now time.Time, e Due) {
 	m.round = round{providers: e.Providers}
 	// The copy may have lost its place to a settlement. Its vetoes then follow that.
 	seen := j.Verdict.findings()
+	if len(e.Found) > 0 && e.Found[0].Revision == 1 { // or to a second run, and then it allowed and held nothing
+		j.Allowed, j.Held = false, false
+	}
 	j.Unannounced = false
 	m.learn(now, e.Found)
 
@@ -119,7 +126,7 @@ func (m *Machine) resume(now time.Time, e Due) {
 	j.arrange(now)
 	m.rechecking = s.recheckNow
 	for _, p := range slices.Clone(j.Pending) {
-		if p.ready(now) {
+		if p.ready(now, j.Order.Plan) {
 			m.ask(now, p.Provider)
 		}
 	}
@@ -186,8 +193,9 @@ func (m *Machine) notePending(now time.Time, waitingFor []string) {
 			p.pause(now, m.order.Received, c)
 		}
 	}
+	// One that has no entry by now has been heard since the revision that lacks it.
 	for _, name := range waitingFor {
-		m.job.expect(now, name, m.round.provider(name).Sees)
+		m.job.expect(now, name, 0)
 	}
 }
 
@@ -218,6 +226,10 @@ func (m *Machine) learn(now time.Time, revisions []*Revision) {
 		}
 	}
 	if m.own {
+		if proposed.inHold && j.Verdict.Revision > 1 { // the hold need not announce it again
+			j.arrange(now)
+			m.do(UpdateHold{j.clone()})
+		}
 		return
 	}
 	// Whoever made the revision may have died with its calls.

@@ -45,7 +45,7 @@ type Pending struct {
 	// PlainWindow is set once it has said that it does not look back so far. It is
 	// then asked about swap_window, which can only bring bad news.
 	PlainWindow bool `json:"plain_window,omitempty"`
-	// Futile is set once it has said all that it can.
+	// Futile is set once it has said all that it can about a swap.
 	Futile bool `json:"futile,omitempty"`
 	// Ended is set once the operator has been told that it stays unheard.
 	Ended bool `json:"ended,omitempty"`
@@ -54,18 +54,19 @@ type Pending struct {
 func (p *Pending) watched(plan *Plan) fusion.Facts { return p.Unheard &^ p.Covered & plan.watched() }
 
 // ready reports whether a run asks the provider. A follow-up has a last try at its end.
-func (p *Pending) ready(now time.Time) bool {
-	return !p.Ended && (p.Until.IsZero() || !p.spent()) && (p.Blocked || !now.Before(earliest(p.NextAt, p.Until)))
+func (p *Pending) ready(now time.Time, plan *Plan) bool {
+	return !p.Ended && (p.Until.IsZero() || !p.spent(plan)) && (p.Blocked || !now.Before(earliest(p.NextAt, p.Until)))
 }
 
 // spent reports whether a follow-up may make no more calls.
-func (p *Pending) spent() bool { return p.Futile || p.Calls >= maxCalls || p.Refused && p.Calls > 0 }
+func (p *Pending) spent(plan *Plan) bool {
+	return p.Futile && p.watched(plan) == fusion.SIMSwap || p.Calls >= maxCalls || p.Refused && p.Calls > 0
+}
 
 // count charges a job's call to the entry.
 func (p *Pending) count(c *call) {
 	if c.Reached {
 		p.Calls++
-		p.Futile = p.Futile || p.PlainWindow
 	}
 	switch {
 	case c.Blocked:

@@ -1,6 +1,7 @@
 package verification
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -37,9 +38,11 @@ type Revision struct {
 // Stamp gives t as verdicts state it: in UTC, to the millisecond.
 func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
-// Same tells a revision from a rival that was given the same number.
+// Same tells a revision from a rival that was given the same number. Two runs of an
+// order share its deadline, so the time alone does not tell them apart.
 func (r *Revision) Same(other *Revision) bool {
-	return r.Revision == other.Revision && r.Cause == other.Cause && r.Decision == other.Decision && r.DecidedAt.Equal(other.DecidedAt)
+	return r.Revision == other.Revision && r.Cause == other.Cause && r.Decision == other.Decision && r.DecidedAt.Equal(other.DecidedAt) &&
+		r.Final == other.Final && r.Status == other.Status && slices.Equal(r.Findings, other.Findings) && slices.Equal(r.Unheard, other.Unheard)
 }
 
 func (r *Revision) decision() fusion.Decision { return fusion.Decision(r.Decision) }

@@ -17,6 +17,8 @@ type round struct {
 	running   int
 	// seen gathers the bad facts of every answer, used in a verdict or not.
 	seen fusion.Facts
+	// carrier is the number's, if an earlier revision knew it.
+	carrier string
 
 	// earlier is the revision that a job's run began with. Until the round is
 	// full, its signals stand in for the providers that gave no new answer.
@@ -73,6 +75,13 @@ func (r *round) start(now time.Time, provider string, plainWindow bool) (*call, 
 		return c, Ask{provider, r.order.Plan.SwapWindow}
 	}
 	return c, Ask{provider, r.windowToAsk(now)}
+}
+
+// startAgain asks about swap_window, in place of a call that asked about more.
+func (r *round) startAgain(c *call) Ask {
+	*c = call{CallEnded: CallEnded{Provider: c.Provider}, sees: c.sees, plainWindow: true}
+	r.running++
+	return Ask{c.Provider, r.order.Plan.SwapWindow}
 }
 
 func (r *round) end(now time.Time, c *call, e CallEnded) {

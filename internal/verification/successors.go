@@ -25,7 +25,7 @@ func Names(weighted ...[]Weighted) (names []string) {
 type succession struct {
 	// weighted are the providers that the run goes by.
 	weighted []Weighted
-	// unheard are the removed providers that no new one replaces.
+	// unheard are the removed providers whose watched facts no new one sees.
 	unheard []string
 	// recheckNow is set if a recheck waited for a provider whose facts nobody sees any more.
 	recheckNow bool
@@ -67,14 +67,26 @@ func (j *Job) succeed(now time.Time, today []Weighted, providers []Provider) suc
 		if lost == 0 {
 			lost = p.Unheard
 		}
-		heirs := slices.DeleteFunc(slices.Clone(current), func(name string) bool { return !sees(name).Has(lost) })
-		newcomers := slices.DeleteFunc(slices.Clone(heirs), func(name string) bool { return slices.Contains(planned, name) })
-		if len(newcomers) > 0 {
-			heirs = newcomers
-		} else if watched != 0 {
+		// New providers come first, since one of them may be the same under another name.
+		var heirs []string
+		left := lost
+		for _, name := range current {
+			if !slices.Contains(planned, name) && sees(name).Has(lost) {
+				heirs, left = append(heirs, name), left&^sees(name)
+			}
+		}
+		if len(heirs) > 0 {
+			left &= watched
+		}
+		for _, name := range current {
+			if slices.Contains(planned, name) && sees(name).Has(left) {
+				heirs = append(heirs, name)
+			}
+		}
+		if left.Has(watched) {
 			s.unheard = append(s.unheard, p.Provider)
 			// Removing the only provider that sees a swap must not release its holds as clean.
-			j.Require |= watched & factsNamed(j.Verdict.Unknown)
+			j.Require |= left & factsNamed(j.Verdict.Unknown)
 		}
 
 		waited := j.waitsFor(p.Provider)
