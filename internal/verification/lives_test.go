@@ -1,0 +1,5 @@
+//go:build !race
+
+package verification_test
+
+const defaultLives = 100_000
