@@ -2,13 +2,14 @@ package admission
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -46,10 +47,10 @@ type ClassStats struct {
 	ShedShare float64 `json:"shed_share"`
 }
 
-// Fleet adds up what every door says about itself.
+// Fleet adds up what every ingest says about itself.
 type Fleet struct {
-	env *node.Env
-	sub *nats.Subscription
+	config *config.Live
+	peers  *peers
 
 	mu     sync.Mutex
 	recent []heardSummary // oldest first, and no older than window
@@ -60,20 +61,20 @@ type heardSummary struct {
 	*summaryMessage
 }
 
-// NewFleet starts listening.
-func NewFleet(_ context.Context, env *node.Env) (*Fleet, error) {
-	f := &Fleet{env: env}
-	var err error
-	if f.sub, err = listen(env, subjectSummaries, f.hear); err != nil {
-		return nil, err
-	}
-	return f, nil
+// NewFleet makes a Fleet, which hears nothing until Prepare.
+func NewFleet(conn *nats.Conn, cfg *config.Live, log *slog.Logger) *Fleet {
+	return &Fleet{config: cfg, peers: newPeers(conn, log)}
+}
+
+// Prepare subscribes to the ingests' summaries. It may be repeated until Run.
+func (f *Fleet) Prepare(context.Context) error {
+	return subscribe(f.peers, subjectSummaries, f.hear)
 }
 
 // Run stops the listening when ctx ends.
 func (f *Fleet) Run(ctx context.Context) error {
 	<-ctx.Done()
-	unsubscribe(f.sub)
+	f.peers.unsubscribe()
 	return nil
 }
 
@@ -81,7 +82,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 func (f *Fleet) Snapshot() Stats {
 	stats := Stats{
 		WindowSeconds: window.Seconds(),
-		SLOMS:         float64(f.env.Config.Get().Admission.SLO) / float64(time.Millisecond),
+		SLOMS:         float64(f.config.Get().Admission.SLO) / float64(time.Millisecond),
 		InsideSLO:     1,
 	}
 	var sum tally

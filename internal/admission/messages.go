@@ -10,12 +10,12 @@ package admission
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -54,39 +54,54 @@ type summaryMessage struct {
 	Tally   tally  `json:"tally"`
 }
 
-// announce sends a message that it is safe to lose, as it is while NATS is away.
-func announce(env *node.Env, subject string, message any) {
+// peers sends to and hears from the other processes of the fleet.
+type peers struct {
+	conn *nats.Conn
+	log  *slog.Logger
+	subs map[string]*nats.Subscription // by subject
+}
+
+func newPeers(conn *nats.Conn, log *slog.Logger) *peers {
+	return &peers{conn: conn, log: log, subs: make(map[string]*nats.Subscription)}
+}
+
+// publish sends a message that it is safe to lose, as it is while NATS is away.
+func (p *peers) publish(subject string, message any) {
 	msg, err := messageFormat.Encode(subject, message)
 	if err == nil {
-		err = env.Bus.Conn.PublishMsg(msg)
+		err = p.conn.PublishMsg(msg)
 	}
 	if err != nil {
-		env.Log.Debug("an admission message was not sent", "subject", subject, "err", err)
+		p.log.Debug("an admission message was not sent", "subject", subject, "err", err)
 	}
 }
 
-// listen hands each message to hear, one at a time. The subscription survives
-// reconnections.
-func listen[T any](env *node.Env, subject string, hear func(*T)) (*nats.Subscription, error) {
-	sub, err := env.Bus.Conn.Subscribe(subject, func(msg *nats.Msg) {
+// subscribe hands each message to handle, one at a time. The subscription
+// survives reconnections, and a second one to the same subject does nothing.
+func subscribe[T any](p *peers, subject string, handle func(*T)) error {
+	if p.subs[subject] != nil {
+		return nil
+	}
+	sub, err := p.conn.Subscribe(subject, func(msg *nats.Msg) {
 		var message T
 		if err := messageFormat.Decode(msg.Header, msg.Data, &message); err != nil {
-			env.Log.Debug("an admission message was not understood", "subject", subject, "err", err)
+			p.log.Debug("an admission message was not understood", "subject", subject, "err", err)
 			return
 		}
-		hear(&message)
+		handle(&message)
 	})
 	if err == nil {
 		err = sub.SetPendingLimits(maxPending, maxPendingBytes)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("subscribe to %s: %w", subject, err)
+		return fmt.Errorf("subscribe to %s: %w", subject, err)
 	}
-	return sub, nil
+	p.subs[subject] = sub
+	return nil
 }
 
-func unsubscribe(subs ...*nats.Subscription) {
-	for _, sub := range subs {
+func (p *peers) unsubscribe() {
+	for _, sub := range p.subs {
 		_ = sub.Unsubscribe() // fails only when the connection is closed already
 	}
 }

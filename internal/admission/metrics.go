@@ -9,7 +9,7 @@ import (
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// metrics holds a door's series, looked up once so that a refusal looks up none.
+// metrics holds a controller's series, looked up once so that a refusal looks up none.
 type metrics struct {
 	admitted        [lanes.Classes]prometheus.Counter
 	shed            [lanes.Classes][layers]prometheus.Counter
@@ -17,7 +17,7 @@ type metrics struct {
 	ownTime         prometheus.Histogram
 }
 
-func newMetrics(registry prometheus.Registerer, d *Door) *metrics {
+func newMetrics(registry prometheus.Registerer, c *Controller) *metrics {
 	with := promauto.With(registry)
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -34,10 +34,10 @@ func newMetrics(registry prometheus.Registerer, d *Door) *metrics {
 			Buckets: []float64{.001, .0025, .005, .01, .02, .04, .06, .08, .12, .25, .5, 1, 2.5},
 		}),
 	}
-	for c := range lanes.Class(lanes.Classes) {
-		m.admitted[c] = admitted.WithLabelValues(c.String())
+	for class := range lanes.Class(lanes.Classes) {
+		m.admitted[class] = admitted.WithLabelValues(class.String())
 		for l := range layers {
-			m.shed[c][l] = shed.WithLabelValues(c.String(), l.String())
+			m.shed[class][l] = shed.WithLabelValues(class.String(), l.String())
 		}
 	}
 
@@ -45,21 +45,21 @@ func newMetrics(registry prometheus.Registerer, d *Door) *metrics {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
 	}
 	gauge("fuseline_admission_limit", "How many requests may wait at this ingest before P1 is refused.", func() float64 {
-		_, ceiling := d.load()
+		_, ceiling := c.load()
 		return float64(ceiling)
 	})
 	gauge("fuseline_admission_waiting", "Requests admitted by this ingest whose calls have not all started.", func() float64 {
-		waiting, _ := d.load()
+		waiting, _ := c.load()
 		return float64(waiting)
 	})
 	gauge("fuseline_fleet_p99_seconds", "P99 latency of admitted requests, fleet-wide, over 10 s.", func() float64 {
-		return d.fleet.Snapshot().P99MS / 1000
+		return c.fleet.Snapshot().P99MS / 1000
 	})
 	gauge("fuseline_fleet_inside_slo_ratio", "Share of admitted requests inside the SLO, fleet-wide, over 10 s.", func() float64 {
-		return d.fleet.Snapshot().InsideSLO
+		return c.fleet.Snapshot().InsideSLO
 	})
 	gauge("fuseline_fleet_p0_shed_ratio", "Share of P0 requests refused by any layer, fleet-wide, over 10 s.", func() float64 {
-		p0 := d.fleet.Snapshot().Classes[lanes.P0]
+		p0 := c.fleet.Snapshot().Classes[lanes.P0]
 		refused := p0.Shed + p0.RateLimited
 		return float64(refused) / float64(max(1, refused+p0.Admitted))
 	})

@@ -59,27 +59,27 @@ type limit struct {
 	bucket lanes.Bucket
 }
 
-// appendLimits adds the buckets that e must pass. P0's are all its own, so no
+// appendLimits adds the buckets that r must pass. P0's are all its own, so no
 // flood of other work can empty them.
-func appendLimits(limits []limit, e Entry) []limit {
-	urgent := e.Class == lanes.P0
+func appendLimits(limits []limit, r Request) []limit {
+	urgent := r.Class == lanes.P0
 	add := func(l layer, rate, burst float64, key string, address netip.Addr) {
 		if rate > 0 {
 			limits = append(limits, limit{l, lanes.Bucket{
-				Tenant: e.Tenant.Name, Key: key, Address: address, Urgent: urgent, Rate: rate, Burst: burst,
+				Tenant: r.Tenant.Name, Key: key, Address: address, Urgent: urgent, Rate: rate, Burst: burst,
 			}})
 		}
 	}
 	if urgent {
-		add(layerP0, e.Tenant.P0Rate, e.Tenant.P0Rate, "", netip.Addr{})
+		add(layerP0, r.Tenant.P0Rate, r.Tenant.P0Rate, "", netip.Addr{})
 	} else {
-		add(layerTenant, e.Tenant.Rate, e.Tenant.Burst, "", netip.Addr{})
+		add(layerTenant, r.Tenant.Rate, r.Tenant.Burst, "", netip.Addr{})
 	}
-	if e.Key != nil {
-		add(layerKey, e.Key.Rate, e.Key.Rate, e.Key.ID, netip.Addr{})
+	if r.Key != nil {
+		add(layerKey, r.Key.Rate, r.Key.Rate, r.Key.ID, netip.Addr{})
 	}
-	if e.Address.IsValid() && e.Tenant.IPRate > 0 {
-		add(layerAddress, e.Tenant.IPRate, e.Tenant.IPRate, "", subscriber(e.Address))
+	if r.Address.IsValid() && r.Tenant.IPRate > 0 {
+		add(layerAddress, r.Tenant.IPRate, r.Tenant.IPRate, "", subscriber(r.Address))
 	}
 	return limits
 }

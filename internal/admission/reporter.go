@@ -2,11 +2,13 @@ package admission
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -27,7 +29,8 @@ const (
 // Reporter tells the doors which of their requests a fuser has started, and
 // how many seats it has free.
 type Reporter struct {
-	env     *node.Env
+	id      string
+	peers   *peers
 	free    func() int
 	classes []lanes.Class
 	wake    chan struct{}
@@ -37,9 +40,10 @@ type Reporter struct {
 	unreported int
 }
 
-// NewReporter makes the reporter of a fuser that serves these classes.
-func NewReporter(_ context.Context, env *node.Env, free func() int, classes []lanes.Class) (*Reporter, error) {
-	return &Reporter{env: env, free: free, classes: classes, wake: make(chan struct{}, 1)}, nil
+// NewReporter makes the reporter of the fuser with this id, which serves these
+// classes. Free counts its free seats.
+func NewReporter(id string, conn *nats.Conn, log *slog.Logger, classes []lanes.Class, free func() int) *Reporter {
+	return &Reporter{id: id, peers: newPeers(conn, log), free: free, classes: classes, wake: make(chan struct{}, 1)}
 }
 
 // Started notes that each of a request's calls has started or been skipped.
@@ -62,15 +66,15 @@ func (r *Reporter) Started(ingestID string, ticket uint64) {
 
 // Run reports until ctx ends, and then withdraws the fuser's seats.
 func (r *Reporter) Run(ctx context.Context) error {
-	defer func() { announce(r.env, subjectStarts, startsMessage{Fuser: r.env.ID, Started: r.take()}) }()
+	defer func() { r.peers.publish(subjectStarts, startsMessage{Fuser: r.id, Started: r.take()}) }()
 	look := time.NewTicker(lookEvery)
 	defer look.Stop()
 	var lastFree int
 	var lastSent time.Time
 	for {
-		report := startsMessage{Fuser: r.env.ID, Classes: r.classes, Started: r.take(), Free: r.free()}
+		report := startsMessage{Fuser: r.id, Classes: r.classes, Started: r.take(), Free: r.free()}
 		if len(report.Started) > 0 || report.Free != lastFree || time.Since(lastSent) >= heartbeat {
-			announce(r.env, subjectStarts, report)
+			r.peers.publish(subjectStarts, report)
 			lastFree, lastSent = report.Free, time.Now()
 			if !bus.Pause(ctx, reportGap) {
 				return nil

@@ -132,7 +132,8 @@ func (w *Wiring) wireShared(ctx context.Context) (err error) {
 	w.Add(StageSupport, "breakers", w.Breakers.Run)
 	w.Breakers.Routes(w.Operator)
 
-	if w.Fleet, err = Patiently(ctx, w, func() (*admission.Fleet, error) { return admission.NewFleet(ctx, w.Env) }); err != nil {
+	w.Fleet = admission.NewFleet(w.Env.Bus.Conn, w.Env.Config, w.Env.Log)
+	if err := w.Prepare(ctx, w.Fleet.Prepare); err != nil {
 		return err
 	}
 	w.Add(StageSupport, "fleet", w.Fleet.Run)
@@ -155,5 +156,5 @@ func (w *Wiring) wireConsole() {
 		demoRoutes(w.Operator)
 	}
 	console.Mount(w.process.admin.mux)
-	console.Routes(w.Operator, w.Env, w.Verdicts, w.Console)
+	console.Routes(w.Operator, console.Deps{ID: w.Env.ID, Config: w.Env.Config, Conn: w.Env.Bus.Conn, Verdicts: w.Verdicts, Abilities: w.Console})
 }

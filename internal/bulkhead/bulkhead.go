@@ -16,8 +16,8 @@ import (
 // answering for its country, or far too many calls are waiting already.
 var ErrFull = errors.New("the provider's bulkhead is full")
 
-// Call is a call that wants a seat.
-type Call struct {
+// Lookup is a request to a provider that wants a seat.
+type Lookup struct {
 	Provider, Country string
 	Urgent            bool      // P0
 	Arrived           time.Time // when its request was admitted
@@ -72,12 +72,12 @@ type bulkhead struct {
 	armed time.Time
 }
 
-func (b *bulkhead) acquire(ctx context.Context, c Call) (*Seat, error) {
+func (b *bulkhead) acquire(ctx context.Context, l Lookup) (*Seat, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	seat := &Seat{of: b, settled: make(chan lanes.Fate, 1), evict: c.Evict}
-	seat.call = lanes.Call{Key: c.Country, Urgent: c.Urgent, Arrived: c.Arrived, Work: c.Work, Tell: seat.tell}
+	seat := &Seat{of: b, settled: make(chan lanes.Fate, 1), evict: l.Evict}
+	seat.call = lanes.Call{Key: l.Country, Urgent: l.Urgent, Arrived: l.Arrived, Work: l.Work, Tell: seat.tell}
 	b.do(func(now time.Time) { b.rules.Enter(now, &seat.call) })
 	select {
 	case fate := <-seat.settled:

@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -31,10 +30,10 @@ tenants:
 }
 
 func newSet(t *testing.T, seats int) *Set {
-	return NewSet(&node.Env{Config: config.NewLive(configWith(t, seats)), Metrics: prometheus.NewRegistry()})
+	return NewSet(config.NewLive(configWith(t, seats)), prometheus.NewRegistry())
 }
 
-func acquire(t *testing.T, s *Set, c Call) *Seat {
+func acquire(t *testing.T, s *Set, c Lookup) *Seat {
 	t.Helper()
 	if c.Provider == "" {
 		c.Provider = "main"
@@ -50,9 +49,9 @@ func acquire(t *testing.T, s *Set, c Call) *Seat {
 func TestP0TakesTheNextSeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSet(t, 1)
-		held := acquire(t, s, Call{})
+		held := acquire(t, s, Lookup{})
 		urgent := make(chan bool, 2)
-		for _, call := range []Call{{}, {Urgent: true}} {
+		for _, call := range []Lookup{{}, {Urgent: true}} {
 			go func() {
 				seat := acquire(t, s, call)
 				urgent <- call.Urgent
@@ -70,10 +69,10 @@ func TestP0TakesTheNextSeat(t *testing.T) {
 func TestACallerThatGivesUpLeavesNoSeatTaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSet(t, 1)
-		held := acquire(t, s, Call{})
+		held := acquire(t, s, Lookup{})
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
-		if _, err := s.Acquire(ctx, Call{Provider: "main"}); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := s.Acquire(ctx, Lookup{Provider: "main"}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("err = %v, want the deadline's", err)
 		}
 		held.Release(true)
@@ -89,15 +88,15 @@ func TestAHungCountryYieldsItsSeatsAndStopsWaiting(t *testing.T) {
 		s := newSet(t, 4)
 		var hung [4]*Seat
 		for i := range hung {
-			hung[i] = acquire(t, s, Call{Country: "NG", Evict: func() { go hung[i].Release(false) }})
+			hung[i] = acquire(t, s, Lookup{Country: "NG", Evict: func() { go hung[i].Release(false) }})
 		}
-		acquire(t, s, Call{Country: "GB"}) // only the timer can end this wait
+		acquire(t, s, Lookup{Country: "GB"}) // only the timer can end this wait
 		for i, seat := range hung {
 			if youngest := i == len(hung)-1; seat.Evicted() != youngest {
 				t.Errorf("call %d: evicted = %t", i, seat.Evicted())
 			}
 		}
-		if _, err := s.Acquire(t.Context(), Call{Provider: "main", Country: "NG"}); !errors.Is(err, ErrFull) {
+		if _, err := s.Acquire(t.Context(), Lookup{Provider: "main", Country: "NG"}); !errors.Is(err, ErrFull) {
 			t.Errorf("err = %v, want ErrFull", err)
 		}
 	})
@@ -107,9 +106,9 @@ func TestAReloadSeatsThoseWhoWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSet(t, 1)
 		go func() { _ = s.Run(t.Context()) }()
-		acquire(t, s, Call{})
+		acquire(t, s, Lookup{})
 		time.AfterFunc(time.Millisecond, func() { s.config.Swap(configWith(t, 10)) })
-		acquire(t, s, Call{})
+		acquire(t, s, Lookup{})
 		if free := s.Free(); free != 8 {
 			t.Errorf("%d seats are free, want 8", free)
 		}
@@ -121,12 +120,12 @@ func TestAFallbackCountsAsFullestOnlyWhileInUse(t *testing.T) {
 	if free := s.Free(); free != 100 {
 		t.Errorf("idle: %d seats are free, want 100", free)
 	}
-	acquire(t, s, Call{Provider: "spare", Work: lanes.Recheck})
-	acquire(t, s, Call{Work: lanes.FollowUp})
+	acquire(t, s, Lookup{Provider: "spare", Work: lanes.Recheck})
+	acquire(t, s, Lookup{Work: lanes.FollowUp})
 	if free := s.Free(); free != 100 {
 		t.Errorf("with background calls: %d seats are free, want 100", free)
 	}
-	acquire(t, s, Call{Provider: "spare"})
+	acquire(t, s, Lookup{Provider: "spare"})
 	if free := s.Free(); free != 1 {
 		t.Errorf("in use: %d seats are free, want 1", free)
 	}
@@ -136,15 +135,15 @@ func TestRechecksGetTheShareThatTheConfigGivesP3(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := configWith(t, 1)
 		cfg.Admission.Weights = [lanes.Classes]int{lanes.P1: 2, lanes.P2: 1, lanes.P3: 1}
-		s := NewSet(&node.Env{Config: config.NewLive(cfg), Metrics: prometheus.NewRegistry()})
-		held := acquire(t, s, Call{})
+		s := NewSet(config.NewLive(cfg), prometheus.NewRegistry())
+		held := acquire(t, s, Lookup{})
 		letters := map[lanes.Work]string{lanes.Live: "L", lanes.Recheck: "R", lanes.FollowUp: "F"}
 		calls := map[lanes.Work]int{lanes.Live: 7, lanes.Recheck: 3, lanes.FollowUp: 1}
 		var order string // the one seat guards it
 		for work, n := range calls {
 			for range n {
 				go func() {
-					seat := acquire(t, s, Call{Work: work})
+					seat := acquire(t, s, Lookup{Work: work})
 					order += letters[work]
 					seat.Release(false)
 				}()

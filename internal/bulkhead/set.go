@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -27,12 +26,12 @@ type Set struct {
 }
 
 // NewSet makes a bulkhead for each provider in the config.
-func NewSet(env *node.Env) *Set {
+func NewSet(cfg *config.Live, metrics prometheus.Registerer) *Set {
 	s := &Set{
-		config:    env.Config,
-		metrics:   env.Metrics,
+		config:    cfg,
+		metrics:   metrics,
 		bulkheads: make(map[string]*bulkhead),
-		turnedAway: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+		turnedAway: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "fuseline_bulkhead_turned_away_total",
 			Help: "Calls that were refused a seat, or evicted from one.",
 		}, []string{"provider", "how"}),
@@ -55,15 +54,15 @@ func (s *Set) Run(ctx context.Context) error {
 }
 
 // Acquire waits for a seat. It fails with ErrFull or with ctx's error.
-func (s *Set) Acquire(ctx context.Context, c Call) (*Seat, error) {
-	b := s.find(c.Provider)
+func (s *Set) Acquire(ctx context.Context, l Lookup) (*Seat, error) {
+	b := s.find(l.Provider)
 	if b == nil {
 		s.follow() // the caller may have seen a reload before Run did
-		if b = s.find(c.Provider); b == nil {
+		if b = s.find(l.Provider); b == nil {
 			return nil, ErrFull
 		}
 	}
-	return b.acquire(ctx, c)
+	return b.acquire(ctx, l)
 }
 
 // Free is the number of new requests that could start at once: the free seats

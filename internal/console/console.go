@@ -6,9 +6,10 @@ import (
 	"embed"
 	"net/http"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/version"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -54,12 +55,23 @@ type Session struct {
 	Abilities
 }
 
+// Deps are what the console's routes use.
+type Deps struct {
+	// ID names this process.
+	ID     string
+	Config *config.Live
+	// Conn carries the playground's requests.
+	Conn      *nats.Conn
+	Verdicts  *verdicts.Store
+	Abilities Abilities
+}
+
 // Routes adds the console's part of the operator API.
-func Routes(mux *admin.Mux, env *node.Env, store *verdicts.Store, has Abilities) {
+func Routes(mux *admin.Mux, deps Deps) {
 	mux.View("GET /admin/v1/session", func(w http.ResponseWriter, r *admin.Request) error {
-		token, _ := env.Config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization")))
-		wire.WriteJSON(w, http.StatusOK, Session{r.Operator, token.Role == config.RoleOperator, version.Number, env.ID, has})
+		token, _ := deps.Config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization")))
+		wire.WriteJSON(w, http.StatusOK, Session{r.Operator, token.Role == config.RoleOperator, version.Number, deps.ID, deps.Abilities})
 		return nil
 	})
-	mux.Act("POST /admin/v1/playground", playground{env, store}.serve)
+	mux.Act("POST /admin/v1/playground", playground{deps.Config, deps.Conn, deps.Verdicts}.serve)
 }

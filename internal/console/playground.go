@@ -10,11 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/fuseline/fuseline/client"
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -64,7 +65,8 @@ type Percentiles struct {
 
 // playground asks over NATS as a tenant would, so it works in every role.
 type playground struct {
-	env      *node.Env
+	config   *config.Live
+	conn     *nats.Conn
 	verdicts *verdicts.Store
 }
 
@@ -73,7 +75,7 @@ func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 	if err := r.Decode(&trial); err != nil {
 		return err
 	}
-	cfg, key := p.env.Config.Get(), strings.TrimSpace(trial.Key)
+	cfg, key := p.config.Get(), strings.TrimSpace(trial.Key)
 	tenant, _ := cfg.Authenticate(key)
 	if tenant == nil {
 		// Not a 401, which would say that the operator's token is wrong.
@@ -83,7 +85,7 @@ func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 	if feature == nil {
 		return wire.Fault(streams.CodeUnknownFeature, "feature", "is not in the config")
 	}
-	caller, err := client.New(client.Config{Key: key, NATS: p.env.Bus.Conn, RetryFor: -time.Second, AttemptTimeout: feature.Deadline + answerMargin})
+	caller, err := client.New(client.Config{Key: key, NATS: p.conn, RetryFor: -time.Second, AttemptTimeout: feature.Deadline + answerMargin})
 	if err != nil {
 		return err
 	}

@@ -157,7 +157,7 @@ func breakerResult(result *carrier.Result) breakers.Result {
 }
 
 func (r *run) takeSeat(c *call, evict func()) (*bulkhead.Seat, error) {
-	want := bulkhead.Call{
+	want := bulkhead.Lookup{
 		Provider: c.provider, Country: c.country, Arrived: r.arrived, Evict: evict,
 		Work: r.work, Urgent: r.order.Class == lanes.P0 && r.work == lanes.Live,
 	}

@@ -70,9 +70,7 @@ func New(ctx context.Context, env *node.Env, parts Parts) (f *Fuser, err error) 
 	if f.intake, err = newIntake(ctx, f); err != nil {
 		return nil, err
 	}
-	if f.reporter, err = admission.NewReporter(ctx, env, f.freeSeats, parts.Lanes); err != nil {
-		return nil, err
-	}
+	f.reporter = admission.NewReporter(env.ID, env.Bus.Conn, env.Log, parts.Lanes, f.freeSeats)
 	f.forgets, err = env.Bus.Conn.Subscribe(bus.SubjectForget, func(msg *nats.Msg) { f.cache.revoke(string(msg.Data)) })
 	if err != nil {
 		return nil, fmt.Errorf("subscribe to revocations: %w", err)

@@ -26,7 +26,7 @@ import (
 // Service is one ingest. Add its operations and routes before it runs.
 type Service struct {
 	env      *node.Env
-	door     *admission.Door
+	door     *admission.Controller
 	verdicts *verdicts.Store
 	metrics  *metrics
 	mux      *http.ServeMux
@@ -106,7 +106,7 @@ const (
 )
 
 // New makes an ingest that serves verifications.
-func New(env *node.Env, door *admission.Door, store *verdicts.Store) *Service {
+func New(env *node.Env, door *admission.Controller, store *verdicts.Store) *Service {
 	s := &Service{
 		env: env, door: door, verdicts: store, metrics: newMetrics(env.Metrics), mux: http.NewServeMux(),
 		lookups: make(chan struct{}, maxLookups), idle: make(chan struct{}), stopTaking: make(chan struct{}),
@@ -227,6 +227,6 @@ func (r *request) chooseClass(name string) *streams.Problem {
 
 // charge takes a token from the caller's buckets, for work that uses no lane.
 func (s *Service) charge(r *request) *streams.Problem {
-	_, problem := s.door.Admit(admission.Entry{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, BucketsOnly: true})
+	_, problem := s.door.Admit(admission.Request{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, BucketsOnly: true})
 	return problem
 }

@@ -23,29 +23,29 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	if problem != nil {
 		return nil, problem
 	}
-	pass, problem := s.door.Admit(admission.Entry{
+	ticket, problem := s.door.Admit(admission.Request{
 		Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async, Queued: time.Since(r.received),
 	})
 	if problem != nil {
 		return nil, problem
 	}
-	return func(ctx context.Context) (answer, error) { return s.verify(ctx, r, v, pass) }, nil
+	return func(ctx context.Context) (answer, error) { return s.verify(ctx, r, v, ticket) }, nil
 }
 
-func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, pass admission.Pass) (answer, error) {
+func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, ticket lanes.Ticket) (answer, error) {
 	queued := false
 	defer func() {
 		if queued { // it waits until a fuser starts it, even if its caller has gone
-			s.door.Abandon(pass)
+			s.door.Abandon(ticket)
 		} else {
-			s.door.Leave(pass)
+			s.door.Leave(ticket)
 		}
 	}()
 	o, problem := v.order(r)
 	if problem != nil {
 		return answer{}, problem
 	}
-	o.Ingest, o.Ticket = s.env.ID, pass.Ticket
+	o.Ingest, o.Ticket = s.env.ID, uint64(ticket)
 	plan, err := s.plans.get(r.config, r.tenant, v.feature, o.Country)
 	if err != nil {
 		return answer{}, err
@@ -70,20 +70,20 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, pas
 	case decided != nil:
 		return answer{http.StatusOK, decided.JSON}, nil
 	case !queued:
-		s.door.Leave(pass)
+		s.door.Leave(ticket)
 	}
 
 	reply, err := s.await(ctx, o, key, replies, !queued)
 	// A caller who left, or set a short deadline of their own, says nothing about our latency.
 	if queued && (err == nil || ctx.Err() == nil && o.Deadline >= v.feature.Deadline) {
 		latency := time.Since(o.Received)
-		s.door.Finish(pass, latency, reply.ProviderWait)
+		s.door.Finish(ticket, latency, reply.ProviderWait)
 		s.metrics.duration[o.Class].Observe(latency.Seconds())
 	}
 	if err != nil {
 		return answer{}, err
 	}
-	s.door.Leave(pass)
+	s.door.Leave(ticket)
 	if reply.BodyHash != o.BodyHash {
 		return answer{}, wire.Conflict()
 	}

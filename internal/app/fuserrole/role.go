@@ -40,7 +40,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	}
 	w.Add(app.StageSupport, "health", health.Run)
 
-	bulkheads := bulkhead.NewSet(w.Env)
+	bulkheads := bulkhead.NewSet(w.Env.Config, w.Env.Metrics)
 	w.Add(app.StageSupport, "bulkheads", bulkheads.Run)
 
 	runner := jobs.NewRunner(w.Jobs, w.Env.ID, w.Env.Log, w.Env.Metrics)

@@ -18,18 +18,20 @@ import (
 func Role() app.Role { return app.Role{Public: true, Wire: wire} }
 
 func wire(ctx context.Context, w *app.Wiring) error {
-	door, err := app.Patiently(ctx, w, func() (*admission.Door, error) { return admission.NewDoor(ctx, w.Env) })
-	if err != nil {
+	controller := admission.NewController(admission.Deps{
+		ID: w.Env.ID, Bus: w.Env.Bus, Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics, Fleet: w.Fleet,
+	})
+	if err := w.Prepare(ctx, controller.Prepare); err != nil {
 		return err
 	}
-	w.Add(app.StageSupport, "admission", door.Run)
+	w.Add(app.StageSupport, "admission", controller.Run)
 
 	calls, err := app.Patiently(ctx, w, func() (*voice.Desk, error) { return voice.NewDesk(ctx, w.Env, w.Jobs) })
 	if err != nil {
 		return err
 	}
 
-	service := ingest.New(w.Env, door, w.Verdicts)
+	service := ingest.New(w.Env, controller, w.Verdicts)
 	service.ServeRevocations(w.Deliveries)
 	service.ServeCalls(calls)
 	service.Handle(openapi.Pattern, http.HandlerFunc(openapi.Serve))

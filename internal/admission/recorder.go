@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/alerts/condition"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -33,10 +33,12 @@ const (
 	maxUnwritten = 2048
 )
 
-// journal turns a door's summaries into audit records and alerts. The note
+// recorder turns an ingest's summaries into audit records and alerts. The note
 // methods and close are for one goroutine; run does the writing in another.
-type journal struct {
-	env       *node.Env
+type recorder struct {
+	process   string
+	bus       *bus.Bus
+	log       *slog.Logger
 	unwritten chan func(context.Context) error
 	current   func(context.Context) error // what run was writing when it stopped
 
@@ -47,18 +49,18 @@ type journal struct {
 	sloInherited atomic.Bool
 }
 
-func newJournal(env *node.Env) *journal {
-	return &journal{env: env, unwritten: make(chan func(context.Context) error, maxUnwritten)}
+func newRecorder(process string, b *bus.Bus, log *slog.Logger) *recorder {
+	return &recorder{process: process, bus: b, log: log, unwritten: make(chan func(context.Context) error, maxUnwritten)}
 }
 
-func (j *journal) run(ctx context.Context) {
+func (r *recorder) run(ctx context.Context) {
 	_ = bus.Persist(ctx, func(ctx context.Context) error { // fails only when ctx ends
-		_, err := j.env.Bus.State.Get(ctx, sloKey)
+		_, err := r.bus.State.Get(ctx, sloKey)
 		if errors.Is(err, jetstream.ErrKeyNotFound) {
 			return nil
 		}
 		if err == nil {
-			j.sloInherited.Store(true)
+			r.sloInherited.Store(true)
 		}
 		return err
 	})
@@ -66,12 +68,12 @@ func (j *journal) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case write := <-j.unwritten:
+		case write := <-r.unwritten:
 			if err := write(ctx); ctx.Err() != nil {
-				j.current = write
+				r.current = write
 				return
 			} else if err != nil {
-				j.env.Log.Error("an admission record was lost", "err", err)
+				r.log.Error("an admission record was lost", "err", err)
 			}
 		}
 	}
@@ -79,63 +81,63 @@ func (j *journal) run(ctx context.Context) {
 
 // close ends the episode and gives what is unwritten one last try. Run must
 // have returned.
-func (j *journal) close(ctx context.Context) {
+func (r *recorder) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), bus.AttemptTimeout)
 	defer cancel()
-	j.endEpisode()
-	close(j.unwritten)
+	r.endEpisode()
+	close(r.unwritten)
 	var err error
-	if j.current != nil {
-		err = j.current(ctx)
+	if r.current != nil {
+		err = r.current(ctx)
 	}
-	for write := range j.unwritten {
+	for write := range r.unwritten {
 		err = errors.Join(err, write(ctx))
 	}
 	if err != nil {
-		j.env.Log.Warn("admission records were lost at shutdown", "err", err)
+		r.log.Warn("admission records were lost at shutdown", "err", err)
 	}
 }
 
-func (j *journal) write(write func(context.Context) error) {
+func (r *recorder) write(write func(context.Context) error) {
 	select {
-	case j.unwritten <- write:
+	case r.unwritten <- write:
 	default:
-		j.env.Log.Error("an admission record was lost: too many are waiting for NATS")
+		r.log.Error("an admission record was lost: too many are waiting for NATS")
 	}
 }
 
-func (j *journal) noteShedding(now time.Time, latest tally) {
-	shed, ongoing := !latest.lastShed.IsZero(), !j.episode.lastShed.IsZero()
+func (r *recorder) noteShedding(now time.Time, latest tally) {
+	shed, ongoing := !latest.lastShed.IsZero(), !r.episode.lastShed.IsZero()
 	if !shed {
-		if ongoing && now.Sub(j.episode.lastShed) >= episodeGap {
-			j.endEpisode()
+		if ongoing && now.Sub(r.episode.lastShed) >= episodeGap {
+			r.endEpisode()
 		}
 		return
 	}
 	if !ongoing {
-		j.episode.firstShed = latest.firstShed
-		j.env.Log.Warn("shedding load")
-		j.record(records.TypeSheddingStarted, latest.firstShed, records.Shedding{})
+		r.episode.firstShed = latest.firstShed
+		r.log.Warn("shedding load")
+		r.record(records.TypeSheddingStarted, latest.firstShed, records.Shedding{})
 	}
-	j.episode.add(latest)
-	j.episode.lastShed = latest.lastShed
+	r.episode.add(latest)
+	r.episode.lastShed = latest.lastShed
 }
 
-func (j *journal) endEpisode() {
-	if j.episode.lastShed.IsZero() {
+func (r *recorder) endEpisode() {
+	if r.episode.lastShed.IsZero() {
 		return
 	}
-	lasted := j.episode.lastShed.Sub(j.episode.firstShed)
-	ended := records.Shedding{DurationMS: lasted.Milliseconds(), Shed: byClass(j.episode.Shed), Admitted: byClass(j.episode.Admitted)}
-	j.env.Log.Info("no longer shedding load", "lasted", lasted)
-	j.record(records.TypeSheddingEnded, j.episode.lastShed, ended)
-	j.episode = tally{}
+	lasted := r.episode.lastShed.Sub(r.episode.firstShed)
+	ended := records.Shedding{DurationMS: lasted.Milliseconds(), Shed: byClass(r.episode.Shed), Admitted: byClass(r.episode.Admitted)}
+	r.log.Info("no longer shedding load", "lasted", lasted)
+	r.record(records.TypeSheddingEnded, r.episode.lastShed, ended)
+	r.episode = tally{}
 }
 
-func (j *journal) record(recordType string, at time.Time, e records.Shedding) {
-	e.Process, e.Since = j.env.ID, j.episode.firstShed.UTC()
+func (r *recorder) record(recordType string, at time.Time, e records.Shedding) {
+	e.Process, e.Since = r.process, r.episode.firstShed.UTC()
 	id := fmt.Sprintf("%s/%s/%d", recordType, e.Process, e.Since.UnixNano())
-	j.write(func(ctx context.Context) error { return j.env.Bus.Record(ctx, id, recordType, at, e) })
+	r.write(func(ctx context.Context) error { return r.bus.Record(ctx, id, recordType, at, e) })
 }
 
 func byClass(counts [lanes.Classes]int) map[lanes.Class]int {
@@ -146,13 +148,13 @@ func byClass(counts [lanes.Classes]int) map[lanes.Class]int {
 	return named
 }
 
-// noteSLO judges the whole fleet, so every door raises the same condition.
-func (j *journal) noteSLO(now time.Time, stats Stats) {
-	if j.sloInherited.Swap(false) {
-		j.slo.Firing = true
+// noteSLO judges the whole fleet, so every ingest raises the same condition.
+func (r *recorder) noteSLO(now time.Time, stats Stats) {
+	if r.sloInherited.Swap(false) {
+		r.slo.Firing = true
 	}
 	missed := stats.Finished >= sloSample && stats.InsideSLO < sloShare
-	since, changed := j.slo.Observe(now, missed, sloHold)
+	since, changed := r.slo.Observe(now, missed, sloHold)
 	if !changed {
 		return
 	}
@@ -162,14 +164,14 @@ func (j *journal) noteSLO(now time.Time, stats Stats) {
 			100*stats.InsideSLO, stats.SLOMS, stats.P99MS, stats.OwnP99MS)
 		c.Meanwhile = "Verdicts are slower, and the lower classes are refused sooner"
 	}
-	j.write(func(ctx context.Context) error { return j.raise(ctx, c) })
+	r.write(func(ctx context.Context) error { return r.raise(ctx, c) })
 }
 
 // raise keeps the mark for as long as the alert may be firing.
-func (j *journal) raise(ctx context.Context, c records.Condition) error {
-	state := j.env.Bus.State
+func (r *recorder) raise(ctx context.Context, c records.Condition) error {
+	state := r.bus.State
 	if !c.Firing {
-		if err := j.env.Bus.Raise(ctx, c); err != nil {
+		if err := r.bus.Raise(ctx, c); err != nil {
 			return err
 		}
 		return bus.Persist(ctx, func(ctx context.Context) error { return state.Delete(ctx, sloKey) })
@@ -181,5 +183,5 @@ func (j *journal) raise(ctx context.Context, c records.Condition) error {
 	if err != nil {
 		return err
 	}
-	return j.env.Bus.Raise(ctx, c)
+	return r.bus.Raise(ctx, c)
 }

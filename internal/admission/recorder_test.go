@@ -8,14 +8,13 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/lanes"
 )
 
-func run(t *testing.T, j *journal) (stop func()) {
+func run(t *testing.T, r *recorder) (stop func()) {
 	return bustest.Run(t, func(ctx context.Context) error {
-		j.run(ctx)
+		r.run(ctx)
 		return nil
 	})
 }
@@ -39,19 +38,19 @@ func stored[T any](t *testing.T, b *bus.Bus, sequence uint64, wantType string) (
 }
 
 func TestSheddingWithShortLullsIsOneEpisode(t *testing.T) {
-	env := nodetest.Env(t, bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0"))
-	j, start := newJournal(env), time.Now()
-	run(t, j)
+	b := bustest.NewServer(t).Connect()
+	r, start := newRecorder("ingest", b, testLog(t)), time.Now()
+	run(t, r)
 	for second := range 12 {
 		now := start.Add(time.Duration(second) * time.Second)
 		var latest tally
 		if second == 0 || second == 4 {
 			latest.shed(now, lanes.P3)
 		}
-		j.noteShedding(now, latest)
+		r.noteShedding(now, latest)
 	}
-	started := stored[records.Shedding](t, env.Bus, 1, records.TypeSheddingStarted)
-	ended := stored[records.Shedding](t, env.Bus, 2, records.TypeSheddingEnded)
+	started := stored[records.Shedding](t, b, 1, records.TypeSheddingStarted)
+	ended := stored[records.Shedding](t, b, 2, records.TypeSheddingEnded)
 	if !started.Since.Equal(start) || !ended.Since.Equal(start) || ended.DurationMS != 4000 || ended.Shed[lanes.P3] != 2 {
 		t.Errorf("started %+v, ended %+v", started, ended)
 	}
@@ -59,39 +58,39 @@ func TestSheddingWithShortLullsIsOneEpisode(t *testing.T) {
 
 func TestStoppingEndsTheEpisode(t *testing.T) {
 	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0")
-	door, stop := openDoor(t, server, cfg)
-	_, _ = fill(t, door, entry(cfg, lanes.P2))
-	stored[records.Shedding](t, door.env.Bus, 1, records.TypeSheddingStarted)
+	in, stop := startIngest(t, server, cfg)
+	_, _ = fill(t, in, request(cfg, lanes.P2))
+	stored[records.Shedding](t, in.bus, 1, records.TypeSheddingStarted)
 	stop()
-	if ended := stored[records.Shedding](t, door.env.Bus, 2, records.TypeSheddingEnded); ended.Shed[lanes.P2] != 1 {
+	if ended := stored[records.Shedding](t, in.bus, 2, records.TypeSheddingEnded); ended.Shed[lanes.P2] != 1 {
 		t.Errorf("ended %+v", ended)
 	}
 }
 
 func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
-	env := nodetest.Env(t, bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0"))
+	b := bustest.NewServer(t).Connect()
 	now := time.Now().Truncate(time.Second)
-	hold := func(j *journal, inside float64, lasting time.Duration) {
+	hold := func(r *recorder, inside float64, lasting time.Duration) {
 		for end := now.Add(lasting); now.Before(end); now = now.Add(time.Second) {
-			j.noteSLO(now, Stats{Finished: 1000, InsideSLO: inside})
+			r.noteSLO(now, Stats{Finished: 1000, InsideSLO: inside})
 		}
 	}
-	first := newJournal(env)
+	first := newRecorder("ingest", b, testLog(t))
 	stop := run(t, first)
 	hold(first, 0.5, sloHold/2)
 	hold(first, 1, time.Second)
 	began := now
 	hold(first, 0.9, 3*sloHold)
-	if c := stored[records.Condition](t, env.Bus, 1, records.TypeCondition); !c.Firing || !c.Since.Equal(began) {
+	if c := stored[records.Condition](t, b, 1, records.TypeCondition); !c.Firing || !c.Since.Equal(began) {
 		t.Errorf("raised %+v, want it firing since %v", c, began)
 	}
 	stop()
 
-	second := newJournal(env)
+	second := newRecorder("ingest", b, testLog(t))
 	run(t, second)
 	bustest.Eventually(t, "the new ingest to learn of the alert", second.sloInherited.Load)
 	hold(second, 1, 2*sloHold)
-	if c := stored[records.Condition](t, env.Bus, 2, records.TypeCondition); c.Firing || c.Key != sloKey {
+	if c := stored[records.Condition](t, b, 2, records.TypeCondition); c.Firing || c.Key != sloKey {
 		t.Errorf("raised %+v, want its end", c)
 	}
 }

@@ -1,7 +1,10 @@
 package admission
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"strings"
 	"testing"
@@ -10,9 +13,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -39,36 +42,48 @@ tenants:
 	return cfg
 }
 
-func openDoor(t testing.TB, server *bustest.Server, cfg *config.Config) (door *Door, stop func()) {
-	t.Helper()
-	env := nodetest.Env(t, server, cfg)
-	door, err := NewDoor(t.Context(), env)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := env.Bus.Conn.Flush(); err != nil {
-		t.Fatal(err)
-	}
-	return door, bustest.Run(t, door.Run)
+func testLog(t testing.TB) *slog.Logger {
+	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func entry(cfg *config.Config, class lanes.Class) Entry {
-	tenant, key := cfg.Authenticate(secret)
-	return Entry{Tenant: tenant, Key: key, Class: class}
+// ingest is a running controller, with what a test looks at beside it.
+type ingest struct {
+	*Controller
+	bus      *bus.Bus
+	registry *prometheus.Registry
 }
 
-// fill admits until the door refuses.
-func fill(t testing.TB, door *Door, e Entry) ([]Pass, *streams.Problem) {
+func startIngest(t testing.TB, server *bustest.Server, cfg *config.Config) (_ ingest, stop func()) {
 	t.Helper()
-	var passes []Pass
-	for range 10_000 {
-		pass, problem := door.Admit(e)
-		if problem != nil {
-			return passes, problem
+	b, live, registry := server.Connect(), config.NewLive(cfg), prometheus.NewRegistry()
+	fleet := NewFleet(b.Conn, live, testLog(t))
+	c := NewController(Deps{ID: rand.Text(), Bus: b, Config: live, Log: testLog(t), Metrics: registry, Fleet: fleet})
+	for range 2 { // a repeated Prepare must not make a message count twice
+		if err := errors.Join(fleet.Prepare(t.Context()), c.Prepare(t.Context()), b.Conn.Flush()); err != nil {
+			t.Fatal(err)
 		}
-		passes = append(passes, pass)
 	}
-	t.Fatal("the door never refused")
+	bustest.Run(t, fleet.Run)
+	return ingest{c, b, registry}, bustest.Run(t, c.Run)
+}
+
+func request(cfg *config.Config, class lanes.Class) Request {
+	tenant, key := cfg.Authenticate(secret)
+	return Request{Tenant: tenant, Key: key, Class: class}
+}
+
+// fill admits until the ingest refuses.
+func fill(t testing.TB, in ingest, r Request) ([]lanes.Ticket, *streams.Problem) {
+	t.Helper()
+	var tickets []lanes.Ticket
+	for range 10_000 {
+		ticket, problem := in.Admit(r)
+		if problem != nil {
+			return tickets, problem
+		}
+		tickets = append(tickets, ticket)
+	}
+	t.Fatal("the ingest never refused")
 	return nil, nil
 }
 
@@ -84,19 +99,19 @@ func TestEachBucketSaysThatItRefusedAndWhenItRefills(t *testing.T) {
 		{"p0", "p0_rate: 0.001", "rate: 0", lanes.P0},
 	} {
 		cfg := configWith(t, tc.tenant, tc.key)
-		door, _ := openDoor(t, server, cfg)
-		e := entry(cfg, tc.class)
-		e.Address = netip.MustParseAddr("192.0.2.1")
-		passes, p := fill(t, door, e)
-		if len(passes) != 1 || p.Status != 429 || p.Code != streams.CodeRateLimited || p.Layer != tc.layer {
-			t.Errorf("%s: %d passes, then %+v", tc.layer, len(passes), p)
+		in, _ := startIngest(t, server, cfg)
+		r := request(cfg, tc.class)
+		r.Address = netip.MustParseAddr("192.0.2.1")
+		tickets, p := fill(t, in, r)
+		if len(tickets) != 1 || p.Status != 429 || p.Code != streams.CodeRateLimited || p.Layer != tc.layer {
+			t.Errorf("%s: %d tickets, then %+v", tc.layer, len(tickets), p)
 		}
 		if wait := p.RetryAfter(); wait > 1000*time.Second || wait < 1000*time.Second-bustest.Patience {
 			t.Errorf("%s: told to wait %v, want 1000s", tc.layer, wait)
 		}
 		if tc.class != lanes.P0 {
-			e.Class = lanes.P0
-			if _, p := door.Admit(e); p != nil {
+			r.Class = lanes.P0
+			if _, p := in.Admit(r); p != nil {
 				t.Errorf("%s: P1 emptied a bucket of P0's: %v", tc.layer, p)
 			}
 		}
@@ -105,7 +120,7 @@ func TestEachBucketSaysThatItRefusedAndWhenItRefills(t *testing.T) {
 
 func TestOneAddressCannotSpendItsTenantsTokens(t *testing.T) {
 	cfg := configWith(t, "rate: 0.001, burst: 3, ip_rate: 0.001", "rate: 0")
-	door, _ := openDoor(t, bustest.NewServer(t), cfg)
+	in, _ := startIngest(t, bustest.NewServer(t), cfg)
 	for _, tc := range []struct{ address, refusedBy string }{
 		{"2001:db8::1", ""},
 		{"2001:db8::2", "address"}, // the same /64
@@ -114,10 +129,10 @@ func TestOneAddressCannotSpendItsTenantsTokens(t *testing.T) {
 		{"2001:db8:0:1::1", ""},
 		{"192.0.2.2", "tenant"},
 	} {
-		e := entry(cfg, lanes.P1)
-		e.Address = netip.MustParseAddr(tc.address)
+		r := request(cfg, lanes.P1)
+		r.Address = netip.MustParseAddr(tc.address)
 		refusedBy := ""
-		if _, p := door.Admit(e); p != nil {
+		if _, p := in.Admit(r); p != nil {
 			refusedBy = p.Layer
 		}
 		if refusedBy != tc.refusedBy {
@@ -127,26 +142,26 @@ func TestOneAddressCannotSpendItsTenantsTokens(t *testing.T) {
 }
 
 // The rates over time are checked on a simulated clock, in package lanes.
-func TestDoorsShareOneBucket(t *testing.T) {
+func TestIngestsShareOneBucket(t *testing.T) {
 	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0.001, burst: 30", "rate: 0")
-	first, _ := openDoor(t, server, cfg)
-	second, _ := openDoor(t, server, cfg)
-	e := entry(cfg, lanes.P1)
-	e.BucketsOnly = true
-	bucket := appendLimits(nil, e)[0].bucket
-	for _, door := range []*Door{first, second} {
+	first, _ := startIngest(t, server, cfg)
+	second, _ := startIngest(t, server, cfg)
+	r := request(cfg, lanes.P1)
+	r.BucketsOnly = true
+	bucket := appendLimits(nil, r)[0].bucket
+	for _, in := range []ingest{first, second} {
 		for range 15 {
-			if _, p := door.Admit(e); p != nil {
+			if _, p := in.Admit(r); p != nil {
 				t.Fatal(p)
 			}
 		}
 	}
-	for _, door := range []*Door{first, second} {
+	for _, in := range []ingest{first, second} {
 		var wait time.Duration
-		bustest.Eventually(t, "the other door's spending", func() bool {
-			door.mu.Lock()
-			defer door.mu.Unlock()
-			wait = door.buckets.Wait(time.Now(), bucket)
+		bustest.Eventually(t, "the other ingest's spending", func() bool {
+			in.mu.Lock()
+			defer in.mu.Unlock()
+			wait = in.buckets.Wait(time.Now(), bucket)
 			return wait > 0
 		})
 		if wait > 1001*time.Second {
@@ -157,39 +172,36 @@ func TestDoorsShareOneBucket(t *testing.T) {
 
 func TestWithNoFuserTheConfigsSeatsAreAssumed(t *testing.T) {
 	cfg := configWith(t, "rate: 0", "rate: 0")
-	door, _ := openDoor(t, bustest.NewServer(t), cfg)
-	passes, p := fill(t, door, entry(cfg, lanes.P1))
-	if len(passes) != seats+16 || p.Code != streams.CodeOverloaded || p.Layer != "ceiling" || p.RetryAfterMS <= 0 {
-		t.Errorf("%d passes, then %+v", len(passes), p)
+	in, _ := startIngest(t, bustest.NewServer(t), cfg)
+	tickets, p := fill(t, in, request(cfg, lanes.P1))
+	if len(tickets) != seats+16 || p.Code != streams.CodeOverloaded || p.Layer != "ceiling" || p.RetryAfterMS <= 0 {
+		t.Errorf("%d tickets, then %+v", len(tickets), p)
 	}
-	if _, p := door.Admit(entry(cfg, lanes.P0)); p != nil {
+	if _, p := in.Admit(request(cfg, lanes.P0)); p != nil {
 		t.Errorf("P0 was refused: %v", p)
 	}
-	if got := testutil.ToFloat64(door.metrics.shed[lanes.P1][layerCeiling]); got != 1 {
+	if got := testutil.ToFloat64(in.metrics.shed[lanes.P1][layerCeiling]); got != 1 {
 		t.Errorf("fuseline_shed_total = %v, want 1", got)
 	}
-	for _, pass := range passes {
-		door.Leave(pass)
+	for _, ticket := range tickets {
+		in.Leave(ticket)
 	}
-	if _, p := door.Admit(entry(cfg, lanes.P3)); p != nil {
+	if _, p := in.Admit(request(cfg, lanes.P3)); p != nil {
 		t.Errorf("refused with nothing waiting: %v", p)
 	}
 }
 
 func TestFusersReportStartsAndSeatsForTheirOwnClasses(t *testing.T) {
 	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0")
-	door, _ := openDoor(t, server, cfg)
+	in, _ := startIngest(t, server, cfg)
 	report := func(free int, classes ...lanes.Class) (*Reporter, func()) {
-		reporter, err := NewReporter(t.Context(), nodetest.Env(t, server, cfg), func() int { return free }, classes)
-		if err != nil {
-			t.Fatal(err)
-		}
+		reporter := NewReporter(rand.Text(), server.Connect().Conn, testLog(t), classes, func() int { return free })
 		return reporter, bustest.Run(t, reporter.Run)
 	}
 	expect := func(wantWaiting, wantSeats int) {
 		t.Helper()
 		bustest.Eventually(t, fmt.Sprintf("%d waiting and %d seats", wantWaiting, wantSeats), func() bool {
-			waiting, ceiling := door.load()
+			waiting, ceiling := in.load()
 			return waiting == wantWaiting && ceiling == 16+wantSeats
 		})
 	}
@@ -198,31 +210,31 @@ func TestFusersReportStartsAndSeatsForTheirOwnClasses(t *testing.T) {
 	reporter, stop := report(70, lanes.P1, lanes.P2)
 	expect(0, 70)
 
-	first, _ := door.Admit(entry(cfg, lanes.P1))
-	second, _ := door.Admit(entry(cfg, lanes.P1))
-	reporter.Started("another-ingest", first.Ticket)
-	reporter.Started(door.env.ID, second.Ticket)
+	first, _ := in.Admit(request(cfg, lanes.P1))
+	second, _ := in.Admit(request(cfg, lanes.P1))
+	reporter.Started("another-ingest", uint64(first))
+	reporter.Started(in.id, uint64(second))
 	expect(1, 70)
 	stop()
 	expect(1, 0)
 }
 
-func TestTheFleetAddsUpItsDoors(t *testing.T) {
+func TestTheFleetAddsUpItsIngests(t *testing.T) {
 	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0")
-	doors := make([]*Door, 2)
-	for i := range doors {
-		doors[i], _ = openDoor(t, server, cfg)
+	ingests := make([]ingest, 2)
+	for i := range ingests {
+		ingests[i], _ = startIngest(t, server, cfg)
 	}
 	for i, latency := range []time.Duration{30 * time.Millisecond, 20 * time.Second} {
 		for range 10 {
-			pass, _ := doors[i].Admit(entry(cfg, lanes.P2))
-			doors[i].Finish(pass, latency, latency/4)
-			doors[i].Leave(pass)
+			ticket, _ := ingests[i].Admit(request(cfg, lanes.P2))
+			ingests[i].Finish(ticket, latency, latency/4)
+			ingests[i].Leave(ticket)
 		}
 	}
 	var stats Stats
 	bustest.Eventually(t, "both summaries", func() bool {
-		stats = doors[0].fleet.Snapshot()
+		stats = ingests[0].fleet.Snapshot()
 		return stats.Finished == 20
 	})
 	if stats.P99MS != 20_000 || stats.OwnP99MS != 15_000 || stats.InsideSLO != 0.5 || stats.Classes[lanes.P2].Admitted != 20 {
@@ -233,19 +245,18 @@ func TestTheFleetAddsUpItsDoors(t *testing.T) {
 # TYPE fuseline_fleet_inside_slo_ratio gauge
 fuseline_fleet_inside_slo_ratio 0.5
 `
-	registry := doors[0].env.Metrics.(*prometheus.Registry)
-	if err := testutil.GatherAndCompare(registry, strings.NewReader(want), "fuseline_fleet_inside_slo_ratio"); err != nil {
+	if err := testutil.GatherAndCompare(ingests[0].registry, strings.NewReader(want), "fuseline_fleet_inside_slo_ratio"); err != nil {
 		t.Error(err)
 	}
 }
 
 func BenchmarkRefusal(b *testing.B) {
 	cfg := configWith(b, "rate: 1000000", "rate: 0")
-	door, _ := openDoor(b, bustest.NewServer(b), cfg)
-	e := entry(cfg, lanes.P3)
-	_, _ = fill(b, door, e)
+	in, _ := startIngest(b, bustest.NewServer(b), cfg)
+	r := request(cfg, lanes.P3)
+	_, _ = fill(b, in, r)
 	b.ReportAllocs()
 	for b.Loop() {
-		_, _ = door.Admit(e)
+		_, _ = in.Admit(r)
 	}
 }

@@ -1,0 +1,293 @@
+package admission
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/bulkhead"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/lanes"
+	"github.com/fuseline/fuseline/streams"
+)
+
+const (
+	// spendingGap is the least time between two messages about buckets.
+	spendingGap = 20 * time.Millisecond
+	// spendingBatch keeps such a message below NATS's limit.
+	spendingBatch = 1000
+	summaryEvery  = time.Second
+)
+
+// Request is what admission needs to know about a request.
+type Request struct {
+	Tenant  *config.Tenant
+	Key     *config.Key
+	Class   lanes.Class
+	Address netip.Addr // the zero Addr when none is known
+	// BucketsOnly marks work that takes no lane, such as calls and revocations.
+	BucketsOnly bool
+	// Awaited says that the caller waits for the verdict, so that Finish,
+	// Leave or Abandon will follow.
+	Awaited bool
+	// Queued is how long the request lay in the ingest before it got here.
+	Queued time.Duration
+}
+
+// Deps are what a Controller uses.
+type Deps struct {
+	// ID names this process in messages and audit records.
+	ID      string
+	Bus     *bus.Bus
+	Config  *config.Live
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+	// Fleet is prepared and run by the caller.
+	Fleet *Fleet
+}
+
+// Controller admits or refuses one ingest's requests, and never asks the network.
+type Controller struct {
+	id       string
+	config   *config.Live
+	peers    *peers
+	metrics  *metrics
+	fleet    *Fleet
+	recorder *recorder
+	spent    chan struct{}
+
+	mu      sync.Mutex
+	applied *config.Config
+	buckets lanes.Buckets
+	gate    *lanes.Gate
+	fusers  map[string]fuserSeats
+	sharing int // the ingests that the fusers' seats are split between
+	tally   tally
+}
+
+type fuserSeats struct {
+	classes []lanes.Class
+	free    int
+	heard   time.Time
+}
+
+// NewController makes one that can admit at once.
+func NewController(deps Deps) *Controller {
+	now, cfg := time.Now(), deps.Config.Get()
+	c := &Controller{
+		id:       deps.ID,
+		config:   deps.Config,
+		peers:    newPeers(deps.Bus.Conn, deps.Log),
+		fleet:    deps.Fleet,
+		recorder: newRecorder(deps.ID, deps.Bus, deps.Log),
+		spent:    make(chan struct{}, 1),
+		applied:  cfg,
+		gate:     lanes.NewGate(now, cfg.Admission.SLO, cfg.Admission.Weights),
+		fusers:   make(map[string]fuserSeats),
+		sharing:  1,
+	}
+	c.countSeats(now)
+	c.metrics = newMetrics(deps.Metrics, c)
+	return c
+}
+
+// Prepare subscribes to the fusers' reports and the other ingests' spending.
+// It may be repeated until Run.
+func (c *Controller) Prepare(context.Context) error {
+	if err := subscribe(c.peers, subjectStarts, c.hearStarts); err != nil {
+		return err
+	}
+	return subscribe(c.peers, subjectSpending, c.hearSpending)
+}
+
+// Admit lets a request in, or returns its 429. A refused request costs its
+// sender no tokens. The ticket travels to the fuser, which reports it as
+// started. It is 0 for a request that is BucketsOnly.
+func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
+	var room [3]limit
+	limits := appendLimits(room[:0], r)
+	ticket, refusedBy, retryAfter := c.decide(r, limits)
+	if retryAfter > 0 {
+		c.metrics.shed[r.Class][refusedBy].Inc()
+		return 0, refusedBy.problem(retryAfter)
+	}
+	c.metrics.admitted[r.Class].Inc()
+	if len(limits) > 0 {
+		nudge(c.spent)
+	}
+	return ticket, nil
+}
+
+// decide refuses by returning a time to come back after.
+func (c *Controller) decide(r Request, limits []limit) (ticket lanes.Ticket, refusedBy layer, retryAfter time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	// Name the bucket with the longest wait: coming back sooner is no use.
+	for _, l := range limits {
+		if wait := c.buckets.Wait(now, l.bucket); wait > retryAfter {
+			refusedBy, retryAfter = l.layer, wait
+		}
+	}
+	if retryAfter > 0 {
+		c.tally.Limited[r.Class]++
+		return 0, refusedBy, retryAfter
+	}
+	if !r.BucketsOnly {
+		c.followConfig(now)
+		var why lanes.Refusal
+		if ticket, why = c.gate.Admit(now, lanes.Request{Class: r.Class, Tenant: r.Tenant.Name, Awaited: r.Awaited, Queued: r.Queued}); why != lanes.NotRefused {
+			c.tally.shed(now, r.Class)
+			if why == lanes.AtCeiling {
+				return 0, layerCeiling, backOff(r.Class)
+			}
+			return 0, layerShare, backOff(r.Class)
+		}
+	}
+	for _, l := range limits {
+		c.buckets.Take(now, l.bucket)
+	}
+	c.tally.Admitted[r.Class]++
+	return ticket, 0, 0
+}
+
+// Leave says that an admitted request is not waiting for a fuser: it was
+// refused later, was a repeat, or has its answer. It may be repeated.
+func (c *Controller) Leave(ticket lanes.Ticket) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gate.Leave(time.Now(), ticket)
+}
+
+// Abandon says that nobody awaits the request any more, though it may still
+// be in its lane. It may be repeated, and may follow Finish or Leave.
+func (c *Controller) Abandon(ticket lanes.Ticket) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gate.Abandon(time.Now(), ticket)
+}
+
+// Finish says that a waiting caller was answered or timed out, after latency,
+// of which providerWait was spent on providers' calls. It does not imply
+// Leave, since a request that timed out may still be in its lane.
+func (c *Controller) Finish(ticket lanes.Ticket, latency, providerWait time.Duration) {
+	providerWait = min(max(0, providerWait), latency)
+	c.mu.Lock()
+	inside := c.gate.Finish(time.Now(), ticket, latency, providerWait)
+	c.tally.finished(latency, latency-providerWait, inside)
+	c.mu.Unlock()
+	c.metrics.finished(latency-providerWait, inside)
+}
+
+// Run keeps the controller in step with the fleet until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	defer c.peers.unsubscribe()
+	var parts sync.WaitGroup
+	parts.Go(func() { c.shareSpending(ctx) })
+	parts.Go(func() { c.recorder.run(ctx) })
+	every(ctx, summaryEvery, c.summarise)
+	c.summarise()
+	parts.Wait()
+	c.recorder.close(ctx)
+	return nil
+}
+
+func (c *Controller) shareSpending(ctx context.Context) {
+	for running := true; running; running = bus.Pause(ctx, spendingGap) {
+		select {
+		case <-ctx.Done():
+		case <-c.spent:
+		}
+		c.mu.Lock()
+		spent := c.buckets.Tell()
+		c.mu.Unlock()
+		for batch := range slices.Chunk(spent, spendingBatch) {
+			c.peers.publish(subjectSpending, spendingMessage{Ingest: c.id, Sent: time.Now(), Spent: batch})
+		}
+	}
+}
+
+func (c *Controller) hearSpending(m *spendingMessage) {
+	if m.Ingest == c.id {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.buckets.Hear(time.Now(), m.Sent, m.Spent)
+}
+
+func (c *Controller) hearStarts(m *startsMessage) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if len(m.Classes) == 0 {
+		delete(c.fusers, m.Fuser)
+	} else {
+		c.fusers[m.Fuser] = fuserSeats{classes: m.Classes, free: m.Free, heard: now}
+	}
+	c.countSeats(now)
+	for _, ticket := range m.Started[c.id] {
+		c.gate.Started(now, lanes.Ticket(ticket))
+	}
+}
+
+// countSeats tells the gate its part of the fleet's free seats. With no fuser
+// to be heard it assumes one that is idle, so that a bounded amount of work is
+// accepted for a fuser that is about to start.
+func (c *Controller) countSeats(now time.Time) {
+	var free [lanes.Classes]int
+	for id, fuser := range c.fusers {
+		if now.Sub(fuser.heard) > fuserSilence {
+			delete(c.fusers, id)
+			continue
+		}
+		for _, class := range fuser.classes {
+			free[class] += fuser.free
+		}
+	}
+	assumed := len(c.fusers) == 0
+	for class := range free {
+		if assumed {
+			free[class] = bulkhead.IdleSeats(c.applied)
+		}
+		free[class] /= c.sharing
+	}
+	c.gate.Seats(now, free, assumed)
+}
+
+func (c *Controller) followConfig(now time.Time) {
+	if cfg := c.config.Get(); cfg != c.applied {
+		c.applied = cfg
+		c.gate.Configure(cfg.Admission.SLO, cfg.Admission.Weights)
+		c.countSeats(now)
+	}
+}
+
+func (c *Controller) summarise() {
+	others := c.fleet.busyBesides(c.id)
+	c.mu.Lock()
+	now := time.Now()
+	c.sharing = 1 + others
+	c.followConfig(now)
+	c.countSeats(now)
+	summary := summaryMessage{Ingest: c.id, Tally: c.tally}
+	summary.Waiting, summary.Ceiling = c.gate.Load(now)
+	c.tally = tally{}
+	c.mu.Unlock()
+
+	c.peers.publish(subjectSummaries, summary)
+	c.recorder.noteShedding(now, summary.Tally)
+	c.recorder.noteSLO(now, c.fleet.Snapshot())
+}
+
+func (c *Controller) load() (waiting, ceiling int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.gate.Load(time.Now())
+}
