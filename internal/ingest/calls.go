@@ -12,8 +12,8 @@ import (
 )
 
 // ServeCalls adds the routes of voice calls.
-func (s *Service) ServeCalls(desk *voice.Desk) {
-	c := calls{s, desk}
+func (s *Service) ServeCalls(intake *voice.Intake) {
+	c := calls{s, intake}
 	s.serve(operation{name: "call", subject: streams.SubjectCall, pattern: "POST /v1/calls", admit: c.admitCall})
 	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: c.admitGet})
 	s.Handle("POST "+voice.EventsPath, http.HandlerFunc(c.takeEvent))
@@ -21,7 +21,7 @@ func (s *Service) ServeCalls(desk *voice.Desk) {
 
 type calls struct {
 	*Service
-	desk *voice.Desk
+	intake *voice.Intake
 }
 
 func (c calls) admitCall(r *request) (work, *streams.Problem) {
@@ -39,7 +39,7 @@ func (c calls) admitCall(r *request) (work, *streams.Problem) {
 		wanted.ID = nuid.Next()
 	}
 	return func(ctx context.Context) (answer, error) {
-		placed, problem := c.desk.Place(ctx, r.tenant, wanted)
+		placed, problem := c.intake.Place(ctx, r.tenant, wanted)
 		if problem != nil {
 			return answer{}, problem
 		}
@@ -52,7 +52,7 @@ func (c calls) admitGet(r *request) (work, *streams.Problem) {
 		return nil, problem
 	}
 	return c.admitRead(func(ctx context.Context) (answer, error) {
-		found, problem := c.desk.Get(ctx, r.tenant.Name, r.pathID)
+		found, problem := c.intake.Get(ctx, r.tenant.Name, r.pathID)
 		if problem != nil {
 			return answer{}, problem
 		}
@@ -65,7 +65,7 @@ func (c calls) takeEvent(w http.ResponseWriter, r *http.Request) {
 	body, problem := wire.ReadBody(w, r)
 	if problem == nil {
 		// The carrier gives up sooner than we do, and repeats itself only briefly.
-		problem = c.desk.Receive(context.WithoutCancel(r.Context()), r.Header, body)
+		problem = c.intake.Receive(context.WithoutCancel(r.Context()), r.Header, body)
 	}
 	if problem != nil {
 		wire.WriteProblem(w, problem)

@@ -30,7 +30,7 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
 		record := records.Feedback{ID: r.pathID, Tenant: r.tenant.Name, Outcome: feedback.Outcome}
-		switch err := s.env.Bus.Record(ctx, "", records.TypeFeedback, r.received, record); {
+		switch err := s.bus.Record(ctx, "", records.TypeFeedback, r.received, record); {
 		case errors.Is(err, bus.ErrNotStored):
 			return answer{}, err
 		case err != nil:

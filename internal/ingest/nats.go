@@ -38,7 +38,7 @@ type arrival struct {
 }
 
 func (s *Service) listenNATS() (err error) {
-	conn := s.env.Bus.Conn
+	conn := s.bus.Conn
 	// micro stops a service for good on any asynchronous error of one of its
 	// subscriptions, and a flood that fills a queue is such an error.
 	logError := conn.ErrorHandler()
@@ -89,11 +89,11 @@ func (s *Service) stopNATS() {
 	for _, sub := range s.subs {
 		_ = sub.Drain()
 	}
-	if !s.env.Bus.Conn.IsConnected() || s.env.Bus.Conn.FlushTimeout(bus.AttemptTimeout) != nil {
+	if !s.bus.Conn.IsConnected() || s.bus.Conn.FlushTimeout(bus.AttemptTimeout) != nil {
 		return
 	}
 	drained := make(chan struct{})
-	if s.env.Bus.Conn.Barrier(func() { close(drained) }) == nil {
+	if s.bus.Conn.Barrier(func() { close(drained) }) == nil {
 		select {
 		case <-drained:
 		case <-time.After(bus.AttemptTimeout):
@@ -169,7 +169,7 @@ func (s *Service) replyNATS(op *operation, r *request, replyTo string, a answer,
 			msg.Header.Set("Retry-After", after)
 		}
 	}
-	if err := s.env.Bus.Conn.PublishMsg(msg); err != nil {
-		s.env.Log.Debug("a reply was not sent", "operation", op.name, "err", err)
+	if err := s.bus.Conn.PublishMsg(msg); err != nil {
+		s.log.Debug("a reply was not sent", "operation", op.name, "err", err)
 	}
 }

@@ -1,10 +1,11 @@
-// Package ingest is the door: it takes requests over HTTP and NATS, refuses
+// Package ingest is the admission: it takes requests over HTTP and NATS, refuses
 // what it must before anything is written, and stores the rest.
 package ingest
 
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -13,23 +14,39 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
 
+// Deps is what a Service uses.
+type Deps struct {
+	// ID names this run of this process. Fusers send it their replies by it.
+	ID        string
+	Bus       *bus.Bus
+	Config    *config.Live
+	Log       *slog.Logger
+	Metrics   prometheus.Registerer
+	Admission *admission.Controller
+	Verdicts  *verdicts.Store
+}
+
 // Service is one ingest. Add its operations and routes before it runs.
 type Service struct {
-	env      *node.Env
-	door     *admission.Controller
-	verdicts *verdicts.Store
-	metrics  *metrics
-	mux      *http.ServeMux
+	id        string
+	bus       *bus.Bus
+	config    *config.Live
+	log       *slog.Logger
+	admission *admission.Controller
+	verdicts  *verdicts.Store
+	metrics   *metrics
+	mux       *http.ServeMux
 
 	operations []*operation
 	patterns   []string
@@ -106,9 +123,10 @@ const (
 )
 
 // New makes an ingest that serves verifications.
-func New(env *node.Env, door *admission.Controller, store *verdicts.Store) *Service {
+func New(deps Deps) *Service {
 	s := &Service{
-		env: env, door: door, verdicts: store, metrics: newMetrics(env.Metrics), mux: http.NewServeMux(),
+		id: deps.ID, bus: deps.Bus, config: deps.Config, log: deps.Log, admission: deps.Admission, verdicts: deps.Verdicts,
+		metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
 		lookups: make(chan struct{}, maxLookups), idle: make(chan struct{}), stopTaking: make(chan struct{}),
 	}
 	s.mux.Handle("/", wire.Unrouted(s.mux))
@@ -140,7 +158,7 @@ func (s *Service) Patterns() []string { return s.patterns }
 
 // Listen starts taking NATS requests.
 func (s *Service) Listen() (err error) {
-	if s.replies, err = verdicts.HearReplies(s.env.Bus.Conn, s.env.ID, s.waiters.deliver); err != nil {
+	if s.replies, err = verdicts.HearReplies(s.bus.Conn, s.id, s.waiters.deliver); err != nil {
 		return fmt.Errorf("subscribe to replies: %w", err)
 	}
 	return s.listenNATS()
@@ -166,13 +184,13 @@ func (s *Service) Run(ctx context.Context) error {
 
 // begin authenticates and admits. Unless it refuses, call end after answering.
 func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
-	r.config = s.env.Config.Get()
+	r.config = s.config.Get()
 	tenant, key := r.config.Authenticate(r.secret)
 	if tenant == nil || r.account != "" && r.account != tenant.Name {
 		return nil, streams.NewProblem(streams.CodeUnauthorized, "send a valid API key as Authorization: Bearer KEY")
 	}
 	r.tenant, r.key, r.class = tenant, key, key.Classes[0]
-	if !s.env.Bus.Conn.IsConnected() {
+	if !s.bus.Conn.IsConnected() {
 		return nil, wire.StoreUnreachable()
 	}
 
@@ -205,7 +223,7 @@ func (s *Service) carryOut(ctx context.Context, op *operation, do work) (answer,
 	if err == nil {
 		return a, nil
 	}
-	s.env.Log.Debug("a request failed", "operation", op.name, "err", err)
+	s.log.Debug("a request failed", "operation", op.name, "err", err)
 	return answer{}, wire.AsProblem(err)
 }
 
@@ -227,6 +245,6 @@ func (r *request) chooseClass(name string) *streams.Problem {
 
 // charge takes a token from the caller's buckets, for work that uses no lane.
 func (s *Service) charge(r *request) *streams.Problem {
-	_, problem := s.door.Admit(admission.Request{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, BucketsOnly: true})
+	_, problem := s.admission.Admit(admission.Request{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, BucketsOnly: true})
 	return problem
 }

@@ -23,7 +23,7 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	if problem != nil {
 		return nil, problem
 	}
-	ticket, problem := s.door.Admit(admission.Request{
+	ticket, problem := s.admission.Admit(admission.Request{
 		Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async, Queued: time.Since(r.received),
 	})
 	if problem != nil {
@@ -36,16 +36,16 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	queued := false
 	defer func() {
 		if queued { // it waits until a fuser starts it, even if its caller has gone
-			s.door.Abandon(ticket)
+			s.admission.Abandon(ticket)
 		} else {
-			s.door.Leave(ticket)
+			s.admission.Leave(ticket)
 		}
 	}()
 	o, problem := v.order(r)
 	if problem != nil {
 		return answer{}, problem
 	}
-	o.Ingest, o.Ticket = s.env.ID, uint64(ticket)
+	o.Ingest, o.Ticket = s.id, uint64(ticket)
 	plan, err := s.plans.get(r.config, r.tenant, v.feature, o.Country)
 	if err != nil {
 		return answer{}, err
@@ -70,20 +70,20 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	case decided != nil:
 		return answer{http.StatusOK, decided.JSON}, nil
 	case !queued:
-		s.door.Leave(ticket)
+		s.admission.Leave(ticket)
 	}
 
 	reply, err := s.await(ctx, o, key, replies, !queued)
 	// A caller who left, or set a short deadline of their own, says nothing about our latency.
 	if queued && (err == nil || ctx.Err() == nil && o.Deadline >= v.feature.Deadline) {
 		latency := time.Since(o.Received)
-		s.door.Finish(ticket, latency, reply.ProviderWait)
+		s.admission.Finish(ticket, latency, reply.ProviderWait)
 		s.metrics.duration[o.Class].Observe(latency.Seconds())
 	}
 	if err != nil {
 		return answer{}, err
 	}
-	s.door.Leave(ticket)
+	s.admission.Leave(ticket)
 	if reply.BodyHash != o.BodyHash {
 		return answer{}, wire.Conflict()
 	}
@@ -133,7 +133,7 @@ func (s *Service) claim(o *verification.Order, key string, msg *nats.Msg) (decid
 }
 
 func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.Msg) error {
-	_, err := s.env.Bus.Put(ctx, msg, 0)
+	_, err := s.bus.Put(ctx, msg, 0)
 	if err == nil || errors.Is(err, bus.ErrConflict) {
 		return err
 	}

@@ -79,7 +79,7 @@ func TestAStoredCallCanBeCarriedOn(t *testing.T) {
 		t.Fatal(err)
 	}
 	job := jobs.Job{State: stored}
-	c, err := load(&job)
+	c, err := Load(&job)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,13 +87,13 @@ func TestAStoredCallCanBeCarriedOn(t *testing.T) {
 	if err := json.Compact(&compact, stored); err != nil {
 		t.Fatal(err)
 	}
-	if err := put(&job, c, time.Time{}); err != nil || !bytes.Equal(job.State, compact.Bytes()) {
+	if err := Put(&job, c, time.Time{}); err != nil || !bytes.Equal(job.State, compact.Bytes()) {
 		t.Errorf("written back as %s (%v)", job.State, err)
 	}
 	if got := fingerprint(c); got != c.Fingerprint {
 		t.Errorf("fingerprint %s", got)
 	}
-	if got, want := refTo(c, 1), `{"t":"acme","k":"LWLNzr5Ad8hdu7THF-ZXAQ","n":"QX4N7T2BKM5WZ3RJ6CDHVLPAFE","l":1}`; got != want {
+	if got, want := LegRef(c, 1), `{"t":"acme","k":"LWLNzr5Ad8hdu7THF-ZXAQ","n":"QX4N7T2BKM5WZ3RJ6CDHVLPAFE","l":1}`; got != want {
 		t.Errorf("client state %s", got)
 	}
 	rules := call.Rules{Confirmation: "{result} {case_number}"}

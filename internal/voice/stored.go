@@ -1,8 +1,9 @@
-// Package voice places calls that get through when a route is down.
+// Package voice accepts requests for voice calls, and the carrier's events about
+// them, and keeps the calls.
 //
-// A call is a job whose state is a [call.Call]. The [Desk], in an ingest,
-// creates it and adds the carrier's events to it by compare-and-set. A
-// [Driver], in any fuser, takes its next step. Both are safe for concurrent use.
+// A call is a job whose state is a [call.Call]. The [Intake], in an ingest,
+// creates it and adds the carrier's events to it by compare-and-set. Package
+// driver, in any fuser, takes its next step. Nothing here talks to a carrier.
 package voice
 
 import (
@@ -16,12 +17,13 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// jobKind is the kind of a call's job. Its queue is the tenant.
-const jobKind = "call"
+// JobKind is the kind of a call's job. Its queue is the tenant.
+const JobKind = "call"
 
 func jobKey(tenant, id string) string { return bus.Hash(tenant, id) }
 
-func load(job *jobs.Job) (*call.Call, error) {
+// Load reads the call in a job.
+func Load(job *jobs.Job) (*call.Call, error) {
 	c := new(call.Call)
 	if err := json.Unmarshal(job.State, c); err != nil {
 		return nil, fmt.Errorf("read a stored call: %w", err)
@@ -29,7 +31,8 @@ func load(job *jobs.Job) (*call.Call, error) {
 	return c, nil
 }
 
-func put(job *jobs.Job, c *call.Call, due time.Time) (err error) {
+// Put writes a call into its job, in memory, and sets when the job is next due.
+func Put(job *jobs.Job, c *call.Call, due time.Time) (err error) {
 	job.Due = due
 	job.State, err = json.Marshal(c)
 	return err
@@ -44,16 +47,20 @@ type legRef struct {
 	Leg    int    `json:"l"`
 }
 
-func refTo(c *call.Call, leg int) string {
+// LegRef is the text that names a leg in the commands sent for it.
+func LegRef(c *call.Call, leg int) string {
 	text, _ := json.Marshal(legRef{c.Tenant, jobKey(c.Tenant, c.ID), c.Nonce, leg}) // strings and integers always encode
 	return string(text)
 }
 
-// view is a call as its tenant sees it.
-func view(c *call.Call) streams.Call {
+// ReceiptFailed is the Receipt of a call whose text message was certainly not sent.
+const ReceiptFailed = "failed"
+
+// View is a call as its tenant sees it.
+func View(c *call.Call) streams.Call {
 	v := streams.Call{
 		ID: c.ID, State: streams.StateAccepted, Result: c.Result, CaseNumber: c.CaseNumber(),
-		Attempts: []streams.CallAttempt{}, CreatedAt: shown(c.Created), CompletedAt: shown(c.Completed),
+		Attempts: []streams.CallAttempt{}, CreatedAt: utcMillis(c.Created), CompletedAt: utcMillis(c.Completed),
 	}
 	for _, l := range c.Legs {
 		v.State, v.Route = "dialing", l.Name
@@ -61,7 +68,7 @@ func view(c *call.Call) streams.Call {
 			v.State = "in_progress"
 		}
 		v.Attempts = append(v.Attempts, streams.CallAttempt{
-			Route: l.Name, StartedAt: shown(l.Started), Outcome: string(l.Outcome), Cause: l.Detail,
+			Route: l.Name, StartedAt: utcMillis(l.Started), Outcome: string(l.Outcome), Cause: l.Detail,
 		})
 	}
 	if !c.Completed.IsZero() {
@@ -79,8 +86,8 @@ func receipt(fate call.Fate) string {
 	case call.Unknown:
 		return "unknown"
 	default:
-		return "failed"
+		return ReceiptFailed
 	}
 }
 
-func shown(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
+func utcMillis(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

@@ -15,7 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
-	"github.com/fuseline/fuseline/internal/voice"
+	"github.com/fuseline/fuseline/internal/voice/driver"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -68,7 +68,10 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	}
 
 	// The driver runs even with no voice routes configured, since a reload may add some.
-	w.Add(app.StageWork, "calls", voice.NewDriver(w.Env, w.Jobs, runner, w.Breakers, webhooks).Run)
+	calls := driver.New(driver.Deps{
+		Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics, Store: w.Jobs, Runner: runner, Breakers: w.Breakers, Webhooks: webhooks,
+	})
+	w.Add(app.StageWork, "calls", calls.Run)
 	return nil
 }
 

@@ -26,12 +26,14 @@ func wire(ctx context.Context, w *app.Wiring) error {
 	}
 	w.Add(app.StageSupport, "admission", controller.Run)
 
-	calls, err := app.Patiently(ctx, w, func() (*voice.Desk, error) { return voice.NewDesk(ctx, w.Env, w.Jobs) })
-	if err != nil {
+	calls := voice.NewIntake(w.Jobs, w.Env.Config, w.Env.Metrics)
+	if err := w.Prepare(ctx, calls.Prepare); err != nil {
 		return err
 	}
 
-	service := ingest.New(w.Env, controller, w.Verdicts)
+	service := ingest.New(ingest.Deps{
+		ID: w.Env.ID, Bus: w.Env.Bus, Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics, Admission: controller, Verdicts: w.Verdicts,
+	})
 	service.ServeRevocations(w.Deliveries)
 	service.ServeCalls(calls)
 	service.Handle(openapi.Pattern, http.HandlerFunc(openapi.Serve))

@@ -1,9 +1,13 @@
-package voice
+// Package driver carries out the voice calls that package voice has stored. It
+// runs each call's job: it asks package call for the next action, stores the call,
+// and performs the action against the carrier, the breakers or the webhooks.
+package driver
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -15,7 +19,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/call"
 	"github.com/fuseline/fuseline/internal/wire"
 )
@@ -30,9 +34,21 @@ const (
 	replyPatience = 2 * bus.AttemptTimeout
 )
 
-// Driver carries out calls.
+// Deps is what a Driver uses.
+type Deps struct {
+	Config   *config.Live
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
+	Store    *jobs.Store
+	Runner   *jobs.Runner
+	Breakers *breakers.View
+	Webhooks *deliver.Engine
+}
+
+// Driver carries out calls. It is safe for concurrent use.
 type Driver struct {
-	env      *node.Env
+	config   *config.Live
+	log      *slog.Logger
 	store    *jobs.Store
 	breakers *breakers.View
 	webhooks *deliver.Engine
@@ -41,11 +57,11 @@ type Driver struct {
 	completed, attempts *prometheus.CounterVec
 }
 
-// NewDriver has runner carry out the calls in store. Call it before the runner runs.
-func NewDriver(env *node.Env, store *jobs.Store, runner *jobs.Runner, view *breakers.View, webhooks *deliver.Engine) *Driver {
-	metrics := promauto.With(env.Metrics)
+// New has the runner carry out the stored calls. Call it before the runner runs.
+func New(deps Deps) *Driver {
+	metrics := promauto.With(deps.Metrics)
 	d := &Driver{
-		env: env, store: store, breakers: view, webhooks: webhooks, http: newHTTPClient(),
+		config: deps.Config, log: deps.Log, store: deps.Store, breakers: deps.Breakers, webhooks: deps.Webhooks, http: newHTTPClient(),
 		completed: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "fuseline_calls_total",
 			Help: "Completed voice calls, by result. Every choice counts as choice.",
@@ -58,7 +74,7 @@ func NewDriver(env *node.Env, store *jobs.Store, runner *jobs.Runner, view *brea
 	for _, result := range []string{"choice", call.NoInput, call.Unreached, call.Failed} {
 		d.completed.WithLabelValues(result)
 	}
-	runner.Handle(jobKind, jobs.Options{Seats: seats}, d.carryOn)
+	deps.Runner.Handle(voice.JobKind, jobs.Options{Seats: seats}, d.carryOn)
 	return d
 }
 
@@ -79,7 +95,7 @@ func (d *Driver) carryOn(ctx context.Context, job *jobs.Job) (done bool, err err
 	steady := context.WithoutCancel(ctx)
 	var unsaved news
 	for failures := 0; ctx.Err() == nil; {
-		before, cfg := job.State, d.env.Config.Get()
+		before, cfg := job.State, d.config.Get()
 		c, action, err := step(job, unsaved, rulesOf(cfg))
 		if err != nil {
 			return false, err
@@ -111,7 +127,7 @@ func (d *Driver) carryOn(ctx context.Context, job *jobs.Job) (done bool, err err
 
 // step moves the job's call on to its next action, in memory.
 func step(job *jobs.Job, unsaved news, rules call.Rules) (*call.Call, call.Action, error) {
-	c, err := load(job)
+	c, err := voice.Load(job)
 	if err != nil {
 		return nil, call.Action{}, err
 	}
@@ -123,7 +139,7 @@ func step(job *jobs.Job, unsaved news, rules call.Rules) (*call.Call, call.Actio
 	if action.Kind == call.Wait {
 		due = action.Until
 	}
-	return c, action, put(job, c, due)
+	return c, action, voice.Put(job, c, due)
 }
 
 // rescue adds news to the call as it is stored now, most often because an
@@ -135,12 +151,12 @@ func (d *Driver) rescue(ctx context.Context, job *jobs.Job, unsaved news) error 
 	ctx, cancel := context.WithTimeout(ctx, replyPatience)
 	defer cancel()
 	return d.store.Modify(ctx, job.Kind, job.Queue, job.Key, func(stored *jobs.Job) error {
-		c, err := load(stored)
+		c, err := voice.Load(stored)
 		if err != nil {
 			return err
 		}
 		unsaved(c)
-		return put(stored, c, time.Now())
+		return voice.Put(stored, c, time.Now())
 	})
 }
 
@@ -165,7 +181,8 @@ func (d *Driver) perform(ctx context.Context, cfg *config.Config, c *call.Call, 
 }
 
 func (d *Driver) publish(ctx context.Context, c *call.Call) error {
-	data, err := wire.Marshal(view(c))
+	shown := voice.View(c)
+	data, err := wire.Marshal(shown)
 	if err != nil {
 		return err
 	}
@@ -181,8 +198,8 @@ func (d *Driver) publish(ctx context.Context, c *call.Call) error {
 	for _, l := range c.Legs {
 		d.attempts.WithLabelValues(l.Name, string(l.Outcome)).Inc()
 	}
-	if receipt(c.Text.Fate) == "failed" {
-		d.env.Log.Warn("a call's receipt could not be sent", "tenant", c.Tenant, "case_number", c.CaseNumber(), "cause", c.Text.Detail)
+	if shown.Receipt == voice.ReceiptFailed {
+		d.log.Warn("a call's receipt could not be sent", "tenant", c.Tenant, "case_number", c.CaseNumber(), "cause", c.Text.Detail)
 	}
 	return nil
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/voice/call"
 	"github.com/fuseline/fuseline/internal/voice/telnyx"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -40,54 +39,60 @@ var (
 	errNothingNew = errors.New("nothing new")
 )
 
-// Desk takes requests for calls, and the carrier's events about them.
-type Desk struct {
-	env    *node.Env
+// Intake takes requests for calls, and the carrier's events about them. It is
+// safe for concurrent use.
+type Intake struct {
 	store  *jobs.Store
+	config *config.Live
 	events *prometheus.CounterVec
 }
 
-// NewDesk returns a desk that keeps its calls in store.
-func NewDesk(ctx context.Context, env *node.Env, store *jobs.Store) (*Desk, error) {
-	if err := store.Prepare(ctx, jobKind); err != nil {
-		return nil, fmt.Errorf("prepare the store of calls: %w", err)
-	}
-	events := promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+// NewIntake returns an intake that keeps its calls in store.
+func NewIntake(store *jobs.Store, cfg *config.Live, metrics prometheus.Registerer) *Intake {
+	events := promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "fuseline_carrier_events_total",
 		Help: "Webhooks from the voice carrier, by what became of them.",
 	}, []string{"result"})
 	for _, result := range []string{eventStored, eventIgnored, eventUnmatched, eventMalformed, eventInauthentic, eventNotStored} {
 		events.WithLabelValues(result)
 	}
-	return &Desk{env: env, store: store, events: events}, nil
+	return &Intake{store: store, config: cfg, events: events}
+}
+
+// Prepare makes the stream of calls, so that the first request does not wait for it.
+func (in *Intake) Prepare(ctx context.Context) error {
+	if err := in.store.Prepare(ctx, JobKind); err != nil {
+		return fmt.Errorf("prepare the store of calls: %w", err)
+	}
+	return nil
 }
 
 // Place stores a call, for a driver to make. Repeating a request only tells
 // how far its call has come.
-func (d *Desk) Place(ctx context.Context, tenant *config.Tenant, r streams.CallRequest) (streams.Accepted, *streams.Problem) {
+func (in *Intake) Place(ctx context.Context, tenant *config.Tenant, r streams.CallRequest) (streams.Accepted, *streams.Problem) {
 	c, problem := newCall(tenant, r, time.Now())
 	if problem != nil {
 		return streams.Accepted{}, problem
 	}
-	if len(d.env.Config.Get().Voice.Routes) == 0 {
+	if len(in.config.Get().Voice.Routes) == 0 {
 		return streams.Accepted{}, wire.Unavailable("no voice routes are configured")
 	}
-	job := jobs.Job{Kind: jobKind, Queue: c.Tenant, Key: jobKey(c.Tenant, c.ID)}
-	if err := put(&job, c, c.Created); err != nil {
+	job := jobs.Job{Kind: JobKind, Queue: c.Tenant, Key: jobKey(c.Tenant, c.ID)}
+	if err := Put(&job, c, c.Created); err != nil {
 		return streams.Accepted{}, wire.AsProblem(err)
 	}
-	job, err := d.store.Accept(ctx, c.ID, job, storedFingerprint)
+	job, err := in.store.Accept(ctx, c.ID, job, storedFingerprint)
 	if err == nil {
-		c, err = load(&job)
+		c, err = Load(&job)
 	}
 	if err != nil {
 		return streams.Accepted{}, wire.AsProblem(err)
 	}
-	return streams.Accepted{ID: c.ID, State: view(c).State}, nil
+	return streams.Accepted{ID: c.ID, State: View(c).State}, nil
 }
 
 func storedFingerprint(job *jobs.Job) (string, error) {
-	c, err := load(job)
+	c, err := Load(job)
 	if err != nil {
 		return "", err
 	}
@@ -95,37 +100,37 @@ func storedFingerprint(job *jobs.Job) (string, error) {
 }
 
 // Get tells how far one of a tenant's calls has come.
-func (d *Desk) Get(ctx context.Context, tenant, id string) (streams.Call, *streams.Problem) {
-	c, err := d.find(ctx, tenant, id)
+func (in *Intake) Get(ctx context.Context, tenant, id string) (streams.Call, *streams.Problem) {
+	c, err := in.find(ctx, tenant, id)
 	switch {
 	case errors.Is(err, jobs.ErrNotFound):
 		return streams.Call{}, streams.NewProblem(streams.CodeNotFound, "there is no call with this id, or it has expired")
 	case err != nil:
 		return streams.Call{}, wire.AsProblem(err)
 	default:
-		return view(c), nil
+		return View(c), nil
 	}
 }
 
-func (d *Desk) find(ctx context.Context, tenant, id string) (*call.Call, error) {
-	job, err := d.store.Get(ctx, jobKind, tenant, jobKey(tenant, id))
+func (in *Intake) find(ctx context.Context, tenant, id string) (*call.Call, error) {
+	job, err := in.store.Get(ctx, JobKind, tenant, jobKey(tenant, id))
 	if err != nil {
 		return nil, err
 	}
-	return load(&job)
+	return Load(&job)
 }
 
 // Receive takes a webhook, and returns nil once whatever it adds to a call is
 // stored. An authentic event about somebody else's call is no error, since the
 // carrier would only send it again.
-func (d *Desk) Receive(ctx context.Context, header http.Header, body []byte) *streams.Problem {
-	result, problem := d.receive(ctx, header, body)
-	d.events.WithLabelValues(result).Inc()
+func (in *Intake) Receive(ctx context.Context, header http.Header, body []byte) *streams.Problem {
+	result, problem := in.receive(ctx, header, body)
+	in.events.WithLabelValues(result).Inc()
 	return problem
 }
 
-func (d *Desk) receive(ctx context.Context, header http.Header, body []byte) (string, *streams.Problem) {
-	cfg := d.env.Config.Get()
+func (in *Intake) receive(ctx context.Context, header http.Header, body []byte) (string, *streams.Problem) {
+	cfg := in.config.Get()
 	signers := signersOf(cfg, header, body)
 	if len(signers) == 0 {
 		return eventInauthentic, streams.NewProblem(streams.CodeUnauthorized, "the signature is missing, wrong, or more than 5 minutes from now")
@@ -136,7 +141,7 @@ func (d *Desk) receive(ctx context.Context, header http.Header, body []byte) (st
 	} else if err != nil {
 		return eventMalformed, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
 	}
-	switch err := d.hear(ctx, cfg, signers, state, event); {
+	switch err := in.hear(ctx, cfg, signers, state, event); {
 	case err == nil:
 		return eventStored, nil
 	case errors.Is(err, errNothingNew):
@@ -164,13 +169,13 @@ func signersOf(cfg *config.Config, header http.Header, body []byte) (routes []st
 	return routes
 }
 
-func (d *Desk) hear(ctx context.Context, cfg *config.Config, signers []string, state string, event call.Event) error {
+func (in *Intake) hear(ctx context.Context, cfg *config.Config, signers []string, state string, event call.Event) error {
 	var ref legRef
 	if json.Unmarshal([]byte(state), &ref) != nil || ref.Key == "" {
 		return errNotOurs
 	}
-	return d.store.Modify(ctx, jobKind, ref.Tenant, ref.Key, func(job *jobs.Job) error {
-		c, err := load(job)
+	return in.store.Modify(ctx, JobKind, ref.Tenant, ref.Key, func(job *jobs.Job) error {
+		c, err := Load(job)
 		if err != nil {
 			return err
 		}
@@ -178,13 +183,13 @@ func (d *Desk) hear(ctx context.Context, cfg *config.Config, signers []string, s
 			return errNotOurs
 		}
 		leg := c.Legs[ref.Leg]
-		if route := routeOf(cfg, leg.Name, leg.Account); route == nil || !slices.Contains(signers, route.Name) {
+		if route := RouteOf(cfg, leg.Name, leg.Account); route == nil || !slices.Contains(signers, route.Name) {
 			return errNotOurs
 		}
 		now := time.Now()
 		if !c.Hear(now, ref.Leg, event) {
 			return errNothingNew
 		}
-		return put(job, c, now)
+		return Put(job, c, now)
 	})
 }

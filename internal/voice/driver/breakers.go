@@ -1,4 +1,4 @@
-package voice
+package driver
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/breakers"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/call"
 )
 
@@ -32,33 +32,13 @@ func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a c
 		if err != nil {
 			return nil, fmt.Errorf("keep a breaker's permit: %w", err)
 		}
-		i := routeIndex(cfg, name)
+		i := slices.IndexFunc(cfg.Voice.Routes, func(r config.Route) bool { return r.Name == name })
 		chosen := cfg.Voice.Routes[i]
-		route := call.Route{Name: name, Connection: chosen.ConnectionID, Account: accountOf(chosen), Backup: i > 0, Permit: kept}
+		route := call.Route{Name: name, Connection: chosen.ConnectionID, Account: voice.AccountOf(chosen), Backup: i > 0, Permit: kept}
 		return func(c *call.Call) { c.Routed(time.Now(), a, route) }, nil
 	}
 	return func(c *call.Call) { c.NoRoute(time.Now(), rules, a, resume) }, nil
 }
-
-// routeIndex is a route's place in the order of preference, or -1.
-func routeIndex(cfg *config.Config, name string) int {
-	return slices.IndexFunc(cfg.Voice.Routes, func(r config.Route) bool { return r.Name == name })
-}
-
-// routeOf finds the route to a leg. If a reload has taken it away, any route on
-// its account can carry the conversation to its end.
-func routeOf(cfg *config.Config, name, account string) *config.Route {
-	i := routeIndex(cfg, name)
-	if i < 0 {
-		i = slices.IndexFunc(cfg.Voice.Routes, func(r config.Route) bool { return accountOf(r) == account })
-	}
-	if i < 0 {
-		return nil
-	}
-	return &cfg.Voice.Routes[i]
-}
-
-func accountOf(r config.Route) string { return bus.Hash(r.Credentials.PublicKey.Reveal()) }
 
 // report puts what a leg has shown of its route into the outcome stream. Its
 // latency is the dial command's: how long a phone rings is no fault of a route.
@@ -85,7 +65,7 @@ func (d *Driver) report(c *call.Call, l *call.Leg) error {
 	}
 	d.breakers.Report(0, outcome)
 	if l.Health != call.Works && l.Health != call.Inconclusive {
-		d.env.Log.Warn("a call attempt failed", "route", l.Name, "country", c.Country,
+		d.log.Warn("a call attempt failed", "route", l.Name, "country", c.Country,
 			"case_number", c.CaseNumber(), "outcome", l.Outcome, "cause", l.Detail)
 	}
 	return nil

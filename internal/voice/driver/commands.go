@@ -1,4 +1,4 @@
-package voice
+package driver
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/call"
 	"github.com/fuseline/fuseline/internal/voice/telnyx"
 )
@@ -26,7 +27,7 @@ func newHTTPClient() *http.Client {
 // command sends one of a call's commands to the carrier.
 func (d *Driver) command(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) call.Reply {
 	v, leg := &cfg.Voice, c.Legs[a.Leg]
-	route := routeOf(cfg, a.Route, leg.Account)
+	route := voice.RouteOf(cfg, a.Route, leg.Account)
 	if route == nil {
 		return call.Reply{Fate: call.Refused, Detail: "the route is no longer configured"}
 	}
@@ -37,13 +38,13 @@ func (d *Driver) command(ctx context.Context, cfg *config.Config, c *call.Call, 
 		HTTP: d.http, BaseURL: route.BaseURL, APIKey: route.Credentials.APIKey.Reveal(),
 		ConnectionID: leg.Connection, From: route.From, MessagingProfileID: route.MessagingProfileID,
 	}
-	step := telnyx.Step{CommandID: a.CommandID, State: refTo(c, a.Leg)}
+	step := telnyx.Step{CommandID: a.CommandID, State: voice.LegRef(c, a.Leg)}
 	speech := telnyx.Speech{Text: a.Words, Voice: v.Voice, Language: v.Language}
 	switch a.Kind {
 	case call.Dial:
 		dial := telnyx.Dial{To: c.Phone, RingTimeout: v.RingTimeout, TimeLimit: c.LegTime(rulesOf(cfg))}
 		if cfg.PublicURL != "" {
-			dial.WebhookURL = strings.TrimSuffix(cfg.PublicURL, "/") + EventsPath
+			dial.WebhookURL = strings.TrimSuffix(cfg.PublicURL, "/") + voice.EventsPath
 		}
 		return client.Dial(ctx, step, dial)
 	case call.Check:
