@@ -5,12 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/lease"
 	"github.com/fuseline/fuseline/internal/node"
 )
+
+// The lease that picks the working consumer only saves effort: two that both believe
+// they hold it compute the same transitions, and each is published once.
+const leaseKey = "health.lease"
+
+var leaseTiming = lease.Timing{RenewEvery: 400 * time.Millisecond, Length: 2 * time.Second}
 
 // Consumer derives the breakers from the outcome stream. Every fuser runs one;
 // the holder of a lease works and the others stand by.
@@ -50,34 +58,12 @@ func (c *Consumer) Run(ctx context.Context) error {
 	defer wg.Wait()
 	wg.Go(func() { c.followReloads(ctx) })
 
-	l := lease{kv: c.env.Bus.State, holder: c.env.ID}
-	for ctx.Err() == nil {
-		if l.poll(ctx) {
-			c.workWhileHeld(ctx, &l)
-		}
-		bus.Pause(ctx, leasePoll)
-	}
-	if l.held && c.env.Bus.Connected() == nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
-		defer cancel()
-		l.release(ctx)
-	}
-	return nil
-}
-
-func (c *Consumer) workWhileHeld(ctx context.Context, l *lease) {
-	ctx, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer cancel()
-	wg.Go(func() {
-		defer cancel()
+	lease.Lead(ctx, c.env.Bus, leaseKey, c.env.ID, leaseTiming, func(ctx context.Context) {
 		if err := c.work(ctx); err != nil && ctx.Err() == nil {
 			c.env.Log.Warn("the health consumer starts again", "err", err)
 		}
 	})
-	for bus.Pause(ctx, leasePoll) && l.poll(ctx) {
-	}
+	return nil
 }
 
 func (c *Consumer) followReloads(ctx context.Context) {

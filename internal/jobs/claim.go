@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/lease"
 )
 
-const (
-	leaseLength = 4 * time.Second
-	renewEvery  = time.Second
-	retryPause  = 500 * time.Millisecond
-)
+var leaseTiming = lease.Timing{RenewEvery: time.Second, Length: 4 * time.Second}
+
+const retryPause = 500 * time.Millisecond
 
 // errLost means that the job was deleted, or taken over by another runner.
 var errLost = errors.Join(ErrChanged, errors.New("the claim is lost"))
@@ -84,34 +83,11 @@ func (c *claim) save(ctx context.Context, job *Job) error {
 	return err
 }
 
-// keep renews the lease until stop is called. It calls lost if the job turns out
-// to be no longer ours. An outage is not that: the effect may as well finish.
-func (c *claim) keep(ctx context.Context, lost func()) (stop func()) {
-	var (
-		mu      sync.Mutex
-		stopped bool
-		timer   *time.Timer
-	)
-	mu.Lock()
-	defer mu.Unlock()
-	timer = time.AfterFunc(renewEvery, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if stopped {
-			return
-		}
-		if _, err := c.write(ctx, func(stored Job) (*Job, error) { return &stored, nil }); errors.Is(err, errLost) {
-			lost()
-			return
-		}
-		timer.Reset(renewEvery)
-	})
-	return func() {
-		mu.Lock()
-		defer mu.Unlock()
-		stopped = true
-		timer.Stop()
-	}
+// renew writes the job again unchanged. It reports false only if the job is known
+// to be no longer ours: during an outage the handler may as well finish.
+func (c *claim) renew(ctx context.Context) (held bool) {
+	_, err := c.write(ctx, func(stored Job) (*Job, error) { return &stored, nil })
+	return !errors.Is(err, errLost)
 }
 
 // end gives up the claim, storing what result makes of the job unless it was
@@ -121,7 +97,7 @@ func (c *claim) end(ctx context.Context, result func(stored Job) *Job) outcome {
 	for {
 		written, err := c.write(context.WithoutCancel(ctx), func(stored Job) (*Job, error) {
 			superseded := stored.lease.superseded
-			stored.lease = lease{}
+			stored.lease = leaseState{}
 			if superseded {
 				return &stored, nil
 			}

@@ -140,8 +140,8 @@ func decode(format bus.Format, kind string, msg *jetstream.RawStreamMsg) (Job, e
 	}, nil
 }
 
-func parseLease(header nats.Header) lease {
-	l := lease{holder: header.Get(holderHeader)}
+func parseLease(header nats.Header) leaseState {
+	l := leaseState{holder: header.Get(holderHeader)}
 	if text := header.Get(renewedHeader); text != "" {
 		l.renewed, _ = strconv.ParseUint(text, 10, 64) // if it is damaged, the write is a renewal
 	}

@@ -29,7 +29,7 @@ func TestTheFirstFormatStaysReadable(t *testing.T) {
 	must(t, err)
 	want := Job{
 		Kind: "hold", Queue: "acme", Key: "order-17", Due: time.Date(2026, 1, 2, 3, 4, 5, 678e6, time.UTC), Attempts: 3,
-		State: []byte(`{"step":2}`), Format: 1, Revision: 7, lease: lease{holder: "fuser/1", superseded: true}, failures: 1,
+		State: []byte(`{"step":2}`), Format: 1, Revision: 7, lease: leaseState{holder: "fuser/1", superseded: true}, failures: 1,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)

@@ -60,7 +60,7 @@ type Job struct {
 	// Revision is what Update and Delete compare.
 	Revision uint64
 
-	lease     lease
+	lease     leaseState
 	failures  int    // handler errors in a row
 	ownerHash string // as stored
 
@@ -94,8 +94,8 @@ func (j *Job) Save(ctx context.Context) error {
 	return j.claim.save(ctx, j)
 }
 
-// lease says who is running a job.
-type lease struct {
+// leaseState says who is running a job.
+type leaseState struct {
 	// holder is unique to one run, and empty while the job waits.
 	holder string
 	// superseded marks an update from outside during the run. It lets the holder

@@ -314,7 +314,7 @@ func TestALeaseLastsWhileItsRunnerLives(t *testing.T) {
 	})
 	bustest.Eventually(t, "renewals for longer than a lease", func() bool {
 		j, err := second.Get(t.Context(), kind, "", "k")
-		return err != nil || j.Revision > uint64(leaseLength/renewEvery)+1
+		return err != nil || j.Revision > uint64(leaseTiming.Length/leaseTiming.RenewEvery)+1
 	})
 	if len(started) > 0 {
 		t.Fatal("a live runner's job was taken over")
@@ -515,7 +515,7 @@ func TestUpdatesFromOutsideRenewNoLease(t *testing.T) {
 	}
 
 	began := time.Now()
-	updateUntil("a lease and more to pass", func() bool { return time.Since(began) > leaseLength+renewEvery })
+	updateUntil("a lease and more to pass", func() bool { return time.Since(began) > leaseTiming.Length+leaseTiming.RenewEvery })
 	if len(started) > 0 {
 		t.Fatal("a live runner's job was taken over")
 	}

@@ -36,11 +36,11 @@ type entry struct {
 
 func (e *entry) running() bool { return e.group == nil }
 
-// moveTo gives an entry that is not on the waitlist a later position. A lease is
-// timed from when we saw its renewal, so clocks need not agree.
+// moveTo gives an entry that is not on the waitlist a later position. A job that
+// is claimed is next looked at when its lease expires.
 func (e *entry) moveTo(p position) {
-	if p.leased() && p.renewal != e.renewal {
-		e.at = time.Now().Add(leaseLength).UnixMilli()
+	if p.leased() {
+		e.at = leaseTiming.Expiry(time.UnixMilli(e.at), e.renewal, p.renewal).UnixMilli()
 	}
 	e.position = p
 }

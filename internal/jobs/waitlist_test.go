@@ -95,9 +95,9 @@ func TestGatesLetJobsRunEarly(t *testing.T) {
 		s.write(Job{Key: "3", Owner: "a", Due: inAWeek(), WaitsFor: []string{"x"}})
 		s.write(Job{Key: "4", Owner: "a", Due: inAWeek(), WaitsFor: []string{"x"}})
 		s.write(Job{Key: "other", Due: inAWeek(), WaitsFor: []string{"y"}})
-		s.write(Job{Key: "leased", Due: inAWeek(), WaitsFor: []string{"z"}, lease: lease{holder: "rival"}})
+		s.write(Job{Key: "leased", Due: inAWeek(), WaitsFor: []string{"z"}, lease: leaseState{holder: "rival"}})
 		s.set("z", GateOpen)
-		wantRuns(t, "within a lease", s.after(leaseLength-time.Millisecond))
+		wantRuns(t, "within a lease", s.after(leaseTiming.Length-time.Millisecond))
 		wantRuns(t, "shut", s.after(time.Minute+askGatesEvery/2), "leased", "due")
 
 		s.set("x", GateAjar)

@@ -34,7 +34,7 @@ type worker struct {
 }
 
 func (w *worker) claimed(j Job) Job {
-	j.lease = lease{holder: w.id + "/" + strconv.FormatUint(w.runs.Add(1), 36)}
+	j.lease = leaseState{holder: w.id + "/" + strconv.FormatUint(w.runs.Add(1), 36)}
 	j.Attempts++
 	return j
 }
@@ -103,7 +103,7 @@ func (w *worker) work(ctx context.Context, t *turn, j Job) outcome {
 
 	handlerCtx, cancel := w.handlerContext(ctx)
 	defer cancel()
-	stopRenewing := c.keep(ctx, cancel)
+	stopRenewing := leaseTiming.Keep(func() bool { return c.renew(ctx) }, cancel)
 	done, err := w.handle(handlerCtx, &j)
 	stopRenewing()
 
