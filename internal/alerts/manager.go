@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 const (
@@ -27,17 +28,29 @@ const (
 // id after. It may be called again with the same notice.
 type Notify func(ctx context.Context, n Notice, after string) error
 
+// Deps is what a Manager uses.
+type Deps struct {
+	Bus    *bus.Bus
+	Config *config.Live
+	Jobs   *jobs.Store
+	Runner *jobs.Runner
+	Log    *slog.Logger
+	Notify Notify
+}
+
 // Manager keeps the incidents. Every fuser runs one, and they share the work.
 type Manager struct {
-	env    *node.Env
+	bus    *bus.Bus
+	config *config.Live
 	store  *jobs.Store
+	log    *slog.Logger
 	notify Notify
 }
 
-// NewManager adds its handler to runner.
-func NewManager(env *node.Env, store *jobs.Store, runner *jobs.Runner, notify Notify) *Manager {
-	m := &Manager{env: env, store: store, notify: notify}
-	runner.Handle(kindIncident, jobs.Options{Seats: 4, Graceful: true}, m.advance)
+// NewManager adds its handler to the runner.
+func NewManager(d Deps) *Manager {
+	m := &Manager{bus: d.Bus, config: d.Config, store: d.Jobs, log: d.Log, notify: d.Notify}
+	d.Runner.Handle(kindIncident, jobs.Options{Seats: 4, Graceful: true}, m.advance)
 	return m
 }
 
@@ -48,12 +61,12 @@ func (m *Manager) Run(ctx context.Context) error {
 		if !bus.Pause(ctx, 500*time.Millisecond) {
 			return nil
 		}
-		m.env.Log.Debug("reading for alerts was interrupted", "err", err)
+		m.log.Debug("reading for alerts was interrupted", "err", err)
 	}
 }
 
 func (m *Manager) consume(ctx context.Context) error {
-	ctx, cancel := m.env.Bus.UntilReconnect(ctx)
+	ctx, cancel := m.bus.UntilReconnect(ctx)
 	defer cancel()
 	consumer, err := m.consumer(ctx)
 	for err == nil && ctx.Err() == nil {
@@ -75,11 +88,11 @@ func (m *Manager) consume(ctx context.Context) error {
 func (m *Manager) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	consumer, err := m.env.Bus.JS.Consumer(ctx, bus.StreamRecords, consumerName)
+	consumer, err := m.bus.JS.Consumer(ctx, bus.StreamRecords, consumerName)
 	if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return consumer, err
 	}
-	return m.env.Bus.JS.CreateConsumer(ctx, bus.StreamRecords, jetstream.ConsumerConfig{
+	return m.bus.JS.CreateConsumer(ctx, bus.StreamRecords, jetstream.ConsumerConfig{
 		Durable: consumerName, FilterSubjects: []string{bus.SubjectTransitions, bus.SubjectConditions},
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: 1,
 	})
@@ -95,10 +108,10 @@ func (m *Manager) take(ctx context.Context, msg jetstream.Msg) error {
 		return err // it is for a fuser of that release
 	}
 	if err == nil {
-		all, err = newsOf(record, m.env.Config.Get())
+		all, err = newsOf(record, m.config.Get())
 	}
 	if err != nil {
-		m.env.Log.Error("a record cannot be read, and raises no alert", "subject", msg.Subject(), "err", err)
+		m.log.Error("a record cannot be read, and raises no alert", "subject", msg.Subject(), "err", err)
 		return msg.Term()
 	}
 	for _, n := range all {
@@ -155,7 +168,7 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 		return false, err
 	}
 	if n := in.Unsent; n != nil {
-		m.env.Log.Warn("alert", "status", n.Status, "key", n.Key, "summary", n.Summary)
+		m.log.Warn("alert", "status", n.Status, "key", n.Key, "summary", n.Summary)
 		if err := m.notify(ctx, *n, in.Before); err != nil {
 			return false, err
 		}

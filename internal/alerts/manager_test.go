@@ -2,12 +2,20 @@ package alerts
 
 import (
 	"context"
+	"crypto/rand"
+	"log/slog"
 	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 )
+
+func newRunner(t *testing.T, store *jobs.Store) *jobs.Runner {
+	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return jobs.NewRunner(store, rand.Text(), log, prometheus.NewRegistry())
+}
 
 func withUnsent(t *testing.T, id string) *jobs.Job {
 	t.Helper()
@@ -26,9 +34,8 @@ func stored(t *testing.T, store *jobs.Store) *incident {
 }
 
 func TestAFuserThatWasCutOffLeavesTheNextNoticeUnsent(t *testing.T) {
-	env := nodetest.Env(t, bustest.NewServer(t), nil)
-	store := jobs.NewStore(env.Bus)
-	m := &Manager{env: env, store: store, notify: func(context.Context, Notice, string) error { return nil }}
+	store := jobs.NewStore(bustest.NewServer(t).Connect())
+	m := &Manager{log: slog.New(slog.DiscardHandler), store: store, notify: func(context.Context, Notice, string) error { return nil }}
 
 	// Another fuser has sent the first notice and made the second.
 	must(t, store.Create(t.Context(), *withUnsent(t, "second")))
@@ -40,14 +47,16 @@ func TestAFuserThatWasCutOffLeavesTheNextNoticeUnsent(t *testing.T) {
 }
 
 func TestAStopDoesNotHaveANoticeSentAgain(t *testing.T) {
-	env := nodetest.Env(t, bustest.NewServer(t), nil)
-	store := jobs.NewStore(env.Bus)
+	store := jobs.NewStore(bustest.NewServer(t).Connect())
 	must(t, store.Create(t.Context(), *withUnsent(t, "first")))
 
 	ctx, stop := context.WithTimeout(t.Context(), bustest.Patience)
 	defer stop()
-	runner := jobs.NewRunner(store, env.ID, env.Log, env.Metrics)
-	NewManager(env, store, runner, func(context.Context, Notice, string) error { stop(); return nil })
+	runner := newRunner(t, store)
+	NewManager(Deps{
+		Jobs: store, Runner: runner, Log: slog.New(slog.DiscardHandler),
+		Notify: func(context.Context, Notice, string) error { stop(); return nil },
+	})
 	must(t, runner.Run(ctx))
 	if stored(t, store).Unsent != nil {
 		t.Error("the notice was stored for every channel, and is still marked as unsent")

@@ -15,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/verdicts"
 )
 
@@ -40,12 +41,13 @@ type Wiring struct {
 	// Embedded says that the NATS server is in this process, and stops with it.
 	Embedded bool
 
-	Operator   *admin.Mux
-	Breakers   *breakers.View
-	Fleet      *admission.Fleet
-	Jobs       *jobs.Store
-	Verdicts   *verdicts.Store
-	Deliveries *deliver.Desk
+	Operator    *admin.Mux
+	Breakers    *breakers.View
+	Fleet       *admission.Fleet
+	Jobs        *jobs.Store
+	Verdicts    *verdicts.Store
+	Revocations *revocation.Service
+	Deliveries  *deliver.Service
 
 	// A role may set these.
 	Public  PublicAPI
@@ -145,7 +147,15 @@ func (w *Wiring) wireShared(ctx context.Context) (err error) {
 	}
 	holds.Routes(w.Operator, w.Verdicts)
 
-	w.Deliveries = deliver.NewDesk(w.Env, w.Jobs, w.process.URL())
+	w.Revocations = revocation.NewService(revocation.Deps{
+		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Log: w.Env.Log, PublicURL: w.process.URL(),
+	})
+	if err := w.Prepare(ctx, w.Revocations.Prepare); err != nil {
+		return err
+	}
+	w.Deliveries = deliver.NewService(deliver.Deps{
+		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Log: w.Env.Log, Transmitter: w.Revocations.Transmitter,
+	})
 	w.Deliveries.Routes(w.Operator)
 	return w.Prepare(ctx, w.Deliveries.Prepare)
 }

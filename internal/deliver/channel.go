@@ -23,8 +23,8 @@ var alertRetry = slices.Concat(
 	slices.Repeat([]time.Duration{5 * time.Minute}, 288),
 )
 
-// notify stores a notice for every channel, behind the notice with the id after.
-func (e *Engine) notify(ctx context.Context, n alerts.Notice, after string) error {
+// Notify stores a notice for every channel, behind the notice with the id after.
+func (e *Engine) Notify(ctx context.Context, n alerts.Notice, after string) error {
 	d, err := alertOf(n)
 	if err != nil {
 		return err

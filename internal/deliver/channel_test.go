@@ -23,7 +23,7 @@ func (f *fuser) transitions(to health.State, countries int) {
 		must(f.t, err)
 		msg, err := bus.RecordFormat.Encode(bus.TransitionSubject("vonage", country), r)
 		must(f.t, err)
-		_, err = f.env.Bus.Append(f.t.Context(), msg)
+		_, err = f.bus.Append(f.t.Context(), msg)
 		must(f.t, err)
 	}
 }
@@ -89,7 +89,7 @@ func TestAChannelsRefusalIsNotRetried(t *testing.T) {
 	t.Parallel()
 	slack := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusNotFound))
 	f := startFuser(t, bustest.NewServer(t), configOf(t, "", fmt.Sprintf("alerts: [{type: slack, url: %q}]", slack.URL)))
-	must(t, f.env.Bus.Raise(t.Context(), records.Condition{Key: "slo", Firing: true, Summary: "The SLO is missed"}))
+	must(t, f.bus.Raise(t.Context(), records.Condition{Key: "slo", Firing: true, Summary: "The SLO is missed"}))
 	if dead := f.awaitDeadLetters("alert:slack", 1)[0]; dead.Cause != CauseRefused || dead.Tries != 1 || dead.Event != "slo" {
 		t.Errorf("got %+v", dead)
 	}
@@ -98,13 +98,4 @@ func TestAChannelsRefusalIsNotRetried(t *testing.T) {
 	if got := slack.AwaitAccepted(2); !strings.HasPrefix(field(t, got[1], "text"), "[RESOLVED] This is a test") {
 		t.Errorf("a test ended with %s", got[1].Body)
 	}
-}
-
-func TestAnAuditorThatIsBehindIsRaised(t *testing.T) {
-	t.Parallel()
-	f := startFuser(t, bustest.NewServer(t), configOf(t, ""), func(o *fuserOptions) { o.maxAuditLag = time.Millisecond })
-	must(t, f.env.Bus.Record(t.Context(), "", "example", time.Now(), struct{}{}))
-	f.awaitCondition("auditor_behind", true)
-	must(t, f.env.Bus.Stream(bus.StreamRecords).Purge(t.Context()))
-	f.awaitCondition("auditor_behind", false)
 }

@@ -24,7 +24,7 @@ func (e *Engine) bury(ctx context.Context, endpointID string, d delivery, cause 
 		}
 	}
 	d.Cause, d.DiedAt = cause, time.Now().UTC()
-	j := jobs.Job{Kind: kindDeadLetter, Queue: endpointID, Key: d.ID, Due: d.DiedAt.Add(e.env.Config.Get().Retention.DeadLetters)}
+	j := jobs.Job{Kind: kindDeadLetter, Queue: endpointID, Key: d.ID, Due: d.DiedAt.Add(e.config.Get().Retention.DeadLetters)}
 	if err := setState(&j, d); err != nil {
 		return err
 	}
@@ -36,14 +36,14 @@ func (e *Engine) bury(ctx context.Context, endpointID string, d delivery, cause 
 	case err == nil:
 		e.metrics.count(endpointID, resultDeadLetter)
 		if cause == CauseExhausted || cause == CauseRefused { // the other causes are told once, for the endpoint
-			e.env.Log.Warn("a delivery became a dead letter", "endpoint", endpointID, "id", d.ID, "cause", cause)
+			e.log.Warn("a delivery became a dead letter", "endpoint", endpointID, "id", d.ID, "cause", cause)
 		}
 	case errors.Is(err, jobs.ErrExists):
 	case !errors.Is(err, jobs.ErrFull):
 		return err
 	case of == nil:
 		e.metrics.count(endpointID, resultDropped)
-		e.env.Log.Warn("a removed endpoint's delivery is dropped", "endpoint", endpointID, "id", d.ID)
+		e.log.Warn("a removed endpoint's delivery is dropped", "endpoint", endpointID, "id", d.ID)
 	default:
 		e.metrics.count(endpointID, resultDropped)
 		return e.mark(ctx, of, func(s *standing) { setOnce(&s.DroppingSince) })
@@ -66,8 +66,8 @@ func (e *Engine) retire(ctx context.Context, of *endpoint, id string) error {
 // expire is the handler of a dead letter, which is due when its time is up.
 func expire(context.Context, *jobs.Job) (done bool, err error) { return true, nil }
 
-func (d *Desk) amendDeadLetter(ctx context.Context, endpointID, id string, amend func(*delivery)) error {
-	return d.store.Modify(ctx, kindDeadLetter, endpointID, id, func(j *jobs.Job) error {
+func (s *Service) amendDeadLetter(ctx context.Context, endpointID, id string, amend func(*delivery)) error {
+	return s.store.Modify(ctx, kindDeadLetter, endpointID, id, func(j *jobs.Job) error {
 		dead, err := stateOf[delivery](j)
 		if err != nil {
 			return err
@@ -79,9 +79,9 @@ func (d *Desk) amendDeadLetter(ctx context.Context, endpointID, id string, amend
 
 // replay sends a dead letter again, after the job with the key after, and
 // returns the new job's key. Each replay has its own, so none hides another.
-func (d *Desk) replay(ctx context.Context, to *endpoint, id, after string) (key string, err error) {
+func (s *Service) replay(ctx context.Context, to *endpoint, id, after string) (key string, err error) {
 	var again delivery
-	err = d.amendDeadLetter(ctx, to.id, id, func(dead *delivery) {
+	err = s.amendDeadLetter(ctx, to.id, id, func(dead *delivery) {
 		dead.Replays++
 		again = delivery{ID: id, Type: dead.Type, Event: dead.Event, CreatedAt: dead.CreatedAt, Body: dead.Body, After: after, Replay: true}
 	})
@@ -92,5 +92,5 @@ func (d *Desk) replay(ctx context.Context, to *endpoint, id, after string) (key 
 	if err := setState(&j, again); err != nil {
 		return "", err
 	}
-	return j.Key, d.store.Create(ctx, j)
+	return j.Key, s.store.Create(ctx, j)
 }

@@ -11,15 +11,18 @@ package deliver
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/alerts"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/revocation"
 )
 
 // The kinds of job. The first three are also the kinds of endpoint.
@@ -28,88 +31,94 @@ const (
 	kindCAEP       = "caep"
 	kindAlert      = "alert"
 	kindDeadLetter = "dead-letter"
-	kindRevocation = "revocation"
-	kindWatch      = "watch"
 )
 
 // Seats for each endpoint, in each fuser.
 const (
-	webhookSeats    = 64
-	caepSeats       = 64
-	alertSeats      = 1
-	revocationSeats = 64
-	expirySeats     = 4
+	webhookSeats = 64
+	caepSeats    = 64
+	alertSeats   = 1
+	expirySeats  = 4
 )
 
-// Desk is what any role can do without making deliveries itself: accept a
-// revocation, publish the signing keys, and serve the operator.
-type Desk struct {
-	env       *node.Env
-	store     *jobs.Store
-	client    *http.Client
-	keys      *keys
-	standings *standings
-	directory atomic.Pointer[directory]
-	publicURL string
+// refreshEvery is how often a fuser reads the endpoints' states.
+const refreshEvery = time.Second
+
+// Deps is what a Service uses.
+type Deps struct {
+	Bus         *bus.Bus
+	Config      *config.Live
+	Jobs        *jobs.Store
+	Log         *slog.Logger
+	Transmitter *revocation.Transmitter
 }
 
-// NewDesk makes one. publicURL is the public listener's own URL, or empty in a
-// process that has none.
-func NewDesk(env *node.Env, store *jobs.Store, publicURL string) *Desk {
-	return &Desk{
-		env: env, store: store, client: newClient(), publicURL: publicURL,
-		keys: &keys{env: env}, standings: &standings{bus: env.Bus},
+// Service is the part that every role has. It knows the endpoints and their
+// states and serves the operator's routes, but works on no queue.
+type Service struct {
+	config      *config.Live
+	store       *jobs.Store
+	log         *slog.Logger
+	transmitter *revocation.Transmitter
+	client      *http.Client
+	standings   *standings
+	directory   atomic.Pointer[directory]
+}
+
+// NewService does no I/O.
+func NewService(d Deps) *Service {
+	return &Service{
+		config: d.Config, store: d.Jobs, log: d.Log, transmitter: d.Transmitter,
+		client: newClient(), standings: &standings{bus: d.Bus},
 	}
 }
 
-// Prepare does what the first event should not wait for. Call it before any
-// other method.
-func (d *Desk) Prepare(ctx context.Context) error {
-	if err := d.store.Prepare(ctx, kindRevocation); err != nil {
-		return err
-	}
-	return d.standings.refresh(ctx)
-}
+// Prepare reads the endpoints' states. It must succeed before NewEngine is called.
+func (s *Service) Prepare(ctx context.Context) error { return s.standings.refresh(ctx) }
 
 // Engine makes the deliveries. It runs in fusers.
 type Engine struct {
-	*Desk
-	runner  *jobs.Runner
-	gates   *gates
-	metrics *metrics
-	alerts  *alerts.Manager
+	*Service
+	runner   *jobs.Runner
+	watchdog *alerts.Watchdog
+	gates    *gates
+	metrics  *metrics
 
-	maxAuditLag time.Duration
-	capacity    int // of the store, for each kind
+	capacity int // of the store, for each kind
 }
 
-// NewEngine adds its handlers to runner. Only an engine with urgent set, that of
-// a fuser that serves P0, takes on revocations and their CAEP events.
-func NewEngine(desk *Desk, runner *jobs.Runner, urgent bool) *Engine {
+// NewEngine adds its handlers to runner, and its check of the endpoints to
+// watchdog. Security events are urgent, so only a fuser that serves P0 sends them.
+func NewEngine(s *Service, runner *jobs.Runner, watchdog *alerts.Watchdog, registry prometheus.Registerer, servesP0 bool) *Engine {
 	e := &Engine{
-		Desk: desk, runner: runner, gates: newGates(runner), metrics: newMetrics(desk.env.Metrics),
-		maxAuditLag: maxAuditLag, capacity: jobs.MaxPerKind,
+		Service: s, runner: runner, watchdog: watchdog,
+		gates: newGates(runner), metrics: newMetrics(registry), capacity: jobs.MaxPerKind,
 	}
 	runner.Handle(kindWebhook, jobs.Options{Seats: webhookSeats, Graceful: true}, e.deliver)
 	runner.Handle(kindAlert, jobs.Options{Seats: alertSeats, Graceful: true}, e.deliver)
 	runner.Handle(kindDeadLetter, jobs.Options{Seats: expirySeats}, expire)
-	runner.Handle(kindWatch, jobs.Options{}, e.watch)
-	if urgent {
+	if servesP0 {
 		runner.Handle(kindCAEP, jobs.Options{Seats: caepSeats, Graceful: true}, e.deliver)
-		runner.Handle(kindRevocation, jobs.Options{Seats: revocationSeats, Graceful: true}, e.announce)
 	}
-	e.alerts = alerts.NewManager(desk.env, desk.store, runner, e.notify)
+	watchdog.Add(e.checkEndpoints)
 
-	// Before the runner starts, or a failing endpoint would get its whole backlog.
+	// This comes before the runner starts, or a failing endpoint would be sent its
+	// whole backlog at once.
 	e.steer()
 	return e
 }
 
-// Run follows the endpoints' standing and the alerts' sources until ctx ends.
+// Run keeps this fuser in step with the endpoints' states, which any fuser or an
+// operator may change, until ctx ends.
 func (e *Engine) Run(ctx context.Context) error {
 	defer e.client.CloseIdleConnections()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return e.alerts.Run(ctx) })
-	group.Go(func() error { e.supervise(ctx); return nil })
-	return group.Wait()
+	for running := true; running; running = bus.Pause(ctx, refreshEvery) {
+		if len(e.endpoints().all) > 0 {
+			if err := e.standings.refresh(ctx); err != nil {
+				e.log.Debug("the endpoints' states may be out of date", "err", err)
+			}
+		}
+		e.steer()
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/revocation"
 )
 
 const defaultMaxBacklog = 100_000
@@ -45,9 +46,8 @@ type endpoint struct {
 	standingKey string
 }
 
-func webhookID(tenant, name string) string  { return tenant + "/" + name }
-func receiverID(tenant, name string) string { return "caep:" + tenant + "/" + name }
-func channelID(name string) string          { return "alert:" + name }
+func webhookID(tenant, name string) string { return tenant + "/" + name }
+func channelID(name string) string         { return "alert:" + name }
 
 // patience is how long the retry schedule lasts.
 func (e *endpoint) patience() (sum time.Duration) {
@@ -64,9 +64,9 @@ type directory struct {
 	byID   map[string]*endpoint
 }
 
-func (d *Desk) endpoints() *directory {
-	cfg := d.env.Config.Get()
-	if dir := d.directory.Load(); dir != nil && dir.config == cfg {
+func (s *Service) endpoints() *directory {
+	cfg := s.config.Get()
+	if dir := s.directory.Load(); dir != nil && dir.config == cfg {
 		return dir
 	}
 	dir := &directory{config: cfg, byID: map[string]*endpoint{}}
@@ -79,7 +79,7 @@ func (d *Desk) endpoints() *directory {
 		}
 		for _, r := range t.CAEP {
 			dir.add(&endpoint{
-				sender: caepSender{r, d.keys, d.issuer(cfg)}, id: receiverID(t.Name, r.Name), kind: kindCAEP, tenant: t.Name, name: r.Name,
+				sender: caepSender{r, s.transmitter}, id: revocation.ReceiverID(t.Name, r.Name), kind: kindCAEP, tenant: t.Name, name: r.Name,
 				url: r.URL, retry: r.Retry, timeout: r.Timeout,
 			})
 		}
@@ -91,7 +91,7 @@ func (d *Desk) endpoints() *directory {
 		})
 	}
 	slices.SortFunc(dir.all, func(a, b *endpoint) int { return cmp.Compare(a.id, b.id) })
-	d.directory.Store(dir)
+	s.directory.Store(dir)
 	return dir
 }
 

@@ -124,12 +124,12 @@ func (e *Engine) succeeded(ctx context.Context, to *endpoint, d *delivery) {
 	e.gates.succeeded(to)
 	// Neither write below is worth sending the delivery again for.
 	if err := e.mark(ctx, to, (*standing).recover); err != nil {
-		e.env.Log.Warn("an endpoint's recovery is not stored yet", "endpoint", to.id, "err", err)
+		e.log.Warn("an endpoint's recovery is not stored yet", "endpoint", to.id, "err", err)
 	}
 	if !d.Replay {
 		e.metrics.delay.WithLabelValues(to.kind).Observe(time.Since(d.CreatedAt).Seconds())
 	} else if err := e.retire(ctx, to, d.ID); err != nil && !errors.Is(err, jobs.ErrNotFound) {
-		e.env.Log.Warn("a replayed dead letter is not marked as delivered", "endpoint", to.id, "err", err)
+		e.log.Warn("a replayed dead letter is not marked as delivered", "endpoint", to.id, "err", err)
 	}
 }
 
@@ -151,7 +151,7 @@ func (e *Engine) failed(ctx context.Context, to *endpoint, j *jobs.Job, d delive
 	outdated, tripped := e.gates.failed(to, d.ID, a, early)
 	if tripped {
 		if err := e.mark(ctx, to, func(s *standing) { s.fail(a.Error) }); err != nil {
-			e.env.Log.Warn("an endpoint's failure is not stored yet", "endpoint", to.id, "err", err)
+			e.log.Warn("an endpoint's failure is not stored yet", "endpoint", to.id, "err", err)
 		}
 	}
 	switch {

@@ -2,8 +2,11 @@ package deliver
 
 import (
 	"bytes"
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -12,15 +15,18 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
+	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/sim"
 )
 
@@ -56,36 +62,52 @@ func hooks(each ...string) string { return "webhooks: [" + strings.Join(each, ",
 // fuser is an engine with all that it needs.
 type fuser struct {
 	*Engine
-	t    *testing.T
-	mux  *admin.Mux
-	stop func()
+	t           *testing.T
+	mux         *admin.Mux
+	bus         *bus.Bus
+	revocations *revocation.Service
+	stops       []func()
+}
+
+func (f *fuser) stop() {
+	for _, stop := range f.stops {
+		stop()
+	}
 }
 
 type fuserOption func(*fuserOptions)
 
 type fuserOptions struct {
-	urgent      bool
-	maxAuditLag time.Duration
-	capacity    int
+	servesP0 bool
+	capacity int
 }
 
-func withoutP0(o *fuserOptions) { o.urgent = false }
+func withoutP0(o *fuserOptions) { o.servesP0 = false }
 
 func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, options ...fuserOption) *fuser {
 	t.Helper()
-	o := fuserOptions{urgent: true, maxAuditLag: time.Hour, capacity: jobs.MaxPerKind}
+	o := fuserOptions{servesP0: true, capacity: jobs.MaxPerKind}
 	for _, set := range options {
 		set(&o)
 	}
-	env := nodetest.Env(t, server, cfg)
-	store := jobs.NewStore(env.Bus)
-	runner := jobs.NewRunner(store, env.ID, env.Log, env.Metrics)
-	desk := NewDesk(env, store, publicURL)
-	must(t, desk.Prepare(t.Context()))
-	engine := NewEngine(desk, runner, o.urgent)
-	engine.maxAuditLag, engine.capacity = o.maxAuditLag, o.capacity
-	stopRunner, stopEngine := bustest.Run(t, runner.Run), bustest.Run(t, engine.Run)
-	f := &fuser{Engine: engine, t: t, mux: admin.NewMux(env), stop: func() { stopEngine(); stopRunner() }}
+	b, live, registry := server.Connect(), config.NewLive(cfg), prometheus.NewRegistry()
+	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	store := jobs.NewStore(b)
+	runner := jobs.NewRunner(store, rand.Text(), log, registry)
+	revocations := revocation.NewService(revocation.Deps{Bus: b, Config: live, Jobs: store, Log: log, PublicURL: publicURL})
+	service := NewService(Deps{Bus: b, Config: live, Jobs: store, Log: log, Transmitter: revocations.Transmitter})
+	must(t, service.Prepare(t.Context()))
+	watchdog := alerts.NewWatchdog(b, store, runner)
+	engine := NewEngine(service, runner, watchdog, registry, o.servesP0)
+	engine.capacity = o.capacity
+	if o.servesP0 {
+		revocations.HandleJobs(runner, engine)
+	}
+	manager := alerts.NewManager(alerts.Deps{Bus: b, Config: live, Jobs: store, Runner: runner, Log: log, Notify: engine.Notify})
+	f := &fuser{Engine: engine, t: t, bus: b, revocations: revocations, mux: admin.NewMux(&node.Env{Bus: b, Config: live, Log: log})}
+	for _, run := range []func(context.Context) error{engine.Run, manager.Run, watchdog.Run, runner.Run} {
+		f.stops = append(f.stops, bustest.Run(t, run))
+	}
 	engine.Routes(f.mux)
 	bustest.Eventually(t, "the runner", func() bool { return runner.Loaded(kindWebhook) && runner.Loaded(kindDeadLetter) })
 	return f
@@ -164,7 +186,7 @@ func (f *fuser) awaitDeadLetters(id string, n int) []DeliveryStatus {
 func (f *fuser) records(recordType string) (fields []string) {
 	f.t.Helper()
 	for seq := uint64(1); ; {
-		msg, err := f.env.Bus.Stream(bus.StreamRecords).GetMsg(f.t.Context(), seq, jetstream.WithGetMsgSubject(bus.SubjectRecords))
+		msg, err := f.bus.Stream(bus.StreamRecords).GetMsg(f.t.Context(), seq, jetstream.WithGetMsgSubject(bus.SubjectRecords))
 		if err != nil {
 			return fields
 		}

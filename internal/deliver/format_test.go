@@ -26,8 +26,4 @@ func readsWhole[T any](t *testing.T, name string) T {
 func TestTheFirstFormatsStayReadable(t *testing.T) {
 	readsWhole[delivery](t, "dead-letter-v1.json")
 	readsWhole[ledger](t, "standings-v1.json")
-	readsWhole[watched](t, "watch-v1.json")
-	if r := readsWhole[revocationJob](t, "revocation-v1.json"); r.Pending.digest() != r.Digest {
-		t.Errorf("a repeat of a stored revocation would be a conflict: its digest is now %s", r.Pending.digest())
-	}
 }

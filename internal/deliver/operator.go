@@ -26,32 +26,32 @@ const (
 )
 
 // Routes adds the operator's routes.
-func (d *Desk) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/webhooks", d.listEndpoints)
-	mux.View("GET /admin/v1/webhooks/deliveries", d.lister(kindCAEP, kindAlert, kindWebhook))
-	mux.View("GET /admin/v1/webhooks/dead-letters", d.lister(kindDeadLetter))
-	mux.Act("POST /admin/v1/webhooks/test", d.test)
-	mux.Act("POST /admin/v1/webhooks/enable", d.enable)
-	mux.Act("POST /admin/v1/webhooks/replay", d.replayDeadLetters)
+func (s *Service) Routes(mux *admin.Mux) {
+	mux.View("GET /admin/v1/webhooks", s.listEndpoints)
+	mux.View("GET /admin/v1/webhooks/deliveries", s.lister(kindCAEP, kindAlert, kindWebhook))
+	mux.View("GET /admin/v1/webhooks/dead-letters", s.lister(kindDeadLetter))
+	mux.Act("POST /admin/v1/webhooks/test", s.test)
+	mux.Act("POST /admin/v1/webhooks/enable", s.enable)
+	mux.Act("POST /admin/v1/webhooks/replay", s.replayDeadLetters)
 }
 
-func (d *Desk) find(id string) (*endpoint, error) {
+func (s *Service) find(id string) (*endpoint, error) {
 	if id == "" {
 		return nil, wire.Invalid("endpoint", "is required")
 	}
-	if e := d.endpoints().byID[id]; e != nil {
+	if e := s.endpoints().byID[id]; e != nil {
 		return e, nil
 	}
 	return nil, wire.Fault(streams.CodeNotFound, "endpoint", "is not configured: want TENANT/NAME, caep:TENANT/NAME or alert:NAME")
 }
 
-func (d *Desk) listEndpoints(w http.ResponseWriter, r *admin.Request) error {
-	if err := d.standings.refresh(r.Context()); err != nil {
+func (s *Service) listEndpoints(w http.ResponseWriter, r *admin.Request) error {
+	if err := s.standings.refresh(r.Context()); err != nil {
 		return err
 	}
 	list := Endpoints{Endpoints: []EndpointStatus{}}
-	for _, e := range d.endpoints().all {
-		status, err := d.status(r.Context(), e)
+	for _, e := range s.endpoints().all {
+		status, err := s.status(r.Context(), e)
 		if err != nil {
 			return err
 		}
@@ -61,18 +61,19 @@ func (d *Desk) listEndpoints(w http.ResponseWriter, r *admin.Request) error {
 	return nil
 }
 
-func (d *Desk) status(ctx context.Context, e *endpoint) (EndpointStatus, error) {
-	s := d.standings.of(e)
+func (s *Service) status(ctx context.Context, e *endpoint) (EndpointStatus, error) {
+	state := s.standings.of(e)
 	status := EndpointStatus{
 		Endpoint: e.id, Kind: e.kind, Tenant: e.tenant, Name: e.name, MaxBacklog: e.maxBacklog,
-		State: s.state(), Since: cmp.Or(s.DisabledSince, s.FailingSince), Error: s.Error, FullSince: s.FullSince, DroppingSince: s.DroppingSince,
+		State: state.state(), Since: cmp.Or(state.DisabledSince, state.FailingSince), Error: state.Error,
+		FullSince: state.FullSince, DroppingSince: state.DroppingSince,
 	}
 	if u, err := url.Parse(e.url.Reveal()); err == nil {
 		status.Host = u.Host
 	}
 	var err error
-	if status.Backlog, err = d.store.Count(ctx, e.kind, e.id); err == nil {
-		status.DeadLetters, err = d.store.Count(ctx, kindDeadLetter, e.id)
+	if status.Backlog, err = s.store.Count(ctx, e.kind, e.id); err == nil {
+		status.DeadLetters, err = s.store.Count(ctx, kindDeadLetter, e.id)
 	}
 	return status, err
 }
@@ -94,10 +95,10 @@ func (p period) holds(t time.Time) bool {
 
 // deliveries yields those of an endpoint, or of all when endpointID is empty. With
 // an id it yields only that one.
-func (d *Desk) deliveries(ctx context.Context, kinds []string, endpointID, id string, p period) iter.Seq2[DeliveryStatus, error] {
+func (s *Service) deliveries(ctx context.Context, kinds []string, endpointID, id string, p period) iter.Seq2[DeliveryStatus, error] {
 	return func(yield func(DeliveryStatus, error) bool) {
 		for _, kind := range kinds {
-			for j, err := range d.jobs(ctx, kind, endpointID, id) {
+			for j, err := range s.jobs(ctx, kind, endpointID, id) {
 				var state delivery
 				if err == nil {
 					state, err = stateOf[delivery](&j)
@@ -110,12 +111,12 @@ func (d *Desk) deliveries(ctx context.Context, kinds []string, endpointID, id st
 	}
 }
 
-func (d *Desk) jobs(ctx context.Context, kind, queue, key string) iter.Seq2[jobs.Job, error] {
+func (s *Service) jobs(ctx context.Context, kind, queue, key string) iter.Seq2[jobs.Job, error] {
 	if key == "" {
-		return d.store.List(ctx, kind, queue)
+		return s.store.List(ctx, kind, queue)
 	}
 	return func(yield func(jobs.Job, error) bool) {
-		if j, err := d.store.Get(ctx, kind, queue, key); !errors.Is(err, jobs.ErrNotFound) {
+		if j, err := s.store.Get(ctx, kind, queue, key); !errors.Is(err, jobs.ErrNotFound) {
 			yield(j, err)
 		}
 	}
@@ -136,7 +137,7 @@ func (d *delivery) status(j jobs.Job) DeliveryStatus {
 
 func oldestFirst(a, b DeliveryStatus) int { return a.CreatedAt.Compare(b.CreatedAt) }
 
-func (d *Desk) lister(kinds ...string) admin.Handler {
+func (s *Service) lister(kinds ...string) admin.Handler {
 	return func(w http.ResponseWriter, r *admin.Request) error {
 		query := r.URL.Query()
 		limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(defaultListLimit)))
@@ -151,7 +152,7 @@ func (d *Desk) lister(kinds ...string) admin.Handler {
 		if id == "" && query.Get("id") != "" {
 			return wire.Invalid("endpoint", "is required with id")
 		}
-		for status, err := range d.deliveries(r.Context(), kinds, id, query.Get("id"), p) {
+		for status, err := range s.deliveries(r.Context(), kinds, id, query.Get("id"), p) {
 			if err != nil {
 				return err
 			}
@@ -161,7 +162,7 @@ func (d *Desk) lister(kinds ...string) admin.Handler {
 			list.Deliveries = append(list.Deliveries, status)
 		}
 		// A removed endpoint may have left some; with none, the name is a mistake.
-		if _, err := d.find(id); err != nil && id != "" && len(list.Deliveries) == 0 {
+		if _, err := s.find(id); err != nil && id != "" && len(list.Deliveries) == 0 {
 			return err
 		}
 		slices.SortStableFunc(list.Deliveries, oldestFirst)
@@ -171,12 +172,12 @@ func (d *Desk) lister(kinds ...string) admin.Handler {
 }
 
 // audited reads an Action, and records it.
-func (d *Desk) audited(r *admin.Request, action string) (*endpoint, error) {
+func (s *Service) audited(r *admin.Request, action string) (*endpoint, error) {
 	var body Action
 	if err := r.Decode(&body); err != nil {
 		return nil, err
 	}
-	e, err := d.find(body.Endpoint)
+	e, err := s.find(body.Endpoint)
 	if err != nil {
 		return nil, err
 	}
@@ -184,8 +185,8 @@ func (d *Desk) audited(r *admin.Request, action string) (*endpoint, error) {
 }
 
 // test sends a sample at once, whatever the endpoint's state, and changes nothing.
-func (d *Desk) test(w http.ResponseWriter, r *admin.Request) error {
-	e, err := d.audited(r, "webhooks.test")
+func (s *Service) test(w http.ResponseWriter, r *admin.Request) error {
+	e, err := s.audited(r, "webhooks.test")
 	if err != nil {
 		return err
 	}
@@ -195,7 +196,7 @@ func (d *Desk) test(w http.ResponseWriter, r *admin.Request) error {
 	}
 	var a answer
 	for i := 0; i < len(samples) && a.delivered(); i++ {
-		if a, err = d.attempt(r.Context(), e, &samples[i]); err != nil {
+		if a, err = s.attempt(r.Context(), e, &samples[i]); err != nil {
 			return err
 		}
 	}
@@ -203,42 +204,42 @@ func (d *Desk) test(w http.ResponseWriter, r *admin.Request) error {
 	return nil
 }
 
-func (d *Desk) enable(w http.ResponseWriter, r *admin.Request) error {
-	e, err := d.audited(r, "webhooks.enable")
+func (s *Service) enable(w http.ResponseWriter, r *admin.Request) error {
+	e, err := s.audited(r, "webhooks.enable")
 	if err != nil {
 		return err
 	}
-	if _, err := d.standings.change(r.Context(), e, (*standing).enable); err != nil {
+	if _, err := s.standings.change(r.Context(), e, (*standing).enable); err != nil {
 		return err
 	}
-	status, err := d.status(r.Context(), e)
+	status, err := s.status(r.Context(), e)
 	if err == nil {
 		wire.WriteJSON(w, http.StatusOK, status)
 	}
 	return err
 }
 
-func (d *Desk) replayDeadLetters(w http.ResponseWriter, r *admin.Request) error {
+func (s *Service) replayDeadLetters(w http.ResponseWriter, r *admin.Request) error {
 	ctx := r.Context()
 	var body Replay
 	if err := r.Decode(&body); err != nil {
 		return err
 	}
-	e, err := d.find(body.Endpoint)
+	e, err := s.find(body.Endpoint)
 	if err != nil {
 		return err
 	}
-	if err := d.standings.refresh(ctx); err != nil {
+	if err := s.standings.refresh(ctx); err != nil {
 		return err
 	}
-	if d.standings.of(e).disabled() {
+	if s.standings.of(e).disabled() {
 		return wire.Invalid("endpoint", "is disabled: enable it first")
 	}
-	chosen, err := d.choose(ctx, e, body)
+	chosen, err := s.choose(ctx, e, body)
 	if err != nil {
 		return err
 	}
-	backlog, err := d.store.Count(ctx, e.kind, e.id)
+	backlog, err := s.store.Count(ctx, e.kind, e.id)
 	if err != nil {
 		return err
 	}
@@ -250,7 +251,7 @@ func (d *Desk) replayDeadLetters(w http.ResponseWriter, r *admin.Request) error 
 	room := min(len(chosen), max(0, e.maxBacklog-backlog))
 	result, after := Replayed{Left: len(chosen) - room}, ""
 	for _, dead := range chosen[:room] {
-		key, err := d.replay(ctx, e, dead.ID, after)
+		key, err := s.replay(ctx, e, dead.ID, after)
 		if errors.Is(err, jobs.ErrNotFound) {
 			continue // it has just expired
 		}
@@ -266,7 +267,7 @@ func (d *Desk) replayDeadLetters(w http.ResponseWriter, r *admin.Request) error 
 }
 
 // choose gives the dead letters that a Replay names, oldest first.
-func (d *Desk) choose(ctx context.Context, e *endpoint, r Replay) (chosen []DeliveryStatus, err error) {
+func (s *Service) choose(ctx context.Context, e *endpoint, r Replay) (chosen []DeliveryStatus, err error) {
 	ranged := r.From != "" || r.To != ""
 	if one, many := r.ID != "", ranged || r.All; one == many || ranged && r.All {
 		return nil, streams.NewProblem(streams.CodeInvalidRequest, "give one of: an id, from and to, or all")
@@ -276,7 +277,7 @@ func (d *Desk) choose(ctx context.Context, e *endpoint, r Replay) (chosen []Deli
 		return nil, err
 	}
 	found := false
-	for dead, err := range d.deliveries(ctx, []string{kindDeadLetter}, e.id, r.ID, p) {
+	for dead, err := range s.deliveries(ctx, []string{kindDeadLetter}, e.id, r.ID, p) {
 		if err != nil {
 			return nil, err
 		}

@@ -55,7 +55,7 @@ func (a answer) throttled() bool {
 }
 
 // attempt sends a delivery once. An error means that no request could be made of it.
-func (d *Desk) attempt(ctx context.Context, e *endpoint, what *delivery) (answer, error) {
+func (s *Service) attempt(ctx context.Context, e *endpoint, what *delivery) (answer, error) {
 	r, err := e.request(ctx, what)
 	if err != nil {
 		return answer{}, err
@@ -73,7 +73,7 @@ func (d *Desk) attempt(ctx context.Context, e *endpoint, what *delivery) (answer
 
 	began := time.Now()
 	a := answer{Attempt: Attempt{At: began.UTC()}}
-	res, err := d.client.Do(req)
+	res, err := s.client.Do(req)
 	a.LatencyMS = time.Since(began).Milliseconds()
 	if err != nil {
 		a.Error = describe(err)

@@ -2,22 +2,12 @@ package deliver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/records"
-)
-
-const (
-	steerEvery = time.Second
-	watchEvery = 5 * time.Second
-	// rewatchEvery is how often the watch job is made again, in case NATS lost it.
-	rewatchEvery = time.Minute
 )
 
 // mark changes an endpoint's standing for the whole fleet. It costs nothing
@@ -32,9 +22,9 @@ func (e *Engine) mark(ctx context.Context, of *endpoint, edit func(*standing)) e
 	e.steer()
 	if changed {
 		now := e.standings.of(of)
-		e.env.Log.Warn("an endpoint's state changed", "endpoint", of.id, "state", now.state(), "error", now.Error,
+		e.log.Warn("an endpoint's state changed", "endpoint", of.id, "state", now.state(), "error", now.Error,
 			"backlog_full", !now.FullSince.IsZero(), "dropping", !now.DroppingSince.IsZero())
-		e.runner.Hurry(kindWatch, "")
+		e.watchdog.CheckNow()
 	}
 	return err
 }
@@ -49,69 +39,15 @@ func (e *Engine) steer() {
 	}
 }
 
-// supervise keeps this fuser's gates in step with what the fleet has found.
-func (e *Engine) supervise(ctx context.Context) {
-	var watched time.Time
-	for ok := true; ok; ok = bus.Pause(ctx, steerEvery) {
-		if time.Since(watched) > rewatchEvery {
-			if err := e.store.Create(ctx, jobs.Job{Kind: kindWatch, State: []byte("{}")}); err == nil || errors.Is(err, jobs.ErrExists) {
-				watched = time.Now()
-			}
-		}
-		all := e.endpoints().all
-		if len(all) > 0 {
-			if err := e.standings.refresh(ctx); err != nil {
-				e.env.Log.Debug("the endpoints' standing may be out of date", "err", err)
-			}
-		}
-		e.steer()
-		if slices.ContainsFunc(all, func(to *endpoint) bool { return to.kind == kindCAEP }) {
-			// So that no revocation waits for the key to be made or fetched.
-			if _, err := e.keys.current(ctx); err != nil {
-				e.env.Log.Debug("the signing key is not at hand", "err", err)
-			}
-		}
-	}
-}
-
-// watched is the state of the fleet's one watch job.
-type watched struct {
-	Firing map[string]records.Condition `json:"firing,omitempty"`
-}
-
-// watch raises the conditions that have begun or ended since it last ran. It
-// works from how things stand, so that no crash can lose one.
-func (e *Engine) watch(ctx context.Context, j *jobs.Job) (bool, error) {
-	state, err := stateOf[watched](j)
-	if err != nil {
-		return false, err
-	}
+// checkEndpoints lists the endpoints' conditions for the watchdog.
+func (e *Engine) checkEndpoints(ctx context.Context) (found []records.Condition, err error) {
 	if err := e.tidyStandings(ctx); err != nil {
-		return false, err
-	}
-	found, err := e.auditorConditions(ctx)
-	if err != nil {
-		return false, err
+		return nil, err
 	}
 	for _, to := range e.endpoints().all {
 		found = append(found, endpointConditions(to, e.standings.of(to))...)
 	}
-
-	firing := map[string]records.Condition{}
-	for _, c := range found {
-		firing[c.Key] = c
-		if _, known := state.Firing[c.Key]; !known {
-			err = errors.Join(err, e.env.Bus.Raise(ctx, c))
-		}
-	}
-	for key, c := range state.Firing {
-		if _, still := firing[key]; !still {
-			c.Firing, c.Since = false, time.Now().UTC()
-			err = errors.Join(err, e.env.Bus.Raise(ctx, c))
-		}
-	}
-	j.Due = time.Now().Add(watchEvery)
-	return false, errors.Join(err, setState(j, watched{firing}))
+	return found, nil
 }
 
 // tidyStandings ends what has passed, and forgets the endpoints that are gone.
@@ -138,7 +74,7 @@ func (e *Engine) tidyStandings(ctx context.Context) error {
 
 // hasRoom waits for a tenth to be free, and for one watch to have seen it full.
 func (e *Engine) hasRoom(kind string, of *endpoint, fullSince time.Time) bool {
-	return time.Since(fullSince) > watchEvery && e.runner.Loaded(kind) && 10*e.runner.Backlog(kind, of.id) <= 9*e.bound(kind, of)
+	return time.Since(fullSince) > alerts.WatchEvery && e.runner.Loaded(kind) && 10*e.runner.Backlog(kind, of.id) <= 9*e.bound(kind, of)
 }
 
 func endpointConditions(e *endpoint, s standing) (found []records.Condition) {

@@ -68,6 +68,11 @@ func (e *Engine) Publish(ctx context.Context, event Event) error {
 	return nil
 }
 
+// PublishRevocation is Publish for an accepted revocation.
+func (e *Engine) PublishRevocation(ctx context.Context, tenant, id string, acceptedAt time.Time, data json.RawMessage) error {
+	return e.Publish(ctx, Event{Tenant: tenant, ID: id, Type: TypeRevocation, Time: acceptedAt, Data: data})
+}
+
 func wants(w config.Webhook, event Event) bool {
 	if len(w.Events) > 0 && !slices.Contains(w.Events, event.Type) {
 		return false

@@ -399,7 +399,7 @@ func TestABacklogFollowsAReload(t *testing.T) {
 	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", old, "retry: [1h]"))))
 	f.publish("v", 2)
 	old.Await(2)
-	f.env.Config.Swap(configOf(t, hooks(hook("main", moved, "retry: [1h]"))))
+	f.config.Swap(configOf(t, hooks(hook("main", moved, "retry: [1h]"))))
 	moved.AwaitAccepted(2)
 
 	orphan, err := webhookOf(verdict("orphan"))

@@ -5,31 +5,27 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
 
-// ServeRevocations adds revocations, and what their receivers need to verify them.
-func (s *Service) ServeRevocations(desk *deliver.Desk) {
-	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations",
-		admit: func(r *request) (work, *streams.Problem) { return s.admitRevocation(desk, r) }})
-
-	s.Handle("GET /.well-known/jwks.json", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		keys, err := desk.JWKS(r.Context())
-		if err != nil {
-			wire.WriteProblem(w, wire.AsProblem(err))
-			return
-		}
-		wire.WriteJSON(w, http.StatusOK, keys)
-	}))
-	s.Handle("GET /.well-known/ssf-configuration", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		wire.WriteJSON(w, http.StatusOK, desk.Transmitter())
-	}))
+// Revocations stores revocations, and publishes what their receivers need to verify them.
+type Revocations interface {
+	Revoke(ctx context.Context, tenant string, r streams.Revocation) (streams.Accepted, *streams.Problem)
+	ServeJWKS(http.ResponseWriter, *http.Request)
+	ServeMetadata(http.ResponseWriter, *http.Request)
 }
 
-func (s *Service) admitRevocation(desk *deliver.Desk, r *request) (work, *streams.Problem) {
+// ServeRevocations adds their routes.
+func (s *Service) ServeRevocations(revocations Revocations) {
+	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations",
+		admit: func(r *request) (work, *streams.Problem) { return s.admitRevocation(revocations, r) }})
+	s.Handle("GET /.well-known/jwks.json", http.HandlerFunc(revocations.ServeJWKS))
+	s.Handle("GET /.well-known/ssf-configuration", http.HandlerFunc(revocations.ServeMetadata))
+}
+
+func (s *Service) admitRevocation(revocations Revocations, r *request) (work, *streams.Problem) {
 	if !slices.Contains(r.key.Classes, lanes.P0) {
 		return nil, streams.NewProblem(streams.CodeClassForbidden, "a revocation needs a key with the class p0")
 	}
@@ -42,8 +38,8 @@ func (s *Service) admitRevocation(desk *deliver.Desk, r *request) (work, *stream
 		return nil, problem
 	}
 	return func(ctx context.Context) (answer, error) {
-		// A caller that hangs up has still revoked.
-		stored, problem := desk.Revoke(context.WithoutCancel(ctx), r.tenant.Name, revocation)
+		// The revocation is stored even if the caller hangs up meanwhile.
+		stored, problem := revocations.Revoke(context.WithoutCancel(ctx), r.tenant.Name, revocation)
 		if problem != nil {
 			return answer{}, problem
 		}

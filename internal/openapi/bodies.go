@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/holds"
+	"github.com/fuseline/fuseline/internal/revocation"
 )
 
 // derived names the types whose schemas are made by reflection. A type inside
@@ -43,7 +44,7 @@ var derived = map[reflect.Type]string{
 	reflect.TypeFor[deliver.Attempt]():        "DeliveryAttempt",
 	reflect.TypeFor[deliver.Replay]():         "DeadLetterReplay",
 	reflect.TypeFor[deliver.Replayed]():       "DeadLettersReplayed",
-	reflect.TypeFor[deliver.Transmitter]():    "Transmitter",
+	reflect.TypeFor[revocation.Metadata]():    "Transmitter",
 
 	reflect.TypeFor[report.Timeline]():       "Timeline",
 	reflect.TypeFor[report.Incident]():       "Incident",

@@ -12,6 +12,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -20,8 +21,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 const (
@@ -41,7 +42,8 @@ var errStopped = errors.New("the process is stopping")
 
 // Reporter is one fuser's side of the tallies. It is safe for concurrent use.
 type Reporter struct {
-	env     *node.Env
+	config  *config.Live
+	log     *slog.Logger
 	runner  *jobs.Runner
 	tallies *tallies
 	total   *prometheus.CounterVec
@@ -62,22 +64,33 @@ type group struct {
 	err      error // set before done is closed
 }
 
-// NewReporter adds its handler to runner, which must not be running yet.
-func NewReporter(env *node.Env, store *jobs.Store, runner *jobs.Runner) *Reporter {
+// Deps is what a Reporter uses.
+type Deps struct {
+	Bus     *bus.Bus
+	Config  *config.Live
+	Jobs    *jobs.Store
+	Runner  *jobs.Runner
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// NewReporter adds its handler to the runner, which must not be running yet.
+func NewReporter(d Deps) *Reporter {
 	r := &Reporter{
-		env: env, runner: runner, tallies: &tallies{bus: env.Bus, store: store, now: time.Now}, wake: make(chan struct{}, 1),
-		total: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+		config: d.Config, log: d.Log, runner: d.Runner, wake: make(chan struct{}, 1),
+		tallies: &tallies{bus: d.Bus, store: d.Jobs, now: time.Now},
+		total: promauto.With(d.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "fuseline_unheard_total", Help: "Verifications that gave up on a provider without having heard it.",
 		}, []string{"provider"}),
 	}
 	r.exportProviders()
-	runner.Handle(jobKind, jobs.Options{Seats: 4, Graceful: true}, r.tallies.handle)
+	d.Runner.Handle(jobKind, jobs.Options{Seats: 4, Graceful: true}, r.tallies.handle)
 	return r
 }
 
 // exportProviders starts each series at zero, or Prometheus would miss its first rise.
 func (r *Reporter) exportProviders() {
-	for name := range r.env.Config.Get().Providers {
+	for name := range r.config.Get().Providers {
 		r.total.WithLabelValues(name)
 	}
 }
@@ -148,7 +161,7 @@ func (r *Reporter) Run(ctx context.Context) error {
 			running = bus.Pause(ctx, flushEvery)
 			r.exportProviders() // a reload may have added one
 			if err := r.flush(writes); err != nil {
-				r.env.Log.Warn("counts of missed swap checks were not stored", "err", err)
+				r.log.Warn("counts of missed swap checks were not stored", "err", err)
 			}
 		}
 	})

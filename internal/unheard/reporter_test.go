@@ -2,9 +2,11 @@ package unheard
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"strings"
 	"sync"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/fuseline/fuseline/internal/alerts"
@@ -19,16 +22,24 @@ import (
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
+
+func newDeps(t *testing.T, server *bustest.Server) Deps {
+	t.Helper()
+	d := Deps{
+		Bus: server.Connect(), Config: config.NewLive(&config.Config{}), Metrics: prometheus.NewRegistry(),
+		Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+	d.Jobs = jobs.NewStore(d.Bus)
+	d.Runner = jobs.NewRunner(d.Jobs, rand.Text(), d.Log, d.Metrics)
+	return d
+}
 
 // fuser makes one process's reporter. Neither it nor its runner is running.
 func fuser(t *testing.T, server *bustest.Server) *Reporter {
 	t.Helper()
-	env := nodetest.Env(t, server, &config.Config{})
-	store := jobs.NewStore(env.Bus)
-	return NewReporter(env, store, jobs.NewRunner(store, env.ID, env.Log, env.Metrics))
+	return NewReporter(newDeps(t, server))
 }
 
 // at stops a reporter's clock, some time after start.
@@ -55,7 +66,7 @@ func recorded[T any](t *testing.T, r *Reporter, recordType string) (all []T) {
 	t.Helper()
 	seen := map[string]bool{}
 	for seq := uint64(1); ; seq++ {
-		msg, err := r.env.Bus.Stream(bus.StreamRecords).GetMsg(t.Context(), seq)
+		msg, err := r.tallies.bus.Stream(bus.StreamRecords).GetMsg(t.Context(), seq)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return all
 		}
@@ -81,9 +92,12 @@ func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
 	server, notices := bustest.NewServer(t), make(chan alerts.Notice, 16)
 	run := func() (*Reporter, func()) {
 		r := fuser(t, server)
-		m := alerts.NewManager(r.env, r.tallies.store, r.runner, func(_ context.Context, n alerts.Notice, _ string) error {
-			notices <- n
-			return nil
+		m := alerts.NewManager(alerts.Deps{
+			Bus: r.tallies.bus, Config: r.config, Jobs: r.tallies.store, Runner: r.runner, Log: r.log,
+			Notify: func(_ context.Context, n alerts.Notice, _ string) error {
+				notices <- n
+				return nil
+			},
 		})
 		stops := []func(){bustest.Run(t, m.Run), bustest.Run(t, r.runner.Run), bustest.Run(t, r.Run)}
 		return r, func() {
@@ -240,15 +254,13 @@ func TestARetriedWriteAndARepeatedReportCountOnce(t *testing.T) {
 func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
 	t.Parallel()
 	server, held := bustest.NewServer(t), make(chan struct{}, 1)
-	env := nodetest.Env(t, server, &config.Config{})
-	store := jobs.NewStore(env.Bus)
-	doomed := jobs.NewRunner(store, env.ID, env.Log, env.Metrics)
-	doomed.Handle(jobKind, jobs.Options{}, func(ctx context.Context, _ *jobs.Job) (bool, error) {
+	doomed := newDeps(t, server)
+	doomed.Runner.Handle(jobKind, jobs.Options{}, func(ctx context.Context, _ *jobs.Job) (bool, error) {
 		held <- struct{}{}
 		<-ctx.Done()
 		return false, ctx.Err()
 	})
-	bustest.Run(t, doomed.Run)
+	bustest.Run(t, doomed.Runner.Run)
 	r := fuser(t, server)
 	missUntil := func(what string, done func() bool) {
 		bustest.Eventually(t, what, func() bool {
@@ -258,7 +270,7 @@ func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
 		})
 	}
 	missUntil("the tally to be claimed", func() bool { return len(held) > 0 })
-	env.Bus.Conn.Close()
+	doomed.Bus.Conn.Close()
 
 	bustest.Run(t, r.runner.Run)
 	missUntil("the alert", func() bool {

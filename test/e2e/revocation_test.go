@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/streams"
 	"github.com/fuseline/fuseline/test/testbed"
 )
@@ -32,7 +33,7 @@ type revocationClaims struct {
 // discovery document, and verifies the token against them.
 func revocationToken(t *testing.T, n *testbed.Node, r delivertest.Request) (claims revocationClaims) {
 	t.Helper()
-	var transmitter deliver.Transmitter
+	var transmitter revocation.Metadata
 	var keys jose.JSONWebKeySet
 	err := json.Unmarshal(n.Send(http.MethodGet, n.URL+"/.well-known/ssf-configuration", "", nil).Body, &transmitter)
 	if err != nil || transmitter.JWKSURI != n.URL+"/.well-known/jwks.json" {

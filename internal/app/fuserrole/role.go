@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bulkhead"
@@ -47,11 +48,12 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	w.Add(app.StageJobs, "jobs", runner.Run)
 
 	// The reporter stops after the fuser and the jobs, so that it stores their last counts.
-	reporter := unheard.NewReporter(w.Env, w.Jobs, runner)
+	reporter := unheard.NewReporter(unheard.Deps{
+		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Runner: runner, Log: w.Env.Log, Metrics: w.Env.Metrics,
+	})
 	w.Add(app.StageSupport, "unheard", reporter.Run)
 
-	webhooks := deliver.NewEngine(w.Deliveries, runner, servesP0)
-	w.Add(app.StageJobs, "delivery", webhooks.Run)
+	webhooks := wireDelivery(w, runner, servesP0)
 
 	f, err := app.Patiently(ctx, w, func() (*fuser.Fuser, error) {
 		return fuser.New(ctx, w.Env, fuser.Parts{
@@ -75,6 +77,26 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	return nil
 }
 
+// wireDelivery adds the delivery engine, and the alerts and revocations that it sends.
+func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.Engine {
+	watchdog := alerts.NewWatchdog(w.Env.Bus, w.Jobs, runner)
+	w.Add(app.StageJobs, "watchdog", watchdog.Run)
+
+	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Env.Metrics, servesP0)
+	w.Add(app.StageJobs, "delivery", engine.Run)
+
+	manager := alerts.NewManager(alerts.Deps{
+		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Runner: runner, Log: w.Env.Log, Notify: engine.Notify,
+	})
+	w.Add(app.StageJobs, "alerts", manager.Run)
+
+	if servesP0 {
+		w.Revocations.HandleJobs(runner, engine)
+		w.Add(app.StageJobs, "signing key", w.Revocations.KeepKeyLoaded)
+	}
+	return engine
+}
+
 func newAnnouncer(w *app.Wiring, webhooks *deliver.Engine) *verdicts.Announcer {
 	return &verdicts.Announcer{
 		Bus: w.Env.Bus,
@@ -84,7 +106,7 @@ func newAnnouncer(w *app.Wiring, webhooks *deliver.Engine) *verdicts.Announcer {
 			})
 		},
 		Revoke: func(ctx context.Context, tenant string, r streams.Revocation) error {
-			if _, problem := w.Deliveries.Revoke(ctx, tenant, r); problem != nil {
+			if _, problem := w.Revocations.Revoke(ctx, tenant, r); problem != nil {
 				return problem
 			}
 			return nil

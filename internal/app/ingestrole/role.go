@@ -34,7 +34,7 @@ func wire(ctx context.Context, w *app.Wiring) error {
 	service := ingest.New(ingest.Deps{
 		ID: w.Env.ID, Bus: w.Env.Bus, Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics, Admission: controller, Verdicts: w.Verdicts,
 	})
-	service.ServeRevocations(w.Deliveries)
+	service.ServeRevocations(w.Revocations)
 	service.ServeCalls(calls)
 	service.Handle(openapi.Pattern, http.HandlerFunc(openapi.Serve))
 	service.Handle("GET /status", console.StatusHandler(w.Fleet.Snapshot))

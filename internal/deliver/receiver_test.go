@@ -1,14 +1,13 @@
 package deliver
 
 import (
-	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"reflect"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -29,7 +28,7 @@ func idp(r *delivertest.Receiver) string {
 
 func (f *fuser) revoke(r streams.Revocation) {
 	f.t.Helper()
-	if _, problem := f.Revoke(f.t.Context(), "acme", r); problem != nil {
+	if _, problem := f.revocations.Revoke(f.t.Context(), "acme", r); problem != nil {
 		f.t.Fatal(problem)
 	}
 }
@@ -39,8 +38,10 @@ func (f *fuser) claimsOf(r delivertest.Request) (claims map[string]any) {
 	f.t.Helper()
 	token, err := jwt.ParseSigned(string(r.Body), []jose.SignatureAlgorithm{jose.RS256})
 	must(f.t, err)
-	keys, err := f.JWKS(f.t.Context())
-	must(f.t, err)
+	published := httptest.NewRecorder()
+	f.revocations.ServeJWKS(published, httptest.NewRequestWithContext(f.t.Context(), http.MethodGet, "/", nil))
+	var keys jose.JSONWebKeySet
+	must(f.t, json.Unmarshal(published.Body.Bytes(), &keys))
 	must(f.t, token.Claims(keys, &claims))
 	if typ := token.Headers[0].ExtraHeaders[jose.HeaderType]; typ != "secevent+jwt" || !keys.Keys[0].IsPublic() {
 		f.t.Errorf("typ is %v; the key is public: %t", typ, keys.Keys[0].IsPublic())
@@ -53,7 +54,7 @@ func TestARevocationIsPushedToldAndRecorded(t *testing.T) {
 	receiver, webhook, server := delivertest.NewReceiver(t), delivertest.NewReceiver(t), bustest.NewServer(t)
 	cfg := configOf(t, idp(receiver)+", "+hooks(hook("main", webhook, "")))
 	other := startFuser(t, server, cfg, withoutP0)
-	forgotten, err := other.env.Bus.Conn.SubscribeSync(bus.SubjectForget)
+	forgotten, err := other.bus.Conn.SubscribeSync(bus.SubjectForget)
 	must(t, err)
 
 	revocation := streams.Revocation{
@@ -63,7 +64,7 @@ func TestARevocationIsPushedToldAndRecorded(t *testing.T) {
 	if msg, err := forgotten.NextMsg(bustest.Patience); err != nil || string(msg.Data) != number {
 		t.Fatalf("fusers were told to forget %v, %v", msg, err)
 	}
-	if other.runner.Loaded(kindRevocation) || other.runner.Loaded(kindCAEP) {
+	if other.runner.Loaded("revocation") || other.runner.Loaded(kindCAEP) {
 		t.Error("a fuser without P0 works on revocations")
 	}
 	f := startFuser(t, server, cfg)
@@ -87,13 +88,13 @@ func TestARevocationIsPushedToldAndRecorded(t *testing.T) {
 	}
 
 	bustest.Eventually(t, "the stored revocation to lose its subject", func() bool {
-		j, err := f.store.Get(t.Context(), kindRevocation, "acme", "r1")
+		j, err := f.store.Get(t.Context(), "revocation", "acme", "r1")
 		return err == nil && !strings.Contains(string(j.State), "ann@")
 	})
 	revocation.Phone = number
 	f.revoke(revocation)
 	revocation.Reason = "another"
-	if _, problem := f.Revoke(t.Context(), "acme", revocation); problem == nil || problem.Code != streams.CodeIDConflict {
+	if _, problem := f.revocations.Revoke(t.Context(), "acme", revocation); problem == nil || problem.Code != streams.CodeIDConflict {
 		t.Errorf("another body under the same id: %v", problem)
 	}
 	f.revoke(streams.Revocation{ID: "r2", Phone: number})
@@ -126,7 +127,7 @@ func TestATokenIsRetriedUnlessItIsRefused(t *testing.T) {
 
 	r.Heal()
 	ask[Attempt](f, "/test", Action{idpID, "set-up"})
-	if events := fmt.Sprint(f.claimsOf(r.AwaitAccepted(1)[0])["events"]); events != "map["+eventVerification+":map[]]" {
+	if events := fmt.Sprint(f.claimsOf(r.AwaitAccepted(1)[0])["events"]); events != "map[https://schemas.openid.net/secevent/ssf/event-type/verification:map[]]" {
 		t.Errorf("a test sent %s", events)
 	}
 }
@@ -146,56 +147,4 @@ func TestNoWebhookBacklogDelaysARevocation(t *testing.T) {
 	r.Await(webhookSeats)
 	f.revoke(streams.Revocation{Phone: number})
 	f.claimsOf(r.Await(webhookSeats + 1)[webhookSeats])
-}
-
-func TestEveryProcessPublishesTheSameKey(t *testing.T) {
-	t.Parallel()
-	server, cfg := bustest.NewServer(t), configOf(t, "")
-	fleet := []*fuser{startFuser(t, server, cfg), startFuser(t, server, cfg)}
-	published := make([]string, len(fleet))
-	var racing sync.WaitGroup
-	for i, f := range fleet {
-		racing.Go(func() {
-			keys, err := f.JWKS(t.Context())
-			if text, _ := json.Marshal(keys); err == nil {
-				published[i] = string(text)
-			}
-		})
-	}
-	racing.Wait()
-	if published[0] == "" || published[0] != published[1] || strings.Contains(published[0], `"d":`) {
-		t.Errorf("published %q", published)
-	}
-
-	own, err := newPrivateKey()
-	must(t, err)
-	fleet[0].env.Config.Swap(configOf(t, "", fmt.Sprintf("caep: {issuer: https://issuer.example, private_key: %q}", own.Reveal())))
-	keys, err := fleet[0].JWKS(t.Context())
-	must(t, err)
-	signer, err := own.Signer()
-	must(t, err)
-	got, _ := x509.MarshalPKIXPublicKey(keys.Keys[0].Key)
-	want, _ := x509.MarshalPKIXPublicKey(signer.Public())
-	if string(got) != string(want) || fleet[0].Transmitter().Issuer != "https://issuer.example" {
-		t.Errorf("the configured key and issuer are not used: %+v", fleet[0].Transmitter())
-	}
-}
-
-func TestBadRevocationsAreRefusedByField(t *testing.T) {
-	for body, field := range map[string]string{
-		`{}`: "phone", `{"phone":"12"}`: "phone", `{"phone":"+447400123456","id":"a\nb"}`: "id",
-		`{"phone":"+447400123456","reason":"` + strings.Repeat("x", maxReasonLength+1) + `"}`: "reason",
-		`{"subject":{}}`: "subject.format", `{"subject":{"format":"email","email":"ann"}}`: "subject.email",
-		`{"subject":{"format":"email","email":"Ann <ann@example.com>"}}`:   "subject.email",
-		`{"subject":{"format":"email","email":"a@example.com","sub":"1"}}`: "subject",
-		`{"subject":{"format":"iss_sub","sub":"1"}}`:                       "subject",
-		`{"subject":{"format":"opaque"}}`:                                  "subject.id",
-		`{"subject":{"format":"phone_number","phone_number":"+4"}}`:        "subject.phone_number",
-	} {
-		var r streams.Revocation
-		must(t, json.Unmarshal([]byte(body), &r))
-		if _, problem := checkRevocation("acme", r); problem == nil || problem.Status != http.StatusBadRequest || problem.Field != field {
-			t.Errorf("%.60s: got %+v, want a 400 about %s", body, problem, field)
-		}
-	}
 }

@@ -1,4 +1,4 @@
-package deliver
+package revocation
 
 import (
 	"context"
@@ -19,10 +19,10 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 const (
+	// fleetKeyName is its key in the state bucket, which every release must agree on.
 	fleetKeyName = "deliver.caep-key"
 	fleetKeyBits = 2048
 	// recheckKeyEvery is how soon processes agree again after NATS has lost the key.
@@ -32,7 +32,8 @@ const (
 // keys holds the key that signs security events: the configured one, or else
 // the one that the first process to need it made for the fleet.
 type keys struct {
-	env     *node.Env
+	bus     *bus.Bus
+	config  *config.Live
 	loading sync.Mutex
 	latest  atomic.Pointer[signingKey]
 }
@@ -41,22 +42,15 @@ type signingKey struct {
 	signer jose.Signer
 	public jose.JSONWebKey
 	pem    config.Secret
-	// checkedAt is zero for a configured key.
+	// checkedAt is when it was last compared with the stored key. It is zero for
+	// a configured key.
 	checkedAt time.Time
 }
 
-// JWKS is the set of keys that verify security events. It is the same in every process.
-func (d *Desk) JWKS(ctx context.Context) (jose.JSONWebKeySet, error) {
-	key, err := d.keys.current(ctx)
-	if err != nil {
-		return jose.JSONWebKeySet{}, err
-	}
-	return jose.JSONWebKeySet{Keys: []jose.JSONWebKey{key.public}}, nil
-}
-
+// current returns the key to sign with, loading it first if the config has changed.
 func (k *keys) current(ctx context.Context) (*signingKey, error) {
-	configured := k.env.Config.Get().CAEP.PrivateKey
-	if key := k.latest.Load(); key.serves(configured) {
+	configured := k.config.Get().CAEP.PrivateKey
+	if key := k.latest.Load(); key.matches(configured) {
 		// One caller rechecks the fleet's key; the others do not wait for it.
 		if configured != "" || time.Since(key.checkedAt) < recheckKeyEvery || !k.loading.TryLock() {
 			return key, nil
@@ -66,20 +60,21 @@ func (k *keys) current(ctx context.Context) (*signingKey, error) {
 	}
 	k.loading.Lock()
 	defer k.loading.Unlock()
-	if key := k.latest.Load(); key.serves(configured) {
+	if key := k.latest.Load(); key.matches(configured) {
 		return key, nil
 	}
 	if configured != "" {
-		return k.adopt(configured, time.Time{})
+		return k.use(configured, time.Time{})
 	}
 	stored, err := k.fleetKey(ctx, "")
 	if err != nil {
 		return nil, fmt.Errorf("fetch the signing key: %w", err)
 	}
-	return k.adopt(stored, time.Now())
+	return k.use(stored, time.Now())
 }
 
-func (key *signingKey) serves(configured config.Secret) bool {
+// matches says whether this is the configured key or, with none configured, the fleet's.
+func (key *signingKey) matches(configured config.Secret) bool {
 	if key == nil {
 		return false
 	}
@@ -89,12 +84,13 @@ func (key *signingKey) serves(configured config.Secret) bool {
 	return key.pem == configured
 }
 
-// recheck keeps the key in hand unless NATS shows another.
+// recheck switches to the stored key if that is a different one. If NATS has lost
+// the key it stores ours again, and if NATS is away it keeps ours.
 func (k *keys) recheck(ctx context.Context, key signingKey) *signingKey {
 	key.checkedAt = time.Now()
 	k.latest.Store(&key)
 	if stored, err := k.fleetKey(ctx, key.pem); err == nil && stored != key.pem {
-		if other, err := k.adopt(stored, key.checkedAt); err == nil {
+		if other, err := k.use(stored, key.checkedAt); err == nil {
 			return other
 		}
 	}
@@ -119,12 +115,12 @@ func (k *keys) fleetKey(ctx context.Context, offer config.Secret) (config.Secret
 func (k *keys) readOrOffer(ctx context.Context, offer config.Secret) (config.Secret, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	entry, err := k.env.Bus.State.Get(ctx, fleetKeyName)
+	entry, err := k.bus.State.Get(ctx, fleetKeyName)
 	if err == nil {
 		return config.Secret(entry.Value()), nil
 	}
 	if errors.Is(err, jetstream.ErrKeyNotFound) && offer != "" {
-		_, err = k.env.Bus.State.Create(ctx, fleetKeyName, []byte(offer.Reveal()))
+		_, err = k.bus.State.Create(ctx, fleetKeyName, []byte(offer.Reveal()))
 	}
 	return offer, err
 }
@@ -138,7 +134,8 @@ func newPrivateKey() (config.Secret, error) {
 	return config.Secret(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})), err
 }
 
-func (k *keys) adopt(text config.Secret, checkedAt time.Time) (*signingKey, error) {
+// use parses a private key and makes it the current one.
+func (k *keys) use(text config.Secret, checkedAt time.Time) (*signingKey, error) {
 	private, err := text.Signer()
 	if err != nil {
 		return nil, fmt.Errorf("read the signing key: %w", err)

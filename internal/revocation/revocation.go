@@ -1,0 +1,123 @@
+// Package revocation takes requests to end a user's sessions, and turns each into
+// signed CAEP security events, a webhook and an audit record.
+//
+// Any role can accept a revocation, which only stores a job. A fuser that serves
+// P0 then announces it, by handing the events to an [Outbox]. Sending and
+// retrying them is the job of package deliver, which this one does not import.
+//
+// Everything here is safe for concurrent use.
+package revocation
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+const jobKind = "revocation"
+
+// revocation is an accepted request. It is also the data of its webhook.
+type revocation struct {
+	ID         string           `json:"id"`
+	Tenant     string           `json:"tenant"`
+	Phone      string           `json:"phone,omitempty"`
+	Subject    *streams.Subject `json:"subject,omitempty"`
+	Reason     string           `json:"reason,omitempty"`
+	AcceptedAt time.Time        `json:"accepted_at"`
+}
+
+func (r *revocation) digest() string {
+	s := cmp.Or(r.Subject, &streams.Subject{})
+	return bus.Hash(r.Tenant, r.ID, r.Phone, r.Reason, s.Format, s.Email, s.Iss, s.Sub, s.PhoneNumber, s.ID)
+}
+
+// jobState is the state of a revocation's job. Once the revocation is announced
+// only Digest is left, so that a repeat is recognised for as long as verdicts are
+// kept, and the user's details are not.
+type jobState struct {
+	Digest  string      `json:"digest"`
+	Issuer  string      `json:"issuer,omitempty"`
+	Pending *revocation `json:"pending,omitempty"`
+}
+
+func stateOf(j *jobs.Job) (state jobState, err error) {
+	if err := json.Unmarshal(j.State, &state); err != nil {
+		return state, fmt.Errorf("decode a revocation: %w", err)
+	}
+	return state, nil
+}
+
+// Deps is what a Service uses.
+type Deps struct {
+	Bus    *bus.Bus
+	Config *config.Live
+	Jobs   *jobs.Store
+	Log    *slog.Logger
+	// PublicURL is the public listener's own URL, or empty in a process that has none.
+	PublicURL string
+}
+
+// Service accepts revocations, and in a fuser also announces them.
+type Service struct {
+	*Transmitter
+	bus   *bus.Bus
+	store *jobs.Store
+}
+
+// NewService does no I/O.
+func NewService(d Deps) *Service {
+	return &Service{
+		Transmitter: &Transmitter{config: d.Config, log: d.Log, publicURL: d.PublicURL, keys: &keys{bus: d.Bus, config: d.Config}},
+		bus:         d.Bus, store: d.Jobs,
+	}
+}
+
+// Prepare makes the stream of revocations, so that the first need not wait for that.
+func (s *Service) Prepare(ctx context.Context) error { return s.store.Prepare(ctx, jobKind) }
+
+// Revoke stores a tenant's revocation. A repeat is accepted and does nothing more.
+func (s *Service) Revoke(ctx context.Context, tenant string, req streams.Revocation) (streams.Accepted, *streams.Problem) {
+	r, problem := checkRevocation(tenant, req)
+	if problem != nil {
+		return streams.Accepted{}, problem
+	}
+	state, err := wire.Marshal(jobState{Digest: r.digest(), Issuer: s.issuer(), Pending: r})
+	if err == nil {
+		_, err = s.store.Accept(ctx, r.ID, jobs.Job{Kind: jobKind, Queue: tenant, Key: r.ID, State: state}, digestOf)
+	}
+	if errors.Is(err, jobs.ErrFull) {
+		s.log.Error("a revocation is refused: their store is full", "tenant", tenant)
+	}
+	if err != nil {
+		return streams.Accepted{}, wire.AsProblem(err)
+	}
+	// This comes before the answer, so that the caller's next verification finds
+	// the caches empty. A failure is harmless, because announce does it again.
+	_ = s.forget(r)
+	return streams.Accepted{ID: r.ID, State: streams.StateAccepted}, nil
+}
+
+func digestOf(j *jobs.Job) (string, error) {
+	state, err := stateOf(j)
+	return state.Digest, err
+}
+
+// forget tells every fuser to drop its cached answers for the revocation's numbers.
+func (s *Service) forget(r *revocation) (err error) {
+	for _, number := range []string{r.Phone, cmp.Or(r.Subject, &streams.Subject{}).PhoneNumber} {
+		if number != "" {
+			err = errors.Join(err, s.bus.Conn.Publish(bus.SubjectForget, []byte(number)))
+		}
+	}
+	return err
+}
