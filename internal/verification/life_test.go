@@ -62,7 +62,7 @@ type history struct {
 	crashes, stalls                 int
 	holdsRefused, followUpsRefused  int
 	retentionTook, crashedAfterHold bool
-	// misuse is a breach of the protocol between the machine and its driver.
+	// misuse is a breach of the protocol between the machine and its driver, or of a settlement's terms.
 	misuse string
 }
 

@@ -25,7 +25,7 @@ var cases = []string{
 	"reported as unheard", "revocation", "clean number after a long wait in its lane",
 	"ok under require_all", "ok on a stale answer", "ok beside a provider of weight 0",
 	"third call of a follow-up", "follow-up after a refusal", "follow-up that cannot look so far back",
-	"recheck at the longest pause", "recheck after a refusal",
+	"recheck at the longest pause", "recheck after a refusal", "breaker that closes on a job",
 }
 
 // tally is what some lives came to.

@@ -51,7 +51,7 @@ func (l *life) write(stored *storedJob, job *verification.Job) {
 	due := max(next.Sub(received), l.now.at)
 	for _, name := range blocked {
 		p, poll := l.named(name), 200*ms
-		opens := min(l.blockedUntil(p), never)
+		opens := l.blockedUntil(p)
 		if name == p.name {
 			opens = min(opens, max(p.reloadAt, l.now.at))
 		}
