@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,13 +41,15 @@ set -x
 var (
 	shellBlock  = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	ownSecrets  = regexp.MustCompile(`(?m)^export FUSELINE_.*$`)
-	markdownRef = regexp.MustCompile(`\]\(([^)#: ]+\.[a-z]+)(#[^)]*)?\)`)
+	markdownRef = regexp.MustCompile(`\]\(([^)#: ]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor = regexp.MustCompile(`[^\w -]`)
 )
 
 func manualPages(t *testing.T) map[string]string {
 	t.Helper()
 	pages := map[string]string{}
-	for _, pattern := range []string{"../../README.md", "../../docs/*.md"} {
+	for _, pattern := range []string{"../../README.md", "../../SECURITY.md", "../../docs/*.md"} {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
@@ -70,7 +73,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		for _, block := range shellBlock.FindAllStringSubmatch(text, -1) {
 			script += ownSecrets.ReplaceAllString(block[1], "")
 		}
-		if script == "" {
+		if script == "" || path == guidePath { // the guide starts its own servers, in guide_test.go
 			continue
 		}
 		t.Run(filepath.Base(path), func(t *testing.T) {
@@ -112,9 +115,18 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	for path, text := range manualPages(t) {
 		for _, link := range markdownRef.FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
-				t.Errorf("%s links to %s", filepath.Base(path), link[1])
+			target := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil || link[2] != "" && !hasHeading(target, link[2]) {
+				t.Errorf("%s has the broken link %s", filepath.Base(path), link[0])
 			}
 		}
 	}
+}
+
+// hasHeading reports whether GitHub gives one of the page's headings this anchor.
+func hasHeading(path, anchor string) bool {
+	text, _ := os.ReadFile(path)
+	return slices.ContainsFunc(heading.FindAllStringSubmatch(string(text), -1), func(h []string) bool {
+		return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == anchor
+	})
 }
