@@ -11,6 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/app/serve"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
@@ -47,11 +48,11 @@ func withService(run func()) error {
 	for _, pattern := range telnyx.Patterns {
 		carriers.Mount(pattern, voice)
 	}
-	vendors := httptest.NewServer(carriers)
-	defer vendors.Close()
+	simulator := httptest.NewServer(carriers)
+	defer simulator.Close()
 	defer voice.Close()
 
-	cfg, err := config.Parse([]byte(exampleConfig+sim.ProvidersYAML(vendors.URL)+telnyx.VoiceYAML(vendors.URL)), dir)
+	cfg, err := config.Parse([]byte(exampleConfig+sim.ProvidersYAML(simulator.URL)+telnyx.VoiceYAML(simulator.URL)), dir, vendors.Types())
 	if err != nil {
 		return err
 	}

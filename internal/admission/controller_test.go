@@ -15,6 +15,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
@@ -35,7 +36,7 @@ providers:
   hlr: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1, max_concurrent: %d}
 tenants:
   acme: {keys: [{secret: %s, %s}], %s}
-`, seats, secret, key, tenant), "")
+`, seats, secret, key, tenant), "", vendors.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/version"
@@ -34,7 +35,7 @@ func (p *Process) reload(ctx context.Context) error {
 		return errors.New("the process is still starting")
 	}
 	old := p.env.Config.Get()
-	cfg, err := config.Load(p.options.ConfigPath)
+	cfg, err := config.Load(p.options.ConfigPath, vendors.Types())
 	if err != nil {
 		return err
 	}

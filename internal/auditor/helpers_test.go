@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
@@ -88,7 +89,7 @@ func (f *fleet) start(dataDir string, tweaks ...func(*Auditor)) running {
 
 func (f *fleet) startWith(o Options, dataDir string, tweaks ...func(*Auditor)) running {
 	f.t.Helper()
-	cfg, err := config.Parse([]byte(testConfig), ".")
+	cfg, err := config.Parse([]byte(testConfig), ".", vendors.Types())
 	check(f.t, err)
 	env := nodetest.Env(f.t, f.server, cfg)
 	env.DataDir = dataDir

@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/node/nodetest"
@@ -43,7 +44,7 @@ providers:
     countries: {NG: {credentials: {key: own, secret: s}}}
 tenants:
   acme: {keys: [{secret: tenant-secret-0123456789}]}
-`), t.TempDir())
+`), t.TempDir(), vendors.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

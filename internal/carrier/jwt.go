@@ -17,8 +17,7 @@ import (
 
 // Signer makes JWTs. It is safe for concurrent use.
 type Signer struct {
-	Algorithm jose.SignatureAlgorithm
-	signer    jose.Signer
+	signer jose.Signer
 }
 
 // NewSigner signs with RS256 or ES256, as the key allows. keyID may be empty.
@@ -39,7 +38,7 @@ func NewSigner(privateKey config.Secret, keyID string) (*Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("use the private key: %w", err)
 	}
-	return &Signer{Algorithm: algorithm, signer: signer}, nil
+	return &Signer{signer: signer}, nil
 }
 
 // Claims are the claims that vendors ask for, apart from those that Sign adds.

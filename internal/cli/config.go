@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/fuseline/fuseline/internal/broker"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/program"
 )
@@ -58,13 +59,13 @@ func countOf(n int, noun string) string {
 
 func readConfig(file string, stdin io.Reader) (*config.Config, error) {
 	if file != "-" {
-		return config.Load(file)
+		return config.Load(file, vendors.Types())
 	}
 	text, err := io.ReadAll(stdin)
 	if err != nil {
 		return nil, err
 	}
-	return config.Parse(text, ".")
+	return config.Parse(text, ".", vendors.Types())
 }
 
 type natsConfigCmd struct {

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/cli"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/program"
@@ -28,7 +29,7 @@ func expectExit(t *testing.T, code int, stdin string, args ...string) (stdout, s
 
 func loadStarter(t *testing.T, file string) (cfg *config.Config, key string) {
 	t.Helper()
-	cfg, err := config.Load(file)
+	cfg, err := config.Load(file, vendors.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -31,7 +32,7 @@ func (c *initCmd) Run(_ context.Context, s *program.Stdio) error {
 		"@KEY@", key, "@TOKEN@", token, "@NATS_PASSWORD@", "fln_"+rand.Text(),
 		"@REPLICAS@", strconv.Itoa(c.Replicas), "@PROVIDERS@\n", sim.ProvidersYAML(c.SimURL),
 	).Replace(starterConfig)
-	if _, err := config.Parse([]byte(text), "."); err != nil {
+	if _, err := config.Parse([]byte(text), ".", vendors.Types()); err != nil {
 		return program.UsageError(fmt.Errorf("these flags make no valid config:\n%w", err))
 	}
 	if c.File == "-" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/when"
@@ -27,7 +28,7 @@ func (c *replayCmd) Run(ctx context.Context, s *program.Stdio) error {
 	if err != nil {
 		return program.UsageError(err)
 	}
-	cfg, err := config.Load(c.Config)
+	cfg, err := config.Load(c.Config, vendors.Types())
 	if err != nil {
 		return program.UsageError(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -41,7 +42,7 @@ Voice routes have their controls under /sim/telnyx/; see docs/voice.md.
 func (c *simCmd) Run(ctx context.Context, s *program.Stdio) error {
 	options := sim.Options{AnyCredentials: c.AnyCredentials}
 	if c.Config != "" {
-		cfg, err := config.Load(c.Config)
+		cfg, err := config.Load(c.Config, vendors.Types())
 		if err != nil {
 			return program.UsageError(err)
 		}

@@ -41,7 +41,7 @@ func startSim(t *testing.T, args ...string) *config.Config {
 	if !strings.Contains(string(said[:n]), "/sim/providers/PROVIDER") {
 		t.Fatalf("the command said: %s", said[:n])
 	}
-	cfg, err := config.Parse([]byte(stdout.String()+simTenants), t.TempDir())
+	cfg, err := config.Parse([]byte(stdout.String()+simTenants), t.TempDir(), vendors.Types())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -105,7 +105,7 @@ providers:
 `), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	own, err := config.Load(file)
+	own, err := config.Load(file, vendors.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -56,7 +57,7 @@ func dirWithKeys(t *testing.T) string {
 
 func parse(t *testing.T, text string) *config.Config {
 	t.Helper()
-	c, err := config.Parse([]byte(text), dirWithKeys(t))
+	c, err := config.Parse([]byte(text), dirWithKeys(t), vendors.Types())
 	if err != nil {
 		t.Fatalf("%v\nin:\n%s", err, text)
 	}
@@ -270,7 +271,7 @@ func TestLive(t *testing.T) {
 }
 
 func BenchmarkAuthenticate(b *testing.B) {
-	c, err := config.Parse([]byte(minimal), "")
+	c, err := config.Parse([]byte(minimal), "", vendors.Types())
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -1,8 +1,9 @@
-package config
+package config_test
 
 import (
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
@@ -11,6 +12,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
+	"github.com/fuseline/fuseline/internal/config"
 )
 
 func manual(t *testing.T) string {
@@ -23,42 +27,40 @@ func manual(t *testing.T) string {
 }
 
 func TestTheManualsExamplesLoad(t *testing.T) {
-	key, err := rsa.GenerateKey(rand.Reader, minRSABits)
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
 		t.Fatal(err)
 	}
-	around := surroundings{
-		lookupEnv: func(name string) (string, bool) {
-			sum := digestOf(name)
-			if strings.Contains(name, "WEBHOOK") {
-				return "whsec_" + base64.StdEncoding.EncodeToString(sum[:]), true
-			}
-			return base64.StdEncoding.EncodeToString(sum[:]), true
-		},
-		readFile: func(path string) ([]byte, error) {
-			if strings.HasSuffix(path, ".pem") {
-				return pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), nil
-			}
-			return []byte("content of " + path), nil
-		},
+	lookupEnv := func(name string) (string, bool) {
+		sum := sha256.Sum256([]byte(name))
+		if strings.Contains(name, "WEBHOOK") {
+			return "whsec_" + base64.StdEncoding.EncodeToString(sum[:]), true
+		}
+		return base64.StdEncoding.EncodeToString(sum[:]), true
+	}
+	readFile := func(path string) ([]byte, error) {
+		if strings.HasSuffix(path, ".pem") {
+			return pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), nil
+		}
+		return []byte("content of " + path), nil
 	}
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual(t), -1)
 	if len(examples) < 2 {
 		t.Fatal("the manual has no examples")
 	}
 	// Each later example takes the required sections that it lacks from the first.
-	smallest, err := parse([]byte(examples[0][1]), around)
+	smallest, err := config.ParseWith(examples[0][1], vendors.Types(), lookupEnv, readFile)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, example := range examples[1:] {
 		text := example[1] + "<<:\n  " + strings.ReplaceAll(examples[0][1], "\n", "\n  ")
-		c, err := parse([]byte(text), around)
+		c, err := config.ParseWith(text, vendors.Types(), lookupEnv, readFile)
 		if err != nil {
 			t.Errorf("%v\nin:\n%s", err, text)
 			continue
 		}
-		if changes := Changes(smallest, c); strings.HasPrefix(text, "# defaults") != (changes == nil) {
+		if changes := config.Changes(smallest, c); strings.HasPrefix(text, "# defaults") != (changes == nil) {
 			t.Errorf("it differs from the defaults in %q:\n%s", changes, example[1])
 		}
 	}
@@ -72,13 +74,13 @@ func TestTheManualNamesEveryKey(t *testing.T) {
 		case reflect.Pointer, reflect.Slice, reflect.Map:
 			visit(section.Elem())
 		default:
-			for _, f := range fieldsOf(reflect.New(section).Elem()) {
-				if !regexp.MustCompile("`(\\w+\\.)?" + f.key + "`|\\b" + f.key + ":").MatchString(text) {
-					t.Errorf("the manual does not mention %s of %v", f.key, section)
+			for key, value := range config.KeysOf(section) {
+				if !regexp.MustCompile("`(\\w+\\.)?" + key + "`|\\b" + key + ":").MatchString(text) {
+					t.Errorf("the manual does not mention %s of %v", key, section)
 				}
-				visit(f.value.Type())
+				visit(value)
 			}
 		}
 	}
-	visit(reflect.TypeFor[Config]())
+	visit(reflect.TypeFor[config.Config]())
 }

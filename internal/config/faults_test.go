@@ -9,12 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
 func faults(t *testing.T, text string) []config.Fault {
 	t.Helper()
-	_, err := config.Parse([]byte(text), dirWithKeys(t))
+	_, err := config.Parse([]byte(text), dirWithKeys(t), vendors.Types())
 	wrong, ok := errors.AsType[*config.Error](err)
 	if !ok {
 		t.Fatalf("got %v, want faults, for:\n%s", err, text)
@@ -153,7 +154,7 @@ func TestLoadListsEveryFaultWithItsLine(t *testing.T) {
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := config.Load(file)
+	_, err := config.Load(file, vendors.Types())
 	var got []string
 	for line := range strings.Lines(fmt.Sprint(err)) {
 		got = append(got, strings.Join(strings.Split(strings.TrimPrefix(line, file+": "), ": ")[:2], " "))
@@ -179,7 +180,7 @@ func TestNoFaultQuotesASecret(t *testing.T) {
 			" *MARKER", " !MARKER ", " @MARKER", " [MARKER]", " {MARKER: MARKER}", " a,MARKER", " MARKER,MARKER,MARKER", "MARKER",
 			" 'MARKER ${'", ` "MARKER\q"`, ` "MARKER\n"`, " 'MARKER", " x, secret_file: MARKER", " x, rate: '${SECRET}'",
 		} {
-			_, err := config.Parse([]byte(text[:start]+mistake+text[end:]), dir)
+			_, err := config.Parse([]byte(text[:start]+mistake+text[end:]), dir, vendors.Types())
 			if err != nil {
 				refused++
 			}

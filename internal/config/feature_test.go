@@ -26,7 +26,7 @@ func TestLateAnswerKeysAreInherited(t *testing.T) {
 	c = parse(t, minimal+`features: {login: , default: {require_all: [voip], follow_up: 5m, on_late_veto: revoke, grace: 0s}}`)
 	equal(t, "inherited", keys(c.Features["login"]), []any{fusion.VoIP, 5 * time.Minute, "revoke", true})
 
-	_, err := config.Parse([]byte(minimal+`features: {default: {on_late_veto: deny}}`), "")
+	_, err := config.Parse([]byte(minimal+`features: {default: {on_late_veto: deny}}`), "", vendors.Types())
 	equal(t, "fault", fmt.Sprint(err), `line 3: features.default.on_late_veto: "deny" is not valid: must be one of none, revoke`)
 }
 
@@ -132,7 +132,7 @@ func TestWarningsAgreeWithWhatAdaptersSee(t *testing.T) {
 				packages = "packages: [" + packages + "]"
 			}
 			c, err := config.Parse(fmt.Appendf(nil, "providers: {p: {type: %s, base_url: 'http://127.0.0.1', weight: 1, %s}}\n%sfeatures: {default: {require: [%s]}}",
-				kind, packages, tenants, everyFact), dir)
+				kind, packages, tenants, everyFact), dir, vendors.Types())
 			if err != nil {
 				t.Fatal(err)
 			}

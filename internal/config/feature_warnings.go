@@ -9,8 +9,8 @@ import (
 
 // This file warns of features that check less than they appear to.
 
-func (f *Feature) warnOfUnseenFacts(r *report, c *Config) {
-	asked, inOutages := f.sees(c)
+func (f *Feature) warnOfUnseenFacts(r *report, c *Config, types providerTypes) {
+	asked, inOutages := f.sees(c, types)
 	warn := func(setting any, verb string, fact fusion.Facts) {
 		switch at := f.placeOf(r, c, setting); {
 		case asked.Has(fact):
@@ -51,7 +51,7 @@ func (f *Feature) placeOf(r *report, c *Config, setting any) *place {
 
 // sees returns the facts that the feature's providers are asked about in at
 // least one country, and those that their fallbacks are.
-func (f *Feature) sees(c *Config) (asked, inOutages fusion.Facts) {
+func (f *Feature) sees(c *Config, types providerTypes) (asked, inOutages fusion.Facts) {
 	countries := []string{""} // stands for those that no provider lists
 	for _, p := range c.Providers {
 		countries = append(countries, sortedKeys(p.Countries)...)
@@ -64,17 +64,21 @@ func (f *Feature) sees(c *Config) (asked, inOutages fusion.Facts) {
 			if !p.weightedIn(country) {
 				continue
 			}
-			asked |= p.sees(country)
+			asked |= types.sees(p, country)
 			if fallback := c.Providers[p.Fallback]; fallback != nil && fallback.StandsInFor(country) {
-				inOutages |= fallback.sees(country)
+				inOutages |= types.sees(fallback, country)
 			}
 		}
 	}
 	return asked, inOutages
 }
 
-func (p *Provider) sees(country string) fusion.Facts {
-	return providerTypes[p.Type].factsAt(p.SiteFor(country))
+func (types providerTypes) sees(p *Provider, country string) fusion.Facts {
+	kind, known := types[p.Type]
+	if !known {
+		return 0 // the type is reported as a fault
+	}
+	return kind.Sees(p.SiteFor(country))
 }
 
 // weightedIn reports whether the provider has a weight for any of a country's carriers.

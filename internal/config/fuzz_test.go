@@ -1,10 +1,13 @@
-package config
+package config_test
 
 import (
 	"errors"
 	"io/fs"
 	"os"
 	"testing"
+
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
+	"github.com/fuseline/fuseline/internal/config"
 )
 
 func FuzzParse(f *testing.F) {
@@ -20,15 +23,13 @@ func FuzzParse(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	around := surroundings{
-		lookupEnv: func(name string) (string, bool) { return "from-" + name, len(name)%2 == 1 },
-		readFile:  func(string) ([]byte, error) { return nil, fs.ErrNotExist },
-	}
+	lookupEnv := func(name string) (string, bool) { return "from-" + name, len(name)%2 == 1 }
+	readFile := func(string) ([]byte, error) { return nil, fs.ErrNotExist }
 	f.Fuzz(func(t *testing.T, text string) {
-		c, err := parse([]byte(text), around)
-		again, errAgain := parse([]byte(text), around)
+		c, err := config.ParseWith(text, vendors.Types(), lookupEnv, readFile)
+		again, errAgain := config.ParseWith(text, vendors.Types(), lookupEnv, readFile)
 		if err != nil {
-			wrong, ok := errors.AsType[*Error](err)
+			wrong, ok := errors.AsType[*config.Error](err)
 			if !ok || len(wrong.Faults) == 0 || wrong.Faults[0].Line < 1 {
 				t.Fatalf("an error with no line: %v", err)
 			}
@@ -37,7 +38,7 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		if errAgain != nil || again.Hash != c.Hash || Changes(c, again) != nil {
+		if errAgain != nil || again.Hash != c.Hash || config.Changes(c, again) != nil {
 			t.Fatalf("the same text read differently the second time: %v", errAgain)
 		}
 		for _, tenant := range c.Tenants {

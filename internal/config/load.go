@@ -16,24 +16,24 @@ import (
 
 const maxFileBytes = 16 << 20
 
-// Load reads the file at path. If the file is readable but wrong, the error
-// is an [*Error].
-func Load(path string) (*Config, error) {
+// Load reads the file at path, whose providers may be of the given types. If
+// the file is readable but wrong, the error is an [*Error].
+func Load(path string, types []ProviderType) (*Config, error) {
 	text, err := readFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read config: %w", err)
 	}
-	c, err := Parse(text, filepath.Dir(path))
+	c, err := Parse(text, filepath.Dir(path), types)
 	if wrong, ok := errors.AsType[*Error](err); ok {
 		wrong.File = path
 	}
 	return c, err
 }
 
-// Parse reads a config whose relative _file paths start at dir. Its error is
-// an [*Error].
-func Parse(text []byte, dir string) (*Config, error) {
-	return parse(text, surroundings{os.LookupEnv, func(path string) ([]byte, error) {
+// Parse is Load for a config's text, whose relative _file paths start at dir.
+// Its error is an [*Error].
+func Parse(text []byte, dir string, types []ProviderType) (*Config, error) {
+	return parse(text, types, surroundings{os.LookupEnv, func(path string) ([]byte, error) {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(dir, path)
 		}
@@ -47,7 +47,7 @@ type surroundings struct {
 	readFile  func(path string) ([]byte, error)
 }
 
-func parse(text []byte, around surroundings) (*Config, error) {
+func parse(text []byte, types []ProviderType, around surroundings) (*Config, error) {
 	root, fault := parseYAML(text)
 	if fault != nil {
 		return nil, &Error{Faults: []Fault{*fault}}
@@ -58,7 +58,11 @@ func parse(text []byte, around surroundings) (*Config, error) {
 	if d.budget < 0 {
 		return nil, &Error{Faults: []Fault{{Line: 1, Message: "the aliases expand too far, or refer to themselves"}}}
 	}
-	c.resolve(r)
+	byName := providerTypes{}
+	for _, t := range types {
+		byName[t.Name] = t
+	}
+	c.resolve(r, byName)
 	if len(r.faults) > 0 {
 		return nil, &Error{Faults: byLine(r.faults)}
 	}

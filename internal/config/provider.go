@@ -2,21 +2,6 @@ package config
 
 import "time"
 
-// The types of a [Provider].
-const (
-	TwilioLookup           = "twilio_lookup"
-	VonageIdentityInsights = "vonage_identity_insights"
-	VonageNumberInsight    = "vonage_number_insight"
-	HLRLookups             = "hlr_lookups"
-	CAMARASIMSwap          = "camara_sim_swap"
-)
-
-// The values of [Credentials.Grant].
-const (
-	GrantClientCredentials = "client_credentials"
-	GrantJWTBearer         = "jwt_bearer"
-)
-
 // Provider is an account with a vendor of facts about numbers.
 type Provider struct {
 	Name string

@@ -20,7 +20,7 @@ const (
 )
 
 // resolve checks the decoded settings, and fills in those that depend on others.
-func (c *Config) resolve(r *report) {
+func (c *Config) resolve(r *report, types providerTypes) {
 	if c.PublicURL != "" {
 		checkBaseURL(r, &c.PublicURL)
 	}
@@ -31,10 +31,10 @@ func (c *Config) resolve(r *report) {
 	for class := lanes.P1; class < lanes.Classes; class++ {
 		positive(r, &c.Admission.Weights[class])
 	}
-	c.resolveProviders(r)
+	c.resolveProviders(r, types)
 	for name, feature := range c.Features {
 		feature.resolve(r, c, name)
-		feature.warnOfUnseenFacts(r, c)
+		feature.warnOfUnseenFacts(r, c, types)
 		feature.warnOfInheritedCache(r)
 	}
 	bearers := map[digest]*Secret{}

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-func (c *Config) resolveProviders(r *report) {
+func (c *Config) resolveProviders(r *report, types providerTypes) {
 	weighted, fallbacks := false, map[string]bool{}
 	for name, p := range c.Providers {
-		p.resolve(r, name)
+		p.resolve(r, name, types)
 		c.checkFallback(r, p)
 		weighted, fallbacks[p.Fallback] = weighted || p.weighted(), true
 	}
@@ -55,7 +55,7 @@ func (c *Config) checkFallback(r *report, p *Provider) {
 	}
 }
 
-func (p *Provider) resolve(r *report, name string) {
+func (p *Provider) resolve(r *report, name string, types providerTypes) {
 	p.Name = name
 	checkName(r, p, name)
 	if strings.HasPrefix(name, VoicePrefix) {
@@ -66,18 +66,18 @@ func (p *Provider) resolve(r *report, name string) {
 	p.Breaker.resolve(r)
 
 	required(r, &p.Type)
-	oneOf(r, &p.Type, p.Type, sortedKeys(providerTypes)...)
-	kind, known := providerTypes[p.Type]
-	if kind.warning != "" {
-		r.warn(&p.Type, "%s", kind.warning)
+	oneOf(r, &p.Type, p.Type, sortedKeys(types)...)
+	kind, known := types[p.Type]
+	if kind.Warning != "" {
+		r.warn(&p.Type, "%s", kind.Warning)
 	}
 	if known {
-		p.Site.resolve(r, kind, Site{BaseURL: kind.baseURL, Packages: kind.defaultPackages})
-		kind.checkCredentials(r, &p.Credentials)
+		p.Site.resolve(r, kind, Site{BaseURL: kind.BaseURL, Packages: kind.DefaultPackages})
+		kind.CheckCredentials(Checker{r}, &p.Credentials)
 	}
-	if kind.apiVersions != nil {
-		p.APIVersion = cmp.Or(p.APIVersion, kind.apiVersions[0])
-		oneOf(r, &p.APIVersion, p.APIVersion, kind.apiVersions...)
+	if kind.APIVersions != nil {
+		p.APIVersion = cmp.Or(p.APIVersion, kind.APIVersions[0])
+		oneOf(r, &p.APIVersion, p.APIVersion, kind.APIVersions...)
 	} else if known && p.APIVersion != "" {
 		r.fault(&p.APIVersion, "is not used by the type %s", p.Type)
 	}
@@ -91,7 +91,7 @@ func (p *Provider) resolve(r *report, name string) {
 }
 
 // resolve takes the URL and the packages from parent unless s has its own.
-func (s *Site) resolve(r *report, kind providerType, parent Site) {
+func (s *Site) resolve(r *report, kind ProviderType, parent Site) {
 	if r.isSet(&s.BaseURL) || parent.BaseURL == "" {
 		checkBaseURL(r, &s.BaseURL)
 	} else {
@@ -100,14 +100,14 @@ func (s *Site) resolve(r *report, kind providerType, parent Site) {
 	switch {
 	case !r.isSet(&s.Packages):
 		s.Packages = parent.Packages
-	case kind.packages == nil && len(s.Packages) > 0:
+	case kind.Packages == nil && len(s.Packages) > 0:
 		r.fault(&s.Packages, "this type of provider has no packages to choose from")
-	case kind.packages != nil && len(s.Packages) == 0:
-		r.fault(&s.Packages, "needs at least one of %s", strings.Join(kind.packages, ", "))
+	case kind.Packages != nil && len(s.Packages) == 0:
+		r.fault(&s.Packages, "needs at least one of %s", strings.Join(kind.Packages, ", "))
 	}
 	for i, name := range s.Packages {
-		if r.isSet(&s.Packages) && kind.packages != nil {
-			oneOf(r, &s.Packages[i], name, kind.packages...)
+		if r.isSet(&s.Packages) && kind.Packages != nil {
+			oneOf(r, &s.Packages[i], name, kind.Packages...)
 		}
 		if slices.Index(s.Packages, name) < i {
 			r.reject(&s.Packages[i], "is listed twice")
@@ -115,7 +115,7 @@ func (s *Site) resolve(r *report, kind providerType, parent Site) {
 	}
 }
 
-func (c *Country) resolveSite(r *report, p *Provider, kind providerType) {
+func (c *Country) resolveSite(r *report, p *Provider, kind ProviderType) {
 	if p.BaseURL == "" && !r.isSet(&c.BaseURL) {
 		return // already reported on the provider
 	}
@@ -123,7 +123,7 @@ func (c *Country) resolveSite(r *report, p *Provider, kind providerType) {
 	// Credentials are replaced whole: half of one account's with half of
 	// another's would be of no use.
 	if r.isSet(&c.Credentials) {
-		kind.checkCredentials(r, &c.Credentials)
+		kind.CheckCredentials(Checker{r}, &c.Credentials)
 		c.OwnCredentials = c.Credentials != p.Credentials
 	} else {
 		c.Credentials = p.Credentials

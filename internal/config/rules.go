@@ -117,8 +117,8 @@ func checkURL[T ~string](r *report, setting *T) *url.URL {
 	return u
 }
 
-// checkOpenURL is for a URL that is not kept secret.
-func checkOpenURL(r *report, setting *string) {
+// checkPlainURL is for a URL that is not kept secret.
+func checkPlainURL(r *report, setting *string) {
 	if checkURL(r, setting).User != nil {
 		r.fault(setting, "must not hold a user name or password")
 	}
@@ -126,7 +126,7 @@ func checkOpenURL(r *report, setting *string) {
 
 // checkBaseURL is for a URL that paths are added to.
 func checkBaseURL(r *report, setting *string) {
-	checkOpenURL(r, setting)
+	checkPlainURL(r, setting)
 	if strings.ContainsAny(*setting, "?#") {
 		r.fault(setting, "must not have a query or a fragment")
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/jobs"
@@ -48,7 +49,7 @@ tenants:
   acme: {keys: [{secret: acme-key-0123456789abcdef}], %s}
 %s
 `, operatorToken, viewerToken, tenant, strings.Join(top, "\n"))
-	cfg, err := config.Parse([]byte(text), t.TempDir())
+	cfg, err := config.Parse([]byte(text), t.TempDir(), vendors.Types())
 	must(t, err)
 	return cfg
 }

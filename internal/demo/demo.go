@@ -17,6 +17,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/app/serve"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
@@ -95,7 +96,7 @@ func (d *demo) open(o Options, dir string) (*app.Process, error) {
 	if err := os.WriteFile(path, []byte(d.configYAML()), 0o600); err != nil {
 		return nil, err
 	}
-	cfg, err := config.Load(path)
+	cfg, err := config.Load(path, vendors.Types())
 	if err != nil {
 		return nil, err
 	}

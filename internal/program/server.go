@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
@@ -109,7 +110,7 @@ func (f *ServerFlags) Serve(ctx context.Context, s *Stdio, open func(app.Options
 
 	o.ConfigPath, o.DataDir, o.AdminListen, o.DrainDelay = f.Config, f.DataDir, f.AdminListen, f.DrainDelay
 	o.CertFile, o.KeyFile, o.Log = f.ListenCert, f.ListenKey, f.Logger(s.Stderr)
-	if o.Config, err = config.Load(f.Config); errors.Is(err, os.ErrNotExist) {
+	if o.Config, err = config.Load(f.Config, vendors.Types()); errors.Is(err, os.ErrNotExist) {
 		return UsageError(fmt.Errorf("%w\nWrite one with `fuseline init`, or name one with --config", err))
 	} else if err != nil {
 		return UsageError(err)

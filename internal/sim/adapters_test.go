@@ -18,7 +18,7 @@ import (
 
 func TestDocumentedNumbersWithThePrintedConfig(t *testing.T) {
 	_, url := carriertest.Simulate(t, sim.Options{})
-	c, err := config.Parse([]byte(sim.ProvidersYAML(url)+"tenants: {acme: {keys: [{secret: a-key-for-the-simulator-tests-0123456789}]}}"), t.TempDir())
+	c, err := config.Parse([]byte(sim.ProvidersYAML(url)+"tenants: {acme: {keys: [{secret: a-key-for-the-simulator-tests-0123456789}]}}"), t.TempDir(), vendors.Types())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func TestCredentialsOfOnesOwn(t *testing.T) {
 			`type: camara_sim_swap, credentials: {token_url: "URL/oauth2/token", client_id: mine, secret: SECRET}`,
 			`type: camara_sim_swap, credentials: {token_url: "URL/oauth2/token", client_id: mine, private_key: PEM, grant: jwt_bearer}`,
 		} {
-			adapter := carriertest.Vendor[carrier.Adapter]{New: vendors.New, Settings: settings}.As(t, url, "sesame", carriertest.RSAKey())
+			adapter := carriertest.Vendor[carrier.Adapter]{New: vendors.New, Types: vendors.Types(), Settings: settings}.As(t, url, "sesame", carriertest.RSAKey())
 			if r := carriertest.Lookup(t, adapter, carriertest.Query); r.Class != c.want {
 				t.Errorf("%s gave %+v, want %s", settings, r, c.want)
 			}

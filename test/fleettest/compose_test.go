@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -192,7 +193,7 @@ func TestCompose(t *testing.T) {
 		t.Error("the image lacks the Go image's CA roots")
 	}
 
-	cfg := must(config.Load(p.copyOut(services["init"], "/etc/fuseline/fuseline.yaml")))
+	cfg := must(config.Load(p.copyOut(services["init"], "/etc/fuseline/fuseline.yaml"), vendors.Types()))
 	key := cfg.Tenants[starterTenant].Keys[0].Secret.Reveal()
 	if strings.Contains(p.compose("logs", "--no-color"), key) {
 		t.Error("the generated key is in the logs")
@@ -229,7 +230,7 @@ func TestCompose(t *testing.T) {
 	// Another up brings them back, and leaves the secrets as they were.
 	p.compose("up", "--detach", "--no-build")
 	services = p.awaitHealthy()
-	if again := must(config.Load(p.copyOut(services["init"], "/etc/fuseline/fuseline.yaml"))); again.Hash != cfg.Hash {
+	if again := must(config.Load(p.copyOut(services["init"], "/etc/fuseline/fuseline.yaml"), vendors.Types())); again.Hash != cfg.Hash {
 		t.Error("the second up changed the config")
 	}
 	for name, c := range services {

@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/app/fuserrole"
 	"github.com/fuseline/fuseline/internal/app/ingestrole"
 	"github.com/fuseline/fuseline/internal/broker"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/network"
@@ -99,7 +100,7 @@ func (s *Service) finish() {
 
 func (s *Service) config() *config.Config {
 	s.T.Helper()
-	cfg, err := config.Load(s.ConfigPath)
+	cfg, err := config.Load(s.ConfigPath, vendors.Types())
 	s.must(err)
 	return cfg
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/bench/internal/peer"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 )
@@ -68,7 +69,7 @@ func startNATS(configPath string) (*server.Server, error) {
 
 // startPeer embeds a NATS server, as "fuseline serve" does.
 func startPeer(name, configPath, natsConfigPath string) (*peer.Service, error) {
-	cfg, err := config.Load(configPath)
+	cfg, err := config.Load(configPath, vendors.Types())
 	if err != nil {
 		return nil, err
 	}

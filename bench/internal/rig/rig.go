@@ -16,6 +16,7 @@ import (
 
 	"github.com/fuseline/fuseline/bench/internal/load"
 	"github.com/fuseline/fuseline/internal/broker"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/lanes"
@@ -86,7 +87,7 @@ func (r *Rig) start(ctx context.Context, s Setup) (err error) {
 	if r.configPath, err = r.write("fuseline.yaml", r.configText(s)); err != nil {
 		return err
 	}
-	if r.Config, err = config.Load(r.configPath); err != nil {
+	if r.Config, err = config.Load(r.configPath, vendors.Types()); err != nil {
 		return err
 	}
 	if err := r.spawnChild("sim", r.sim); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/ingest"
 	"github.com/fuseline/fuseline/internal/openapi"
@@ -20,10 +21,10 @@ import (
 
 func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
 	const anyPort, tenants = "127.0.0.1:0", "tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}\n"
-	vendors := httptest.NewServer(sim.New(sim.Options{}))
-	defer vendors.Close()
+	simulator := httptest.NewServer(sim.New(sim.Options{}))
+	defer simulator.Close()
 	dir := t.TempDir()
-	cfg, err := config.Parse([]byte(tenants+sim.ProvidersYAML(vendors.URL)), dir)
+	cfg, err := config.Parse([]byte(tenants+sim.ProvidersYAML(simulator.URL)), dir, vendors.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

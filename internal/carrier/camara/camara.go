@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -13,12 +12,6 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
-)
-
-// The packages, which are the API's two operations.
-const (
-	check        = "check"
-	retrieveDate = "retrieve_date"
 )
 
 // Adapter implements carrier.Adapter.
@@ -30,24 +23,18 @@ type Adapter struct {
 	sendsPhone        bool
 }
 
-// New returns an adapter that uses the operations in the site's packages, or
-// both if it names none.
+// New returns an adapter that uses the operations in the site's packages.
 func New(p *config.Provider, site *config.Site) (*Adapter, error) {
-	for _, name := range site.Packages {
-		if name != check && name != retrieveDate {
-			return nil, fmt.Errorf("unknown package %q", name)
-		}
-	}
-	version := cmp.Or(p.APIVersion, "v2")
+	version := p.APIVersion
 	a := &Adapter{
 		client:   carrier.NewClient(p.MaxConcurrent, p.Timeout),
 		checkURL: site.BaseURL + "/sim-swap/" + version + "/check",
 		dateURL:  site.BaseURL + "/sim-swap/" + version + "/retrieve-date",
-		mayCheck: len(site.Packages) == 0 || slices.Contains(site.Packages, check),
-		mayDate:  len(site.Packages) == 0 || slices.Contains(site.Packages, retrieveDate),
+		mayCheck: slices.Contains(site.Packages, packageCheck),
+		mayDate:  slices.Contains(site.Packages, packageDate),
 		// A token that names the subscriber rules out a number in the body,
 		// except in v0, which always wants one.
-		sendsPhone: site.Credentials.Grant != config.GrantJWTBearer || version == "v0",
+		sendsPhone: site.Credentials.Grant != grantJWTBearer || version == "v0",
 	}
 	credentials := site.Credentials
 	credentials.Scope = cmp.Or(credentials.Scope, "dpv:FraudPreventionAndDetection "+a.scope(version))

@@ -17,7 +17,7 @@ import (
 
 func operator(credentials string) carriertest.Vendor[*Adapter] {
 	return carriertest.Vendor[*Adapter]{
-		New: New, Sim: sim.CAMARA,
+		New: New, Types: []config.ProviderType{Type}, Sim: sim.CAMARA,
 		Settings: `type: camara_sim_swap, credentials: {token_url: "URL/oauth2/token", client_id: sim-client, ` + credentials + `}`,
 	}
 }

@@ -3,7 +3,6 @@ package camara
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -52,8 +51,6 @@ func newTokens(client *carrier.Client, credentials config.Credentials, timeout t
 		if t.signer, err = carrier.NewSigner(key, credentials.KeyID); err != nil {
 			return nil, err
 		}
-	} else if t.perNumber() {
-		return nil, errors.New("the grant jwt_bearer needs a private key")
 	}
 	t.cache, err = otter.New(&otter.Options[string, *token]{
 		MaximumSize:      maxTokens,
@@ -62,7 +59,7 @@ func newTokens(client *carrier.Client, credentials config.Credentials, timeout t
 	return t, err
 }
 
-func (t *tokens) perNumber() bool { return t.credentials.Grant == config.GrantJWTBearer }
+func (t *tokens) perNumber() bool { return t.credentials.Grant == grantJWTBearer }
 
 func (t *tokens) subject(phone string) string {
 	if t.perNumber() {

@@ -31,6 +31,8 @@ var Query = carrier.Query{Phone: Phone, SwapWindow: 24 * time.Hour, LastVerified
 // Vendor is an adapter under test.
 type Vendor[A carrier.Adapter] struct {
 	New func(*config.Provider, *config.Site) (A, error)
+	// Types are the config rules that Settings are read by.
+	Types []config.ProviderType
 	// Sim is its name in the simulator.
 	Sim string
 	// Settings are the keys of a provider in YAML's flow style, less base_url.
@@ -61,7 +63,7 @@ providers:
   tested: {base_url: "`+url+`", weight: 1, timeout: 30s, `+settings+`}
 tenants:
   acme: {keys: [{secret: a-key-for-the-adapter-tests-0123456789}]}
-`), t.TempDir())
+`), t.TempDir(), v.Types)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -31,13 +31,13 @@ type Adapter struct {
 }
 
 // New returns an adapter for the site's account.
-func New(p *config.Provider, site *config.Site) *Adapter {
+func New(p *config.Provider, site *config.Site) (*Adapter, error) {
 	return &Adapter{
 		Client: carrier.NewClient(p.MaxConcurrent, p.Timeout),
 		url:    site.BaseURL + "/api/v2" + endpoint,
 		key:    []string{site.Credentials.Key.Reveal()},
 		secret: []byte(site.Credentials.Secret.Reveal()),
-	}
+	}, nil
 }
 
 // Sees implements carrier.Adapter.

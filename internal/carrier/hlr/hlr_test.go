@@ -10,7 +10,7 @@ import (
 )
 
 var vendor = carriertest.Vendor[*Adapter]{
-	New: func(p *config.Provider, site *config.Site) (*Adapter, error) { return New(p, site), nil },
+	New: New, Types: []config.ProviderType{Type},
 	Sim: sim.HLR, Settings: "type: hlr_lookups, credentials: {key: sim-key, secret: SECRET}",
 }
 

@@ -3,7 +3,6 @@ package twilio
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -65,11 +64,6 @@ type Adapter struct {
 
 // New returns an adapter that asks for the site's packages.
 func New(p *config.Provider, site *config.Site) (*Adapter, error) {
-	for _, name := range site.Packages {
-		if !slices.ContainsFunc(packs, func(p pack) bool { return p.name == name }) {
-			return nil, fmt.Errorf("unknown package %q", name)
-		}
-	}
 	undated := slices.DeleteFunc(slices.Clone(site.Packages), func(name string) bool { return name == reassignedNumber })
 	return &Adapter{
 		Client:  carrier.NewClient(p.MaxConcurrent, p.Timeout),

@@ -9,11 +9,12 @@ import (
 
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/carriertest"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 )
 
 var (
-	usual = carriertest.Vendor[*Adapter]{New: New, Sim: sim.Twilio, Settings: "type: twilio_lookup, credentials: {key: sim-key, secret: SECRET}"}
+	usual = carriertest.Vendor[*Adapter]{New: New, Types: []config.ProviderType{Type}, Sim: sim.Twilio, Settings: "type: twilio_lookup, credentials: {key: sim-key, secret: SECRET}"}
 	full  = usual.With("packages: [sim_swap, line_type_intelligence, call_forwarding, line_status, sms_pumping_risk, reassigned_number]")
 )
 

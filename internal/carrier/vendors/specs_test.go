@@ -24,11 +24,11 @@ type vendor = carriertest.Vendor[carrier.Adapter]
 const keyAndSecret = "credentials: {key: sim-key, secret: SECRET}"
 
 var (
-	twilio = vendor{New: vendors.New, Sim: sim.Twilio, Settings: "type: twilio_lookup, " + keyAndSecret +
+	twilio = vendor{New: vendors.New, Types: vendors.Types(), Sim: sim.Twilio, Settings: "type: twilio_lookup, " + keyAndSecret +
 		", packages: [sim_swap, line_type_intelligence, call_forwarding, line_status, sms_pumping_risk, reassigned_number]"}
-	legacy   = vendor{New: vendors.New, Sim: sim.Legacy, Settings: "type: vonage_number_insight, " + keyAndSecret}
-	hlr      = vendor{New: vendors.New, Sim: sim.HLR, Settings: "type: hlr_lookups, " + keyAndSecret}
-	identity = vendor{New: vendors.New, Sim: sim.Vonage,
+	legacy   = vendor{New: vendors.New, Types: vendors.Types(), Sim: sim.Legacy, Settings: "type: vonage_number_insight, " + keyAndSecret}
+	hlr      = vendor{New: vendors.New, Types: vendors.Types(), Sim: sim.HLR, Settings: "type: hlr_lookups, " + keyAndSecret}
+	identity = vendor{New: vendors.New, Types: vendors.Types(), Sim: sim.Vonage,
 		Settings: "type: vonage_identity_insights, credentials: {application_id: sim-application, private_key: PEM}"}
 	fullIdentity = identity.With("packages: [sim_swap, current_carrier, original_carrier, roaming, reachability]")
 )
@@ -38,7 +38,7 @@ var camaraSpecs = map[string]string{
 }
 
 func camara(version, grant, operation string) vendor {
-	return vendor{New: vendors.New, Sim: sim.CAMARA, Settings: "type: camara_sim_swap, api_version: " + version + ", packages: [" + operation +
+	return vendor{New: vendors.New, Types: vendors.Types(), Sim: sim.CAMARA, Settings: "type: camara_sim_swap, api_version: " + version + ", packages: [" + operation +
 		`], credentials: {token_url: "URL/oauth2/token", client_id: sim-client, private_key: PEM, grant: ` + grant + "}"}
 }
 

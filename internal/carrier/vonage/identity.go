@@ -5,14 +5,11 @@ package vonage
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/go-jose/go-jose/v4"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
@@ -65,37 +62,23 @@ func NewIdentity(p *config.Provider, site *config.Site) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	if signer.Algorithm != jose.RS256 {
-		return nil, errors.New("the private key must be RSA")
+	ifBought := func(name string) *struct{} {
+		if slices.Contains(site.Packages, name) {
+			return &struct{}{}
+		}
+		return nil
 	}
-	a := &Identity{
-		Client:      carrier.NewClient(p.MaxConcurrent, p.Timeout),
-		url:         site.BaseURL + "/identity-insights/v1/requests",
-		sees:        fusion.InvalidNumber,
+	return &Identity{
+		Client: carrier.NewClient(p.MaxConcurrent, p.Timeout),
+		url:    site.BaseURL + "/identity-insights/v1/requests",
+		wanted: wanted{
+			CurrentCarrier: ifBought("current_carrier"), OriginalCarrier: ifBought("original_carrier"),
+			Roaming: ifBought("roaming"), Reachability: ifBought("reachability"),
+		},
+		sees:        identityFacts(site),
 		application: site.Credentials.ApplicationID,
 		signer:      signer,
-	}
-	for _, name := range site.Packages {
-		switch name {
-		case "format":
-		case "sim_swap":
-			a.sees |= fusion.SIMSwap
-		case "current_carrier":
-			a.wanted.CurrentCarrier, a.sees = &struct{}{}, a.sees|fusion.VoIP
-		case "original_carrier":
-			a.wanted.OriginalCarrier = &struct{}{}
-		case "roaming":
-			a.wanted.Roaming, a.sees = &struct{}{}, a.sees|fusion.Roaming
-		case "reachability":
-			a.wanted.Reachability, a.sees = &struct{}{}, a.sees|fusion.Unreachable
-		default:
-			return nil, fmt.Errorf("unknown package %q", name)
-		}
-	}
-	if a.wanted.CurrentCarrier != nil && a.wanted.OriginalCarrier != nil {
-		a.sees |= fusion.Ported
-	}
-	return a, nil
+	}, nil
 }
 
 // Sees implements carrier.Adapter.

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/carrier/carriertest"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 )
 
 var (
 	identity = carriertest.Vendor[*Identity]{
-		New: NewIdentity, Sim: sim.Vonage,
+		New: NewIdentity, Types: []config.ProviderType{IdentityType}, Sim: sim.Vonage,
 		Settings: "type: vonage_identity_insights, credentials: {application_id: sim-application, private_key: PEM}",
 	}
 	fullIdentity = identity.With("packages: [sim_swap, current_carrier, original_carrier, roaming, reachability]")

@@ -36,12 +36,12 @@ type Legacy struct {
 }
 
 // NewLegacy returns an adapter for the site's account.
-func NewLegacy(p *config.Provider, site *config.Site) *Legacy {
+func NewLegacy(p *config.Provider, site *config.Site) (*Legacy, error) {
 	return &Legacy{
 		Client: carrier.NewClient(p.MaxConcurrent, p.Timeout),
 		url:    site.BaseURL + "/ni/advanced/json?number=",
 		header: carrier.GetHeader(carrier.BasicAuth(site.Credentials.Key.Reveal(), site.Credentials.Secret.Reveal())),
-	}
+	}, nil
 }
 
 // Sees implements carrier.Adapter.

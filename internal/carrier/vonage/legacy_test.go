@@ -10,7 +10,7 @@ import (
 )
 
 var legacy = carriertest.Vendor[*Legacy]{
-	New: func(p *config.Provider, site *config.Site) (*Legacy, error) { return NewLegacy(p, site), nil },
+	New: NewLegacy, Types: []config.ProviderType{LegacyType},
 	Sim: sim.Legacy, Settings: "type: vonage_number_insight, credentials: {key: sim-key, secret: SECRET}",
 }
 
