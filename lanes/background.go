@@ -131,8 +131,8 @@ func (b *Bulkhead) headroom() int {
 // paceBackground spreads the starts over the time that a call takes, so that
 // seats come free evenly and a rise in live traffic finds them.
 func (b *Bulkhead) paceBackground(now time.Time) time.Time {
-	if !b.off.applies(ruleBackgroundPacing) {
-		return now
+	if at := b.quota.next(now); at.After(now) || !b.off.applies(ruleBackgroundPacing) {
+		return at
 	}
 	usual := b.background.usual
 	if usual.count == 0 {

@@ -43,6 +43,8 @@ type Call struct {
 	company int // the live calls in flight once it had started
 	overdue bool
 	onShare bool // a recheck that was seated although no seat was spare
+
+	earlierStarts int // in the second before its own
 }
 
 type callState uint8
@@ -66,6 +68,7 @@ type Bulkhead struct {
 
 	live       pool
 	background background
+	quota      quota
 
 	seats    seatLimit
 	nextScan time.Time
@@ -240,6 +243,7 @@ func (b *Bulkhead) pace(now time.Time, c *Call) time.Time {
 
 func (b *Bulkhead) seat(now time.Time, c *Call) {
 	c.state, c.started = running, now
+	b.quota.spend(now, c)
 	c.key.seats++
 	b.running = append(b.running, c)
 	c.pool.running++

@@ -44,6 +44,10 @@ func (s *Seat) Release(answered bool) {
 	s.of.do(func(now time.Time) { s.of.rules.Leave(now, &s.call, answered) })
 }
 
+// Throttled says that the provider refused the call as over its rate limit. Call
+// it before Release.
+func (s *Seat) Throttled() { s.of.do(func(now time.Time) { s.of.rules.Throttled(now, &s.call) }) }
+
 // Evicted reports whether the bulkhead cancelled the call.
 func (s *Seat) Evicted() bool { return s.evicted.Load() }
 

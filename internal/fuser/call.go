@@ -108,6 +108,9 @@ func (r *run) call(c *call, target *target) {
 	result := target.Lookup(ctx, c.query)
 	latency := time.Since(c.began)
 	cancelled := (seat.Evicted() || r.calling.Err() != nil) && result.Class == carrier.TimedOut
+	if result.Class == carrier.Throttled && !result.Narrow {
+		seat.Throttled()
+	}
 	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData)
 
 	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !cancelled

@@ -1,0 +1,69 @@
+package lanes
+
+import (
+	"math"
+	"time"
+)
+
+// A learned quota may be too low, and only a throttled call can tell, which costs
+// live calls a pause. So it stands for a while, then grows, and is at last forgotten.
+const (
+	quotaStands       = time.Minute
+	quotaDoublesEvery = 20 * time.Second
+	quotaMemory       = 4 * time.Minute
+)
+
+// quota is what throttling has shown of the calls a second that a provider
+// takes. It holds back only background calls, to what live calls leave of it.
+type quota struct {
+	starts         []time.Time // of the last second, oldest first
+	lastBackground time.Time
+
+	calls     int // a second; zero if none is known
+	learnedAt time.Time
+	paidTo    time.Time // when the starts so far have been paid for
+}
+
+// Throttled says that the provider refused a seated call as over its rate limit.
+// Call it before Leave.
+func (b *Bulkhead) Throttled(now time.Time, c *Call) {
+	q := &b.quota
+	switch {
+	case c.earlierStarts == 0: // it refuses even a second's first call, which is an outage
+		q.calls, q.learnedAt = 0, now
+	case !c.started.After(q.learnedAt): // one more of the same burst, whose answers come in any order
+		q.calls = min(q.calls, c.earlierStarts)
+	case c.started.Sub(q.lastBackground) < time.Second: // otherwise holding them back would not have helped
+		q.calls, q.learnedAt = c.earlierStarts, now
+	}
+}
+
+func (q *quota) known(now time.Time) bool { return q.calls > 0 && now.Sub(q.learnedAt) < quotaMemory }
+
+// spend notes that c starts.
+func (q *quota) spend(now time.Time, c *Call) {
+	for len(q.starts) > 0 && now.Sub(q.starts[0]) >= time.Second {
+		q.starts = q.starts[1:]
+	}
+	c.earlierStarts, q.starts = len(q.starts), append(q.starts, now)
+	if c.Work != Live {
+		q.lastBackground = now
+	}
+	if !q.known(now) {
+		return
+	}
+	calls := float64(q.calls)
+	rate := max(calls/2, calls-headroomFactor*math.Sqrt(calls))
+	rate *= math.Exp2(max(0, now.Sub(q.learnedAt)-quotaStands).Seconds() / quotaDoublesEvery.Seconds())
+	// A late timer loses no start, and a burst of live calls is forgotten after a second.
+	owed := max(q.paidTo.Sub(now), -timerSlack) + seconds(1/rate)
+	q.paidTo = now.Add(min(owed, time.Second))
+}
+
+// next is when a background call may start.
+func (q *quota) next(now time.Time) time.Time {
+	if q.known(now) && q.paidTo.After(now) {
+		return q.paidTo
+	}
+	return now
+}
