@@ -3,6 +3,7 @@ package fuser
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -31,6 +32,26 @@ func (f *Fuser) HandleJobs(runner *jobs.Runner) {
 	promauto.With(f.env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "fuseline_holds", Help: "Verdicts in the fleet that are held or wait for a recheck.",
 	}, func() float64 { return float64(runner.Backlog(verdicts.KindHold, "")) })
+}
+
+// WakeJobs runs the holds and follow-ups early after each reload that changes a
+// provider or a feature, until ctx ends. They may wait for a provider that they
+// no longer need. A job that still needs it makes no call before its time.
+func (f *Fuser) WakeJobs(ctx context.Context, runner *jobs.Runner) error {
+	for changed, old := f.env.Config.Changed(), f.env.Config.Get(); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		}
+		changed = f.env.Config.Changed()
+		cfg := f.env.Config.Get()
+		if !reflect.DeepEqual(old.Providers, cfg.Providers) || !reflect.DeepEqual(old.Features, cfg.Features) {
+			runner.Hurry(verdicts.KindHold, "")
+			runner.Hurry(verdicts.KindFollowUp, "")
+		}
+		old = cfg
+	}
 }
 
 // gate says whether the jobs that wait for a provider's breaker may run.

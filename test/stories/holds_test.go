@@ -97,6 +97,22 @@ func TestRenamingProvidersStrandsNoHold(t *testing.T) {
 	})
 }
 
+func TestGivingAFeatureAnotherProviderStrandsNoJobBehindABreaker(t *testing.T) {
+	const features = "features: {default: {providers: [%s, hlr]}, payout: {posture: closed}}"
+	testbed.Simulate(t, fmt.Sprintf(features, sim.Vonage), func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		orderBreaker(s, "open", sim.Vonage)
+		const steppedUp = "1 request insufficient_signal step_up"
+		verify(s, streams.Request{ID: "hold", Phone: swapped, Feature: "payout"}, held)
+		verify(s, streams.Request{ID: "follow-up", Phone: swapped}, steppedUp)
+		time.Sleep(3 * time.Second)
+		s.Reload(fmt.Sprintf(features, sim.Twilio))
+		time.Sleep(3 * time.Second)
+		wantRevisions(s, "hold", held, "2 recheck vetoed deny")
+		wantRevisions(s, "follow-up", steppedUp, deniedLate)
+	})
+}
+
 func TestAHoldForARefusedPackagePaysOnlyThatProviderAndSeldom(t *testing.T) {
 	testbed.Simulate(t, "features: {default: {posture: closed, require: [sim_swap]}}", func(s *testbed.Service) {
 		s.Sim.Set(sim.Twilio, sim.All, sim.Behaviour{RefusePackages: []string{"sim_swap"}})

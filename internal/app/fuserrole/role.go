@@ -67,6 +67,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	w.Add(app.StageWork, "fuser", f.Run)
 	if servesOthers {
 		f.HandleJobs(runner)
+		w.Add(app.StageJobs, "holds", func(ctx context.Context) error { return f.WakeJobs(ctx, runner) })
 	}
 
 	// The driver runs even with no voice routes configured, since a reload may add some.
