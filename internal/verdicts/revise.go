@@ -79,6 +79,14 @@ func ahead(r *verification.Revision, stored []*verification.Revision) bool {
 // Revise carries out the command, and gives the revisions that now follow its
 // Previous. With no room for the hold it stores nothing, and returns ErrFull.
 func (w *Writer) Revise(ctx context.Context, c verification.Revise) ([]*verification.Revision, error) {
+	if c.Hold != nil && (c.Previous == nil || c.Previous.Final) {
+		// A rival may have finished while this run was cut off from NATS. A new hold
+		// would then show operators a verdict that was never given.
+		known := w.seq
+		if rivals, err := w.read(ctx, c.Next.Revision); err != nil || len(rivals) > 0 && w.seq != known {
+			return rivals, err
+		}
+	}
 	next := c.Next
 	if c.Hold != nil {
 		var err error
