@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/program"
+	"github.com/fuseline/fuseline/streams"
 )
 
 type holdsCmd struct {
@@ -61,14 +63,22 @@ type holdsSettleCmd struct {
 }
 
 func (c *holdsSettleCmd) Run(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
-	if c.Revision == 0 {
+	given := c.Revision != 0
+	if !given {
 		if err := c.show(ctx, s, parent); err != nil {
 			return err
 		}
 	}
 	var settled holds.Summary
 	ask := holds.Settlement{Tenant: c.Tenant, ID: c.ID, Decision: fusion.Decision(c.Decision), Reason: c.Reason, Revision: c.Revision}
-	if err := parent.call(ctx, http.MethodPost, "/admin/v1/holds/settle", nil, ask, &settled); err != nil {
+	const path = "/admin/v1/holds/settle"
+	err := parent.call(ctx, http.MethodPost, path, nil, ask, &settled)
+	// During an upgrade, the service may be of a release that does not know the field.
+	if problem, ok := errors.AsType[*streams.Problem](err); ok && problem.Field == "revision" && !given {
+		ask.Revision = 0
+		err = parent.call(ctx, http.MethodPost, path, nil, ask, &settled)
+	}
+	if err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, settled, func() error {
