@@ -17,8 +17,8 @@ const retryPause = 500 * time.Millisecond
 // errLost means that the job was deleted, or taken over by another runner.
 var errLost = errors.Join(ErrChanged, errors.New("the claim is lost"))
 
-// claim is one run's hold on a job. It orders the run's writes: renewals, saves
-// and the last one.
+// claim is one run's lease on a job. Every write of the run goes through it, one at
+// a time: the renewals, the handler's saves, and the write that ends the run.
 type claim struct {
 	store *Store
 
@@ -93,7 +93,7 @@ func (c *claim) renew(ctx context.Context) (held bool) {
 // end gives up the claim, storing what result makes of the job unless it was
 // updated from outside. It keeps trying through an outage, since giving up would
 // repeat the handler's effect, and tries once more when ctx ends.
-func (c *claim) end(ctx context.Context, result func(stored Job) *Job) outcome {
+func (c *claim) end(ctx context.Context, result func(stored Job) *Job) runResult {
 	for {
 		written, err := c.write(context.WithoutCancel(ctx), func(stored Job) (*Job, error) {
 			superseded := stored.lease.superseded
@@ -104,10 +104,10 @@ func (c *claim) end(ctx context.Context, result func(stored Job) *Job) outcome {
 			return result(stored), nil
 		})
 		if err == nil {
-			return outcome{written, true}
+			return runResult{written, true}
 		}
 		if errors.Is(err, errLost) || !bus.Pause(ctx, retryPause) {
-			return outcome{}
+			return runResult{}
 		}
 	}
 }

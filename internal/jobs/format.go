@@ -29,10 +29,12 @@ import (
 //	{"queue":...,"key":...}
 //	STATE
 //
-// Runners index the headers alone. One that does not know the last three drops
-// them, which renews any lease, and leaves a job with no owner that runs at its
-// due time. A finished job is replaced by an empty message without Fl-Due, which
-// tells runners so and then expires.
+// Runners index the headers alone. A release that does not know the last three
+// drops them when it rewrites a job. That is harmless: the write counts as a
+// renewal of any lease, and the job has no owner and runs at its due time.
+//
+// A finished job is replaced by a tombstone: an empty message without Fl-Due,
+// which tells the runners that the job is gone and then expires.
 const (
 	dueHeader      = "Fl-Due"
 	holderHeader   = "Fl-Holder"
@@ -152,7 +154,7 @@ func parseLease(header nats.Header) leaseState {
 type position struct {
 	revision        uint64
 	due             int64 // Unix milliseconds
-	owner, waitsFor label
+	owner, waitsFor nameList
 	renewal         uint64 // see Job.renewal
 	gone            bool
 }
@@ -162,7 +164,7 @@ func (p position) leased() bool { return p.renewal != 0 }
 func (j *Job) position() position {
 	return position{
 		revision: j.Revision, due: ceilMilli(j.Due), renewal: j.renewal(),
-		owner: labelOf(j.hashedOwner()), waitsFor: labelOf(j.WaitsFor...),
+		owner: nameListOf(j.hashedOwner()), waitsFor: nameListOf(j.WaitsFor...),
 	}
 }
 
@@ -171,23 +173,23 @@ func parsePosition(revision uint64, header nats.Header) position {
 	j := Job{Revision: revision, lease: parseLease(header)}
 	return position{
 		revision: revision, due: due, renewal: j.renewal(), gone: err != nil,
-		owner: labelOf(header.Get(ownerHeader)), waitsFor: labelOf(header.Values(waitsForHeader)...),
+		owner: nameListOf(header.Get(ownerHeader)), waitsFor: nameListOf(header.Values(waitsForHeader)...),
 	}
 }
 
-// label is a list of names, kept once however many jobs have it. The zero value
+// nameList is a list of names, kept once however many jobs have it. The zero value
 // is the empty list.
-type label unique.Handle[string]
+type nameList unique.Handle[string]
 
-func labelOf(names ...string) label {
+func nameListOf(names ...string) nameList {
 	if text := strings.Join(names, "\n"); text != "" {
-		return label(unique.Make(text))
+		return nameList(unique.Make(text))
 	}
-	return label{}
+	return nameList{}
 }
 
-func (l label) names() iter.Seq[string] {
-	if l == (label{}) {
+func (l nameList) names() iter.Seq[string] {
+	if l == (nameList{}) {
 		return func(func(string) bool) {}
 	}
 	return strings.SplitSeq(unique.Handle[string](l).Value(), "\n")

@@ -48,8 +48,9 @@ func (x *index) awaitedGates() map[string]Gate {
 	return gates
 }
 
-// applyGates lets through only jobs that are already written. One that goes
-// back to wait for an open gate therefore runs once a round, not in a loop.
+// applyGates lets through only the revisions that exist now. A job that runs and
+// then waits for the same open gate has a newer revision, so it runs once for each
+// round of watchGates, and not in a tight loop.
 func (x *index) applyGates(gates map[string]Gate) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -9,25 +9,26 @@ import (
 )
 
 // index knows when each job of one kind is due, and starts those that are, as
-// far as each queue's seats and pace allow. It holds no states. It may lag the
-// stream: the claim decides.
+// far as each queue's seats and pace allow. It holds no states. It may lag behind
+// the stream, which is safe because a job runs only once its claim is written.
 type index struct {
 	seats            int
 	seatUntilStarted bool
 	// run works on one job, and says where it left it.
-	run func(context.Context, *turn) outcome
+	run func(context.Context, *seat) runResult
 
 	mu     sync.Mutex
 	ctx    context.Context // nil unless the runner is running
 	loaded bool
 	newest uint64            // the highest revision noted
-	queues map[string]*queue // by token; dropped when idle
+	queues map[string]*queue // by hashed name; dropped when idle
 	active sync.WaitGroup
 }
 
-// turn is a seat given to one job.
-type turn struct {
+// seat is the right to run one job. A queue has only so many.
+type seat struct {
 	address
+	// seen is what the index knew of the job when it gave the seat.
 	seen position
 	// created is the job itself, when it was stored already claimed.
 	created *Job
@@ -35,9 +36,9 @@ type turn struct {
 	vacated bool
 }
 
-// outcome is the last that a turn saw of its job. The zero value says that NATS
-// did not answer.
-type outcome struct {
+// runResult is where a run left its job. The zero value means that this is not
+// known, because NATS did not answer or another runner has the job.
+type runResult struct {
 	position
 	known bool
 }
@@ -51,7 +52,7 @@ func (x *index) queue(token string) *queue {
 	return q
 }
 
-// note takes in one message of the stream.
+// note updates the index from one message of the stream.
 func (x *index) note(a address, p position) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -85,8 +86,8 @@ func (x *index) dispatch(q *queue) {
 		e := q.next()
 		q.waiting.take(e, time.Now().UnixMilli())
 		e.untried = false
-		x.seat(q)
-		go x.take(x.ctx, &turn{address: address{q.token, e.key}, seen: e.position})
+		x.occupySeat(q)
+		go x.take(x.ctx, &seat{address: address{q.token, e.key}, seen: e.position})
 	}
 	x.dropIfIdle(q)
 }
@@ -123,12 +124,12 @@ func (x *index) wake(q *queue, wait time.Duration) {
 	})
 }
 
-func (x *index) seat(q *queue) {
+func (x *index) occupySeat(q *queue) {
 	q.seated++
 	x.active.Add(1)
 }
 
-func (x *index) take(ctx context.Context, t *turn) { x.release(t, x.run(ctx, t)) }
+func (x *index) take(ctx context.Context, s *seat) { x.release(s, x.run(ctx, s)) }
 
 // reserve gives a seat to a job that is about to be created, if one is free and
 // nothing else wants it. The caller must follow with take or release.
@@ -143,42 +144,43 @@ func (x *index) reserve(a address) (context.Context, bool) {
 		return nil, false
 	}
 	q.entries[a.key] = &entry{key: a.key}
-	x.seat(q)
+	x.occupySeat(q)
 	return x.ctx, true
 }
 
 // started frees the seat of a run that goes on, if the kind asks for that.
-func (x *index) started(t *turn) {
+func (x *index) started(s *seat) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if q := x.queues[t.queue]; x.seatUntilStarted && !t.vacated && q.pace.Every == 0 {
-		q.vacate(t)
+	if q := x.queues[s.queue]; x.seatUntilStarted && !s.vacated && q.pace.Every == 0 {
+		q.vacate(s)
 		x.dispatch(q)
 	}
 }
 
-func (q *queue) vacate(t *turn) {
-	if !t.vacated {
-		t.vacated = true
+func (q *queue) vacate(s *seat) {
+	if !s.vacated {
+		s.vacated = true
 		q.seated--
 	}
 }
 
-// release ends a turn.
-func (x *index) release(t *turn, o outcome) {
+// release frees a seat after its run, and lists the job again unless it is gone.
+// The stream may meanwhile have told us something newer than the run's result.
+func (x *index) release(s *seat, result runResult) {
 	defer x.active.Done()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	q := x.queues[t.queue]
-	e := q.entries[t.key]
-	q.vacate(t)
+	q := x.queues[s.queue]
+	e := q.entries[s.key]
+	q.vacate(s)
 	q.lastEnded = time.Now()
-	heardNothing := e.position == t.seen
+	unchanged := e.position == s.seen
 	switch {
-	case o.known && (heardNothing || o.revision > e.revision):
-		e.moveTo(o.position)
+	case result.known && (unchanged || result.revision > e.revision):
+		e.moveTo(result.position)
 		q.schedule(e)
-	case heardNothing:
+	case unchanged:
 		q.postpone(e, retryPause)
 	default:
 		q.schedule(e)

@@ -1,11 +1,11 @@
-// Package jobs is the one durable timer. Holds, calls and deliveries are all
+// Package jobs is a durable timer. Holds, calls and deliveries are all
 // jobs: a state that is kept on NATS, and a time at which to look at it again.
 //
 // A job is one message on a subject of its own, and every change to it is a
 // compare-and-set. A runner claims a job by writing its own name into it, and
-// rewrites it while the handler runs; a claim that its holder has not rewritten
-// for the length of a lease is taken over. So a handler runs at least once for
-// each due time, and no two run at once unless a runner is cut off from NATS.
+// holds it by the rules of package lease while the handler runs. So a handler runs
+// at least once for each due time, and no two run at once unless a runner is cut
+// off from NATS.
 //
 // Each kind has its own stream and its own bound. Store and Runner are safe for
 // concurrent use.
@@ -69,7 +69,7 @@ type Job struct {
 	started func()
 }
 
-// Started tells the runner that the handler has got what it queued for: see
+// Started tells the runner that the handler has passed the limit that it waited for: see
 // Options.SeatUntilStarted. Any goroutine may call it, any number of times.
 func (j *Job) Started() {
 	if j.started != nil {
@@ -101,8 +101,9 @@ type leaseState struct {
 	// superseded marks an update from outside during the run. It lets the holder
 	// tell such an update from a write of its own that went unconfirmed.
 	superseded bool
-	// renewed is the holder's latest revision, once an update from outside has
-	// replaced that. Such updates must not keep a dead holder's lease alive.
+	// renewed is the revision of the holder's last write, if others have written
+	// since. Their updates must not count as renewals, or a dead holder's lease
+	// would never expire.
 	renewed uint64
 }
 

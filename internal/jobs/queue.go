@@ -7,7 +7,7 @@ import (
 
 // queue is what an index knows of one queue: its jobs, and which is next.
 type queue struct {
-	token   string
+	token   string // the hash of its name, as in subjects
 	entries map[string]*entry
 	waiting waitlist
 	seated  int
@@ -28,7 +28,8 @@ type entry struct {
 	group             *group // nil while it runs here
 	timeSlot, ageSlot int32  // in its group's heaps
 
-	// hurried keeps a Hurry that came during a run, which may have been too early to gain from it.
+	// hurried remembers a Hurry that came during a run. That run may have begun before
+	// the reason for the Hurry, so the job runs again at once.
 	hurried bool
 	// untried holds from when the job is first noted until it is next written.
 	untried bool
@@ -52,7 +53,7 @@ func (q *queue) schedule(e *entry) {
 	case e.gone:
 		delete(q.entries, e.key)
 	case e.leased():
-		q.waiting.add(e, label{}, now) // no gate cuts a lease short
+		q.waiting.add(e, nameList{}, now) // no gate cuts a lease short
 	default:
 		if e.at = e.due; e.hurried {
 			e.at, e.hurried = min(e.due, now), false
@@ -65,7 +66,7 @@ func (q *queue) schedule(e *entry) {
 func (q *queue) postpone(e *entry, pause time.Duration) {
 	now := time.Now()
 	e.at = now.Add(pause).UnixMilli()
-	q.waiting.add(e, label{}, now.UnixMilli())
+	q.waiting.add(e, nameList{}, now.UnixMilli())
 }
 
 // hurry makes the jobs due now, or when their run here ends.
@@ -82,8 +83,9 @@ func (q *queue) hurry() {
 	}
 }
 
-// next is the job whose turn it is. A slowed queue is looking for any job that
-// will succeed, so those that never do must not keep the others from their try.
+// next is the job whose turn it is. A queue is slowed while its jobs fail, and tries
+// one at a time to learn when they succeed again. A job that always fails must not
+// hide that, so a slowed queue takes the newest untried job, or else each in turn.
 func (q *queue) next() *entry {
 	oldest, _ := q.waiting.first()
 	if q.pace.Every == 0 {

@@ -25,8 +25,9 @@ type Handler = func(ctx context.Context, j *Job) (done bool, err error)
 type Options struct {
 	// Seats is how many jobs of one queue run at once. Zero means one.
 	Seats int
-	// SeatUntilStarted frees a run's seat when its handler calls Job.Started.
-	// Whatever the handlers queue for then sets the pace, and must bound them.
+	// SeatUntilStarted frees a run's seat when its handler calls Job.Started, and
+	// not when it returns. It is for handlers that first wait for some other limit,
+	// such as a bulkhead. That limit must then bound how many of them run.
 	SeatUntilStarted bool
 	// Gate is asked about five times a second about each name in the waiting
 	// jobs' WaitsFor, and must not block. A job that it lets run can tell from
@@ -79,7 +80,7 @@ func (r *Runner) Handle(kind string, o Options, handle Handler) {
 	}
 	w.index = &index{seats: max(1, o.Seats), seatUntilStarted: o.SeatUntilStarted, run: w.run, queues: map[string]*queue{}}
 	r.workers[kind] = w
-	r.store.shelf(kind).local.Store(w)
+	r.store.kindStream(kind).local.Store(w)
 	r.metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "fuseline_jobs", Help: "Jobs stored in the whole fleet.", ConstLabels: prometheus.Labels{"kind": kind},
 	}, func() float64 { return float64(r.Backlog(kind, "")) })
@@ -120,8 +121,8 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 	})
 }
 
-// Hurry makes all that waits in a queue due now, in this runner, and what runs
-// here due again when it ends. An empty queue means all of them. A handler can
+// Hurry makes this runner treat a queue's waiting jobs as due now, and run again
+// those that it is running. An empty queue name means all queues. A handler can
 // tell that it is early from the job's Due.
 func (r *Runner) Hurry(kind, queue string) {
 	r.eachQueue(kind, queue, (*index).hurry)
@@ -136,7 +137,7 @@ func (r *Runner) SetPace(kind, name string, p Pace) {
 }
 
 // Backlog is how many jobs this runner knows of in a queue, or in the kind when
-// the queue is empty. It asks nobody, and is zero for a kind not handled here.
+// the name is empty. It does not ask NATS, and is zero for a kind not handled here.
 func (r *Runner) Backlog(kind, name string) (jobs int) {
 	r.eachQueue(kind, name, func(x *index, q *queue) {
 		jobs += len(q.entries)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,16 +14,6 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// MaxPerKind is how many jobs of one kind are stored before Create refuses.
-// Writers keep the bound, because a replicated stream at its own limit also
-// refuses the writes that would finish a job.
-const MaxPerKind = 1_000_000
-
-// recountEvery is how long other processes' jobs may go uncounted.
-const recountEvery = 2 * time.Second
-
-var validKind = regexp.MustCompile(`^[a-z0-9-]+$`)
-
 // Store reads and writes jobs. Each exchange with NATS is bounded in time. After
 // an error other than this package's own, a write may or may not be stored.
 type Store struct {
@@ -33,68 +21,13 @@ type Store struct {
 	limit int64
 
 	mu      sync.Mutex
-	shelves map[string]*shelf
+	streams map[string]*kindStream
 	setup   singleflight.Group
-}
-
-// shelf is one kind's stream.
-type shelf struct {
-	ready     atomic.Bool
-	newest    atomic.Int64 // format; zero until it is declared
-	size      atomic.Int64
-	countedAt atomic.Int64 // Unix nanoseconds
-	// local is this process's worker for the kind, if it has one.
-	local atomic.Pointer[worker]
 }
 
 // NewStore returns a store. A kind's stream is made when the kind is first used.
 func NewStore(b *bus.Bus) *Store {
-	return &Store{bus: b, limit: MaxPerKind, shelves: map[string]*shelf{}}
-}
-
-func (s *Store) shelf(kind string) *shelf {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.shelves[kind] == nil {
-		s.shelves[kind] = &shelf{}
-	}
-	return s.shelves[kind]
-}
-
-// Declare says that this release reads a kind's jobs up to the Format newest,
-// and not only 1. The kind's owner calls it before it uses the store.
-func (s *Store) Declare(kind string, newest int) { s.shelf(kind).newest.Store(int64(newest)) }
-
-func (s *Store) format(kind string) bus.Format {
-	return bus.Format{Name: "job", Newest: max(1, int(s.shelf(kind).newest.Load()))}
-}
-
-// Prepare makes a kind's stream now, so that its first job does not wait for that.
-func (s *Store) Prepare(ctx context.Context, kind string) error {
-	sh := s.shelf(kind)
-	if sh.ready.Load() {
-		return nil
-	}
-	if !validKind.MatchString(kind) {
-		return fmt.Errorf("job kind %q: want lower-case letters, digits and hyphens", kind)
-	}
-	made := s.setup.DoChan(kind, func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*bus.AttemptTimeout)
-		defer cancel()
-		_, err := s.bus.EnsureStream(ctx, bus.StreamSpec{Config: jetstream.StreamConfig{
-			Name: streamName(kind), Subjects: []string{queueFilter(kind, "")}, MaxMsgsPerSubject: 1, AllowMsgTTL: true,
-		}})
-		if err == nil {
-			sh.ready.Store(true)
-		}
-		return nil, err
-	})
-	select {
-	case result := <-made:
-		return result.Err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return &Store{bus: b, limit: MaxPerKind, streams: map[string]*kindStream{}}
 }
 
 // Create stores a new job, or returns ErrExists or ErrFull. A key is free again
@@ -103,47 +36,31 @@ func (s *Store) Create(ctx context.Context, j Job) error {
 	if err := s.Prepare(ctx, j.Kind); err != nil {
 		return err
 	}
-	sh := s.shelf(j.Kind)
-	if full, err := s.full(ctx, j.Kind, sh); err != nil {
+	stream := s.kindStream(j.Kind)
+	if full, err := s.full(ctx, j.Kind, stream); err != nil {
 		return err
 	} else if full {
-		if _, err := s.Get(ctx, j.Kind, j.Queue, j.Key); !errors.Is(err, ErrNotFound) {
-			return errorOr(err, ErrExists)
+		switch _, err := s.Get(ctx, j.Kind, j.Queue, j.Key); {
+		case err == nil:
+			return ErrExists
+		case errors.Is(err, ErrNotFound):
+			return ErrFull
+		default:
+			return err
 		}
-		return ErrFull
 	}
+	// A job that was read from the store must not bring its lease or revision along.
 	j = Job{Kind: j.Kind, Queue: j.Queue, Key: j.Key, Owner: j.Owner, Due: j.Due, WaitsFor: j.WaitsFor, Attempts: j.Attempts, State: j.State, Format: j.Format}
 	var err error
-	if w := sh.local.Load(); w != nil && !j.Due.After(time.Now()) {
+	if w := stream.local.Load(); w != nil && !j.Due.After(time.Now()) {
 		err = w.createAndRun(ctx, j)
 	} else {
 		err = s.create(ctx, &j)
 	}
 	if err == nil {
-		sh.size.Add(1)
+		stream.size.Add(1)
 	}
 	return err
-}
-
-func errorOr(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
-}
-
-func (s *Store) full(ctx context.Context, kind string, sh *shelf) (bool, error) {
-	counted, now := sh.countedAt.Load(), time.Now().UnixNano()
-	if time.Duration(now-counted).Abs() > recountEvery && sh.countedAt.CompareAndSwap(counted, now) {
-		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
-		defer cancel()
-		stream, err := s.bus.JS.Stream(ctx, streamName(kind))
-		if err != nil {
-			return false, fmt.Errorf("count %s jobs: %w: %w", kind, bus.ErrNotStored, err)
-		}
-		sh.size.Store(int64(stream.CachedInfo().State.Msgs))
-	}
-	return sh.size.Load() >= s.limit, nil
 }
 
 // create writes j where there is nothing, or only a tombstone.
@@ -223,7 +140,7 @@ func (s *Store) Delete(ctx context.Context, j Job) error {
 	return err
 }
 
-// replace writes j over the revision last, and sets its new one.
+// replace writes j if the stored revision is still last, and sets j.Revision.
 func (s *Store) replace(ctx context.Context, j *Job, last uint64) error {
 	if j.Due.IsZero() {
 		j.Due = time.Now().Truncate(time.Millisecond)

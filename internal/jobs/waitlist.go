@@ -7,22 +7,22 @@ import "cmp"
 // hold up its other jobs. Times are Unix milliseconds. Every method takes
 // O(log n), and the zero value is empty.
 type waitlist struct {
-	owners map[label]*owner
+	owners map[nameList]*owner
 	groups map[groupKey]*group
 	turns  minHeap[*owner, byTurn[*owner]]
-	count  uint64 // of the tickets given out
+	count  uint64 // of the ranks given out
 }
 
 type owner struct {
-	ticket
+	rank
 	turns minHeap[*group, byTurn[*group]]
 }
 
-type groupKey struct{ owner, waitsFor label }
+type groupKey struct{ owner, waitsFor nameList }
 
 // group is the jobs of one owner that wait for the same gates, or for none.
 type group struct {
-	ticket
+	rank
 	groupKey
 	byTime minHeap[*entry, byTime]
 	byAge  minHeap[*entry, byAge] // empty unless the group has gates
@@ -30,20 +30,21 @@ type group struct {
 	passUpTo uint64
 }
 
-// ticket is the place of an owner or a group in the order of turns.
-type ticket struct {
+// rank is the place of an owner or a group in the order of turns.
+type rank struct {
 	readyAt int64 // when it next has a job to run
-	// issued and number date its last turn, or else its arrival.
-	issued int64
+	// since is the time of its last turn, or else of its arrival. number breaks ties.
+	since  int64
 	number uint64
 	slot   int32
 }
 
-func (t *ticket) place() *ticket { return t }
+func (r *rank) turnRank() *rank { return r }
 
-func (w *waitlist) issue(t *ticket, now int64) {
+// sendToBack puts an owner or a group behind all that are ready now.
+func (w *waitlist) sendToBack(r *rank, now int64) {
 	w.count++
-	t.issued, t.number = now, w.count
+	r.since, r.number = now, w.count
 }
 
 func (w *waitlist) empty() bool { return w.turns.Len() == 0 }
@@ -58,7 +59,7 @@ func (w *waitlist) first() (e *entry, readyAt int64) {
 }
 
 // add lists a job, to run at e.at or when one of the gates lets it.
-func (w *waitlist) add(e *entry, waitsFor label, now int64) {
+func (w *waitlist) add(e *entry, waitsFor nameList, now int64) {
 	g := w.group(groupKey{e.owner, waitsFor}, now)
 	e.group = g
 	g.byTime.add(e)
@@ -73,26 +74,26 @@ func (w *waitlist) group(key groupKey, now int64) *group {
 		return g
 	}
 	if w.groups == nil {
-		w.owners, w.groups = map[label]*owner{}, map[groupKey]*group{}
+		w.owners, w.groups = map[nameList]*owner{}, map[groupKey]*group{}
 	}
 	o := w.owners[key.owner]
 	if o == nil {
 		o = new(owner)
 		w.owners[key.owner] = o
-		w.issue(&o.ticket, now)
+		w.sendToBack(&o.rank, now)
 		w.turns.add(o)
 	}
 	g := &group{groupKey: key}
 	w.groups[key] = g
-	w.issue(&g.ticket, now)
+	w.sendToBack(&g.rank, now)
 	o.turns.add(g)
 	return g
 }
 
 // take removes a job that starts, which uses its owner's and its group's turn.
 func (w *waitlist) take(e *entry, now int64) {
-	w.issue(&w.owners[e.group.owner].ticket, now)
-	w.issue(&e.group.ticket, now)
+	w.sendToBack(&w.owners[e.group.owner].rank, now)
+	w.sendToBack(&e.group.rank, now)
 	w.remove(e)
 }
 
@@ -135,18 +136,18 @@ func (w *waitlist) reorder(g *group) {
 	w.turns.fix(o)
 }
 
-func (g *group) gated() bool { return g.waitsFor != label{} }
+func (g *group) gated() bool { return g.waitsFor != nameList{} }
 
 func (g *group) passes() bool { return g.gated() && g.byAge.first().revision <= g.passUpTo }
 
 // byTurn puts first whoever has been ready for longest since its last turn.
-type byTurn[T interface{ place() *ticket }] struct{}
+type byTurn[T interface{ turnRank() *rank }] struct{}
 
-func (byTurn[T]) slot(t T) *int32 { return &t.place().slot }
+func (byTurn[T]) slot(r T) *int32 { return &r.turnRank().slot }
 
 func (byTurn[T]) less(x, y T) bool {
-	a, b := x.place(), y.place()
-	return cmp.Or(cmp.Compare(max(a.readyAt, a.issued), max(b.readyAt, b.issued)), cmp.Compare(a.number, b.number)) < 0
+	a, b := x.turnRank(), y.turnRank()
+	return cmp.Or(cmp.Compare(max(a.readyAt, a.since), max(b.readyAt, b.since)), cmp.Compare(a.number, b.number)) < 0
 }
 
 // byTime orders jobs by when to look at them, then by age.

@@ -27,12 +27,12 @@ const runTakes = 10 * time.Millisecond
 
 func newSimulation(t *testing.T) *simulation {
 	s := &simulation{index: &index{seats: 1, queues: map[string]*queue{}}, gates: map[string]Gate{}}
-	s.run = func(_ context.Context, turn *turn) outcome {
+	s.run = func(_ context.Context, seat *seat) runResult {
 		s.guard.Lock()
-		s.ran = append(s.ran, turn.key)
+		s.ran = append(s.ran, seat.key)
 		s.guard.Unlock()
 		time.Sleep(runTakes)
-		return outcome{position{gone: true}, true}
+		return runResult{position{gone: true}, true}
 	}
 	s.start(t.Context())
 	t.Cleanup(s.stop)
@@ -128,10 +128,10 @@ func TestAJobThatWaitsForAnOpenGateRunsOnceARound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSimulation(t)
 		finish := s.run
-		s.run = func(ctx context.Context, turn *turn) outcome {
-			finish(ctx, turn)
-			s.write(Job{Key: turn.key, Due: inAWeek(), WaitsFor: []string{"x"}})
-			return outcome{}
+		s.run = func(ctx context.Context, seat *seat) runResult {
+			finish(ctx, seat)
+			s.write(Job{Key: seat.key, Due: inAWeek(), WaitsFor: []string{"x"}})
+			return runResult{}
 		}
 		s.set("x", GateOpen)
 		for _, key := range []string{"1", "2"} {

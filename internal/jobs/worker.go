@@ -18,7 +18,7 @@ const (
 	shutdownGrace   = 2 * time.Second
 )
 
-// worker claims and runs the jobs of one kind that its index gives a turn.
+// worker claims and runs the jobs of one kind that its index gives a seat.
 type worker struct {
 	kind   string
 	id     string
@@ -40,52 +40,55 @@ func (w *worker) claimed(j Job) Job {
 }
 
 // createAndRun stores a job that is due. Where a seat is free it is stored
-// already claimed, which saves a read and a write, and every other runner's try.
+// already claimed. That saves a read and a write, and no other runner competes for it.
 func (w *worker) createAndRun(ctx context.Context, j Job) error {
-	t := &turn{address: addressOf(j.Queue, j.Key)}
-	runCtx, seated := w.index.reserve(t.address)
+	s := &seat{address: addressOf(j.Queue, j.Key)}
+	runCtx, seated := w.index.reserve(s.address)
 	if !seated {
 		return w.store.create(ctx, &j)
 	}
 	j = w.claimed(j)
 	j.State, j.WaitsFor = slices.Clone(j.State), slices.Clone(j.WaitsFor)
 	if err := w.store.create(ctx, &j); err != nil {
-		w.index.release(t, outcome{})
+		w.index.release(s, runResult{})
 		return err
 	}
-	t.created = &j
-	go w.index.take(runCtx, t)
+	s.created = &j
+	go w.index.take(runCtx, s)
 	return nil
 }
 
-func (w *worker) run(ctx context.Context, t *turn) outcome {
-	if t.created != nil {
-		return w.work(ctx, t, *t.created)
+// run claims the job that has been given a seat, and works on it.
+func (w *worker) run(ctx context.Context, s *seat) runResult {
+	if s.created != nil {
+		return w.work(ctx, s, *s.created)
 	}
-	j, err := w.store.read(ctx, w.kind, t.address)
+	j, err := w.store.read(ctx, w.kind, s.address)
 	switch {
 	case errors.Is(err, ErrNotFound):
-		return outcome{position{gone: true}, true}
+		return runResult{position{gone: true}, true}
 	case errors.Is(err, errUnreadable):
 		w.log.Warn("a job is left for a release that can read it", "err", err)
-		return outcome{position{revision: t.seen.revision, due: time.Now().Add(time.Minute).UnixMilli()}, true}
+		return runResult{position{revision: s.seen.revision, due: time.Now().Add(time.Minute).UnixMilli()}, true}
 	case err != nil:
 		w.log.Debug("a job could not be read", "err", err)
-		return outcome{}
-	case t.seen.leased() && j.renewal() == t.seen.renewal:
+		return runResult{}
+	case s.seen.leased() && j.renewal() == s.seen.renewal:
 		// The lease has run out, whatever others have written since.
-	case j.Revision != t.seen.revision:
-		// The turn was meant for another revision: the index must think again.
-		return outcome{j.position(), true}
+	case j.Revision != s.seen.revision:
+		// The job has changed since the index chose it, and may no longer be due.
+		return runResult{j.position(), true}
 	}
 	j = w.claimed(j)
-	// Shutdown must not leave a claim behind unconfirmed.
+	// If shutdown cut this write short, the claim might be stored without our
+	// knowing, and the job would have to wait for its lease to expire.
 	if err := w.store.replace(context.WithoutCancel(ctx), &j, j.Revision); err != nil {
-		return outcome{}
+		return runResult{}
 	}
-	return w.work(ctx, t, j)
+	return w.work(ctx, s, j)
 }
 
+// handlerContext ends with ctx, or shutdownGrace later if the kind is Graceful.
 func (w *worker) handlerContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	if !w.graceful {
 		return context.WithCancel(ctx)
@@ -96,9 +99,9 @@ func (w *worker) handlerContext(ctx context.Context) (context.Context, context.C
 }
 
 // work runs the handler on a job that is claimed.
-func (w *worker) work(ctx context.Context, t *turn, j Job) outcome {
+func (w *worker) work(ctx context.Context, s *seat, j Job) runResult {
 	c := &claim{store: w.store, stored: j}
-	j.claim, j.started = c, func() { w.index.started(t) }
+	j.claim, j.started = c, func() { w.index.started(s) }
 	j.State, j.WaitsFor = slices.Clone(j.State), slices.Clone(j.WaitsFor)
 
 	handlerCtx, cancel := w.handlerContext(ctx)
