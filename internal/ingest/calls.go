@@ -39,9 +39,9 @@ func (c calls) admitCall(r *request) (work, *streams.Problem) {
 		wanted.ID = nuid.Next()
 	}
 	return func(ctx context.Context) (answer, error) {
-		placed, problem := c.intake.Place(ctx, r.tenant, wanted)
-		if problem != nil {
-			return answer{}, problem
+		placed, err := c.intake.Place(ctx, r.tenant, wanted)
+		if err != nil {
+			return answer{}, err
 		}
 		return jsonAnswer(http.StatusAccepted, placed)
 	}, nil
@@ -52,9 +52,9 @@ func (c calls) admitGet(r *request) (work, *streams.Problem) {
 		return nil, problem
 	}
 	return c.admitRead(func(ctx context.Context) (answer, error) {
-		found, problem := c.intake.Get(ctx, r.tenant.Name, r.pathID)
-		if problem != nil {
-			return answer{}, problem
+		found, err := c.intake.Get(ctx, r.tenant.Name, r.pathID)
+		if err != nil {
+			return answer{}, err
 		}
 		return jsonAnswer(http.StatusOK, found)
 	})

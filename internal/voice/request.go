@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxMessage leaves room for the backup notice in the carrier's 3,000.
+	// maxMessage leaves room for the backup notice within the 3,000 characters that the carrier speaks.
 	maxMessage = 2500
 	maxChoice  = 64
 	// validKeys leaves out #, which ends the input instead of being input.

@@ -14,7 +14,6 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/voice/call"
-	"github.com/fuseline/fuseline/streams"
 )
 
 // JobKind is the kind of a call's job. Its queue is the tenant.
@@ -52,42 +51,3 @@ func LegRef(c *call.Call, leg int) string {
 	text, _ := json.Marshal(legRef{c.Tenant, jobKey(c.Tenant, c.ID), c.Nonce, leg}) // strings and integers always encode
 	return string(text)
 }
-
-// ReceiptFailed is the Receipt of a call whose text message was certainly not sent.
-const ReceiptFailed = "failed"
-
-// View is a call as its tenant sees it.
-func View(c *call.Call) streams.Call {
-	v := streams.Call{
-		ID: c.ID, State: streams.StateAccepted, Result: c.Result, CaseNumber: c.CaseNumber(),
-		Attempts: []streams.CallAttempt{}, CreatedAt: utcMillis(c.Created), CompletedAt: utcMillis(c.Completed),
-	}
-	for _, l := range c.Legs {
-		v.State, v.Route = "dialing", l.Name
-		if l.Heard.Answered {
-			v.State = "in_progress"
-		}
-		v.Attempts = append(v.Attempts, streams.CallAttempt{
-			Route: l.Name, StartedAt: utcMillis(l.Started), Outcome: string(l.Outcome), Cause: l.Detail,
-		})
-	}
-	if !c.Completed.IsZero() {
-		v.State, v.Receipt = "completed", receipt(c.Text.Fate)
-	}
-	return v
-}
-
-func receipt(fate call.Fate) string {
-	switch fate {
-	case "":
-		return ""
-	case call.Accepted:
-		return "sent"
-	case call.Unknown:
-		return "unknown"
-	default:
-		return ReceiptFailed
-	}
-}
-
-func utcMillis(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

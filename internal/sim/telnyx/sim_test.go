@@ -122,7 +122,7 @@ func (r *rig) converse(ending string) (story string) {
 		r.client.Gather(ctx, leg, telnyx.Step{CommandID: "gather"}, speech, telnyx.Gather{Keys: "12", Readings: 2, Timeout: time.Millisecond})
 		g := r.await(leg, gathered).Gathered
 		story = g.Status + " " + g.Digits + ", "
-		if r.client.Speak(ctx, leg, telnyx.Step{CommandID: "speak"}, speech).Fate == call.Accepted {
+		if r.client.Speak(ctx, leg, telnyx.Step{CommandID: "speak"}, speech).Status == call.Accepted {
 			r.await(leg, func(e call.Event) bool { return e.Spoken })
 			r.client.Hangup(ctx, leg, telnyx.Step{CommandID: "hangup"})
 		}
@@ -169,7 +169,7 @@ func TestEventsAreDuplicatedAndReordered(t *testing.T) {
 
 func TestFaults(t *testing.T) {
 	for fault, want := range map[sim.Fault]struct {
-		first, repeat call.Fate
+		first, repeat call.Status
 		rings         int
 	}{
 		sim.Healthy:      {call.Accepted, call.Accepted, 1},
@@ -185,14 +185,14 @@ func TestFaults(t *testing.T) {
 		if status, body := r.control("PUT", "/sim/telnyx/connections/primary", `{"fault": "`+string(fault)+`"}`); status != http.StatusNoContent {
 			t.Fatal(status, body)
 		}
-		first, repeat := r.dial("0101", "one").Fate, r.dial("0101", "one").Fate
+		first, repeat := r.dial("0101", "one").Status, r.dial("0101", "one").Status
 		rings := len(slices.DeleteFunc(r.sim.Legs(""), func(l sim.Leg) bool { return !l.Rang }))
 		if first != want.first || repeat != want.repeat || rings != want.rings {
 			t.Errorf("%s: %s, then %s, with %d rings", fault, first, repeat, rings)
 		}
 		r.client.ConnectionID = sim.Backup
-		if fate := r.dial("0101", "two").Fate; fate != call.Accepted {
-			t.Errorf("%s reached the other connection: %s", fault, fate)
+		if status := r.dial("0101", "two").Status; status != call.Accepted {
+			t.Errorf("%s reached the other connection: %s", fault, status)
 		}
 	}
 }
@@ -231,7 +231,7 @@ func TestControlsOverHTTP(t *testing.T) {
 		t.Errorf("the log: %s", log)
 	}
 	r.client.APIKey = "wrong"
-	if fate := r.dial("0101", "two").Fate; fate != call.Unauthorized {
-		t.Errorf("a wrong key: %s", fate)
+	if status := r.dial("0101", "two").Status; status != call.Unauthorized {
+		t.Errorf("a wrong key: %s", status)
 	}
 }

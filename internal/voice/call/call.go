@@ -2,13 +2,13 @@
 // a key, confirm, hang up, text a receipt, and move to the next route when one
 // fails. It does no I/O, and time comes in as an argument.
 //
-// A driver repeats three moves: [Call.Step] names the next action, the driver
+// A driver repeats three things: [Call.Step] names the next action, the driver
 // stores the call and only then performs the action, and [Call.Done] takes what
 // came of it. Because the intent is stored first, a driver that takes over
 // after a crash knows what may have been sent, and two drivers that store by
 // compare-and-set never send the same thing at once.
 //
-// Carrier events enter through [Call.Hear] as facts that are only ever added,
+// Carrier events enter through [Call.AddEvent] as facts that are only ever added,
 // so their order and repeats do not matter.
 //
 // A Call is not safe for concurrent use. Its JSON form is a stored format.
@@ -31,8 +31,8 @@ const (
 
 // Call is everything known about one requested call.
 //
-// Invariants: only the last leg can lack an outcome; Result and a leg's
-// outcome never change once set.
+// Invariants: only the last leg can lack a disposition; Result and a leg's
+// disposition never change once set.
 type Call struct {
 	Tenant string `json:"tenant"`
 	ID     string `json:"id"`
@@ -67,7 +67,7 @@ type Route struct {
 	// Account tells the carrier's accounts apart, and is no secret.
 	Account string `json:"account,omitempty"`
 	Backup  bool   `json:"backup,omitempty"`
-	// Permit is the breaker's permit, kept for whoever reports the outcome.
+	// Permit is the breaker's permit, kept for whichever driver reports the leg.
 	Permit json.RawMessage `json:"permit,omitempty"`
 }
 
@@ -76,7 +76,7 @@ type Leg struct {
 	Route
 	Started   time.Time `json:"started"`
 	ControlID string    `json:"control_id,omitempty"` // the carrier's name for the leg
-	Heard     Heard     `json:"heard,omitzero"`
+	Events    Events    `json:"heard,omitzero"`
 
 	Dial   Command `json:"dial,omitzero"`
 	Check  Command `json:"check,omitzero"`
@@ -84,33 +84,34 @@ type Leg struct {
 	Speak  Command `json:"speak,omitzero"`
 	Hangup Command `json:"hangup,omitzero"`
 
-	Outcome Outcome   `json:"outcome,omitempty"`
-	Detail  string    `json:"detail,omitempty"` // safe to log
-	Ended   time.Time `json:"ended,omitzero"`
-	// Redial gives the route another turn, though the customer was busy.
+	Disposition Disposition `json:"outcome,omitempty"`
+	Detail      string      `json:"detail,omitempty"` // safe to log
+	Ended       time.Time   `json:"ended,omitzero"`
+	// Redial lets the route be dialled again although the customer was busy,
+	// because an earlier leg of ours may have been what kept the line busy.
 	Redial bool `json:"redial,omitempty"`
-	// Health is set with the outcome, and Reported once the breaker is told.
+	// Health is set with the disposition, and Reported once the breaker is told.
 	Health   Health `json:"health,omitempty"`
 	Reported bool   `json:"reported,omitempty"`
 }
 
-// Outcome is how a leg ended.
-type Outcome string
+// Disposition is how a leg ended.
+type Disposition string
 
 // The customer's phone was reached, or is known not to exist.
 const (
-	Answered Outcome = "answered"
-	Busy     Outcome = "busy"
-	Rejected Outcome = "rejected"
-	NoAnswer Outcome = "no_answer"
-	NotFound Outcome = "not_found"
+	Answered Disposition = "answered"
+	Busy     Disposition = "busy"
+	Rejected Disposition = "rejected"
+	NoAnswer Disposition = "no_answer"
+	NotFound Disposition = "not_found"
 )
 
 // The route did not carry the conversation.
 const (
-	DialFailed  Outcome = "dial_failed"
-	RouteFailed Outcome = "route_failed"
-	Silence     Outcome = "silence"
+	DialFailed  Disposition = "dial_failed"
+	RouteFailed Disposition = "route_failed"
+	Silence     Disposition = "silence"
 )
 
 // Health is what a leg tells its route's breaker.

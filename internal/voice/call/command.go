@@ -14,25 +14,25 @@ const (
 	storeTime = time.Second
 )
 
-// Fate is what became of a command.
-type Fate string
+// Status is what became of a command.
+type Status string
 
-// The fates. After any but Accepted and Unknown, the command had no effect.
+// The statuses. After any but Accepted and Unknown, the command had no effect.
 const (
-	Accepted     Fate = "accepted"
-	Unknown      Fate = "unknown"      // a timeout or a 5xx
-	Unsent       Fate = "unsent"       // no connection could be made
-	Gone         Fate = "gone"         // the leg has already ended
-	Throttled    Fate = "throttled"    // a rate or concurrency limit
-	Unauthorized Fate = "unauthorized" // the credentials
-	Forbidden    Fate = "forbidden"    // the account may not do this
-	BadNumber    Fate = "bad_number"   // the destination
-	Refused      Fate = "refused"      // any other refusal
+	Accepted     Status = "accepted"
+	Unknown      Status = "unknown"      // a timeout or a 5xx
+	Unsent       Status = "unsent"       // no connection could be made
+	Gone         Status = "gone"         // the leg has already ended
+	Throttled    Status = "throttled"    // a rate or concurrency limit
+	Unauthorized Status = "unauthorized" // the credentials
+	Forbidden    Status = "forbidden"    // the account may not do this
+	BadNumber    Status = "bad_number"   // the destination
+	Refused      Status = "refused"      // any other refusal
 )
 
 // Reply is the carrier's answer to a command.
 type Reply struct {
-	Fate       Fate
+	Status     Status
 	Detail     string        // safe to log
 	ControlID  string        // of an accepted dial
 	Alive      bool          // of an accepted check
@@ -49,20 +49,20 @@ type Command struct {
 	// is when that try must be over.
 	Next time.Time `json:"next,omitzero"`
 
-	Fate       Fate          `json:"fate,omitempty"` // empty while there may be more tries
+	Status     Status        `json:"fate,omitempty"` // empty while there may be more tries
 	Detail     string        `json:"detail,omitempty"`
 	Latency    time.Duration `json:"latency,omitempty"`
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
 }
 
 // begin starts a try if one is due, and reports whether it did. When the tries
-// or the repeat window have run out, it settles the fate as Unknown.
+// or the repeat window have run out, it settles the status as Unknown.
 func (m *Command) begin(now time.Time, tries int, timeout time.Duration) bool {
-	if m.Fate != "" || now.Before(m.Next) {
+	if m.Status != "" || now.Before(m.Next) {
 		return false
 	}
 	if m.Tries >= tries || m.Tries > 0 && now.Add(timeout).After(m.First.Add(repeatWindow)) {
-		m.Fate = Unknown
+		m.Status = Unknown
 		return false
 	}
 	m.start(now, timeout)
@@ -79,29 +79,30 @@ func (m *Command) start(now time.Time, timeout time.Duration) {
 
 // finish takes the reply to a try.
 func (m *Command) finish(now time.Time, kind Kind, r Reply) {
-	if m.Fate != "" {
+	if m.Status != "" {
 		return
 	}
 	m.Last, m.Detail, m.Latency, m.RetryAfter = now, r.Detail, r.Latency, r.RetryAfter
-	if m.settledBy(kind, r.Fate) {
-		m.Fate = r.Fate
+	if m.settledBy(kind, r.Status) {
+		m.Status = r.Status
 		return
 	}
 	// The pause after the last try lets events show that it worked after all.
 	m.Next = now.Add(min(max(time.Duration(m.Tries)*firstPause, r.RetryAfter), maxPause))
 }
 
-func (m *Command) settledBy(kind Kind, fate Fate) bool {
+func (m *Command) settledBy(kind Kind, status Status) bool {
 	switch {
-	case fate == Accepted || fate == Gone:
+	case status == Accepted || status == Gone:
 		return true
-	case fate == Unknown:
+	case status == Unknown:
 		return false
 	case m.Tries > 1:
-		// Refusing a repeat says nothing about the try before it.
+		// The carrier refused this try, but an earlier one may have worked.
 		return false
-	case fate == Unsent || fate == Throttled:
-		// A dial has other routes to turn to. A leg in progress does not.
+	case status == Unsent || status == Throttled:
+		// A dial gives up, since another route can be dialled. A command on a leg
+		// in progress has no other route, so it is tried again.
 		return kind == Dial
 	default:
 		return true

@@ -27,8 +27,8 @@ type Cleared struct {
 	SIP   int    `json:"sip,omitempty"` // 0 when the carrier gives none
 }
 
-// Heard is the sum of a leg's events.
-type Heard struct {
+// Events is the sum of a leg's events.
+type Events struct {
 	Initiated bool      `json:"initiated,omitempty"`
 	Answered  bool      `json:"answered,omitempty"`
 	Machine   bool      `json:"machine,omitempty"`
@@ -49,49 +49,49 @@ func (c *Call) Owns(leg int, e Event) bool {
 		(l.ControlID == "" || l.ControlID == e.ControlID)
 }
 
-// Hear takes an event about a leg, and reports whether it changed the call.
-func (c *Call) Hear(now time.Time, leg int, e Event) bool {
+// AddEvent takes an event about a leg, and reports whether it changed the call.
+func (c *Call) AddEvent(now time.Time, leg int, e Event) bool {
 	if !c.Owns(leg, e) {
 		return false
 	}
 	l := c.Legs[leg]
-	before, known := l.Heard, l.ControlID != ""
+	before, known := l.Events, l.ControlID != ""
 	l.ControlID = e.ControlID
 
-	h := &l.Heard
-	h.Initiated = h.Initiated || e.Initiated
-	h.Answered = h.Answered || e.Answered || e.Gathered != nil
-	h.Machine = h.Machine || e.Machine
-	h.Spoken = h.Spoken || e.Spoken
-	if h.Gathered == nil {
-		h.Gathered = e.Gathered
+	events := &l.Events
+	events.Initiated = events.Initiated || e.Initiated
+	events.Answered = events.Answered || e.Answered || e.Gathered != nil
+	events.Machine = events.Machine || e.Machine
+	events.Spoken = events.Spoken || e.Spoken
+	if events.Gathered == nil {
+		events.Gathered = e.Gathered
 	}
-	if h.Cleared == nil {
-		h.Cleared = e.Cleared
+	if events.Cleared == nil {
+		events.Cleared = e.Cleared
 	}
-	if h.Cleared != nil || h.Gathered.cutShort() {
-		h.markOver(now)
+	if events.Cleared != nil || events.Gathered.cutShort() {
+		events.markOver(now)
 	}
-	return !known || l.Heard != before
+	return !known || l.Events != before
 }
 
-func (h *Heard) markOver(now time.Time) {
-	if h.Over.IsZero() {
-		h.Over = now
+func (events *Events) markOver(now time.Time) {
+	if events.Over.IsZero() {
+		events.Over = now
 	}
 }
 
-func (h *Heard) isOver() bool { return !h.Over.IsZero() }
+func (events *Events) isOver() bool { return !events.Over.IsZero() }
 
 func (g *Gathered) cutShort() bool { return g != nil && g.Status == "call_hangup" }
 
-// routeFault reads only the SIP code: no cause means that a carrier is down,
-// and a 503 can come as normal_clearing.
+// routeFault reads only the SIP code. None of the hangup causes says that a carrier
+// is down, and a 503 can come with the cause normal_clearing.
 func (c *Cleared) routeFault() bool { return c.SIP == 408 || c.SIP/100 == 5 }
 
-// unanswered reads the hangup of a leg that was not heard to be answered. It
-// gives no outcome if the leg may have been answered all the same.
-func (c *Cleared) unanswered() (Outcome, Health) {
+// unanswered reads the hangup of a leg that had no answer event. It
+// gives no disposition if the leg may have been answered all the same.
+func (c *Cleared) unanswered() (Disposition, Health) {
 	is := func(causes ...string) bool { return slices.Contains(causes, c.Cause) }
 	switch {
 	case c.SIP == 403:

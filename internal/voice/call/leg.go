@@ -17,19 +17,19 @@ const Readings = 2
 // redialPause gives a customer time to hang up on a line that has gone quiet.
 const redialPause = 20 * time.Second
 
-// converse takes a leg from its dial to its outcome.
+// converse takes a leg from its dial to its disposition.
 func (s stepper) converse(i int) (Action, bool) {
 	l := s.Legs[i]
-	switch h := l.Heard; {
-	case h.Machine:
+	switch events := l.Events; {
+	case events.Machine:
 		return s.answered(l, NoInput, "voicemail")
-	case h.Gathered != nil && h.Gathered.Status == "valid" && s.Choices[h.Gathered.Digits] != "":
-		return s.answered(l, s.Choices[h.Gathered.Digits], "")
-	case h.Gathered != nil && !h.Gathered.cutShort():
+	case events.Gathered != nil && events.Gathered.Status == "valid" && s.Choices[events.Gathered.Digits] != "":
+		return s.answered(l, s.Choices[events.Gathered.Digits], "")
+	case events.Gathered != nil && !events.Gathered.cutShort():
 		return s.answered(l, NoInput, "no valid key")
-	case h.isOver():
+	case events.isOver():
 		return s.explainHangup(l)
-	case h.Answered:
+	case events.Answered:
 		return s.gather(i)
 	default:
 		return s.ring(i)
@@ -38,19 +38,20 @@ func (s stepper) converse(i int) (Action, bool) {
 
 func (s stepper) ring(i int) (Action, bool) {
 	l := s.Legs[i]
-	// An event proves the dial, whatever became of its response.
-	if l.ControlID == "" && l.Dial.Fate != Accepted {
+	// Any event sets ControlID, and proves that the dial worked even if its response was lost.
+	if l.ControlID == "" && l.Dial.Status != Accepted {
 		if action, ok := s.send(i, Dial, ""); ok {
 			return action, true
 		}
-		return s.end(l, DialFailed, dialHealth(l.Dial.Fate), l.Dial.explain())
+		return s.end(l, DialFailed, dialHealth(l.Dial.Status), l.Dial.explain())
 	}
 	if deadline := l.Dial.Last.Add(s.rules.RingTimeout + s.rules.EventTimeout); s.now.Before(deadline) {
 		return wait(deadline)
 	}
-	// A leg that outlives its ringing was answered, and we missed the event.
-	// That is worth knowing only if its other events do reach us.
-	if l.Heard.Initiated {
+	// If the leg is still alive after its ring timeout, it was answered and we missed
+	// the event. We ask only if an earlier event arrived: with no events at all we
+	// would never learn which key was pressed.
+	if l.Events.Initiated {
 		if action, ok := s.send(i, Check, ""); ok {
 			return action, true
 		}
@@ -58,8 +59,8 @@ func (s stepper) ring(i int) (Action, bool) {
 	return s.end(l, Silence, Broken, "no answer or hangup event came")
 }
 
-func dialHealth(fate Fate) Health {
-	switch fate {
+func dialHealth(status Status) Health {
+	switch status {
 	case Throttled:
 		return RateLimited
 	case Unauthorized:
@@ -83,7 +84,7 @@ func (s stepper) gather(i int) (Action, bool) {
 		action.Keys = strings.Join(slices.Sorted(maps.Keys(s.Choices)), "")
 		return action, true
 	}
-	if l.Gather.Fate != Accepted {
+	if l.Gather.Status != Accepted {
 		return s.end(l, RouteFailed, Broken, "the message could not be spoken: "+l.Gather.explain())
 	}
 	if deadline := l.Gather.Last.Add(s.rules.gatherTime(words)); s.now.Before(deadline) {
@@ -104,75 +105,75 @@ func (c *Call) LegTime(r Rules) time.Duration {
 		speakingTime(r.Confirmation+r.Goodbye) + 3*r.EventTimeout
 }
 
-// explainHangup judges a leg that is over with no key heard, once the events
+// explainHangup judges a leg that is over with no key pressed, once the events
 // that could change the judgement have come or had their time.
 func (s stepper) explainHangup(l *Leg) (Action, bool) {
-	if deadline := l.Heard.Over.Add(s.rules.EventTimeout); l.expectsMore() && s.now.Before(deadline) {
+	if deadline := l.Events.Over.Add(s.rules.EventTimeout); l.expectsMore() && s.now.Before(deadline) {
 		return wait(deadline)
 	}
-	cleared := l.Heard.Cleared
+	cleared := l.Events.Cleared
 	switch {
 	case cleared != nil && cleared.routeFault():
 		return s.end(l, RouteFailed, Broken, cleared.explain())
 	case cleared == nil || l.wasAnswered():
 		return s.answered(l, NoInput, "hung up")
 	}
-	outcome, health := cleared.unanswered()
-	if outcome == "" {
+	disposition, health := cleared.unanswered()
+	if disposition == "" {
 		// Nothing says that the phone rang, so another route gets a turn.
-		outcome, health = RouteFailed, Inconclusive
+		disposition, health = RouteFailed, Inconclusive
 	}
 	switch {
-	case outcome == Busy && s.mayHoldTheLine():
+	case disposition == Busy && s.mayHoldTheLine():
 		l.Redial, s.RouteAt = true, s.now.Add(redialPause)
 	case slices.Contains(s.rules.CountAsFailure, cleared.Cause):
 		health = Broken
-	case outcome != RouteFailed:
+	case disposition != RouteFailed:
 		s.Result = Unreached
 	}
-	return s.end(l, outcome, health, cleared.explain())
+	return s.end(l, disposition, health, cleared.explain())
 }
 
 // mayHoldTheLine reports whether the customer may be busy with a leg of ours
 // that we could not hang up. That earns them one redial.
 func (c *Call) mayHoldTheLine() bool {
 	stuck := func(l *Leg) bool {
-		return l.abandoned() && (l.Heard.Initiated || l.Heard.Answered) && !l.Heard.isOver() && l.Hangup.Fate != Accepted
+		return l.abandoned() && (l.Events.Initiated || l.Events.Answered) && !l.Events.isOver() && l.Hangup.Status != Accepted
 	}
 	return slices.ContainsFunc(c.Legs, stuck) && !slices.ContainsFunc(c.Legs, func(l *Leg) bool { return l.Redial })
 }
 
 func (l *Leg) expectsMore() bool {
-	h := l.Heard
-	gatherRan := l.Gather.Tries > 1 || l.Gather.Tries == 1 && l.Gather.Fate != Gone
+	events := l.Events
+	gatherRan := l.Gather.Tries > 1 || l.Gather.Tries == 1 && l.Gather.Status != Gone
 	switch {
-	case h.Cleared == nil, gatherRan && h.Gathered == nil:
+	case events.Cleared == nil, gatherRan && events.Gathered == nil:
 		return true
-	case l.wasAnswered(), h.Cleared.routeFault():
+	case l.wasAnswered(), events.Cleared.routeFault():
 		return false
 	default:
-		outcome, _ := h.Cleared.unanswered()
-		return outcome == ""
+		disposition, _ := events.Cleared.unanswered()
+		return disposition == ""
 	}
 }
 
 func (l *Leg) wasAnswered() bool {
-	return l.Heard.Answered || l.Heard.Cleared != nil && l.Heard.Cleared.SIP == 200
+	return l.Events.Answered || l.Events.Cleared != nil && l.Events.Cleared.SIP == 200
 }
 
-// takeLeave confirms aloud and hangs up. It reports false when that is done.
-func (s stepper) takeLeave(i int) (Action, bool) {
+// sayGoodbye confirms aloud and hangs up. It reports false when that is done.
+func (s stepper) sayGoodbye(i int) (Action, bool) {
 	l := s.Legs[i]
 	words := s.fill(s.rules.Goodbye)
 	if s.Chose() {
 		words = s.fill(s.rules.Confirmation)
 	}
-	if words != "" && !l.Heard.Spoken && l.Hangup.Tries == 0 {
+	if words != "" && !l.Events.Spoken && l.Hangup.Tries == 0 {
 		if action, ok := s.send(i, Speak, words); ok {
 			return action, true
 		}
 		deadline := l.Speak.Last.Add(speakingTime(words) + s.rules.EventTimeout)
-		if l.Speak.Fate == Accepted && s.now.Before(deadline) {
+		if l.Speak.Status == Accepted && s.now.Before(deadline) {
 			return wait(deadline)
 		}
 	}
@@ -180,7 +181,7 @@ func (s stepper) takeLeave(i int) (Action, bool) {
 }
 
 // send returns the command, or the wait for its next try. It reports false
-// once the command's fate is settled.
+// once the command's status is settled.
 func (s stepper) send(i int, kind Kind, words string) (Action, bool) {
 	l := s.Legs[i]
 	m, tries := l.command(kind), maxTries
@@ -190,7 +191,7 @@ func (s stepper) send(i int, kind Kind, words string) (Action, bool) {
 	switch {
 	case m.begin(s.now, tries, s.rules.CommandTimeout):
 		return Action{Kind: kind, Leg: i, Route: l.Name, CommandID: s.commandID(i, kind), Words: words}, true
-	case m.Fate == "":
+	case m.Status == "":
 		return wait(m.Next)
 	default:
 		return Action{}, false
@@ -220,9 +221,9 @@ func (l *Leg) done(now time.Time, kind Kind, r Reply) {
 	case kind == Dial:
 		l.ControlID = cmp.Or(l.ControlID, r.ControlID)
 	case kind == Check:
-		l.Heard.Answered = l.Heard.Answered || r.Alive
-	case r.Fate == Gone:
-		l.Heard.markOver(now)
+		l.Events.Answered = l.Events.Answered || r.Alive
+	case r.Status == Gone:
+		l.Events.markOver(now)
 	}
 }
 
@@ -231,14 +232,14 @@ func (s stepper) answered(l *Leg, result, detail string) (Action, bool) {
 	return s.end(l, Answered, Works, detail)
 }
 
-func (s stepper) end(l *Leg, outcome Outcome, health Health, detail string) (Action, bool) {
-	l.Outcome, l.Health, l.Detail, l.Ended = outcome, health, detail, s.now
+func (s stepper) end(l *Leg, disposition Disposition, health Health, detail string) (Action, bool) {
+	l.Disposition, l.Health, l.Detail, l.Ended = disposition, health, detail, s.now
 	return Action{}, false
 }
 
 // abandoned reports whether the leg ended through its route, not its customer.
 func (l *Leg) abandoned() bool {
-	return l.Outcome == DialFailed || l.Outcome == RouteFailed || l.Outcome == Silence
+	return l.Disposition == DialFailed || l.Disposition == RouteFailed || l.Disposition == Silence
 }
 
 func (c *Call) fill(template string) string {

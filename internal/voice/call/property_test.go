@@ -147,24 +147,24 @@ func (w *world) send(a call.Action) {
 
 func (w *world) carrier(a call.Action) call.Reply {
 	kind := w.routes[a.Route]
-	accepted := call.Reply{Fate: call.Accepted, ControlID: fmt.Sprint("leg", a.Leg)}
+	accepted := call.Reply{Status: call.Accepted, ControlID: fmt.Sprint("leg", a.Leg)}
 	switch {
 	case kind == "http 503":
-		return call.Reply{Fate: call.Unknown}
+		return call.Reply{Status: call.Unknown}
 	case kind == "refuses connections":
-		return call.Reply{Fate: call.Unsent}
+		return call.Reply{Status: call.Unsent}
 	case a.Kind == call.Text:
 		w.texts++
 	case kind == "silent", w.seen[a.CommandID]:
 		return accepted
 	case w.dead[a.Leg]:
-		return call.Reply{Fate: call.Gone}
+		return call.Reply{Status: call.Gone}
 	default:
 		w.seen[a.CommandID] = true
 		w.play(a, kind)
 	}
 	if kind == "loses responses" {
-		return call.Reply{Fate: call.Unknown}
+		return call.Reply{Status: call.Unknown}
 	}
 	return accepted
 }
@@ -173,7 +173,7 @@ func (w *world) play(a call.Action, kind string) {
 	emit := func(e call.Event) {
 		e.Connection, e.ControlID = a.Route, fmt.Sprint("leg", a.Leg)
 		for range rapid.IntRange(1, 3).Draw(w.t, "copies") {
-			w.soon(func() { w.call.Hear(w.now, a.Leg, e) })
+			w.soon(func() { w.call.AddEvent(w.now, a.Leg, e) })
 		}
 	}
 	hangUp := func(cause string, sip int) {
@@ -225,7 +225,7 @@ func (w *world) play(a call.Action, kind string) {
 func TestEventsOfOtherLegsAreNotHeard(t *testing.T) {
 	c, rules := testCall(), testRules()
 	c.Routed(epoch, c.Step(epoch, rules), call.Route{Name: "primary", Connection: "17"})
-	c.Done(epoch, c.Step(epoch, rules), call.Reply{Fate: call.Accepted, ControlID: "ours"})
+	c.Done(epoch, c.Step(epoch, rules), call.Reply{Status: call.Accepted, ControlID: "ours"})
 
 	for name, tc := range map[string]struct {
 		leg                   int
@@ -240,7 +240,7 @@ func TestEventsOfOtherLegsAreNotHeard(t *testing.T) {
 		"a negative leg":     {-1, "17", "ours", false},
 	} {
 		event := call.Event{Connection: tc.connection, ControlID: tc.controlID, Answered: true}
-		if heard := reload(c).Hear(epoch, tc.leg, event); heard != tc.heard {
+		if heard := reload(c).AddEvent(epoch, tc.leg, event); heard != tc.heard {
 			t.Errorf("%s: heard = %v", name, heard)
 		}
 	}

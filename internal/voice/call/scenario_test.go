@@ -92,7 +92,7 @@ func (s *scenario) obey(t *testing.T, words []string) {
 		event := parseEvent(t, words[2:])
 		event.Connection, event.ControlID = s.call.Legs[leg].Connection, "leg"+words[1]
 		note := ""
-		if !s.call.Hear(s.now, leg, event) {
+		if !s.call.AddEvent(s.now, leg, event) {
 			note = " (nothing new)"
 		}
 		s.say("< %s %s%s", event.Connection, strings.Join(words[2:], " "), note)
@@ -154,11 +154,11 @@ func (s *scenario) drive() (more bool) {
 	case call.Report:
 		s.say("health %s: %s", a.Route, s.call.Legs[a.Leg].Health)
 	case call.Publish:
-		var outcomes []call.Outcome
+		var dispositions []call.Disposition
 		for _, l := range s.call.Legs {
-			outcomes = append(outcomes, l.Outcome)
+			dispositions = append(dispositions, l.Disposition)
 		}
-		s.say("RESULT %s %s", s.call.Result, outcomes)
+		s.say("RESULT %s %s", s.call.Result, dispositions)
 		s.call.Done(s.now, a, call.Reply{})
 	default:
 		s.command(a)
@@ -167,9 +167,9 @@ func (s *scenario) drive() (more bool) {
 }
 
 func (s *scenario) command(a call.Action) {
-	fate := string(call.Accepted)
+	status := string(call.Accepted)
 	if queue := s.replies[a.Kind]; len(queue) > 0 {
-		fate, s.replies[a.Kind] = queue[0], queue[1:]
+		status, s.replies[a.Kind] = queue[0], queue[1:]
 	}
 	what := []string{string(a.Kind), a.Route}
 	if a.Kind == call.Dial {
@@ -178,14 +178,14 @@ func (s *scenario) command(a call.Action) {
 	if a.Words != "" {
 		what = append(what, strconv.Quote(a.Words))
 	}
-	s.say("%s: %s", strings.Join(what, " "), fate)
-	switch fate {
+	s.say("%s: %s", strings.Join(what, " "), status)
+	switch status {
 	case "crash":
 	case "alive":
-		s.call.Done(s.now, a, call.Reply{Fate: call.Accepted, Alive: true})
+		s.call.Done(s.now, a, call.Reply{Status: call.Accepted, Alive: true})
 	case string(call.Accepted):
-		s.call.Done(s.now, a, call.Reply{Fate: call.Accepted, ControlID: fmt.Sprint("leg", a.Leg)})
+		s.call.Done(s.now, a, call.Reply{Status: call.Accepted, ControlID: fmt.Sprint("leg", a.Leg)})
 	default:
-		s.call.Done(s.now, a, call.Reply{Fate: call.Fate(fate)})
+		s.call.Done(s.now, a, call.Reply{Status: call.Status(status)})
 	}
 }

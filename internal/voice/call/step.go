@@ -40,9 +40,9 @@ type Action struct {
 }
 
 const (
-	// throttlePatience is how long a call waits when only throttled routes
+	// maxThrottleWait is how long a call waits when only throttled routes
 	// are left: a burst of calls should queue, not fail.
-	throttlePatience = 2 * time.Minute
+	maxThrottleWait  = 2 * time.Minute
 	maxThrottlePause = 16 * time.Second
 	maxTextTries     = 4
 )
@@ -58,8 +58,8 @@ func (c *Call) Step(now time.Time, r Rules) Action {
 	}
 }
 
-// stepper is a call at one moment. Its methods that return an action and
-// false have changed the state instead, and are to be asked again.
+// stepper is a call at one moment. Its methods return the next action and true,
+// or false when they have only changed the state and Step must look again.
 type stepper struct {
 	*Call
 	now   time.Time
@@ -68,13 +68,14 @@ type stepper struct {
 
 func (s stepper) step() (Action, bool) {
 	for i, l := range s.Legs {
-		if l.Outcome != "" && !l.Reported {
+		if l.Disposition != "" && !l.Reported {
 			l.Reported = true
 			return Action{Kind: Report, Leg: i, Route: l.Name}, true
 		}
 		// A leg that we gave up on may yet be ringing, so it is hung up before
-		// the next dial. Repeats wait until no customer can be kept waiting.
-		mayBeUp := l.abandoned() && l.ControlID != "" && !l.Heard.isOver()
+		// the next dial. If that fails, it is tried again only once the call is
+		// complete, so that the customer is not kept waiting for the next dial.
+		mayBeUp := l.abandoned() && l.ControlID != "" && !l.Events.isOver()
 		if mayBeUp && (l.Hangup.Tries == 0 || s.Published) {
 			if action, ok := s.send(i, Hangup, ""); ok {
 				return action, true
@@ -96,7 +97,7 @@ func (s stepper) advance() (Action, bool) {
 		return Action{Kind: Publish}, true
 	case s.Result != "":
 		return s.wrapUp()
-	case last != nil && last.Outcome == "":
+	case last != nil && last.Disposition == "":
 		return s.converse(len(s.Legs) - 1)
 	default:
 		return s.pick()
@@ -126,7 +127,7 @@ func (c *Call) routesLeft(now time.Time, r Rules) (ready []string, later time.Ti
 		for _, l := range c.Legs {
 			if l.Name == route {
 				spent = spent || l.Health != RateLimited && !l.Redial
-				at = l.Ended.Add(max(pause, min(l.Dial.RetryAfter, throttlePatience)))
+				at = l.Ended.Add(max(pause, min(l.Dial.RetryAfter, maxThrottleWait)))
 				pause = min(2*pause, maxThrottlePause)
 			}
 		}
@@ -141,14 +142,12 @@ func (c *Call) routesLeft(now time.Time, r Rules) (ready []string, later time.Ti
 	return ready, later
 }
 
-// Routed answers Pick with the route to dial. It reports false if another
-// driver has answered first.
-func (c *Call) Routed(now time.Time, pick Action, route Route) bool {
-	if !c.awaits(pick) {
-		return false
+// Routed answers Pick with the route to dial. It does nothing if another driver
+// has answered first.
+func (c *Call) Routed(now time.Time, pick Action, route Route) {
+	if c.awaits(pick) {
+		c.Legs = append(c.Legs, &Leg{Route: route, Started: now})
 	}
-	c.Legs = append(c.Legs, &Leg{Route: route, Started: now})
-	return true
 }
 
 // NoRoute answers Pick when no breaker allowed a dial. If a route is only
@@ -171,7 +170,7 @@ func (c *Call) waitOrGiveUp(now, resume time.Time) {
 		if c.ThrottledSince.IsZero() {
 			c.ThrottledSince = now
 		}
-		if resume = latest(resume, now.Add(firstPause)); resume.Sub(c.ThrottledSince) <= throttlePatience {
+		if resume = latest(resume, now.Add(firstPause)); resume.Sub(c.ThrottledSince) <= maxThrottleWait {
 			c.RouteAt = resume
 			return
 		}
@@ -182,10 +181,10 @@ func (c *Call) waitOrGiveUp(now, resume time.Time) {
 	}
 }
 
-// wrapUp takes leave of the customer and sends the receipt.
+// wrapUp says goodbye to the customer and sends the receipt.
 func (s stepper) wrapUp() (Action, bool) {
-	if l := s.LastLeg(); l != nil && l.Outcome == Answered && !l.Heard.isOver() {
-		if action, ok := s.takeLeave(len(s.Legs) - 1); ok {
+	if l := s.LastLeg(); l != nil && l.Disposition == Answered && !l.Events.isOver() {
+		if action, ok := s.sayGoodbye(len(s.Legs) - 1); ok {
 			return action, true
 		}
 	}
@@ -199,7 +198,7 @@ func (s stepper) wrapUp() (Action, bool) {
 }
 
 // text sends the receipt. The carrier cannot tell a repeated message from a
-// new one, so it is tried again only after a fate that rules out delivery.
+// new one, so it is tried again only after a status that rules out delivery.
 func (s stepper) text() (Action, bool) {
 	m := &s.Text
 	if s.now.Before(m.Next) {
@@ -213,22 +212,22 @@ func (s stepper) text() (Action, bool) {
 		route = routes[(max(slices.Index(routes, route), 0)+m.Tries)%len(routes)]
 	}
 	m.start(s.now, s.rules.CommandTimeout)
-	m.Fate = Unknown // and so it stays, if the driver dies
+	m.Status = Unknown // and so it stays, if the driver dies
 	return Action{Kind: Text, Route: route, Words: s.fill(s.rules.Receipt)}, true
 }
 
 func (m *Command) textSettled() bool {
-	return m.Fate == Accepted || m.Fate == Unknown || m.Tries >= maxTextTries
+	return m.Status == Accepted || m.Status == Unknown || m.Tries >= maxTextTries
 }
 
-// Done takes what came of a command, or the news that Publish is done.
+// Done takes what came of a command, or notes that Publish is done.
 func (c *Call) Done(now time.Time, a Action, r Reply) {
 	switch a.Kind {
 	case Publish:
 		c.Published = true
 	case Text:
 		m := &c.Text
-		m.Fate, m.Detail, m.Next = r.Fate, r.Detail, now
+		m.Status, m.Detail, m.Next = r.Status, r.Detail, now
 		if !m.textSettled() {
 			m.Next = now.Add(time.Duration(m.Tries) * time.Second)
 		}

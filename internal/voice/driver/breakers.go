@@ -14,7 +14,7 @@ import (
 )
 
 // pick takes the first route whose breaker allows a dial, as its probe if need be.
-func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) (news, error) {
+func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) (update, error) {
 	rules := rulesOf(cfg)
 	var resume time.Time
 	for _, name := range a.Routes {
@@ -43,30 +43,30 @@ func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a c
 // report puts what a leg has shown of its route into the outcome stream. Its
 // latency is the dial command's: how long a phone rings is no fault of a route.
 func (d *Driver) report(c *call.Call, l *call.Leg) error {
-	outcome := breakers.Attempt{Latency: l.Dial.Latency, Detail: l.Detail}
-	if err := json.Unmarshal(l.Permit, &outcome.Permit); err != nil {
+	attempt := breakers.Attempt{Latency: l.Dial.Latency, Detail: l.Detail}
+	if err := json.Unmarshal(l.Permit, &attempt.Permit); err != nil {
 		return fmt.Errorf("read a breaker's permit: %w", err)
 	}
 	switch l.Health {
 	case call.Works:
-		outcome.Result = breakers.Good
+		attempt.Result = breakers.Good
 	case call.Inconclusive:
-		outcome.Ignored = true
+		attempt.Ignored = true
 	case call.Broken:
-		outcome.Result = breakers.Failed
+		attempt.Result = breakers.Failed
 	case call.RateLimited:
-		outcome.Result, outcome.RetryAfter = breakers.Throttled, l.Dial.RetryAfter
+		attempt.Result, attempt.RetryAfter = breakers.Throttled, l.Dial.RetryAfter
 	case call.BadAccount:
-		outcome.Result = breakers.AccountFault
+		attempt.Result = breakers.AccountFault
 	case call.BadCountry:
-		outcome.Result, outcome.OwnCredentials = breakers.AccountFault, true // opens this country alone
+		attempt.Result, attempt.OwnCredentials = breakers.AccountFault, true // opens this country alone
 	case call.BadCall:
-		outcome.Result = breakers.Inconclusive
+		attempt.Result = breakers.Inconclusive
 	}
-	d.breakers.Report(0, outcome)
+	d.breakers.Report(0, attempt)
 	if l.Health != call.Works && l.Health != call.Inconclusive {
 		d.log.Warn("a call attempt failed", "route", l.Name, "country", c.Country,
-			"case_number", c.CaseNumber(), "outcome", l.Outcome, "cause", l.Detail)
+			"case_number", c.CaseNumber(), "outcome", l.Disposition, "cause", l.Detail)
 	}
 	return nil
 }

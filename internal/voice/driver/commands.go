@@ -29,7 +29,7 @@ func (d *Driver) command(ctx context.Context, cfg *config.Config, c *call.Call, 
 	v, leg := &cfg.Voice, c.Legs[a.Leg]
 	route := voice.RouteOf(cfg, a.Route, leg.Account)
 	if route == nil {
-		return call.Reply{Fate: call.Refused, Detail: "the route is no longer configured"}
+		return call.Reply{Status: call.Refused, Detail: "the route is no longer configured"}
 	}
 	ctx, cancel := context.WithTimeout(ctx, route.Timeout)
 	defer cancel()

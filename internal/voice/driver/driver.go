@@ -30,8 +30,8 @@ const (
 	seats = 256
 	// A step is tried for this long before the job's own backoff takes over.
 	saveTries, savePause = 60, 500 * time.Millisecond
-	// replyPatience is how long a reply is worth trying to store.
-	replyPatience = 2 * bus.AttemptTimeout
+	// saveUpdateTimeout is how long saveUpdate tries.
+	saveUpdateTimeout = 2 * bus.AttemptTimeout
 )
 
 // Deps is what a Driver uses.
@@ -74,7 +74,7 @@ func New(deps Deps) *Driver {
 	for _, result := range []string{"choice", call.NoInput, call.Unreached, call.Failed} {
 		d.completed.WithLabelValues(result)
 	}
-	deps.Runner.Handle(voice.JobKind, jobs.Options{Seats: seats}, d.carryOn)
+	deps.Runner.Handle(voice.JobKind, jobs.Options{Seats: seats}, d.handle)
 	return d
 }
 
@@ -85,48 +85,51 @@ func (d *Driver) Run(ctx context.Context) error {
 	return nil
 }
 
-// news is what came of an action, as a change that suits any later state of the call.
-type news func(*call.Call)
+// update records what came of an action. It is a function so that it can be applied
+// again if an event has changed the stored call in the meantime.
+type update func(*call.Call)
 
-// carryOn takes a call's steps until it has to wait. Each action is stored
-// before it is performed, together with the news of the one before.
-func (d *Driver) carryOn(ctx context.Context, job *jobs.Job) (done bool, err error) {
-	// A stop between storing an action and storing its news would look like a crash.
-	steady := context.WithoutCancel(ctx)
-	var unsaved news
+// handle takes a call's steps until it has to wait. Each action is stored
+// before it is performed, together with the update from the one before.
+func (d *Driver) handle(ctx context.Context, job *jobs.Job) (done bool, err error) {
+	// Once an action is stored, shutdown waits for it and for its update. Otherwise
+	// the next driver could not tell whether the command had been sent.
+	uncancelled := context.WithoutCancel(ctx)
+	var unsaved update
 	for failures := 0; ctx.Err() == nil; {
 		before, cfg := job.State, d.config.Get()
 		c, action, err := step(job, unsaved, rulesOf(cfg))
 		if err != nil {
 			return false, err
 		}
-		resting := action.Kind == call.Wait || action.Kind == call.Forget
-		if resting && unsaved == nil && failures == 0 {
-			return action.Kind == call.Forget, nil // the runner stores that
+		idle := action.Kind == call.Wait || action.Kind == call.Forget
+		if idle && unsaved == nil && failures == 0 {
+			return action.Kind == call.Forget, nil // the runner stores the job
 		}
-		if err := job.Save(steady); err != nil {
+		if err := job.Save(uncancelled); err != nil {
 			if failures++; errors.Is(err, jobs.ErrChanged) || failures == saveTries {
-				return false, errors.Join(err, d.rescue(steady, job, unsaved))
+				return false, errors.Join(err, d.saveUpdate(uncancelled, job, unsaved))
 			}
-			// The write may have landed, and only we know that nothing was sent.
-			// Taking the step afresh keeps it from costing a try, or a receipt.
+			// The write may have been stored, and another driver would then assume that
+			// the command was sent, and count a try or skip the receipt. We know that
+			// it was not, so we take the same step again from the earlier state.
 			job.State = before
 			bus.Pause(ctx, savePause)
 			continue
 		}
-		if resting {
+		if idle {
 			return false, nil
 		}
 		failures = 0
-		if unsaved, err = d.perform(steady, cfg, c, action); err != nil {
+		if unsaved, err = d.perform(uncancelled, cfg, c, action); err != nil {
 			return false, err
 		}
 	}
-	return false, errors.Join(ctx.Err(), d.rescue(steady, job, unsaved))
+	return false, errors.Join(ctx.Err(), d.saveUpdate(uncancelled, job, unsaved))
 }
 
 // step moves the job's call on to its next action, in memory.
-func step(job *jobs.Job, unsaved news, rules call.Rules) (*call.Call, call.Action, error) {
+func step(job *jobs.Job, unsaved update, rules call.Rules) (*call.Call, call.Action, error) {
 	c, err := voice.Load(job)
 	if err != nil {
 		return nil, call.Action{}, err
@@ -142,13 +145,13 @@ func step(job *jobs.Job, unsaved news, rules call.Rules) (*call.Call, call.Actio
 	return c, action, voice.Put(job, c, due)
 }
 
-// rescue adds news to the call as it is stored now, most often because an
-// event came in while the command was out.
-func (d *Driver) rescue(ctx context.Context, job *jobs.Job, unsaved news) error {
+// saveUpdate applies an update to the call as it is stored now. It is for when the
+// handler cannot save, most often because an event came in during the command.
+func (d *Driver) saveUpdate(ctx context.Context, job *jobs.Job, unsaved update) error {
 	if unsaved == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, replyPatience)
+	ctx, cancel := context.WithTimeout(ctx, saveUpdateTimeout)
 	defer cancel()
 	return d.store.Modify(ctx, job.Kind, job.Queue, job.Key, func(stored *jobs.Job) error {
 		c, err := voice.Load(stored)
@@ -160,7 +163,7 @@ func (d *Driver) rescue(ctx context.Context, job *jobs.Job, unsaved news) error 
 	})
 }
 
-func (d *Driver) perform(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) (news, error) {
+func (d *Driver) perform(ctx context.Context, cfg *config.Config, c *call.Call, a call.Action) (update, error) {
 	var reply call.Reply
 	switch a.Kind {
 	case call.Pick:
@@ -196,7 +199,7 @@ func (d *Driver) publish(ctx context.Context, c *call.Call) error {
 	}
 	d.completed.WithLabelValues(result).Inc()
 	for _, l := range c.Legs {
-		d.attempts.WithLabelValues(l.Name, string(l.Outcome)).Inc()
+		d.attempts.WithLabelValues(l.Name, string(l.Disposition)).Inc()
 	}
 	if shown.Receipt == voice.ReceiptFailed {
 		d.log.Warn("a call's receipt could not be sent", "tenant", c.Tenant, "case_number", c.CaseNumber(), "cause", c.Text.Detail)

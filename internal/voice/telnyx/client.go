@@ -142,16 +142,16 @@ func (c *Client) do(ctx context.Context, method, path string, body any) call.Rep
 	})
 	request, err := c.newRequest(ctx, method, path, body)
 	if err != nil {
-		return call.Reply{Fate: call.Unsent, Detail: "the request could not be built"}
+		return call.Reply{Status: call.Unsent, Detail: "the request could not be built"}
 	}
 	response, err := c.HTTP.Do(request)
 	switch {
 	case err != nil && !connected.Load():
-		return call.Reply{Fate: call.Unsent, Detail: "no connection to the carrier"}
+		return call.Reply{Status: call.Unsent, Detail: "no connection to the carrier"}
 	case err != nil && ctx.Err() != nil:
-		return call.Reply{Fate: call.Unknown, Detail: "no response in time"}
+		return call.Reply{Status: call.Unknown, Detail: "no response in time"}
 	case err != nil:
-		return call.Reply{Fate: call.Unknown, Detail: "the connection broke"}
+		return call.Reply{Status: call.Unknown, Detail: "the connection broke"}
 	}
 	defer func() { _ = response.Body.Close() }()
 	// The status alone is enough to go on, if the body is cut short.

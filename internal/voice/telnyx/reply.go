@@ -56,7 +56,7 @@ func readReply(response *http.Response, raw []byte) call.Reply {
 	status := response.StatusCode
 	if status/100 == 2 {
 		// The answer to a repeated dial may name no leg. Its events will.
-		return call.Reply{Fate: call.Accepted, ControlID: body.Data.ControlID, Alive: body.Data.Alive}
+		return call.Reply{Status: call.Accepted, ControlID: body.Data.ControlID, Alive: body.Data.Alive}
 	}
 
 	var code, field string
@@ -64,7 +64,7 @@ func readReply(response *http.Response, raw []byte) call.Reply {
 		code, field = string(body.Errors[0].Code), body.Errors[0].Source.Pointer
 	}
 	code = cmp.Or(string(body.Telephony.Code), code)
-	reply := call.Reply{Fate: refusal(status, code, field), Detail: fmt.Sprint("HTTP ", status)}
+	reply := call.Reply{Status: refusal(status, code, field), Detail: fmt.Sprint("HTTP ", status)}
 	if plainCode.MatchString(code) {
 		reply.Detail += ", code " + code
 	}
@@ -74,7 +74,7 @@ func readReply(response *http.Response, raw []byte) call.Reply {
 	return reply
 }
 
-func refusal(status int, code, field string) call.Fate {
+func refusal(status int, code, field string) call.Status {
 	concurrencyCap := code == "D1" || code == "D2" || code == "D3"
 	switch {
 	case status >= 500, status == http.StatusRequestTimeout, code == codeNotAnswered:

@@ -32,17 +32,17 @@ func TestResponsesBecomeFates(t *testing.T) {
 		body   string
 		want   call.Reply
 	}{
-		{200, `{"data":{"call_control_id":"v3:a","is_alive":false}}`, call.Reply{Fate: call.Accepted, ControlID: "v3:a"}},
-		{202, ``, call.Reply{Fate: call.Accepted}},
-		{502, `<html>` + number, call.Reply{Fate: call.Unknown, Detail: "HTTP 502"}},
-		{401, `{"errors":[{"code":"10009"}]}`, call.Reply{Fate: call.Unauthorized, Detail: "HTTP 401, code 10009"}},
-		{429, `{"errors":[{"code":"90103"}]}`, call.Reply{Fate: call.Throttled, Detail: "HTTP 429, code 90103", RetryAfter: 3 * time.Second}},
-		{403, `{"errors":[{"code":10010,"title":null}],"telnyx_error":{"error_code":"D7"},"data":{"call_control_id":"v3:a"}}`, call.Reply{Fate: call.Forbidden, Detail: "HTTP 403, code D7"}},
-		{403, `{"errors":[{"code":10010}],"telnyx_error":{"error_code":"D1"}}`, call.Reply{Fate: call.Throttled, Detail: "HTTP 403, code D1"}},
-		{422, `{"errors":[{"code":90018}]}`, call.Reply{Fate: call.Gone, Detail: "HTTP 422, code 90018"}},
-		{422, `{"errors":[{"code":"90034"}]}`, call.Reply{Fate: call.Unknown, Detail: "HTTP 422, code 90034"}},
-		{422, `{"errors":[{"code":"10016","detail":"` + number + `","source":{"pointer":"/to"}}]}`, call.Reply{Fate: call.BadNumber, Detail: "HTTP 422, code 10016"}},
-		{422, `{"errors":[{"code":"12025550101"}]}`, call.Reply{Fate: call.Refused, Detail: "HTTP 422"}},
+		{200, `{"data":{"call_control_id":"v3:a","is_alive":false}}`, call.Reply{Status: call.Accepted, ControlID: "v3:a"}},
+		{202, ``, call.Reply{Status: call.Accepted}},
+		{502, `<html>` + number, call.Reply{Status: call.Unknown, Detail: "HTTP 502"}},
+		{401, `{"errors":[{"code":"10009"}]}`, call.Reply{Status: call.Unauthorized, Detail: "HTTP 401, code 10009"}},
+		{429, `{"errors":[{"code":"90103"}]}`, call.Reply{Status: call.Throttled, Detail: "HTTP 429, code 90103", RetryAfter: 3 * time.Second}},
+		{403, `{"errors":[{"code":10010,"title":null}],"telnyx_error":{"error_code":"D7"},"data":{"call_control_id":"v3:a"}}`, call.Reply{Status: call.Forbidden, Detail: "HTTP 403, code D7"}},
+		{403, `{"errors":[{"code":10010}],"telnyx_error":{"error_code":"D1"}}`, call.Reply{Status: call.Throttled, Detail: "HTTP 403, code D1"}},
+		{422, `{"errors":[{"code":90018}]}`, call.Reply{Status: call.Gone, Detail: "HTTP 422, code 90018"}},
+		{422, `{"errors":[{"code":"90034"}]}`, call.Reply{Status: call.Unknown, Detail: "HTTP 422, code 90034"}},
+		{422, `{"errors":[{"code":"10016","detail":"` + number + `","source":{"pointer":"/to"}}]}`, call.Reply{Status: call.BadNumber, Detail: "HTTP 422, code 10016"}},
+		{422, `{"errors":[{"code":"12025550101"}]}`, call.Reply{Status: call.Refused, Detail: "HTTP 422"}},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			if tc.status == http.StatusTooManyRequests {
@@ -61,11 +61,11 @@ func TestResponsesBecomeFates(t *testing.T) {
 // A dial that may have been read must not be taken for one that never left.
 func TestNetworkFaultsSayWhetherTheCommandMayHaveArrived(t *testing.T) {
 	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
-	if got := dial(t.Context(), broken); got.Fate != call.Unknown {
+	if got := dial(t.Context(), broken); got.Status != call.Unknown {
 		t.Errorf("a broken connection: %+v", got)
 	}
 	broken.Close()
-	if got := dial(t.Context(), broken); got.Fate != call.Unsent || strings.Contains(got.Detail, "127.0.0.1") {
+	if got := dial(t.Context(), broken); got.Status != call.Unsent || strings.Contains(got.Detail, "127.0.0.1") {
 		t.Errorf("a refused connection: %+v", got)
 	}
 
@@ -76,7 +76,7 @@ func TestNetworkFaultsSayWhetherTheCommandMayHaveArrived(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	defer hung.Close()
-	if got := dial(ctx, hung); got.Fate != call.Unknown {
+	if got := dial(ctx, hung); got.Status != call.Unknown {
 		t.Errorf("no response: %+v", got)
 	}
 }
