@@ -13,18 +13,18 @@ import (
 
 // ServeCalls adds the routes of voice calls.
 func (s *Service) ServeCalls(intake *voice.Intake) {
-	c := calls{s, intake}
+	c := callRoutes{s, intake}
 	s.serve(operation{name: "call", subject: streams.SubjectCall, pattern: "POST /v1/calls", admit: c.admitCall})
-	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: c.admitGet})
+	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: c.admitGetCall})
 	s.Handle("POST "+voice.EventsPath, http.HandlerFunc(c.takeEvent))
 }
 
-type calls struct {
+type callRoutes struct {
 	*Service
 	intake *voice.Intake
 }
 
-func (c calls) admitCall(r *request) (work, *streams.Problem) {
+func (c callRoutes) admitCall(r *request) (work, *streams.Problem) {
 	wanted := streams.CallRequest{ID: noID}
 	if problem := wire.Unmarshal(r.body, &wanted); problem != nil {
 		return nil, problem
@@ -47,7 +47,7 @@ func (c calls) admitCall(r *request) (work, *streams.Problem) {
 	}, nil
 }
 
-func (c calls) admitGet(r *request) (work, *streams.Problem) {
+func (c callRoutes) admitGetCall(r *request) (work, *streams.Problem) {
 	if problem := wire.CheckID(r.pathID); problem != nil {
 		return nil, problem
 	}
@@ -61,10 +61,10 @@ func (c calls) admitGet(r *request) (work, *streams.Problem) {
 }
 
 // takeEvent needs no key: the signature is the carrier's credential.
-func (c calls) takeEvent(w http.ResponseWriter, r *http.Request) {
+func (c callRoutes) takeEvent(w http.ResponseWriter, r *http.Request) {
 	body, problem := wire.ReadBody(w, r)
 	if problem == nil {
-		// The carrier gives up sooner than we do, and repeats itself only briefly.
+		// Store the event even if the carrier stops waiting, since it retries only briefly.
 		problem = c.intake.Receive(context.WithoutCancel(r.Context()), r.Header, body)
 	}
 	if problem != nil {

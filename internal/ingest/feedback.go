@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"errors"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/records"
@@ -10,8 +9,8 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// admitFeedback takes any id: the truth often comes weeks after the verdict
-// has gone from everywhere but the audit log.
+// admitFeedback does not check that the id exists. Fraud is often found weeks
+// later, when the verdict has expired from everywhere but the audit log.
 func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 	var feedback streams.Feedback
 	if problem := wire.Unmarshal(r.body, &feedback); problem != nil {
@@ -30,11 +29,8 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
 		record := records.Feedback{ID: r.pathID, Tenant: r.tenant.Name, Outcome: feedback.Outcome}
-		switch err := s.bus.Record(ctx, "", records.TypeFeedback, r.received, record); {
-		case errors.Is(err, bus.ErrNotStored):
-			return answer{}, err
-		case err != nil:
-			return answer{}, wire.Timeout(r.pathID)
+		if err := s.bus.Record(ctx, "", records.TypeFeedback, r.received, record); err != nil {
+			return answer{}, bus.FailedWrite(r.pathID, err)
 		}
 		return accepted(r.pathID)
 	}, nil

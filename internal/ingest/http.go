@@ -27,13 +27,13 @@ func (s *Service) httpHandler(op *operation) http.HandlerFunc {
 			problem *streams.Problem
 		)
 		if r.body, problem = wire.ReadBody(w, hr); problem == nil {
-			// The clock starts here, so that a slow sender cannot spend our SLO.
+			// The clock starts here, so that a slow upload does not count against the SLO.
 			r.received = time.Now()
 			do, problem = s.begin(op, r)
 		}
 		if problem == nil {
 			defer s.end()
-			a, problem = s.carryOut(hr.Context(), op, do)
+			a, problem = s.execute(hr.Context(), op, do)
 		}
 		s.metrics.count(op, r, a, problem)
 		if problem != nil {
@@ -57,7 +57,7 @@ func prefersAsync(headers []string) bool {
 }
 
 // sourceAddress walks X-Forwarded-For from the right, believing each hop only
-// while the one after it is a trusted proxy. The rest is the caller's to forge.
+// while the one after it is a trusted proxy. A caller can forge the rest.
 func sourceAddress(r *http.Request, trusted []netip.Prefix) netip.Addr {
 	source, _ := parseAddress(r.RemoteAddr)
 	if len(trusted) == 0 {

@@ -40,7 +40,8 @@ type arrival struct {
 func (s *Service) listenNATS() (err error) {
 	conn := s.bus.Conn
 	// micro stops a service for good on any asynchronous error of one of its
-	// subscriptions, and a flood that fills a queue is such an error.
+	// subscriptions, and a flood that fills a queue is such an error. So the error
+	// handler that micro installs is replaced by the connection's own again.
 	logError := conn.ErrorHandler()
 	defer conn.SetErrorHandler(logError)
 
@@ -75,12 +76,12 @@ func (s *Service) listenNATS() (err error) {
 		}
 		s.subs = append(s.subs, sub)
 	}
-	// So that the first request finds us. If NATS is away, reconnecting subscribes again.
+	// Wait until the server knows of the subscriptions. If NATS is away, reconnecting subscribes again.
 	_ = conn.FlushTimeout(bus.AttemptTimeout)
 	return nil
 }
 
-// stopNATS leaves the queue group, and lets what was already sent to us in.
+// stopNATS leaves the queue group, and still takes the requests already sent to us.
 func (s *Service) stopNATS() {
 	defer s.taking.Wait()
 	defer close(s.stopTaking)
@@ -102,7 +103,7 @@ func (s *Service) stopNATS() {
 }
 
 func (s *Service) arrive(op *operation, a arrival) {
-	// One byte too many is enough to refuse it by, and keeps the queue small.
+	// Keep only enough of an oversized body to refuse it, so that the queue stays small.
 	if len(a.body) > streams.MaxRequestBytes {
 		a.body = bytes.Clone(a.body[:streams.MaxRequestBytes+1])
 	}
@@ -126,11 +127,12 @@ func (s *Service) takeArrivals(op *operation) {
 	}
 }
 
-// takeNATS refuses on the one goroutine, so a flood starts no others.
+// takeNATS starts a goroutine only for a request that is admitted, so that a flood of
+// refused requests starts none.
 func (s *Service) takeNATS(op *operation, in arrival) {
 	replyTo := in.replyTo
 	if strings.HasPrefix(replyTo, "fl.") || strings.HasPrefix(replyTo, "$") || strings.HasPrefix(replyTo, "fuseline.") {
-		return // we would be writing to our own subjects for the caller
+		return // a caller must not be able to make us publish on an internal subject
 	}
 	r := &request{received: in.at, body: in.body, account: in.account, secret: wire.Bearer(authorization(in.header))}
 	do, problem := s.begin(op, r)
@@ -141,7 +143,7 @@ func (s *Service) takeNATS(op *operation, in arrival) {
 	go func() {
 		defer s.end()
 		tune.GrowStack()
-		a, problem := s.carryOut(context.Background(), op, do)
+		a, problem := s.execute(context.Background(), op, do)
 		s.replyNATS(op, r, replyTo, a, problem)
 	}()
 }

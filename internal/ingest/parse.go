@@ -21,8 +21,9 @@ import (
 
 const maxDeadline = time.Minute
 
-// noID stands in the id until the body sets it. JSON cannot spell it, and an
-// id that is present but empty is a caller's bug that would lose idempotency.
+// noID is put in a request's id before the body is decoded, to tell a missing id from
+// an empty one; no JSON string decodes to it. A missing id is made up. An empty one is
+// refused, since it is a bug in the caller that would silently lose idempotency.
 const noID = "\xff"
 
 // checkedRequest is a request that has passed the cheap checks.

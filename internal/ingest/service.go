@@ -1,5 +1,6 @@
-// Package ingest is the admission: it takes requests over HTTP and NATS, refuses
-// what it must before anything is written, and stores the rest.
+// Package ingest serves the public API over HTTP and NATS. It authenticates each
+// request and asks admission about it before anything is written, then stores it
+// for a fuser to work on.
 package ingest
 
 import (
@@ -7,8 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +20,6 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/wire"
-	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -52,7 +50,7 @@ type Service struct {
 	patterns   []string
 	plans      planCache
 	waiters    waiters
-	lookups    chan struct{}
+	reads      chan struct{}
 
 	micro      micro.Service
 	taking     sync.WaitGroup
@@ -66,58 +64,11 @@ type Service struct {
 	idle     chan struct{}
 }
 
-// operation is one thing that a tenant can ask for, on either transport.
-type operation struct {
-	name    string // in metrics and service discovery
-	subject string // empty: HTTP only
-	pattern string // empty: NATS only
-	// admit runs on the transport's own goroutine, so it must not wait.
-	admit func(*request) (work, *streams.Problem)
-
-	arrivals chan arrival
-}
-
-// work carries out an admitted request. An error that is no *streams.Problem
-// is a 503, which promises that nothing was stored.
-type work func(ctx context.Context) (answer, error)
-
-type answer struct {
-	status int
-	body   []byte
-}
-
-func jsonAnswer(status int, v any) (answer, error) {
-	body, err := wire.Marshal(v)
-	return answer{status, body}, err
-}
-
-func accepted(id string) (answer, error) {
-	return jsonAnswer(http.StatusAccepted, streams.Accepted{ID: id, State: streams.StateAccepted})
-}
-
-// request is what a transport received, and who sent it.
-type request struct {
-	received time.Time
-	body     []byte
-	secret   string
-	// account is the tenant whose NATS account it came from, if any.
-	account string
-	address netip.Addr
-	// pathID is the {id} of an HTTP route.
-	pathID string
-	async  bool
-
-	config *config.Config
-	tenant *config.Tenant
-	key    *config.Key
-	class  lanes.Class
-}
-
 const (
 	// maxActive is a backstop behind admission, which does not limit P0.
 	maxActive = 50_000
-	// maxLookups bounds the reads, which pass no admission.
-	maxLookups = 1024
+	// maxReads bounds the reads under way, since admission does not see them.
+	maxReads = 1024
 	// drainTimeout is longer than any caller may wait.
 	drainTimeout = maxDeadline + 5*time.Second
 )
@@ -127,7 +78,7 @@ func New(deps Deps) *Service {
 	s := &Service{
 		id: deps.ID, bus: deps.Bus, config: deps.Config, log: deps.Log, admission: deps.Admission, verdicts: deps.Verdicts,
 		metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
-		lookups: make(chan struct{}, maxLookups), idle: make(chan struct{}), stopTaking: make(chan struct{}),
+		reads: make(chan struct{}, maxReads), idle: make(chan struct{}), stopTaking: make(chan struct{}),
 	}
 	s.mux.Handle("/", wire.Unrouted(s.mux))
 	s.serve(operation{name: "verify", subject: streams.SubjectVerify, pattern: "POST /v1/verifications", admit: s.admitVerification})
@@ -135,7 +86,7 @@ func New(deps Deps) *Service {
 		r.async = true
 		return s.admitVerification(r)
 	}})
-	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitLookup})
+	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitGet})
 	s.serve(operation{name: "feedback", pattern: "POST /v1/verifications/{id}/feedback", admit: s.admitFeedback})
 	return s
 }
@@ -218,29 +169,13 @@ func (s *Service) end() {
 	}
 }
 
-func (s *Service) carryOut(ctx context.Context, op *operation, do work) (answer, *streams.Problem) {
+func (s *Service) execute(ctx context.Context, op *operation, do work) (answer, *streams.Problem) {
 	a, err := do(ctx)
 	if err == nil {
 		return a, nil
 	}
 	s.log.Debug("a request failed", "operation", op.name, "err", err)
 	return answer{}, wire.AsProblem(err)
-}
-
-// chooseClass takes the class that the caller named, if its key allows it.
-func (r *request) chooseClass(name string) *streams.Problem {
-	if name == "" {
-		return nil
-	}
-	class, err := lanes.ParseClass(name)
-	if err != nil {
-		return wire.Invalid("class", "must be p0, p1, p2 or p3")
-	}
-	if !slices.Contains(r.key.Classes, class) {
-		return wire.Fault(streams.CodeClassForbidden, "class", class.String()+" is not allowed for this key")
-	}
-	r.class = class
-	return nil
 }
 
 // charge takes a token from the caller's buckets, for work that uses no lane.

@@ -32,10 +32,11 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	return func(ctx context.Context) (answer, error) { return s.verify(ctx, r, v, ticket) }, nil
 }
 
+// verify queues an admitted verification, and waits for its verdict if the caller does.
 func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, ticket lanes.Ticket) (answer, error) {
 	queued := false
 	defer func() {
-		if queued { // it waits until a fuser starts it, even if its caller has gone
+		if queued { // the order takes up room in its lane until a fuser starts it, even if its caller has gone
 			s.admission.Abandon(ticket)
 		} else {
 			s.admission.Leave(ticket)
@@ -57,11 +58,11 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	}
 
 	var replies chan verdicts.Reply
-	if o.Waiting { // before the claim, which the reply can overtake
+	if o.Waiting { // listen first, because the reply can arrive before the write is confirmed
 		replies = s.waiters.add(key)
 		defer s.waiters.remove(key, replies)
 	}
-	decided, queued, err := s.claim(o, key, msg)
+	decided, queued, err := s.storeOnce(o, key, msg)
 	switch {
 	case err != nil:
 		return answer{}, err
@@ -90,12 +91,16 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	return answer{http.StatusOK, reply.JSON}, nil
 }
 
-// claim stores the order, unless its id is taken. For a repeat it gives the
-// verdict if there is one already, and otherwise neither result.
+// storeOnce queues the order, unless its id is taken. For a repeat of the same request
+// it gives the verdict if there is one already, and otherwise neither result.
+//
+// The rule is that of jobs.Store.Accept. But an order leaves its lane once it is
+// decided, and P0 has a stream of its own, so no one write can prove that an id is
+// new: the verdicts and the other stream have to be read as well.
 //
 // It does not follow the caller's context: a write that was abandoned half-way
 // could not be answered truthfully.
-func (s *Service) claim(o *verification.Order, key string, msg *nats.Msg) (decided *verification.Revision, queued bool, err error) {
+func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (decided *verification.Revision, queued bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), bus.AttemptTimeout)
 	defer cancel()
 	if o.NewID {
@@ -103,7 +108,7 @@ func (s *Service) claim(o *verification.Order, key string, msg *nats.Msg) (decid
 		return nil, err == nil, err
 	}
 
-	// The id is claimed in every lane of the stream. The other stream has to be read.
+	// This makes the write fail if the id waits in any lane of its own stream.
 	msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, bus.AnyLaneSubject(key))
 	own, other := bus.LaneStream(o.Class), bus.LaneStream(lanes.P0)
 	if o.Class == lanes.P0 {
@@ -123,8 +128,8 @@ func (s *Service) claim(o *verification.Order, key string, msg *nats.Msg) (decid
 		}
 	}
 	if err == nil && !o.Waiting {
-		// A rival may have come and gone since we looked. A waiting caller
-		// learns that from the reply, but a 202 cannot be taken back.
+		// Another request with this id may have been queued and decided since we looked.
+		// A waiting caller learns that from the reply, but a 202 cannot be taken back.
 		if rival, err := s.verdicts.Latest(ctx, key); err == nil && rival.BodyHash != o.BodyHash {
 			return nil, true, wire.Conflict()
 		}
@@ -132,6 +137,7 @@ func (s *Service) claim(o *verification.Order, key string, msg *nats.Msg) (decid
 	return nil, err == nil, err
 }
 
+// enqueue writes the order to its lane, or returns bus.ErrConflict if its key is there.
 func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.Msg) error {
 	_, err := s.bus.Put(ctx, msg, 0)
 	if err == nil || errors.Is(err, bus.ErrConflict) {

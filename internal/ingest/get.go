@@ -11,25 +11,25 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-func (s *Service) admitLookup(r *request) (work, *streams.Problem) {
-	lookup := streams.Lookup{ID: r.pathID}
-	if lookup.ID == "" {
-		if problem := wire.Unmarshal(r.body, &lookup); problem != nil {
+func (s *Service) admitGet(r *request) (work, *streams.Problem) {
+	wanted := streams.Lookup{ID: r.pathID}
+	if wanted.ID == "" {
+		if problem := wire.Unmarshal(r.body, &wanted); problem != nil {
 			return nil, problem
 		}
 	}
-	if problem := wire.CheckID(lookup.ID); problem != nil {
+	if problem := wire.CheckID(wanted.ID); problem != nil {
 		return nil, problem
 	}
 	return s.admitRead(func(ctx context.Context) (answer, error) {
-		found, err := s.verdicts.Find(ctx, verdicts.Key(r.tenant.Name, lookup.ID), bus.StreamLanes, bus.StreamLanesP0)
+		found, err := s.verdicts.Find(ctx, verdicts.Key(r.tenant.Name, wanted.ID), bus.StreamLanes, bus.StreamLanesP0)
 		switch {
 		case errors.Is(err, bus.ErrNotFound):
 			return answer{}, streams.NewProblem(streams.CodeNotFound, "no verification with this id is kept")
 		case err != nil:
 			return answer{}, err
 		case found.Revision == nil:
-			return accepted(lookup.ID)
+			return accepted(wanted.ID)
 		}
 		return answer{http.StatusOK, found.JSON}, nil
 	})
@@ -39,14 +39,14 @@ func (s *Service) admitLookup(r *request) (work, *streams.Problem) {
 // polling cannot use up a tenant's rate.
 func (s *Service) admitRead(read work) (work, *streams.Problem) {
 	select {
-	case s.lookups <- struct{}{}:
+	case s.reads <- struct{}{}:
 	default:
 		problem := streams.NewProblem(streams.CodeOverloaded, "too many look-ups are under way")
 		problem.Layer, problem.RetryAfterMS = "lookups", 100
 		return nil, problem
 	}
 	return func(ctx context.Context) (answer, error) {
-		defer func() { <-s.lookups }()
+		defer func() { <-s.reads }()
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
 		return read(ctx)
