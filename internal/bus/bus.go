@@ -4,7 +4,6 @@
 package bus
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -97,35 +96,4 @@ func (b *Bus) Close() {
 		_ = b.Conn.FlushTimeout(2 * time.Second) // what is not acked is delivered again
 	}
 	b.Conn.Close()
-}
-
-// Pause waits for d, and reports false if ctx ended first.
-func Pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-		return true
-	}
-}
-
-// AttemptTimeout is how long one exchange with JetStream is waited for. A
-// request sent to a leader that has just died is never answered.
-const AttemptTimeout = 2 * time.Second
-
-// Persist runs try, each time under AttemptTimeout, until it succeeds or ctx
-// ends. It gives up at once on ErrConflict, ErrNotFound and ErrNewerFormat,
-// which trying again cannot change.
-func Persist(ctx context.Context, try func(context.Context) error) error {
-	for wait := 20 * time.Millisecond; ; wait = min(2*wait, 500*time.Millisecond) {
-		attempt, cancel := context.WithTimeout(ctx, AttemptTimeout)
-		err := try(attempt)
-		cancel()
-		settled := err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrNewerFormat)
-		if settled || !Pause(ctx, wait) {
-			return err
-		}
-	}
 }

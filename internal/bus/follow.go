@@ -25,7 +25,7 @@ type Message struct {
 	Pending uint64    // how many wait behind it
 }
 
-// Following describes an ordered read. Its functions run one at a time.
+// Following says what Follow reads, and what it calls. Its functions run one at a time.
 type Following struct {
 	Stream   string
 	Subjects []string // empty: all

@@ -16,8 +16,8 @@ const (
 	quorumSubject = "$KV." + stateBucket + ".quorum"
 	quorumTimeout = time.Second
 	quorumPause   = 500 * time.Millisecond
-	// longestElection is how long JetStream may take to replace a leader.
-	// Every process going unready for that would make it an outage.
+	// longestElection is how long JetStream may take to replace a leader. A process
+	// stays ready that long, or every election would take the whole fleet out of service.
 	longestElection = 10 * time.Second
 )
 
@@ -48,7 +48,8 @@ func (q *Quorum) Run(ctx context.Context) error {
 			wrote = time.Now()
 			continue
 		}
-		// The second try tells a node that is cut off from an election that has just ended.
+		// Our own node is tried once more, in case the first write failed only because
+		// of an election that has ended since.
 		if b.Conn.IsConnected() && q.anyNodeCanWrite(ctx) && !canWrite(ctx, b.Conn) && ctx.Err() == nil {
 			b.log.Warn("this NATS node is cut off from its cluster; moving to another", "node", b.Conn.ConnectedServerName())
 			_ = b.Conn.ForceReconnect() // it fails only once the connection is closed

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -77,18 +76,4 @@ func (b *Bus) Last(ctx context.Context, stream, subject string) (*jetstream.RawS
 		return nil, fmt.Errorf("read %s: %w", stream, err)
 	}
 	return msg, nil
-}
-
-// Transient reports whether err is one that NATS gives while it is away or
-// electing, so that the same thing may succeed later.
-func Transient(err error) bool {
-	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
-		return true
-	}
-	return slices.ContainsFunc([]error{
-		ErrNotStored, ErrConflict, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders,
-		nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected, nats.ErrHeadersNotSupported,
-		jetstream.ErrNoStreamResponse, jetstream.ErrJetStreamNotEnabled, jetstream.ErrStreamNotFound, jetstream.ErrStreamNameAlreadyInUse,
-		jetstream.ErrBucketExists, jetstream.ErrBucketNotFound,
-	}, func(known error) bool { return errors.Is(err, known) })
 }

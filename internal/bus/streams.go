@@ -47,7 +47,7 @@ type StreamSpec struct {
 	Config jetstream.StreamConfig
 	// Newest is the highest version of the stream's own layout that this release
 	// can work with, and Version is the one that it needs. Zero means 1 in both.
-	// They are apart from the versions of its messages: raising Version keeps
+	// They are not the versions of the stream's messages. Raising Version keeps
 	// every older release from starting.
 	Newest, Version int
 }
@@ -69,7 +69,7 @@ func coreStreams(l Limits) []StreamSpec {
 		{Config: lane(StreamLanesP0, lanes.P0)},
 		{Config: jetstream.StreamConfig{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*")}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts}},
 		{Config: jetstream.StreamConfig{Name: StreamOutcomes, Subjects: []string{SubjectOutcomes, SubjectOutcomes + ".>"}, MaxAge: l.OutcomeAge}},
-		// No limit: only the auditor trims it, behind itself.
+		// No limit: the auditor removes records once they are in its log.
 		{Config: jetstream.StreamConfig{Name: StreamRecords, Subjects: []string{SubjectRecords}}},
 	}
 }
@@ -96,7 +96,7 @@ func (b *Bus) Setup(ctx context.Context, l Limits) error {
 	if err != nil {
 		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
 	}
-	if b.State == nil { // the handle stays good, and others are reading it
+	if b.State == nil { // set only once: the handle stays valid, and other goroutines use it
 		b.State = state
 	}
 	return nil
@@ -111,10 +111,11 @@ func (b *Bus) EnsureStream(ctx context.Context, spec StreamSpec) (jetstream.Stre
 	c.Replicas = max(1, b.limits.Replicas)
 	b.mu.Unlock()
 
-	// Any replica may answer a direct get, with what it has so far.
+	// Any replica may answer a direct get, and a replica can lag behind its leader.
 	c.AllowDirect = c.Replicas == 1
 	if c.Duplicates == 0 {
-		// Nothing rests on message ids, and the default window outlasts a short MaxAge.
+		// We do not deduplicate by message id, and the server refuses a stream whose
+		// window, two minutes by default, is longer than its MaxAge.
 		c.Duplicates = 100 * time.Millisecond
 	}
 	stream, err := b.createOrUpdate(ctx, c, spec.format())

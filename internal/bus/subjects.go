@@ -11,8 +11,6 @@ const (
 	SubjectRecords = "fl.record.>"
 	// SubjectTransitions covers each breaker's subject.
 	SubjectTransitions = "fl.record.breaker.>"
-	// SubjectEvents covers the records that are only for the audit log.
-	SubjectEvents = "fl.record.event.>"
 	// SubjectConditions carries what Raise publishes.
 	SubjectConditions = "fl.record.condition"
 

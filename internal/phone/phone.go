@@ -113,7 +113,8 @@ func parse(digits, country string) (number Number, valid bool, problem *streams.
 		// A range newer than the library is still worth asking about.
 		number.Country = phonenumbers.GetRegionCodeForCountryCode(int(parsed.GetCountryCode()))
 	}
-	// Validity costs as much as parsing, and only settles what "00" meant.
+	// Checking validity costs as much as parsing. It is needed only to tell what a
+	// leading "00" meant, so a number that starts with + is spared it.
 	return number, digits[0] != '+' && phonenumbers.IsValidNumber(parsed), nil
 }
 
