@@ -2,7 +2,7 @@
 // a key, confirm, hang up, text a receipt, and move to the next route when one
 // fails. It does no I/O, and time comes in as an argument.
 //
-// A driver repeats three things: [Call.Step] names the next action, the driver
+// A driver works in a cycle: [Call.Step] names the next action, the driver
 // stores the call and only then performs the action, and [Call.Done] takes what
 // came of it. Because the intent is stored first, a driver that takes over
 // after a crash knows what may have been sent, and two drivers that store by
