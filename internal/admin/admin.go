@@ -4,12 +4,14 @@ package admin
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -21,14 +23,18 @@ type Handler func(w http.ResponseWriter, r *Request) error
 
 // Mux routes the operator API. Add every route before it serves.
 type Mux struct {
-	env      *node.Env
+	config *config.Live
+	bus    *bus.Bus
+	log    *slog.Logger
+
 	mux      *http.ServeMux
 	patterns []string
 }
 
-// NewMux makes one with no routes.
-func NewMux(env *node.Env) *Mux {
-	m := &Mux{env: env, mux: http.NewServeMux()}
+// NewMux makes a Mux with no routes. It reads the tokens from cfg at each
+// request, and records operators' actions on b.
+func NewMux(cfg *config.Live, b *bus.Bus, log *slog.Logger) *Mux {
+	m := &Mux{config: cfg, bus: b, log: log, mux: http.NewServeMux()}
 	m.mux.Handle("/", wire.Unrouted(m.mux))
 	return m
 }
@@ -47,7 +53,7 @@ func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTT
 func (m *Mux) handle(pattern string, acts bool, h Handler) {
 	m.patterns = append(m.patterns, pattern)
 	m.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		cfg := m.env.Config.Get()
+		cfg := m.config.Get()
 		token, known := cfg.AdminToken(wire.Bearer(r.Header.Get("Authorization")))
 		var err error
 		switch {
@@ -58,14 +64,14 @@ func (m *Mux) handle(pattern string, acts bool, h Handler) {
 		case acts && token.Role != "operator":
 			err = streams.NewProblem(streams.CodeForbidden, "a viewer's token can change nothing")
 		default:
-			err = h(w, &Request{Request: r, Operator: token.Name, env: m.env, w: w})
+			err = h(w, &Request{Request: r, Operator: token.Name, bus: m.bus, w: w})
 		}
 		if err == nil {
 			return
 		}
 		problem := wire.AsProblem(err)
 		if problem.Status >= http.StatusInternalServerError {
-			m.env.Log.Warn("an operator request failed", "route", pattern, "err", err)
+			m.log.Warn("an operator request failed", "route", pattern, "err", err)
 		}
 		wire.WriteProblem(w, problem)
 	})
@@ -77,7 +83,7 @@ type Request struct {
 	// Operator is the token's name.
 	Operator string
 
-	env *node.Env
+	bus *bus.Bus
 	w   http.ResponseWriter
 }
 
@@ -107,5 +113,5 @@ func (r *Request) Audit(action records.Operator) error {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), recordTimeout)
 	defer cancel()
-	return r.env.Bus.Record(ctx, "", records.TypeOperator, time.Now(), action)
+	return r.bus.Record(ctx, "", records.TypeOperator, time.Now(), action)
 }

@@ -127,7 +127,7 @@ func (w *Wiring) wireStreams(ctx context.Context) error {
 }
 
 func (w *Wiring) wireShared(ctx context.Context) (err error) {
-	w.Operator = admin.NewMux(w.Env)
+	w.Operator = admin.NewMux(w.Env.Config, w.Env.Bus, w.Env.Log)
 	if w.Breakers, err = Patiently(ctx, w, func() (*breakers.View, error) { return breakers.NewView(ctx, w.Env) }); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func (r running) ask(method, path, token string) *httptest.ResponseRecorder {
-	mux := admin.NewMux(r.env)
+	mux := admin.NewMux(r.env.Config, r.env.Bus, r.env.Log)
 	r.Routes(mux)
 	request := httptest.NewRequestWithContext(r.t.Context(), method, "/admin/v1/audit/"+path, nil)
 	request.Header.Set("Authorization", "Bearer "+token)

@@ -25,7 +25,6 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -105,7 +104,7 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 		revocations.HandleJobs(runner, engine)
 	}
 	manager := alerts.NewManager(alerts.Deps{Bus: b, Config: live, Jobs: store, Runner: runner, Log: log, Notify: engine.Notify})
-	f := &fuser{Engine: engine, t: t, bus: b, revocations: revocations, mux: admin.NewMux(&node.Env{Bus: b, Config: live, Log: log})}
+	f := &fuser{Engine: engine, t: t, bus: b, revocations: revocations, mux: admin.NewMux(live, b, log)}
 	for _, run := range []func(context.Context) error{engine.Run, manager.Run, watchdog.Run, runner.Run} {
 		f.stops = append(f.stops, bustest.Run(t, run))
 	}
