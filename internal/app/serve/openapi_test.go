@@ -17,6 +17,7 @@ import (
 	"github.com/fuseline/fuseline/internal/ingest"
 	"github.com/fuseline/fuseline/internal/openapi"
 	"github.com/fuseline/fuseline/internal/sim"
+	"github.com/fuseline/fuseline/internal/version"
 )
 
 func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
@@ -51,16 +52,20 @@ func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
 	served := httptest.NewRecorder()
 	openapi.Serve(served, nil)
 	var document struct {
+		Info  struct{ Version string }
 		Paths map[string]map[string]json.RawMessage
 	}
 	if err := json.Unmarshal(served.Body.Bytes(), &document); err != nil {
 		t.Fatal(err)
 	}
+	if document.Info.Version != version.Number {
+		t.Errorf("the document's version is %q, want %q", document.Info.Version, version.Number)
+	}
 	probes := []string{"GET /healthz", "GET /readyz", "GET /metrics"}
 	routes := slices.Concat(w.Public.(*ingest.Service).Patterns(), w.Operator.Patterns(), probes)
 	for _, route := range routes {
 		if method, path, _ := strings.Cut(route, " "); document.Paths[path][strings.ToLower(method)] == nil {
-			t.Errorf("add %s to the YAML files of internal/openapi", route)
+			t.Errorf("add %s to the YAML files of internal/openapi/generate", route)
 		}
 	}
 }

@@ -1,7 +1,9 @@
-package openapi
+package main
 
 import (
+	"bytes"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"testing"
@@ -23,6 +25,20 @@ func load(t *testing.T) *openapi3.T {
 		t.Fatal(err)
 	}
 	return doc
+}
+
+func TestServedDocumentIsCurrent(t *testing.T) {
+	want, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := os.ReadFile("../openapi.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !bytes.Equal(got, want) {
+		t.Error("openapi.json is out of date: run `go generate ./internal/openapi`")
+	}
 }
 
 func TestDocumentIsValid(t *testing.T) {

@@ -1,4 +1,4 @@
-package openapi
+package main
 
 import (
 	"reflect"

@@ -1,4 +1,4 @@
-# The public listener. document.go joins this file to operator.yaml, and sets the version.
+# The public listener. After a change here or in operator.yaml, run `go generate ./internal/openapi`.
 openapi: 3.0.3
 info:
   title: Fuseline
