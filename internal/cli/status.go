@@ -57,8 +57,7 @@ func printAdmission(w io.Writer, a admission.Stats) error {
 	if a.Finished == 0 {
 		fmt.Fprintln(w, "no caller waited for a verdict.")
 	} else {
-		fmt.Fprintf(w, "%d verdicts, P99 %.0f ms (%.0f ms of it our own), %.1f%% inside the %.0f ms SLO.\n",
-			a.Finished, a.P99MS, a.OwnP99MS, 100*a.InsideSLO, a.SLOMS)
+		printLatency(w, a)
 	}
 	fmt.Fprintf(w, "Ingests: %d. Waiting: %d, of a ceiling of %d.\n\n", a.Ingests, a.Waiting, a.Ceiling)
 	var rows [][]string
@@ -66,4 +65,15 @@ func printAdmission(w io.Writer, a admission.Stats) error {
 		rows = append(rows, []string{c.Class.String(), strconv.Itoa(c.Admitted), strconv.Itoa(c.Shed), strconv.Itoa(c.RateLimited)})
 	}
 	return printTable(w, []string{"CLASS", "ADMITTED", "SHED", "RATE LIMITED"}, rows)
+}
+
+// printLatency explains the SLO whenever P99 is above it, because most requests
+// may then be inside it all the same, and the two figures seem to disagree.
+func printLatency(w io.Writer, a admission.Stats) {
+	fmt.Fprintf(w, "%d verdicts, P99 %.0f ms (%.0f ms without the wait on providers), %.1f%% inside the %.0f ms SLO.\n",
+		a.Finished, a.P99MS, a.OwnP99MS, 100*a.InsideSLO, a.SLOMS)
+	if a.P99MS > a.SLOMS {
+		fmt.Fprintf(w, "The SLO leaves out a wait on providers of over %g ms, so a request can take longer than %.0f ms and be inside it.\n",
+			a.SLOMS/2, a.SLOMS)
+	}
 }
