@@ -22,11 +22,6 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
-type auditCommands struct {
-	Audit   auditCmd   `cmd:"" group:"Audit" help:"Export, verify, explain and back up the audit log."`
-	Weights weightsCmd `cmd:"" group:"Audit" help:"Show how well each provider foretold fraud, and suggest weights."`
-}
-
 type auditCmd struct {
 	logSource
 	Export     auditExportCmd     `cmd:"" help:"Write a time range of records, with the proof that it is whole."`
@@ -39,7 +34,8 @@ type auditCmd struct {
 	StartOver  auditStartOverCmd  `cmd:"" help:"Begin a new log in place of one that is lost."`
 }
 
-// logSource is a running auditor, or a stopped one's folder.
+// logSource is where the log is read: from a running auditor, or from the data
+// folder of a stopped one.
 type logSource struct {
 	adminFlags
 	DataDir string `placeholder:"DIR" help:"Use this data folder, whose auditor is stopped, and no running service."`
@@ -55,7 +51,7 @@ func (f *adminFlags) askAuditor(ctx context.Context, s *program.Stdio, w io.Writ
 	if r.body != nil {
 		method = http.MethodPost
 	}
-	resp, err := f.open(ctx, method, "/admin/v1/audit/"+r.route, r.query, r.body)
+	resp, err := f.send(ctx, method, "/admin/v1/audit/"+r.route, r.query, r.body)
 	if err != nil && wire.AsProblem(err).Status == http.StatusNotFound {
 		return fmt.Errorf("%s runs no auditor: give the auditor's own --admin-url", f.AdminURL)
 	}
@@ -72,7 +68,8 @@ func (f *adminFlags) askAuditor(ctx context.Context, s *program.Stdio, w io.Writ
 	return nil
 }
 
-// auditRequest is one question, in the form for each kind of source.
+// auditRequest is one query in two forms: route, query and body ask a running
+// auditor, and offline answers it from a log on disk.
 type auditRequest struct {
 	route   string
 	query   url.Values
@@ -104,7 +101,7 @@ type rangeFlags struct {
 	Tenant  []string `placeholder:"NAME" help:"Only these tenants."`
 }
 
-// query adds the flags to values, and checks the whole.
+// query adds the flags to values, and parses the result as the auditor will.
 func (f rangeFlags) query(values url.Values) (report.Query, error) {
 	values["from"], values["to"], values["country"], values["tenant"] = []string{f.From}, []string{f.To}, f.Country, f.Tenant
 	q, err := report.ParseQuery(values, time.Now())
@@ -141,7 +138,7 @@ func (c *auditExportCmd) Run(ctx context.Context, s *program.Stdio, source *audi
 	if err != nil {
 		return err
 	}
-	err = writeWhole(s, c.Out, 0o666, func(w io.Writer) error {
+	err = writeOutput(s, c.Out, 0o666, func(w io.Writer) error {
 		return source.read(ctx, s, w, auditRequest{route: "export", query: values, offline: func(log *audit.Log, w io.Writer) error {
 			return report.Export(ctx, w, log, q)
 		}})

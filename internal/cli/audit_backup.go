@@ -17,7 +17,7 @@ type auditBackupCmd struct {
 }
 
 func (c *auditBackupCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
-	err := writeWhole(s, c.Out, 0o600, func(w io.Writer) error {
+	err := writeOutput(s, c.Out, 0o600, func(w io.Writer) error {
 		return source.read(ctx, s, w, auditRequest{route: "backup", body: auditor.BackupRequest{Reason: c.Reason}, offline: (*audit.Log).Backup})
 	})
 	if err == nil {

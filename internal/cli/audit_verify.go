@@ -24,7 +24,8 @@ func (c *auditVerifyCmd) Run(ctx context.Context, s *program.Stdio) error {
 	if err != nil {
 		return err
 	}
-	// A key is taken as itself, even if someone supplied a file of that name.
+	// What looks like a key is never read as a file's name. Otherwise whoever
+	// supplied the export could put another key in a file of that name.
 	key, looksLikeKey := c.Key, strings.Count(c.Key, "+") >= 2
 	if !looksLikeKey {
 		text, err := readSmall(c.Key)
@@ -73,8 +74,8 @@ func describeVerified(r audit.Report, grown bool) string {
 	return text
 }
 
-// readCheckpoint gives nil only without the flag. An empty path, as from an
-// unset shell variable, must not turn the check off.
+// readCheckpoint returns nil only if the flag was not given. An empty path, as
+// from an unset shell variable, is an error: it must not turn the check off.
 func readCheckpoint(path *string) ([]byte, error) {
 	if path == nil {
 		return nil, nil
@@ -86,7 +87,8 @@ func readCheckpoint(path *string) ([]byte, error) {
 	return text, nil
 }
 
-// readSmall reads a key or a checkpoint, and only the start of anything else.
+// readSmall reads up to 2 KiB, which holds any key or checkpoint, so that naming
+// a huge file by mistake does no harm.
 func readSmall(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

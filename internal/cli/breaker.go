@@ -16,12 +16,6 @@ import (
 	"github.com/fuseline/fuseline/internal/program"
 )
 
-type breakerCommands struct {
-	Status  statusCmd  `cmd:"" group:"Operate" help:"Show latency, shedding and the breakers that are not closed."`
-	Breaker breakerCmd `cmd:"" group:"Operate" help:"List the breakers; force one open, release it, reset it or drill it."`
-	Replay  replayCmd  `cmd:"" group:"Operate" help:"Show what another config's breakers would have done with the recorded calls."`
-}
-
 const breakersPath = "/admin/v1/breakers"
 
 type breakerCmd struct {
@@ -38,13 +32,14 @@ type breakerListCmd struct{}
 
 func (breakerListCmd) Run(ctx context.Context, s *program.Stdio, parent *breakerCmd) error {
 	var listing breakers.Listing
-	if err := parent.call(ctx, http.MethodGet, breakersPath, nil, nil, &listing); err != nil {
+	if err := parent.request(ctx, http.MethodGet, breakersPath, nil, nil, &listing); err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, listing, func() error { return printBreakers(s.Stdout, listing.Breakers) })
 }
 
-// breakerActionCmd is named for the health.Action that it asks for.
+// breakerActionCmd serves open, release, reset and drill. The name under which it
+// was run is the action that it asks for.
 type breakerActionCmd struct {
 	Provider string `arg:"" help:"A provider's name, or voice-ROUTE."`
 	Country  string `arg:"" optional:"" help:"An ISO code such as DE. Without it, the whole provider."`
@@ -57,7 +52,7 @@ func (c *breakerActionCmd) Run(ctx context.Context, s *program.Stdio, parent *br
 		order.Provider, order.Country = provider, country
 	}
 	var receipt breakers.Receipt
-	if err := parent.call(ctx, http.MethodPost, breakersPath+"/"+line.Selected().Name, nil, order, &receipt); err != nil {
+	if err := parent.request(ctx, http.MethodPost, breakersPath+"/"+line.Selected().Name, nil, order, &receipt); err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, receipt, func() error {
@@ -67,7 +62,7 @@ func (c *breakerActionCmd) Run(ctx context.Context, s *program.Stdio, parent *br
 		case !receipt.Applied:
 			text = fmt.Sprintf("The order is stored, and takes effect when a fuser runs. %s is still %s.", b.Key, b.State)
 		case b.RetryAt != nil:
-			text += fmt.Sprintf(" Probes begin in %s.", briefly(time.Until(*b.RetryAt)))
+			text += fmt.Sprintf(" Probes begin in %s.", roundDuration(time.Until(*b.RetryAt)))
 		case b.Cause == health.CauseForced:
 			text += " It stays so until it is released or reset."
 		case b.State == health.HalfOpen:
@@ -83,12 +78,12 @@ func printBreakers(w io.Writer, list []breakers.Breaker) error {
 	for _, b := range list {
 		retry, calls, failed, p95 := "-", "-", "-", "-"
 		if b.RetryAt != nil {
-			retry = briefly(time.Until(*b.RetryAt))
+			retry = roundDuration(time.Until(*b.RetryAt))
 		}
 		if t := b.Traffic; t != nil && t.Calls > 0 {
 			calls, failed, p95 = strconv.Itoa(t.Calls), fmt.Sprintf("%.0f%%", 100*t.FailureRate), fmt.Sprintf("%d ms", t.P95MS)
 		}
-		rows = append(rows, []string{b.Provider, b.Country, string(b.State), briefly(time.Since(b.Since)), retry, calls, failed, p95, explainBreaker(b)})
+		rows = append(rows, []string{b.Provider, b.Country, string(b.State), roundDuration(time.Since(b.Since)), retry, calls, failed, p95, explainBreaker(b)})
 	}
 	return printTable(w, []string{"PROVIDER", "COUNTRY", "STATE", "FOR", "RETRY IN", "CALLS", "FAILED", "P95", "WHY"}, rows)
 }
@@ -96,7 +91,7 @@ func printBreakers(w io.Writer, list []breakers.Breaker) error {
 func explainBreaker(b breakers.Breaker) string {
 	var parts []string
 	if !b.PausedUntil.IsZero() {
-		parts = append(parts, "throttled, so paused for "+briefly(time.Until(b.PausedUntil)))
+		parts = append(parts, "throttled, so paused for "+roundDuration(time.Until(b.PausedUntil)))
 	}
 	if b.Why != "" {
 		parts = append(parts, b.Why)
@@ -105,12 +100,4 @@ func explainBreaker(b breakers.Breaker) string {
 		parts = append(parts, "first opened by "+string(b.Origin))
 	}
 	return strings.Join(parts, "; ")
-}
-
-// briefly rounds a duration to what a person wants to read.
-func briefly(d time.Duration) string {
-	if d < time.Second {
-		return max(d, 0).Round(time.Millisecond).String()
-	}
-	return d.Round(time.Second).String()
 }

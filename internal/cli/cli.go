@@ -10,19 +10,26 @@ import (
 var Program = program.Program{
 	Name:        "fuseline",
 	Description: "Answers whether a phone number can be trusted, through carrier outages and floods.",
-	Grammar:     func() any { return &fuselineCommands{} },
+	Grammar:     func() any { return &commands{} },
 }
 
-type fuselineCommands struct {
+// commands are listed by --help in this order, within their groups.
+type commands struct {
 	program.VersionFlag
 
-	Demo  demoCmd  `cmd:"" group:"Run" help:"Run everything with simulated carriers, and tell the story of an outage."`
-	Serve serveCmd `cmd:"" group:"Run" help:"Run every role in one process."`
-	simCommands
-	configCommands
-	verifyCommands
-	breakerCommands
-	Holds holdsCmd `cmd:"" group:"Operate" help:"List and settle held verdicts."`
-	webhookCommands
-	auditCommands
+	Demo        demoCmd        `cmd:"" group:"Run" help:"Run everything with simulated carriers, and tell the story of an outage."`
+	Serve       serveCmd       `cmd:"" group:"Run" help:"Run every role in one process."`
+	Sim         simCmd         `cmd:"" group:"Run" help:"Run the carrier simulator alone."`
+	Init        initCmd        `cmd:"" group:"Configure" help:"Write a commented config with fresh secrets."`
+	CheckConfig checkConfigCmd `cmd:"" name:"check-config" group:"Configure" help:"Check a config offline, and list every fault with its line."`
+	NATSConfig  natsConfigCmd  `cmd:"" name:"nats-config" group:"Configure" help:"Print the accounts that an external NATS server needs for a config."`
+	Probe       probeCmd       `cmd:"" group:"Operate" help:"Exit 0 if a URL answers 200: a health check for images without curl."`
+	Verify      verifyCmd      `cmd:"" group:"Ask" help:"Ask a running service about one number, or about a file of them."`
+	Status      statusCmd      `cmd:"" group:"Operate" help:"Show latency, shedding and the breakers that are not closed."`
+	Breaker     breakerCmd     `cmd:"" group:"Operate" help:"List the breakers; force one open, release it, reset it or drill it."`
+	Replay      replayCmd      `cmd:"" group:"Operate" help:"Show what another config's breakers would have done with the recorded calls."`
+	Holds       holdsCmd       `cmd:"" group:"Operate" help:"List and settle held verdicts."`
+	Webhooks    webhooksCmd    `cmd:"" group:"Operate" help:"See and mend deliveries: webhooks, CAEP events and alerts."`
+	Audit       auditCmd       `cmd:"" group:"Audit" help:"Export, verify, explain and back up the audit log."`
+	Weights     weightsCmd     `cmd:"" group:"Audit" help:"Show how well each provider foretold fraud, and suggest weights."`
 }

@@ -6,21 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/program"
 )
-
-type configCommands struct {
-	Init        initCmd        `cmd:"" group:"Configure" help:"Write a commented config with fresh secrets."`
-	CheckConfig checkConfigCmd `cmd:"" name:"check-config" group:"Configure" help:"Check a config offline, and list every fault with its line."`
-	NATSConfig  natsConfigCmd  `cmd:"" name:"nats-config" group:"Configure" help:"Print the accounts that an external NATS server needs for a config."`
-	Probe       probeCmd       `cmd:"" group:"Operate" help:"Exit 0 if a URL answers 200: a health check for images without curl."`
-}
 
 type checkConfigCmd struct {
 	Files []string `arg:"" optional:"" name:"file" default:"fuseline.yaml" help:"The configs to check (fuseline.yaml). - is standard input."`
@@ -48,13 +39,6 @@ func (c *checkConfigCmd) Run(_ context.Context, s *program.Stdio) error {
 		return program.UsageError(errors.Join(faults...))
 	}
 	return nil
-}
-
-func countOf(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 func readConfig(file string, stdin io.Reader) (*config.Config, error) {
@@ -95,22 +79,4 @@ func (c *natsConfigCmd) Run(_ context.Context, s *program.Stdio) error {
 		return err
 	}
 	return writePrivate(c.Out, text)
-}
-
-// writePrivate writes a file that only its owner can read. It appears whole
-// or not at all.
-func writePrivate(path, text string) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	return nil
 }

@@ -32,7 +32,7 @@ type holdsListCmd struct {
 func (c *holdsListCmd) Run(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
 	var listing holds.Listing
 	query := url.Values{"tenant": {c.Tenant}, "limit": {strconv.Itoa(c.Limit)}}
-	if err := parent.call(ctx, http.MethodGet, "/admin/v1/holds", query, nil, &listing); err != nil {
+	if err := parent.request(ctx, http.MethodGet, "/admin/v1/holds", query, nil, &listing); err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, listing, func() error {
@@ -65,18 +65,18 @@ type holdsSettleCmd struct {
 func (c *holdsSettleCmd) Run(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
 	given := c.Revision != 0
 	if !given {
-		if err := c.show(ctx, s, parent); err != nil {
+		if err := c.readRevision(ctx, s, parent); err != nil {
 			return err
 		}
 	}
 	var settled holds.Summary
-	ask := holds.Settlement{Tenant: c.Tenant, ID: c.ID, Decision: fusion.Decision(c.Decision), Reason: c.Reason, Revision: c.Revision}
+	body := holds.Settlement{Tenant: c.Tenant, ID: c.ID, Decision: fusion.Decision(c.Decision), Reason: c.Reason, Revision: c.Revision}
 	const path = "/admin/v1/holds/settle"
-	err := parent.call(ctx, http.MethodPost, path, nil, ask, &settled)
+	err := parent.request(ctx, http.MethodPost, path, nil, body, &settled)
 	// During an upgrade, the service may be of a release that does not know the field.
 	if problem, ok := errors.AsType[*streams.Problem](err); ok && problem.Field == "revision" && !given {
-		ask.Revision = 0
-		err = parent.call(ctx, http.MethodPost, path, nil, ask, &settled)
+		body.Revision = 0
+		err = parent.request(ctx, http.MethodPost, path, nil, body, &settled)
 	}
 	if err != nil {
 		return err
@@ -87,11 +87,11 @@ func (c *holdsSettleCmd) Run(ctx context.Context, s *program.Stdio, parent *hold
 	})
 }
 
-// show prints the hold that is about to be settled, and takes its revision. With
-// no such hold it does nothing, and the settlement gives the error.
-func (c *holdsSettleCmd) show(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
+// readRevision prints the hold that is about to be settled, and sets c.Revision.
+// If there is no such hold it does nothing, and settling then reports the error.
+func (c *holdsSettleCmd) readRevision(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
 	var listing holds.Listing
-	if err := parent.call(ctx, http.MethodGet, "/admin/v1/holds", url.Values{"tenant": {c.Tenant}, "id": {c.ID}}, nil, &listing); err != nil {
+	if err := parent.request(ctx, http.MethodGet, "/admin/v1/holds", url.Values{"tenant": {c.Tenant}, "id": {c.ID}}, nil, &listing); err != nil {
 		return err
 	}
 	for _, h := range listing.Holds {

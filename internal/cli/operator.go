@@ -13,9 +13,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -48,9 +46,9 @@ func (f caFlag) httpClient() (*http.Client, error) {
 	return &http.Client{Transport: transport}, nil
 }
 
-// open sends a request, with body as JSON unless it is nil, and gives a 2xx
-// response to read and close. A refusal is a *streams.Problem.
-func (f *adminFlags) open(ctx context.Context, method, path string, query url.Values, body any) (*http.Response, error) {
+// send sends a request, with body as JSON unless it is nil. It returns a 2xx
+// response, which the caller must close. A refusal is a *streams.Problem.
+func (f *adminFlags) send(ctx context.Context, method, path string, query url.Values, body any) (*http.Response, error) {
 	if f.AdminToken == "" {
 		return nil, program.UsageError(errors.New("give --admin-token, or set FUSELINE_ADMIN_TOKEN"))
 	}
@@ -97,9 +95,9 @@ func (f *adminFlags) open(ctx context.Context, method, path string, query url.Va
 	return nil, problem
 }
 
-// call is open for an answer in JSON, which it reads into answer.
-func (f *adminFlags) call(ctx context.Context, method, path string, query url.Values, body, answer any) error {
-	resp, err := f.open(ctx, method, path, query, body)
+// request sends a request, and decodes the JSON response into answer.
+func (f *adminFlags) request(ctx context.Context, method, path string, query url.Values, body, answer any) error {
+	resp, err := f.send(ctx, method, path, query, body)
 	if err != nil {
 		return err
 	}
@@ -108,40 +106,4 @@ func (f *adminFlags) call(ctx context.Context, method, path string, query url.Va
 		return fmt.Errorf("read the operator API's answer: %w", err)
 	}
 	return nil
-}
-
-// outputFlag chooses between text for people and JSON for programs.
-type outputFlag struct {
-	Output string `short:"o" default:"text" enum:"text,json" help:"text or json."`
-}
-
-// print writes v as one line of JSON, or has text write it.
-func (f outputFlag) print(w io.Writer, v any, text func() error) error {
-	if f.Output != "json" {
-		return text()
-	}
-	line, err := wire.Marshal(v)
-	if err == nil {
-		_, err = fmt.Fprintf(w, "%s\n", line)
-	}
-	return err
-}
-
-// printTable aligns rows under a header. Control characters in a cell, which
-// may be a user's text, become spaces.
-func printTable(w io.Writer, header []string, rows [][]string) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range append([][]string{header}, rows...) {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = strings.Map(func(r rune) rune {
-				if unicode.IsControl(r) {
-					return ' '
-				}
-				return r
-			}, cell)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	return table.Flush()
 }

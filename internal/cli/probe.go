@@ -35,7 +35,7 @@ func (c *probeCmd) Run(ctx context.Context, _ *program.Stdio) error {
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		why, _ := io.ReadAll(io.LimitReader(resp.Body, 1024)) // the status is enough
+		why, _ := io.ReadAll(io.LimitReader(resp.Body, 1024)) // if the body cannot be read, the status is reported alone
 		return fmt.Errorf("%s: %s", resp.Status, strings.TrimSpace(string(why)))
 	}
 	return nil

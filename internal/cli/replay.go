@@ -33,8 +33,8 @@ func (c *replayCmd) Run(ctx context.Context, s *program.Stdio) error {
 		return program.UsageError(err)
 	}
 	var replay breakers.Replay
-	ask := breakers.NewReplayRequest(breakers.SettingsOf(cfg), from, to)
-	if err := c.call(ctx, http.MethodPost, "/admin/v1/replay", nil, ask, &replay); err != nil {
+	body := breakers.NewReplayRequest(breakers.SettingsOf(cfg), from, to)
+	if err := c.request(ctx, http.MethodPost, "/admin/v1/replay", nil, body, &replay); err != nil {
 		return err
 	}
 	return c.print(s.Stdout, replay, func() error { return printReplay(s.Stdout, replay) })
@@ -60,7 +60,7 @@ func printReplay(w io.Writer, r breakers.Replay) error {
 			fmt.Fprintf(w, "Failed calls saved: %d of %d. Good answers given up: %d.\n", b.SavedCalls, b.FailedCalls, b.LostAnswers)
 		}
 		if b.UnknownMS > 0 {
-			fmt.Fprintf(w, "Unknown: for %s it would have let calls through that were never made.\n", briefly(time.Duration(b.UnknownMS)*time.Millisecond))
+			fmt.Fprintf(w, "Unknown: for %s it would have let calls through that were never made.\n", roundDuration(time.Duration(b.UnknownMS)*time.Millisecond))
 		}
 	}
 	fmt.Fprintln(w)

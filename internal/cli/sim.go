@@ -17,10 +17,6 @@ import (
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
 )
 
-type simCommands struct {
-	Sim simCmd `cmd:"" group:"Run" help:"Run the carrier simulator alone."`
-}
-
 type simCmd struct {
 	Listen           string  `default:"127.0.0.1:8090" help:"The address of every simulated API, and of the controls, which need no authentication."`
 	Config           string  `placeholder:"FILE" help:"Also accept the credentials of this config's providers."`
@@ -77,7 +73,7 @@ func (c *simCmd) Run(ctx context.Context, s *program.Stdio) error {
 	return nil
 }
 
-// simURL names loopback for a listener on every interface.
+// simURL is the listener's URL, with loopback in place of an address such as 0.0.0.0.
 func simURL(address *net.TCPAddr) string {
 	host := address.IP.String()
 	if address.IP.IsUnspecified() {

@@ -26,10 +26,10 @@ type fleetStatus struct {
 
 func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
 	var status fleetStatus
-	if err := c.call(ctx, http.MethodGet, breakersPath, nil, nil, &status.Listing); err != nil {
+	if err := c.request(ctx, http.MethodGet, breakersPath, nil, nil, &status.Listing); err != nil {
 		return err
 	}
-	if err := c.call(ctx, http.MethodGet, "/admin/v1/admission", nil, nil, &status.Admission); err != nil {
+	if err := c.request(ctx, http.MethodGet, "/admin/v1/admission", nil, nil, &status.Admission); err != nil {
 		return err
 	}
 	return c.print(s.Stdout, status, func() error {

@@ -19,12 +19,9 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// verifyRetryFor is short, since a person is waiting. A list adds its own patience.
+// verifyRetryFor is short, since a person is waiting. A list is retried for
+// longer, by listRetryFor.
 const verifyRetryFor = 6 * time.Second
-
-type verifyCommands struct {
-	Verify verifyCmd `cmd:"" group:"Ask" help:"Ask a running service about one number, or about a file of them."`
-}
 
 type verifyCmd struct {
 	Number []string `arg:"" optional:"" help:"The phone number."`
@@ -103,7 +100,7 @@ func (c *verifyCmd) verifyNumber(ctx context.Context, s *program.Stdio, service 
 	return c.print(s.Stdout, verdict, func() error { return printVerdict(s.Stdout, verdict) })
 }
 
-// refused gives a program the problem on standard output, and a person the advice.
+// refused prints the problem if the output is JSON, and returns err with advice added.
 func (c *verifyCmd) refused(s *program.Stdio, err error) error {
 	if problem, ok := errors.AsType[*streams.Problem](err); ok {
 		if err := c.print(s.Stdout, problem, func() error { return nil }); err != nil {

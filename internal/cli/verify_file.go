@@ -19,8 +19,8 @@ import (
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// listPatience outlasts a restart of the service.
-const listPatience = 2 * time.Minute
+// listRetryFor is how long a row is retried. It outlasts a restart of the service.
+const listRetryFor = 2 * time.Minute
 
 var errInterrupted = errors.New("interrupted; run the same command again to resume")
 
@@ -71,14 +71,15 @@ func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list
 			return err
 		}
 	}
-	// The whole path, or tuesday/list.csv would get the verdicts of monday/list.csv.
+	// A run is named for the absolute path. With only the file's name,
+	// tuesday/list.csv would get the verdicts of monday/list.csv.
 	path, err := filepath.Abs(c.File)
 	if err != nil {
 		return err
 	}
 	run := batch.Run{
 		Client: service, Name: cmp.Or(c.RunName, path), Key: c.Key,
-		Feature: c.Feature, Class: cmp.Or(c.Class, lanes.P3.String()), Concurrency: c.Concurrency, Patience: listPatience,
+		Feature: c.Feature, Class: cmp.Or(c.Class, lanes.P3.String()), Concurrency: c.Concurrency, Patience: listRetryFor,
 	}
 	summary, sharesScreen := batch.NewSummary(), isTerminal(out)
 	// A bar that cannot be drawn is no reason to stop.

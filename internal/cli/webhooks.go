@@ -17,10 +17,6 @@ import (
 
 const webhooksPath = "/admin/v1/webhooks"
 
-type webhookCommands struct {
-	Webhooks webhooksCmd `cmd:"" group:"Operate" help:"See and mend deliveries: webhooks, CAEP events and alerts."`
-}
-
 type webhooksCmd struct {
 	adminFlags
 	outputFlag
@@ -53,7 +49,7 @@ type webhooksListCmd struct{}
 
 func (*webhooksListCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var list deliver.Endpoints
-	if err := parent.call(ctx, http.MethodGet, webhooksPath, nil, nil, &list); err != nil {
+	if err := parent.request(ctx, http.MethodGet, webhooksPath, nil, nil, &list); err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, list, func() error {
@@ -87,7 +83,7 @@ type deliveryFilter struct {
 func (f deliveryFilter) list(ctx context.Context, s *program.Stdio, parent *webhooksCmd, path string, header []string, own func(deliver.DeliveryStatus) []string) error {
 	var list deliver.Deliveries
 	query := url.Values{"endpoint": {f.Endpoint}, "from": {f.From}, "to": {f.To}, "limit": {strconv.Itoa(f.Limit)}}
-	if err := parent.call(ctx, http.MethodGet, webhooksPath+path, query, nil, &list); err != nil {
+	if err := parent.request(ctx, http.MethodGet, webhooksPath+path, query, nil, &list); err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, list, func() error {
@@ -134,7 +130,7 @@ type webhooksAttemptsCmd struct {
 func (c *webhooksAttemptsCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	for _, path := range []string{"/deliveries", "/dead-letters"} {
 		var list deliver.Deliveries
-		if err := parent.call(ctx, http.MethodGet, webhooksPath+path, url.Values{"endpoint": {c.Endpoint}, "id": {c.ID}}, nil, &list); err != nil {
+		if err := parent.request(ctx, http.MethodGet, webhooksPath+path, url.Values{"endpoint": {c.Endpoint}, "id": {c.ID}}, nil, &list); err != nil {
 			return err
 		}
 		if len(list.Deliveries) > 0 {
@@ -163,7 +159,7 @@ type webhooksTestCmd struct {
 
 func (c *webhooksTestCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var attempt deliver.Attempt
-	if err := parent.call(ctx, http.MethodPost, webhooksPath+"/test", nil, deliver.Action{Endpoint: c.Endpoint, Reason: c.Reason}, &attempt); err != nil {
+	if err := parent.request(ctx, http.MethodPost, webhooksPath+"/test", nil, deliver.Action{Endpoint: c.Endpoint, Reason: c.Reason}, &attempt); err != nil {
 		return err
 	}
 	err := parent.print(s.Stdout, attempt, func() error { return printAttempts(s.Stdout, attempt) })
@@ -180,7 +176,7 @@ type webhooksEnableCmd struct {
 
 func (c *webhooksEnableCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var status deliver.EndpointStatus
-	if err := parent.call(ctx, http.MethodPost, webhooksPath+"/enable", nil, deliver.Action{Endpoint: c.Endpoint, Reason: c.Reason}, &status); err != nil {
+	if err := parent.request(ctx, http.MethodPost, webhooksPath+"/enable", nil, deliver.Action{Endpoint: c.Endpoint, Reason: c.Reason}, &status); err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, status, func() error {
@@ -204,8 +200,8 @@ type webhooksReplayCmd struct {
 
 func (c *webhooksReplayCmd) Run(ctx context.Context, s *program.Stdio, parent *webhooksCmd) error {
 	var result deliver.Replayed
-	ask := deliver.Replay{Endpoint: c.Endpoint, Reason: c.Reason, ID: c.ID, From: c.From, To: c.To, All: c.All, Undelivered: c.Undelivered}
-	if err := parent.call(ctx, http.MethodPost, webhooksPath+"/replay", nil, ask, &result); err != nil {
+	body := deliver.Replay{Endpoint: c.Endpoint, Reason: c.Reason, ID: c.ID, From: c.From, To: c.To, All: c.All, Undelivered: c.Undelivered}
+	if err := parent.request(ctx, http.MethodPost, webhooksPath+"/replay", nil, body, &result); err != nil {
 		return err
 	}
 	err := parent.print(s.Stdout, result, func() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -11,9 +12,8 @@ import (
 	"github.com/fuseline/fuseline/internal/program"
 )
 
-// writeWhole replaces the file at path only once write has succeeded, so a
-// failed run leaves neither a part nor a hole where the last good file was.
-func writeWhole(s *program.Stdio, path string, mode fs.FileMode, write func(io.Writer) error) error {
+// writeOutput has write fill the file at path, or standard output for "-".
+func writeOutput(s *program.Stdio, path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if path == "-" {
 		return write(s.Stdout)
 	}
@@ -25,6 +25,24 @@ func writeWhole(s *program.Stdio, path string, mode fs.FileMode, write func(io.W
 		}
 		return errors.Join(write(file), file.Close())
 	}
+	return replaceFile(path, mode, write)
+}
+
+// writePrivate replaces the file at path with one that only its owner can read.
+func writePrivate(path, text string) error {
+	err := replaceFile(path, 0o600, func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
+}
+
+// replaceFile writes to a temporary file and then renames it to path, so that a
+// failed run leaves the previous file as it was.
+func replaceFile(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	draft := path + ".partial-" + rand.Text()[:6]
 	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
