@@ -1,5 +1,5 @@
-// Package admin guards the operator API: who may look, who may act, and the
-// record that each action leaves.
+// Package admin routes the operator API. It checks each request's token and
+// role, and writes an audit record for each action.
 package admin
 
 import (

@@ -1,6 +1,6 @@
 // Package broker runs the embedded NATS server, and defines the accounts that
-// keep tenants apart on it or on an external one. Both kinds of server read
-// the same text, so they cannot come to differ.
+// keep tenants apart on it or on an external one. Both kinds of server are
+// configured from the same text, so their accounts cannot differ.
 package broker
 
 import (
@@ -37,7 +37,8 @@ type Options struct {
 type Broker struct {
 	server  *server.Server
 	options Options
-	// self is this process's login. It outlives changes of nats.password.
+	// self is this process's login. Its password is random, so that a change of
+	// nats.password does not disconnect the process.
 	self login
 
 	mu       sync.Mutex
@@ -84,8 +85,9 @@ func (b *Broker) accountsFor(c *config.Config) string {
 	return renderAccounts(c, service)
 }
 
-// syncInterval keeps each flush small. A stream's writers wait for it, and the
-// server's own two minutes of a flood's verdicts held them up for over a second.
+// syncInterval is how often streams are flushed to disk. A stream's writers wait
+// during a flush, so it must be small: at the server's default of two minutes,
+// flushing a flood's verdicts takes over a second.
 const syncInterval = 2 * time.Second
 
 func (b *Broker) serverOptions(accounts string) (*server.Options, error) {

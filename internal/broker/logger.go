@@ -22,14 +22,15 @@ func newLogger(log *slog.Logger) *logger {
 	return &logger{log: log, fatal: make(chan error, 1)}
 }
 
-// The server's notices are chatter about its start-up and reloads.
+// Notices only describe the server's start-up and reloads, so they are debug lines.
 func (l *logger) Noticef(format string, args ...any) { l.write(slog.LevelDebug, format, args) }
 func (l *logger) Errorf(format string, args ...any)  { l.write(slog.LevelError, format, args) }
 func (l *logger) Debugf(string, ...any)              {}
 func (l *logger) Tracef(string, ...any)              {}
 
 func (l *logger) Warnf(format string, args ...any) {
-	// This one is about config files, and these passwords are only in memory.
+	// The warning about plaintext passwords is meant for config files, and this
+	// server's config is only in memory.
 	if !strings.HasPrefix(format, "Plaintext passwords") {
 		l.write(slog.LevelWarn, format, args)
 	}

@@ -28,11 +28,11 @@ type clients struct {
 }
 
 func connect(at addresses, s secrets) (*clients, error) {
-	conn, err := nats.Connect(at.nats, nats.UserInfo("bulk", s.bulkKey), nats.Timeout(patience))
+	conn, err := nats.Connect(at.nats, nats.UserInfo("bulk", s.bulkKey), nats.Timeout(waitLimit))
 	if err != nil {
 		return nil, err
 	}
-	c := &clients{conn: conn, operator: &http.Client{Transport: &http.Transport{}, Timeout: patience}, adminURL: at.admin, token: s.token}
+	c := &clients{conn: conn, operator: &http.Client{Transport: &http.Transport{}, Timeout: waitLimit}, adminURL: at.admin, token: s.token}
 	var faults [3]error
 	c.demo, faults[0] = client.New(client.Config{Key: s.key, URLs: []string{at.api}})
 	c.shop, faults[1] = client.New(client.Config{Key: s.shopKey, URLs: []string{at.api}, RetryFor: -time.Second})
@@ -89,8 +89,9 @@ func (c *clients) breaker(ctx context.Context, provider, country string) (breake
 	return breakers.Breaker{}, err
 }
 
-// routeIsOut says whether the primary voice route needs a call to prove itself on.
-func (c *clients) routeIsOut(ctx context.Context) bool {
-	b, _ := c.breaker(ctx, "voice-"+telnyx.Primary, "US") // if it cannot be read, the next errand asks again
+// primaryRouteIsOpen says whether the primary voice route's breaker is open or
+// half open. Only a successful call can close it.
+func (c *clients) primaryRouteIsOpen(ctx context.Context) bool {
+	b, _ := c.breaker(ctx, "voice-"+telnyx.Primary, "US") // after an error, the caller's next tick asks again
 	return b.State == health.Open || b.State == health.HalfOpen
 }

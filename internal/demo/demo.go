@@ -21,9 +21,9 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 )
 
-// Options are the demo's surroundings.
+// Options configure a run of the demo.
 type Options struct {
-	// DataDir is kept. Without one, a temporary folder is made and removed.
+	// DataDir is left in place after the run. Without one, a temporary folder is made and removed.
 	DataDir                         string
 	Listen, AdminListen, NATSListen string
 	// Beat is the unit of the story's pauses and cooldowns: a second if zero.
@@ -35,14 +35,14 @@ type Options struct {
 
 // demo is one run.
 type demo struct {
-	beat    time.Duration
-	secrets secrets
-	world   *world
-	voice   *narrator
+	beat       time.Duration
+	secrets    secrets
+	simulators *simulators
+	narrator   *narrator
 
-	at      addresses
-	clients *clients
-	traffic *traffic
+	addresses addresses
+	clients   *clients
+	traffic   *traffic
 }
 
 // Run serves until ctx ends.
@@ -59,19 +59,19 @@ func Run(ctx context.Context, o Options) (err error) {
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	}
 
-	d := &demo{beat: cmp.Or(o.Beat, time.Second), secrets: newSecrets(loopback), voice: &narrator{out: o.Out}}
-	if d.world, err = startWorld(d.secrets.webhook); err != nil {
+	d := &demo{beat: cmp.Or(o.Beat, time.Second), secrets: newSecrets(loopback), narrator: &narrator{out: o.Out}}
+	if d.simulators, err = startSimulators(d.secrets.webhook); err != nil {
 		return err
 	}
-	defer d.world.close()
+	defer d.simulators.close()
 	process, err := d.open(o, dir)
 	if err != nil {
 		return err
 	}
-	d.at = addressesOf(process)
-	d.world.phones.SetWebhookURL(d.at.api + "/v1/carrier-events/telnyx")
+	d.addresses = addressesOf(process)
+	d.simulators.telnyx.SetWebhookURL(d.addresses.api + "/v1/carrier-events/telnyx")
 
-	// The service outlives the callers, so that none of them sees it go.
+	// The service stops only after the callers have, so that no request fails at the end.
 	serving, stopService := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopService()
 	calling, stopCallers := context.WithCancel(ctx)
@@ -108,20 +108,20 @@ func (d *demo) open(o Options, dir string) (*app.Process, error) {
 
 // perform tells the story, and then keeps the traffic going.
 func (d *demo) perform(ctx context.Context) (err error) {
-	if d.clients, err = connect(d.at, d.secrets); err != nil {
+	if d.clients, err = connect(d.addresses, d.secrets); err != nil {
 		return fmt.Errorf("connect to the service: %w", err)
 	}
 	defer d.clients.close()
-	d.traffic = &traffic{clients: d.clients, world: d.world, beat: d.beat}
-	d.voice.print(d.welcome())
+	d.traffic = &traffic{clients: d.clients, simulators: d.simulators, beat: d.beat}
+	d.narrator.print(d.welcome())
 
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { d.traffic.signIns(ctx) })
 	running.Go(func() { d.traffic.floods(ctx) })
 	if d.tell(ctx); ctx.Err() == nil {
-		d.voice.print("\nStill running, with light traffic. Break things in the console; Ctrl-C stops it.\n  " + d.consoleLink() + "\n")
-		d.traffic.errands(ctx)
+		d.narrator.print("\nStill running, with light traffic. Break things in the console; Ctrl-C stops it.\n  " + d.consoleLink() + "\n")
+		d.traffic.payoutsAndCalls(ctx)
 	}
 	return nil
 }

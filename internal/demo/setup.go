@@ -17,7 +17,8 @@ import (
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
 )
 
-// The manual prints these, so they are used only while nothing but this machine can connect.
+// These secrets are printed in the manual, so they are used only when every
+// listener is on loopback.
 const (
 	fixedKey   = "fuseline-demo-key-0000"
 	fixedToken = "fuseline-demo-token-0000"
@@ -97,8 +98,9 @@ func reachable(address string) string {
 	return u.String()
 }
 
-// seats is few, so that a laptop can flood the service without being busy itself.
-const seats = 12
+// maxConcurrent is each provider's max_concurrent. It is low so that a laptop can
+// overload the service without running out of CPU.
+const maxConcurrent = 12
 
 // The breakers are quicker than the defaults, to fit the story into a minute.
 const configTemplate = `# Written by fuseline demo at each start.
@@ -121,13 +123,13 @@ tenants:
 `
 
 func (d *demo) configYAML() string {
-	s, url := d.secrets, d.world.url
-	providers := strings.ReplaceAll(sim.ProvidersYAML(url), "    weight:", fmt.Sprintf("    max_concurrent: %d\n    weight:", seats))
+	s, url := d.secrets, d.simulators.url
+	providers := strings.ReplaceAll(sim.ProvidersYAML(url), "    weight:", fmt.Sprintf("    max_concurrent: %d\n    weight:", maxConcurrent))
 	return fmt.Sprintf(configTemplate, s.token, s.key, s.shopKey, s.bulkKey, url+webhookPath, s.webhook, 2*d.beat, 12*d.beat, 30*d.beat) +
 		providers + telnyx.VoiceYAML(url)
 }
 
-func (d *demo) consoleLink() string { return d.at.admin + "/#token=" + d.secrets.token }
+func (d *demo) consoleLink() string { return d.addresses.admin + "/#token=" + d.secrets.token }
 
 const welcomeTemplate = `Fuseline is running against simulated carriers. No real one is called.
 
@@ -147,8 +149,8 @@ For the operator commands, such as fuseline status:
 `
 
 func (d *demo) welcome() string {
-	login := strings.Replace(d.at.nats, "://", "://demo:"+d.secrets.key+"@", 1)
-	return fmt.Sprintf(welcomeTemplate, d.consoleLink(), shellWord(d.at.api), shellWord(login), d.secrets.key, sim.EndSwapped, shellWord(d.at.admin), d.secrets.token)
+	login := strings.Replace(d.addresses.nats, "://", "://demo:"+d.secrets.key+"@", 1)
+	return fmt.Sprintf(welcomeTemplate, d.consoleLink(), shellWord(d.addresses.api), shellWord(login), d.secrets.key, sim.EndSwapped, shellWord(d.addresses.admin), d.secrets.token)
 }
 
 // shellWord quotes a URL with an IPv6 address, which a shell would take for a pattern.

@@ -20,8 +20,8 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// patience is how long the story waits for any one thing. It outlasts the longest cooldown.
-const patience = 45 * time.Second
+// waitLimit is how long the story waits for any one thing. It outlasts the longest cooldown.
+const waitLimit = 45 * time.Second
 
 // tell plays each scene. One that goes wrong says so, and the next still plays.
 func (d *demo) tell(ctx context.Context) {
@@ -38,50 +38,51 @@ func (d *demo) tell(ctx context.Context) {
 	}
 	failed := 0
 	for i, scene := range scenes {
-		d.voice.begin(fmt.Sprintf("%d/%d %s", i+1, len(scenes), scene.title))
+		d.narrator.begin(fmt.Sprintf("%d/%d %s", i+1, len(scenes), scene.title))
 		err := scene.play(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if err != nil {
 			failed++
-			d.voice.regret(err)
+			d.narrator.fail(err)
 		}
-		if d.rest(ctx, 2); ctx.Err() != nil {
+		if d.pause(ctx, 2); ctx.Err() != nil {
 			return
 		}
 	}
-	d.voice.begin("The end")
-	d.voice.say("%d of %d scenes went as they should.", len(scenes)-failed, len(scenes))
+	d.narrator.begin("The end")
+	d.narrator.say("%d of %d scenes went as they should.", len(scenes)-failed, len(scenes))
 }
 
-// rest gives the reader time. Nothing that the story claims depends on it.
-func (d *demo) rest(ctx context.Context, beats int) { bus.Pause(ctx, time.Duration(beats)*d.beat) }
+// pause gives the reader time. Nothing that the story claims depends on it.
+func (d *demo) pause(ctx context.Context, beats int) { bus.Pause(ctx, time.Duration(beats)*d.beat) }
 
-// await asks until something is so, through errors too.
-func await(ctx context.Context, what string, isSo func() (bool, error)) error {
+// await polls condition until it holds or waitLimit has passed. It retries after an error.
+func await(ctx context.Context, what string, condition func() (bool, error)) error {
 	for began := time.Now(); ; {
-		so, err := isSo()
+		holds, err := condition()
 		switch {
-		case so && err == nil:
+		case holds && err == nil:
 			return nil
-		case time.Since(began) > patience && err != nil:
-			return fmt.Errorf("waited %s for %s: %w", patience, what, err)
-		case time.Since(began) > patience:
-			return fmt.Errorf("waited %s for %s", patience, what)
+		case time.Since(began) > waitLimit && err != nil:
+			return fmt.Errorf("waited %s for %s: %w", waitLimit, what, err)
+		case time.Since(began) > waitLimit:
+			return fmt.Errorf("waited %s for %s", waitLimit, what)
 		case !bus.Pause(ctx, 100*time.Millisecond):
 			return ctx.Err()
 		}
 	}
 }
 
-// expect tells of one request and its verdict, and then holds it to a decision.
+// expect sends one request and narrates its verdict. It fails if the verdict has
+// any other decision than the one given.
 func (d *demo) expect(ctx context.Context, what string, r streams.Request, decision string) (*streams.Verdict, error) {
 	v, err := d.clients.demo.Verify(ctx, r)
 	if err != nil {
 		return nil, fmt.Errorf("%s got no verdict: %w", r.Phone, err)
 	}
-	d.voice.say("%s: %s (%s).", what, v.Decision, describe(v))
+	d.narrator.say("%s: %s (%s).", what, v.Decision, describe(v))
 	if v.Decision != decision {
 		return nil, fmt.Errorf("the decision should have been %s", decision)
 	}
@@ -107,7 +108,7 @@ func (d *demo) normalTraffic(ctx context.Context) error {
 	if _, err := d.expect(ctx, "+44 7400 123456, with each provider's weight", streams.Request{Phone: "+44 7400 123456"}, "allow"); err != nil {
 		return err
 	}
-	d.rest(ctx, 4)
+	d.pause(ctx, 4)
 	var stats admission.Stats
 	var shop counts
 	err := await(ctx, "the shop's sign-ins to be allowed", func() (bool, error) {
@@ -118,7 +119,7 @@ func (d *demo) normalTraffic(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.voice.say("A shop is signing people in: %d of %d allowed so far. %s", shop.allowed, shop.sent(), latency(stats))
+	d.narrator.say("A shop is signing people in: %d of %d allowed so far. %s", shop.allowed, shop.sent(), latency(stats))
 	return nil
 }
 
@@ -132,8 +133,8 @@ func (d *demo) simSwap(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.rest(ctx, 1)
-	d.voice.say("Its status is %s, for %s: a swap that one provider saw is never outvoted.", v.Status, strings.Join(v.Findings, " and "))
+	d.pause(ctx, 1)
+	d.narrator.say("Its status is %s, for %s: a swap that one provider saw is never outvoted.", v.Status, strings.Join(v.Findings, " and "))
 	return nil
 }
 
@@ -145,40 +146,40 @@ func (d *demo) awaitBreaker(ctx context.Context, provider string, closed bool) e
 		return b.Cause != "" && (b.State == health.Closed) == closed, err
 	})
 	if err == nil {
-		d.voice.say("The breaker for %s in DE is %s: %s.", provider, b.State, b.Why)
+		d.narrator.say("The breaker for %s in DE is %s: %s.", provider, b.State, b.Why)
 	}
 	return err
 }
 
 func (d *demo) germanOutage(ctx context.Context) error {
-	mendVonage := d.world.breakUntil(vonageGermany)
-	defer mendVonage()
-	d.voice.say("Vonage starts to answer 503 for German numbers.")
+	restoreVonage := d.simulators.inject(vonageGermany)
+	defer restoreVonage()
+	d.narrator.say("Vonage starts to answer 503 for German numbers.")
 	if err := d.awaitBreaker(ctx, sim.Vonage, false); err != nil {
 		return err
 	}
-	if _, err := d.expect(ctx, "A German sign-in", streams.Request{Phone: someone(germany)}, "allow"); err != nil {
+	if _, err := d.expect(ctx, "A German sign-in", streams.Request{Phone: cleanNumber(germany)}, "allow"); err != nil {
 		return err
 	}
-	d.rest(ctx, 2)
+	d.pause(ctx, 2)
 
-	mendTwilio := d.world.breakUntil(twilioGermany)
-	defer mendTwilio()
-	d.voice.say("Twilio fails there too, which leaves nobody who can see a swap.")
+	restoreTwilio := d.simulators.inject(twilioGermany)
+	defer restoreTwilio()
+	d.narrator.say("Twilio fails there too, which leaves nobody who can see a swap.")
 	if err := d.awaitBreaker(ctx, sim.Twilio, false); err != nil {
 		return err
 	}
-	_, signIn := d.expect(ctx, "A German sign-in", streams.Request{Phone: someone(germany)}, "step_up")
-	payout, held := d.expect(ctx, "A German payout", streams.Request{Phone: someone(germany), Feature: "payout"}, "hold")
-	_, abroad := d.expect(ctx, "A British sign-in", streams.Request{Phone: someone(britain)}, "allow")
+	_, signIn := d.expect(ctx, "A German sign-in", streams.Request{Phone: cleanNumber(germany)}, "step_up")
+	payout, held := d.expect(ctx, "A German payout", streams.Request{Phone: cleanNumber(germany), Feature: "payout"}, "hold")
+	_, abroad := d.expect(ctx, "A British sign-in", streams.Request{Phone: cleanNumber(britain)}, "allow")
 	if err := errors.Join(signIn, held, abroad); err != nil {
 		return err
 	}
-	d.rest(ctx, 5)
+	d.pause(ctx, 5)
 
-	mendVonage()
-	mendTwilio()
-	d.voice.say("Both providers recover. Each breaker waits out its cooldown, then lets one probe through at a time.")
+	restoreVonage()
+	restoreTwilio()
+	d.narrator.say("Both providers recover. Each breaker waits out its cooldown, then lets one probe through at a time.")
 	return d.recovery(ctx, payout.ID)
 }
 
@@ -190,13 +191,13 @@ func (d *demo) recovery(ctx context.Context, payout string) error {
 	}
 	var v streams.Verdict
 	err := await(ctx, "the held payout's webhook", func() (found bool, _ error) {
-		v, found = d.world.finalWebhook(payout)
+		v, found = d.simulators.finalWebhook(payout)
 		return found, nil
 	})
 	if err != nil {
 		return err
 	}
-	d.voice.say("A signed webhook ends the payout's hold: %s, in revision %d, by %s.", v.Decision, v.Revision, v.Cause)
+	d.narrator.say("A signed webhook ends the payout's hold: %s, in revision %d, by %s.", v.Decision, v.Revision, v.Cause)
 	if v.Decision != "allow" {
 		return errors.New("the decision should have been allow")
 	}
@@ -205,10 +206,10 @@ func (d *demo) recovery(ctx context.Context, payout string) error {
 
 func (d *demo) flood(ctx context.Context) error {
 	before, began := d.traffic.tally(), time.Now()
-	mend := d.world.breakUntil(flood)
-	defer mend()
-	d.voice.say("Another tenant pours batch requests (p3) in over NATS.")
-	d.rest(ctx, 7)
+	restore := d.simulators.inject(flood)
+	defer restore()
+	d.narrator.say("Another tenant pours batch requests (p3) in over NATS.")
+	d.pause(ctx, 7)
 	var during tally
 	var stats admission.Stats
 	err := await(ctx, "the flood to be shed", func() (bool, error) {
@@ -220,8 +221,8 @@ func (d *demo) flood(ctx context.Context) error {
 		return err
 	}
 	bulk, urgent, signIns := during[lanes.P3], during[lanes.P0], during[lanes.P1]
-	d.voice.say("It sent %d in %.1f s: %d got verdicts, and %d were shed with a 429.", bulk.sent(), time.Since(began).Seconds(), bulk.decided, bulk.shed)
-	d.voice.say("Meanwhile the shop got verdicts for %d of %d p0 and %d of %d p1 requests. %s",
+	d.narrator.say("It sent %d in %.1f s: %d got verdicts, and %d were shed with a 429.", bulk.sent(), time.Since(began).Seconds(), bulk.decided, bulk.shed)
+	d.narrator.say("Meanwhile the shop got verdicts for %d of %d p0 and %d of %d p1 requests. %s",
 		urgent.decided, urgent.sent(), signIns.decided, signIns.sent(), latency(stats))
 	if urgent.lost() > 0 || signIns.lost() > bulk.lost()/2 {
 		return errors.New("p0 should have lost nothing, and p1 far less than the flood")
@@ -230,8 +231,8 @@ func (d *demo) flood(ctx context.Context) error {
 }
 
 func (d *demo) failingCall(ctx context.Context) error {
-	defer d.world.breakUntil(primaryRoute)()
-	d.voice.say("The primary voice route starts to fail, just as a fraud alert must go out.")
+	defer d.simulators.inject(primaryRoute)()
+	d.narrator.say("The primary voice route starts to fail, just as a fraud alert must go out.")
 	id, err := d.clients.demo.Call(ctx, streams.CallRequest{Phone: callee(), Message: fraudAlert})
 	if err != nil {
 		return err
@@ -245,12 +246,12 @@ func (d *demo) failingCall(ctx context.Context) error {
 		return err
 	}
 	for _, a := range call.Attempts {
-		d.voice.say("Dialled on %s: %s.", a.Route, strings.TrimSuffix(a.Outcome+" ("+a.Cause+")", " ()"))
+		d.narrator.say("Dialled on %s: %s.", a.Route, strings.TrimSuffix(a.Outcome+" ("+a.Cause+")", " ()"))
 	}
 	if call.Route != telnyx.Backup || call.Result != "confirmed" {
 		return fmt.Errorf("the call ended as %s on %s, and should have been confirmed on %s", call.Result, call.Route, telnyx.Backup)
 	}
-	d.voice.say("The customer's answer is %q, under case %s. Their text receipt: %s.", call.Result, call.CaseNumber, call.Receipt)
+	d.narrator.say("The customer's answer is %q, under case %s. Their text receipt: %s.", call.Result, call.CaseNumber, call.Receipt)
 	return nil
 }
 
@@ -259,7 +260,7 @@ func (d *demo) auditLog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// An hour takes in this run, and bounds what a kept data folder adds.
+	// The last hour covers this run, and leaves out most of a reused data folder's records.
 	export, err := d.clients.fetch(ctx, "audit/export?from=1h")
 	if err != nil {
 		return err
@@ -268,15 +269,15 @@ func (d *demo) auditLog(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the export does not verify: %w", err)
 	}
-	d.voice.say("The export verifies against the log's public key: %d records, %d of them breaker transitions.",
+	d.narrator.say("The export verifies against the log's public key: %d records, %d of them breaker transitions.",
 		report.Count, bytes.Count(export, []byte(`"type":"`+records.TypeTransition+`"`)))
-	d.rest(ctx, 1)
+	d.pause(ctx, 1)
 
 	forged := bytes.Replace(export, []byte(`"decision":"deny"`), []byte(`"decision":"allow"`), 1)
 	_, err = audit.Verify(bytes.NewReader(forged), string(key), nil)
 	if _, caught := errors.AsType[*audit.Fault](err); !caught {
 		return errors.New("a copy with a deny changed to allow should have failed")
 	}
-	d.voice.say("A copy with one deny changed to allow fails: %v.", err)
+	d.narrator.say("A copy with one deny changed to allow fails: %v.", err)
 	return nil
 }

@@ -24,10 +24,11 @@ const (
 	india   = "+919812"
 )
 
-// someone stays below 999000, where the simulator's findings are.
-func someone(prefix string) string { return fmt.Sprint(prefix, 200_000+rand.N(700_000)) }
+// cleanNumber is a random number with this prefix. Its last six digits stay below
+// 999000, since the simulator reports swaps and other findings from there up.
+func cleanNumber(prefix string) string { return fmt.Sprint(prefix, 200_000+rand.N(700_000)) }
 
-// callee answers a call, and presses 1.
+// callee is a random number at which the simulator answers a call and presses 1.
 func callee() string { return fmt.Sprint(america, 20+rand.N(70), "0101") }
 
 const fraudAlert = "We saw a purchase of 1,240 dollars in Miami. Press 1 if this was you, or 2 to block your card."
@@ -60,9 +61,9 @@ func (t tally) sum(classes ...lanes.Class) (sum counts) {
 
 // traffic is the other tenants' requests.
 type traffic struct {
-	clients *clients
-	world   *world
-	beat    time.Duration
+	clients    *clients
+	simulators *simulators
+	beat       time.Duration
 
 	mu      sync.Mutex
 	counted tally
@@ -75,7 +76,7 @@ func (t *traffic) tally() tally {
 }
 
 func (t *traffic) verify(ctx context.Context, as *client.Client, class lanes.Class, prefix string) {
-	v, err := as.Verify(ctx, streams.Request{Phone: someone(prefix), Class: class.String()})
+	v, err := as.Verify(ctx, streams.Request{Phone: cleanNumber(prefix), Class: class.String()})
 	problem, _ := errors.AsType[*streams.Problem](err)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -92,7 +93,8 @@ func (t *traffic) verify(ctx context.Context, as *client.Client, class lanes.Cla
 	}
 }
 
-// every starts work at each tick until ctx ends, and skips it while limit are running.
+// every calls tick once a period until ctx ends. The function start runs work in
+// a goroutine, or drops it if limit goroutines are running already.
 func every(ctx context.Context, period time.Duration, limit int, tick func(n int, start func(work func()))) {
 	var running errgroup.Group
 	running.SetLimit(limit)
@@ -132,10 +134,10 @@ func (t *traffic) floods(ctx context.Context) {
 	began := 0
 	every(ctx, floodTick, 128, func(n int, start func(func())) {
 		switch {
-		case !t.world.isBroken(flood):
+		case !t.simulators.isBroken(flood):
 			began = n
 		case n-began > floodTicks:
-			t.world.set(flood, false)
+			t.simulators.set(flood, false)
 		default:
 			for range floodBurst {
 				start(func() { t.verify(ctx, t.clients.bulk, lanes.P3, america) })
@@ -144,14 +146,15 @@ func (t *traffic) floods(ctx context.Context) {
 	})
 }
 
-// errands gives each of the console's buttons something to act on: payouts to
-// hold, their webhooks to lose, and calls to fail over. The console shows the results.
-func (t *traffic) errands(ctx context.Context) {
+// payoutsAndCalls keeps up traffic after the story, so that every fault in the
+// console has a visible effect: a payout is held, a webhook fails, a call fails over.
+func (t *traffic) payoutsAndCalls(ctx context.Context) {
 	every(ctx, 4*t.beat, 2, func(_ int, start func(func())) {
 		start(func() {
-			_, _ = t.clients.demo.Verify(ctx, streams.Request{Phone: someone(germany), Feature: "payout"})
-			// The simulator remembers every leg, so calls are placed only while they show something.
-			if t.world.isBroken(primaryRoute) || t.clients.routeIsOut(ctx) {
+			_, _ = t.clients.demo.Verify(ctx, streams.Request{Phone: cleanNumber(germany), Feature: "payout"})
+			// The simulator keeps every call in memory, so calls are placed only while
+			// the primary route is failing or has to be probed.
+			if t.simulators.isBroken(primaryRoute) || t.clients.primaryRouteIsOpen(ctx) {
 				_, _ = t.clients.demo.Call(ctx, streams.CallRequest{Phone: callee(), Message: fraudAlert})
 			}
 		})

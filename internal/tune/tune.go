@@ -1,4 +1,5 @@
-// Package tune holds the two runtime adjustments that the profile asked for.
+// Package tune adjusts the Go runtime in two places where CPU profiles showed
+// waste: garbage collection of a small heap, and the growth of goroutine stacks.
 package tune
 
 import (
@@ -20,8 +21,8 @@ var PadHeap = sync.OnceFunc(func() {
 	}
 })
 
-// GrowStack gives a new goroutine, in one cheap step, the stack that it would
-// otherwise reach by being copied several times when it is deep.
+// GrowStack grows a new goroutine's stack while it is still shallow and cheap to
+// copy. Otherwise the runtime copies it several times, deep inside a request.
 //
 //go:noinline
 func GrowStack() {
@@ -29,5 +30,7 @@ func GrowStack() {
 	keep(frame[:])
 }
 
+// keep stops the compiler from removing the frame.
+//
 //go:noinline
 func keep([]byte) {}

@@ -58,13 +58,13 @@ const (
 	maxKept     = 256
 )
 
-// world is everything outside the service, on one loopback address: the
+// simulators are everything outside the service, on one loopback address: the
 // carriers, the voice network and the tenant's webhook receiver.
-type world struct {
+type simulators struct {
 	url      string
 	server   *http.Server
 	carriers *sim.Sim
-	phones   *telnyx.Sim
+	telnyx   *telnyx.Sim
 	verifier *standardwebhooks.Webhook
 
 	mu        sync.Mutex
@@ -72,50 +72,51 @@ type world struct {
 	delivered []streams.Verdict // the latest maxKept
 }
 
-func startWorld(webhookSecret string) (*world, error) {
+func startSimulators(webhookSecret string) (*simulators, error) {
 	verifier, err := standardwebhooks.NewWebhook(webhookSecret)
 	if err != nil {
 		return nil, err
 	}
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, fmt.Errorf("start the simulator: %w", err)
+		return nil, fmt.Errorf("start the simulator: %s", err)
 	}
-	w := &world{
-		url: "http://" + socket.Addr().String(), carriers: sim.New(sim.Options{}), phones: telnyx.New(telnyx.Options{}),
+	s := &simulators{
+		url: "http://" + socket.Addr().String(), carriers: sim.New(sim.Options{}), telnyx: telnyx.New(telnyx.Options{}),
 		verifier: verifier, broken: map[fault]bool{},
 	}
 	for provider, behaviour := range healthy {
-		w.carriers.Set(provider, sim.All, behaviour)
+		s.carriers.Set(provider, sim.All, behaviour)
 	}
 	for _, pattern := range telnyx.Patterns {
-		w.carriers.Mount(pattern, w.phones)
+		s.carriers.Mount(pattern, s.telnyx)
 	}
-	w.carriers.Mount("POST "+webhookPath, http.HandlerFunc(w.receive))
-	w.server = &http.Server{Handler: w.carriers, ReadHeaderTimeout: 5 * time.Second}
-	go func() { _ = w.server.Serve(socket) }() // until close
-	return w, nil
+	s.carriers.Mount("POST "+webhookPath, http.HandlerFunc(s.receive))
+	s.server = &http.Server{Handler: s.carriers, ReadHeaderTimeout: 5 * time.Second}
+	go func() { _ = s.server.Serve(socket) }() // until close
+	return s, nil
 }
 
-func (w *world) close() {
-	w.carriers.Close()
-	w.phones.Close()
-	w.server.Close()
+func (s *simulators) close() {
+	s.carriers.Close()
+	s.telnyx.Close()
+	s.server.Close()
 }
 
-// set breaks or mends something. The flood and the receiver look at w.broken themselves.
-func (w *world) set(f fault, on bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.broken[f] = on
+// set turns a fault on or off. The flood and the webhook receiver need nothing
+// more here, because they read s.broken.
+func (s *simulators) set(f fault, on bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.broken[f] = on
 	behave := func(provider, country string, b sim.Behaviour) {
 		switch {
 		case on:
-			w.carriers.Set(provider, country, b)
+			s.carriers.Set(provider, country, b)
 		case country == sim.All:
-			w.carriers.Set(provider, country, healthy[provider])
+			s.carriers.Set(provider, country, healthy[provider])
 		default:
-			w.carriers.Clear(provider, country)
+			s.carriers.Clear(provider, country)
 		}
 	}
 	failing := sim.Behaviour{Latency: 10 * time.Millisecond, ErrorStatus: http.StatusServiceUnavailable}
@@ -133,39 +134,39 @@ func (w *world) set(f fault, on bool) {
 		if on {
 			state = telnyx.SIP503
 		}
-		w.phones.Set(telnyx.Primary, state)
+		s.telnyx.Set(telnyx.Primary, state)
 	}
 }
 
-// breakUntil breaks something until the function that it returns is called.
-func (w *world) breakUntil(f fault) (mend func()) {
-	w.set(f, true)
-	return sync.OnceFunc(func() { w.set(f, false) })
+// inject turns a fault on until the function that it returns is called.
+func (s *simulators) inject(f fault) (restore func()) {
+	s.set(f, true)
+	return sync.OnceFunc(func() { s.set(f, false) })
 }
 
-func (w *world) isBroken(f fault) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.broken[f]
+func (s *simulators) isBroken(f fault) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.broken[f]
 }
 
-func (w *world) buttons() []button {
+func (s *simulators) buttons() []button {
 	all := slices.Clone(buttons)
 	for i := range all {
-		all[i].On = w.isBroken(all[i].Name)
+		all[i].On = s.isBroken(all[i].Name)
 	}
 	return all
 }
 
-// receive takes a webhook as a tenant should: only with a good signature.
-func (w *world) receive(rw http.ResponseWriter, r *http.Request) {
-	if w.isBroken(receiver) {
-		rw.WriteHeader(http.StatusServiceUnavailable)
+// receive is the tenant's webhook endpoint. It accepts only a valid signature.
+func (s *simulators) receive(w http.ResponseWriter, r *http.Request) {
+	if s.isBroken(receiver) {
+		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(rw, r.Body, 1<<20))
-	if err != nil || w.verifier.Verify(body, r.Header) != nil {
-		rw.WriteHeader(http.StatusUnauthorized)
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 1<<20))
+	if err != nil || s.verifier.Verify(body, r.Header) != nil {
+		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
 	var event struct {
@@ -173,23 +174,22 @@ func (w *world) receive(rw http.ResponseWriter, r *http.Request) {
 		Data streams.Verdict `json:"data"`
 	}
 	if json.Unmarshal(body, &event) == nil && event.Type == "verification.decided" {
-		w.mu.Lock()
-		w.delivered = lastOf(append(w.delivered, event.Data), maxKept)
-		w.mu.Unlock()
+		s.mu.Lock()
+		s.delivered = append(s.delivered, event.Data)
+		s.delivered = s.delivered[max(0, len(s.delivered)-maxKept):]
+		s.mu.Unlock()
 	}
-	rw.WriteHeader(http.StatusNoContent)
+	w.WriteHeader(http.StatusNoContent)
 }
 
 // finalWebhook finds the final verdict on id among those delivered.
-func (w *world) finalWebhook(id string) (streams.Verdict, bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, v := range slices.Backward(w.delivered) {
+func (s *simulators) finalWebhook(id string) (streams.Verdict, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, v := range slices.Backward(s.delivered) {
 		if v.ID == id && v.Final {
 			return v, true
 		}
 	}
 	return streams.Verdict{}, false
 }
-
-func lastOf[T any](all []T, n int) []T { return all[max(0, len(all)-n):] }
