@@ -75,13 +75,13 @@ func (p *Process) newListener(address string, maxConnections int) (*listener, er
 	p.closers = append(p.closers, func() { socket.Close() })
 	l := &listener{secure: p.certificate != nil, socket: netutil.LimitListener(socket, maxConnections), mux: http.NewServeMux(), probes: map[string]http.Handler{
 		"/healthz": probe(func() error { return nil }),
-		"/readyz":  probe(p.env.Ready.Err),
+		"/readyz":  probe(p.ready.Err),
 	}}
 	l.server = &http.Server{
 		Handler: l, TLSConfig: p.certificate.config(), Protocols: &http.Protocols{},
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 16 << 10,
 		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: maxHTTP2Streams, WriteByteTimeout: 30 * time.Second},
-		ErrorLog: slog.NewLogLogger(p.env.Log.Handler(), slog.LevelWarn),
+		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
 	}
 	l.server.Protocols.SetHTTP1(true)
 	l.server.Protocols.SetHTTP2(true)
@@ -103,7 +103,7 @@ func probe(check func() error) http.HandlerFunc {
 // forOperators guards the profiler, which costs CPU and shows the process's insides.
 func (p *Process) forOperators(h http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if token, known := p.env.Config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization"))); !known || token.Role != "operator" {
+		if token, known := p.config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization"))); !known || token.Role != "operator" {
 			wire.WriteProblem(w, streams.NewProblem(streams.CodeUnauthorized, "profiles need an operator's token"))
 			return
 		}

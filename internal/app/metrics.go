@@ -1,7 +1,6 @@
 package app
 
 import (
-	"errors"
 	"hash/fnv"
 	"runtime"
 
@@ -20,26 +19,6 @@ func newRegistry() *prometheus.Registry {
 		ConstLabels: prometheus.Labels{"version": version.Number, "goversion": runtime.Version()},
 	}).Set(1)
 	return registry
-}
-
-// replacingRegistry lets a part be made again after NATS interrupted the first attempt.
-type replacingRegistry struct{ *prometheus.Registry }
-
-func (r replacingRegistry) Register(c prometheus.Collector) error {
-	err := r.Registry.Register(c)
-	if earlier, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
-		r.Unregister(earlier.ExistingCollector)
-		return r.Registry.Register(c)
-	}
-	return err
-}
-
-func (r replacingRegistry) MustRegister(cs ...prometheus.Collector) {
-	for _, c := range cs {
-		if err := r.Register(c); err != nil {
-			panic(err)
-		}
-	}
 }
 
 type reloadMetrics struct{ successful, at, hash prometheus.Gauge }

@@ -22,7 +22,7 @@ type Broker interface {
 
 func (p *Process) connect() (err error) {
 	o := p.options
-	url, options := o.NATSURL, []nats.Option{nats.Name(p.env.ID)}
+	url, options := o.NATSURL, []nats.Option{nats.Name(p.id)}
 	switch password := o.Config.NATS.Password.Reveal(); {
 	case url == "":
 		if p.broker, err = o.Embed(o, p.certificate.config()); err != nil {
@@ -31,15 +31,15 @@ func (p *Process) connect() (err error) {
 		p.closers = append(p.closers, p.broker.Stop)
 		options = append(options, p.broker.ClientOptions()...)
 	case password != "":
-		options = append(options, serviceLogin(url, o.NATSOptions, p.env.Config)...)
+		options = append(options, serviceLogin(url, o.NATSOptions, p.config)...)
 		fallthrough
 	default:
 		options = append(options, o.NATSOptions...)
 	}
-	if p.env.Bus, err = bus.Connect(url, o.Log, options...); err != nil {
+	if p.bus, err = bus.Connect(url, o.Log, options...); err != nil {
 		return err
 	}
-	p.closers = append(p.closers, p.env.Bus.Close)
+	p.closers = append(p.closers, p.bus.Close)
 	return nil
 }
 

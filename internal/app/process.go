@@ -22,7 +22,6 @@ import (
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/version"
 )
@@ -57,7 +56,11 @@ type Options struct {
 // Process is a running set of roles.
 type Process struct {
 	options       Options
-	env           *node.Env
+	id            string
+	bus           *bus.Bus
+	config        *config.Live
+	log           *slog.Logger
+	ready         Readiness
 	registry      *prometheus.Registry
 	broker        Broker
 	public, admin *listener
@@ -65,7 +68,7 @@ type Process struct {
 	reloads       *reloadMetrics
 	reloading     sync.Mutex
 
-	// phase is why the process is not ready, or nil.
+	// phase points to errStarting, then to nil, and last to errStopping.
 	phase   atomic.Pointer[error]
 	started chan struct{}
 	closers []func()
@@ -79,19 +82,18 @@ var (
 // Open binds the listeners, and starts or dials NATS. Run must follow.
 func Open(o Options) (_ *Process, err error) {
 	tune.PadHeap()
-	p := &Process{options: o, registry: newRegistry(), started: make(chan struct{})}
+	p := &Process{
+		options: o, id: o.Name + "-" + strings.ToLower(rand.Text()[:10]), config: config.NewLive(o.Config), log: o.Log,
+		registry: newRegistry(), started: make(chan struct{}),
+	}
 	defer func() {
 		if err != nil {
 			p.close()
 		}
 	}()
-	p.env = &node.Env{
-		ID: o.Name + "-" + strings.ToLower(rand.Text()[:10]), Config: config.NewLive(o.Config),
-		Log: o.Log, Metrics: replacingRegistry{p.registry}, Ready: &node.Readiness{}, DataDir: o.DataDir,
-	}
 	p.reloads = newReloadMetrics(p.registry)
 	p.phase.Store(&errStarting)
-	p.env.Ready.Check("process", func() error { return *p.phase.Load() })
+	p.ready.Check("process", func() error { return *p.phase.Load() })
 
 	if err := p.listen(); err != nil {
 		return nil, err
@@ -99,7 +101,7 @@ func Open(o Options) (_ *Process, err error) {
 	if err := p.connect(); err != nil {
 		return nil, err
 	}
-	p.env.Ready.Check("nats", p.env.Bus.Connected)
+	p.ready.Check("nats", p.bus.Connected)
 	return p, nil
 }
 
@@ -130,13 +132,15 @@ func (p *Process) NATSURL() string {
 // finishes those it has accepted, and closes the stores.
 func (p *Process) Run(ctx context.Context) error {
 	defer p.close()
+	// Within a stage, parts stop in the order of this list. So the process is
+	// unready for the whole drain delay before its public listener closes.
 	parts := []part{{StageIntake, "process", func(stop context.Context) error {
 		select {
 		case <-ctx.Done():
 		case <-stop.Done():
 		}
 		p.phase.Store(&errStopping)
-		p.env.Log.Info("stopping")
+		p.log.Info("stopping")
 		bus.Pause(stop, p.options.DrainDelay)
 		return nil
 	}}}
@@ -146,8 +150,13 @@ func (p *Process) Run(ctx context.Context) error {
 	return runParts(append(parts, part{StageWork, "", p.runRoles}, part{StageLast, "admin listener", p.admin.run}))
 }
 
+// runRoles wires the roles and runs their parts. It is itself a part, so that the
+// listeners answer probes while the wiring waits for NATS.
 func (p *Process) runRoles(ctx context.Context) error {
-	w := &Wiring{process: p, Env: p.env, Embedded: p.broker != nil}
+	w := &Wiring{
+		ID: p.id, Bus: p.bus, Config: p.config, Log: p.log, Metrics: p.registry, Ready: &p.ready,
+		DataDir: p.options.DataDir, Embedded: p.broker != nil, process: p,
+	}
 	if err := w.wire(ctx); err != nil {
 		w.release()
 		if ctx.Err() != nil {
@@ -158,7 +167,7 @@ func (p *Process) runRoles(ctx context.Context) error {
 	return runParts(append(w.parts, part{StageFirst, "", func(stop context.Context) error {
 		var ready error
 		p.phase.CompareAndSwap(&errStarting, &ready)
-		p.env.Log.Info("ready", "version", version.Number, "process", p.env.ID, "api", p.URL(), "admin", p.AdminURL(), "nats", p.embeddedURL())
+		p.log.Info("ready", "version", version.Number, "process", p.id, "api", p.URL(), "admin", p.AdminURL(), "nats", p.embeddedURL())
 		close(p.started)
 		select {
 		case <-ctx.Done():
@@ -173,11 +182,12 @@ func (w *Wiring) release() {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	for _, made := range w.parts {
-		_ = made.run(ended) // the fault that led here is the one to report
+		_ = made.run(ended) // the error that stopped the wiring is reported instead
 	}
 }
 
-// embeddedURL can be logged; an external one may hold a password.
+// embeddedURL is the NATS URL for the log. An external server's is left out,
+// because it may hold a password.
 func (p *Process) embeddedURL() string {
 	if p.broker == nil {
 		return "external"

@@ -23,7 +23,7 @@ func (p *Process) Reload(ctx context.Context) error {
 	err := p.reload(ctx)
 	if err != nil {
 		p.reloads.successful.Set(0)
-		p.env.Log.Error("the config was not reloaded, and the old one stays", "err", err)
+		p.log.Error("the config was not reloaded, and the old one stays", "err", err)
 	}
 	return err
 }
@@ -34,7 +34,7 @@ func (p *Process) reload(ctx context.Context) error {
 	default:
 		return errors.New("the process is still starting")
 	}
-	old := p.env.Config.Get()
+	old := p.config.Get()
 	cfg, err := config.Load(p.options.ConfigPath, vendors.Types())
 	if err != nil {
 		return err
@@ -55,14 +55,14 @@ func (p *Process) reload(ctx context.Context) error {
 			return err
 		}
 	}
-	p.env.Config.Swap(cfg)
+	p.config.Swap(cfg)
 	changes := config.Changes(old, cfg)
-	p.env.Log.Info("the config was reloaded", "changes", len(changes))
+	p.log.Info("the config was reloaded", "changes", len(changes))
 	// Not waited for: the next reload may be the one that brings NATS back.
 	record, at := p.noteConfig(changes), time.Now()
 	go func() {
-		if err := p.env.Bus.Record(ctx, "", records.TypeConfig, at, record); err != nil {
-			p.env.Log.Error("the reload was not recorded", "err", err)
+		if err := p.bus.Record(ctx, "", records.TypeConfig, at, record); err != nil {
+			p.log.Error("the reload was not recorded", "err", err)
 		}
 	}()
 	return nil
@@ -70,12 +70,12 @@ func (p *Process) reload(ctx context.Context) error {
 
 // noteConfig logs and counts the config now in force, and gives its audit record.
 func (p *Process) noteConfig(changes []string) records.Config {
-	cfg := p.env.Config.Get()
+	cfg := p.config.Get()
 	for _, warning := range cfg.Warnings {
-		p.env.Log.Warn("the config deserves attention", "warning", warning)
+		p.log.Warn("the config deserves attention", "warning", warning)
 	}
 	p.reloads.loaded(cfg.Hash)
-	return records.Config{ConfigHash: cfg.Hash, Process: p.env.ID, Version: version.Number, Changes: changes}
+	return records.Config{ConfigHash: cfg.Hash, Process: p.id, Version: version.Number, Changes: changes}
 }
 
 func limitsOf(cfg *config.Config) bus.Limits {
@@ -87,20 +87,20 @@ func limitsOf(cfg *config.Config) bus.Limits {
 func (p *Process) setUpStreams(ctx context.Context, cfg *config.Config) error {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	return p.env.Bus.Setup(ctx, limitsOf(cfg))
+	return p.bus.Setup(ctx, limitsOf(cfg))
 }
 
 // keepStreams makes the streams again if they are deleted, or NATS comes back empty.
 func (p *Process) keepStreams(ctx context.Context) error {
 	for bus.Pause(ctx, 2*time.Second) {
 		look, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
-		missing := p.env.Bus.Missing(look)
+		missing := p.bus.Missing(look)
 		cancel()
 		if !missing {
 			continue
 		}
-		p.env.Log.Warn("a stream is gone, and is made anew")
-		if err := p.setUpStreams(ctx, p.env.Config.Get()); errors.Is(err, bus.ErrNewerFormat) {
+		p.log.Warn("a stream is gone, and is made anew")
+		if err := p.setUpStreams(ctx, p.config.Get()); errors.Is(err, bus.ErrNewerFormat) {
 			return fmt.Errorf("keep the streams: %w", err)
 		}
 	}

@@ -2,24 +2,28 @@ package app
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/verdicts"
 )
 
-// Role is one job that a process can do.
+// Role is one job that a process can do. To add one, write a package like
+// auditorrole, give it a main under cmd, and list it in package serve.
 type Role struct {
 	// Public says that the role needs the public listener. Wire must then set
 	// Wiring.Public.
@@ -37,7 +41,14 @@ type PublicAPI interface {
 
 // Wiring is what a role builds on: the parts that every process has.
 type Wiring struct {
-	Env *node.Env
+	// ID is unique to this run of this process, and safe in a subject.
+	ID      string
+	Bus     *bus.Bus
+	Config  *config.Live
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+	Ready   *Readiness
+	DataDir string
 	// Embedded says that the NATS server is in this process, and stops with it.
 	Embedded bool
 
@@ -62,6 +73,27 @@ func (w *Wiring) Add(when Stage, name string, run func(context.Context) error) {
 	w.parts = append(w.parts, part{when, name, run})
 }
 
+// Prepare waits for NATS and calls prepare, again and again for as long as it
+// fails because NATS is away. This is what lets processes start in any order.
+// A part's constructor does no I/O, and leaves what needs NATS to such a function.
+func (w *Wiring) Prepare(ctx context.Context, prepare func(context.Context) error) error {
+	for attempt := 0; ; attempt++ {
+		err := w.Bus.Connected()
+		if err == nil {
+			if err = prepare(ctx); err == nil || !bus.Transient(err) {
+				return err
+			}
+		}
+		if attempt%50 == 4 { // after a second, and then every ten
+			w.Log.Warn("waiting for NATS", "err", err)
+		}
+		if !bus.Pause(ctx, 200*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+}
+
+// wire makes every part, and then opens the listeners to more than probes.
 func (w *Wiring) wire(ctx context.Context) error {
 	p := w.process
 	if err := w.wireStreams(ctx); err != nil {
@@ -76,7 +108,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 		}
 	}
 	w.wireConsole()
-	if err := w.Env.Bus.Record(ctx, "", records.TypeConfig, time.Now(), p.noteConfig(nil)); err != nil {
+	if err := w.Bus.Record(ctx, "", records.TypeConfig, time.Now(), p.noteConfig(nil)); err != nil {
 		return err
 	}
 	p.admin.mux.Handle("/admin/", w.Operator)
@@ -92,69 +124,48 @@ func (w *Wiring) wire(ctx context.Context) error {
 	return nil
 }
 
-// Prepare repeats prepare until NATS lets it succeed, so that roles can start in any order.
-func (w *Wiring) Prepare(ctx context.Context, prepare func(context.Context) error) error {
-	_, err := Patiently(ctx, w, func() (struct{}, error) { return struct{}{}, prepare(ctx) })
-	return err
-}
-
-// Patiently calls build until NATS lets it succeed, so that roles can start in any order.
-func Patiently[T any](ctx context.Context, w *Wiring, build func() (T, error)) (T, error) {
-	for attempt := 0; ; attempt++ {
-		var made T
-		err := w.Env.Bus.Connected()
-		if err == nil {
-			if made, err = build(); err == nil || !bus.Transient(err) {
-				return made, err
-			}
-		}
-		if attempt%50 == 4 {
-			w.Env.Log.Warn("waiting for NATS", "err", err)
-		}
-		if !bus.Pause(ctx, 200*time.Millisecond) {
-			return made, ctx.Err()
-		}
-	}
-}
-
 func (w *Wiring) wireStreams(ctx context.Context) error {
-	_, err := Patiently(ctx, w, func() (struct{}, error) { return struct{}{}, w.process.setUpStreams(ctx, w.Env.Config.Get()) })
+	err := w.Prepare(ctx, func(ctx context.Context) error { return w.process.setUpStreams(ctx, w.Config.Get()) })
 	w.Add(StageSupport, "streams", w.process.keepStreams)
-	quorum := bus.NewQuorum(w.Env.Bus)
+	quorum := bus.NewQuorum(w.Bus)
 	w.Add(StageSupport, "quorum", quorum.Run)
-	w.Env.Ready.Check("quorum", quorum.Check)
+	w.Ready.Check("quorum", quorum.Check)
 	return err
 }
 
-func (w *Wiring) wireShared(ctx context.Context) (err error) {
-	w.Operator = admin.NewMux(w.Env.Config, w.Env.Bus, w.Env.Log)
-	if w.Breakers, err = Patiently(ctx, w, func() (*breakers.View, error) { return breakers.NewView(ctx, w.Env) }); err != nil {
+// wireShared makes the parts behind the operator routes that every role serves.
+func (w *Wiring) wireShared(ctx context.Context) error {
+	w.Operator = admin.NewMux(w.Config, w.Bus, w.Log)
+
+	w.Breakers = breakers.NewView(breakers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
+	if err := w.Prepare(ctx, w.Breakers.Prepare); err != nil {
 		return err
 	}
 	w.Add(StageSupport, "breakers", w.Breakers.Run)
 	w.Breakers.Routes(w.Operator)
 
-	w.Fleet = admission.NewFleet(w.Env.Bus.Conn, w.Env.Config, w.Env.Log)
+	w.Fleet = admission.NewFleet(w.Bus.Conn, w.Config, w.Log)
 	if err := w.Prepare(ctx, w.Fleet.Prepare); err != nil {
 		return err
 	}
 	w.Add(StageSupport, "fleet", w.Fleet.Run)
 	w.Fleet.Routes(w.Operator)
 
-	w.Jobs = jobs.NewStore(w.Env.Bus)
-	if w.Verdicts, err = Patiently(ctx, w, func() (*verdicts.Store, error) { return verdicts.Open(ctx, w.Env.Bus, w.Jobs) }); err != nil {
+	w.Jobs = jobs.NewStore(w.Bus)
+	w.Verdicts = verdicts.NewStore(w.Bus, w.Jobs)
+	if err := w.Prepare(ctx, w.Verdicts.Prepare); err != nil {
 		return err
 	}
 	holds.Routes(w.Operator, w.Verdicts)
 
 	w.Revocations = revocation.NewService(revocation.Deps{
-		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Log: w.Env.Log, PublicURL: w.process.URL(),
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Log: w.Log, PublicURL: w.process.URL(),
 	})
 	if err := w.Prepare(ctx, w.Revocations.Prepare); err != nil {
 		return err
 	}
 	w.Deliveries = deliver.NewService(deliver.Deps{
-		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Log: w.Env.Log, Transmitter: w.Revocations.Transmitter,
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Log: w.Log, Transmitter: w.Revocations.Transmitter,
 	})
 	w.Deliveries.Routes(w.Operator)
 	return w.Prepare(ctx, w.Deliveries.Prepare)
@@ -166,5 +177,5 @@ func (w *Wiring) wireConsole() {
 		demoRoutes(w.Operator)
 	}
 	console.Mount(w.process.admin.mux)
-	console.Routes(w.Operator, console.Deps{ID: w.Env.ID, Config: w.Env.Config, Conn: w.Env.Bus.Conn, Verdicts: w.Verdicts, Abilities: w.Console})
+	console.Routes(w.Operator, console.Deps{ID: w.ID, Config: w.Config, Conn: w.Bus.Conn, Verdicts: w.Verdicts, Abilities: w.Console})
 }

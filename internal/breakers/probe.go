@@ -136,8 +136,8 @@ var errUnanswered = errors.New("the health consumer has not answered")
 
 // ask sends an entry and waits for the consumer's answer.
 func (v *View) ask(ctx context.Context, e entry, send func(*nats.Msg) error) (answer, error) {
-	e.ReplyTo = v.env.Bus.Conn.NewInbox()
-	answers, err := v.env.Bus.Conn.SubscribeSync(e.ReplyTo)
+	e.ReplyTo = v.deps.Bus.Conn.NewInbox()
+	answers, err := v.deps.Bus.Conn.SubscribeSync(e.ReplyTo)
 	if err != nil {
 		return answer{}, err
 	}

@@ -100,7 +100,7 @@ func (v *View) serveReplay(w http.ResponseWriter, r *admin.Request) error {
 	defer v.replaying.Unlock()
 	// A week of outcomes takes longer than any other request. It stops if the caller leaves.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
-	result, err := replay(r.Context(), v.env.Bus, settings, req.From, req.To)
+	result, err := replay(r.Context(), v.deps.Bus, settings, req.From, req.To)
 	if err != nil {
 		return err
 	}

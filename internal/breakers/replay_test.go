@@ -77,8 +77,8 @@ func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
 func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 	f := newFleet(t, never)
 	p := f.view()
-	c, err := NewConsumer(t.Context(), p.env)
-	f.must(err)
+	c := NewConsumer(p.deps)
+	f.must(c.Prepare(t.Context()))
 	p.calls("DE", 9, failed)
 	bustest.Eventually(t, "the reports to be stored", func() bool {
 		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectReports)

@@ -21,7 +21,7 @@ const (
 
 func (p *process) request(token, method, path, body string, wantStatus int, into any) {
 	p.t.Helper()
-	mux := admin.NewMux(p.env.Config, p.env.Bus, p.env.Log)
+	mux := admin.NewMux(p.deps.Config, p.deps.Bus, p.deps.Log)
 	p.Routes(mux)
 	r, w := httptest.NewRequest(method, "/admin/v1/"+path, strings.NewReader(body)), httptest.NewRecorder()
 	r.Header.Set("Authorization", "Bearer "+token)

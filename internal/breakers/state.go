@@ -106,7 +106,7 @@ func decodeState(data []byte) (*state, error) {
 // loadState gives the snapshot, or else the last checkpoint, or else the state
 // before the stream's first entry. It fails only when ctx ends.
 func (c *Consumer) loadState(ctx context.Context) (*state, error) {
-	b := c.env.Bus
+	b := c.deps.Bus
 	sources := []func(context.Context) ([]byte, error){
 		func(ctx context.Context) ([]byte, error) {
 			stored, err := b.State.Get(ctx, snapshotKey)
@@ -142,7 +142,7 @@ func (c *Consumer) loadState(ctx context.Context) (*state, error) {
 		if err == nil {
 			return s, nil
 		}
-		c.env.Log.Warn("a health snapshot is unreadable, so an earlier one is used", "err", err)
+		c.deps.Log.Warn("a health snapshot is unreadable, so an earlier one is used", "err", err)
 	}
 	return newState(), nil
 }

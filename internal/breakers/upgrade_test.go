@@ -73,8 +73,8 @@ func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 	const theirs = "{cooldown: 7m, max_cooldown: 1h}"
 	f := newFleet(t, never)
 	p := f.view()
-	c, err := NewConsumer(t.Context(), p.env)
-	f.must(err)
+	c := NewConsumer(p.deps)
+	f.must(c.Prepare(t.Context()))
 	older := SettingsOf(configWith(t, theirs))
 	older.Version = 0
 	f.must(appendEntry(t.Context(), f.bus, entry{Settings: &older}))

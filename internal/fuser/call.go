@@ -40,9 +40,9 @@ func (r *run) ask(ask verification.Ask) {
 	}
 	r.running = append(r.running, c)
 
-	target, err := r.f.adapters.get(r.f.env.Config.Get(), c.provider, c.country)
+	target, err := r.f.adapters.get(r.f.Config.Get(), c.provider, c.country)
 	if err != nil {
-		r.f.env.Log.Warn("a provider cannot be asked", "provider", c.provider, "err", err)
+		r.f.Log.Warn("a provider cannot be asked", "provider", c.provider, "err", err)
 		c.result.Reason = verification.ReasonUnavailable
 		r.ended <- c
 		return

@@ -9,24 +9,33 @@ package fuser
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// Parts are what a fuser works with. The caller runs those that need running.
-type Parts struct {
+// Deps are what a fuser works with. The caller runs those that need running.
+type Deps struct {
+	// ID is the process's.
+	ID      string
+	Bus     *bus.Bus
+	Config  *config.Live
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+
 	Breakers  *breakers.View
 	Bulkheads *bulkhead.Set
 	Verdicts  *verdicts.Store
@@ -41,8 +50,7 @@ type Parts struct {
 
 // Fuser is one process's fuser.
 type Fuser struct {
-	Parts
-	env      *node.Env
+	Deps
 	metrics  *metrics
 	reporter *admission.Reporter
 	adapters adapters
@@ -63,21 +71,33 @@ type Fuser struct {
 // stopTimeout is how long a stopping fuser works on. What is left then stays in its lane.
 const stopTimeout = 20 * time.Second
 
-// New makes a fuser and its lanes' consumers.
-func New(ctx context.Context, env *node.Env, parts Parts) (f *Fuser, err error) {
-	f = &Fuser{Parts: parts, env: env, metrics: newMetrics(env), cache: newCache(env.Config), refreshing: make(chan struct{}, maxJobsUnseated)}
-	f.reach = newReach(env, parts.Lanes, func(calls []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), calls...) })
-	if f.intake, err = newIntake(ctx, f); err != nil {
-		return nil, err
+// New makes a fuser, whose Prepare must succeed before Run.
+func New(deps Deps) *Fuser {
+	f := &Fuser{
+		Deps: deps, metrics: newMetrics(deps.Metrics, deps.Config.Get()), cache: newCache(deps.Config),
+		refreshing: make(chan struct{}, maxJobsUnseated),
 	}
-	f.reporter = admission.NewReporter(env.ID, env.Bus.Conn, env.Log, parts.Lanes, f.freeSeats)
-	f.forgets, err = env.Bus.Conn.Subscribe(bus.SubjectForget, func(msg *nats.Msg) { f.cache.revoke(string(msg.Data)) })
-	if err != nil {
-		return nil, fmt.Errorf("subscribe to revocations: %w", err)
-	}
-	env.Ready.Check("providers", f.reach.check)
-	return f, nil
+	f.reach = newReach(deps, func(calls []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), calls...) })
+	f.intake = newIntake(f)
+	f.reporter = admission.NewReporter(deps.ID, deps.Bus.Conn, deps.Log, deps.Lanes, f.freeSeats)
+	return f
 }
+
+// Prepare makes the lanes' consumers and subscribes to revocations. It may be
+// repeated until it succeeds.
+func (f *Fuser) Prepare(ctx context.Context) (err error) {
+	if err := f.intake.prepare(ctx); err != nil {
+		return err
+	}
+	f.forgets, err = f.Bus.Conn.Subscribe(bus.SubjectForget, func(msg *nats.Msg) { f.cache.revoke(string(msg.Data)) })
+	if err != nil {
+		return fmt.Errorf("subscribe to revocations: %w", err)
+	}
+	return nil
+}
+
+// Ready fails while this fuser alone can reach no provider.
+func (f *Fuser) Ready() error { return f.reach.check() }
 
 func (f *Fuser) freeSeats() int {
 	if f.reach.cutOff.Load() {
@@ -113,7 +133,7 @@ func (f *Fuser) forgetAfterOutages(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.env.Bus.Reconnected():
+		case <-f.Bus.Reconnected():
 			f.cache.revokeAll()
 		}
 	}

@@ -60,20 +60,23 @@ type intake struct {
 	lateStarting int
 }
 
-func newIntake(ctx context.Context, f *Fuser) (in *intake, err error) {
-	in = &intake{f: f, inHand: map[place]*task{}, turns: lanes.NewRoundRobin(f.env.Config.Get().Admission.Weights)}
-	for _, class := range f.Lanes {
+func newIntake(f *Fuser) *intake {
+	return &intake{f: f, inHand: map[place]*task{}, turns: lanes.NewRoundRobin(f.Config.Get().Admission.Weights)}
+}
+
+func (in *intake) prepare(ctx context.Context) (err error) {
+	for _, class := range in.f.Lanes {
 		if in.consumers[class], err = in.consumer(ctx, class); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return in, nil
+	return nil
 }
 
 func (in *intake) consumer(ctx context.Context, class lanes.Class) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	consumer, err := in.f.env.Bus.JS.CreateOrUpdateConsumer(ctx, bus.LaneStream(class), jetstream.ConsumerConfig{
+	consumer, err := in.f.Bus.JS.CreateOrUpdateConsumer(ctx, bus.LaneStream(class), jetstream.ConsumerConfig{
 		Durable: class.String(), FilterSubject: bus.LaneSubject(class, "*"),
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: -1,
 	})
@@ -100,7 +103,7 @@ func (in *intake) run(taking, working context.Context) {
 func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 	for working.Err() == nil {
 		stopping := taking.Err() != nil
-		if stopping && (!in.f.Alone || in.f.env.Bus.Connected() != nil) {
+		if stopping && (!in.f.Alone || in.f.Bus.Connected() != nil) {
 			return
 		}
 		if in.f.reach.cutOff.Load() && !stopping || !in.hasRoom(class) {
@@ -112,7 +115,7 @@ func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 			return
 		}
 		if err != nil && bus.Pause(taking, 100*time.Millisecond) {
-			in.f.env.Log.Debug("a pull failed", "lane", class, "err", err)
+			in.f.Log.Debug("a pull failed", "lane", class, "err", err)
 			if consumer, err := in.consumer(taking, class); err == nil { // it may have been deleted
 				in.consumers[class] = consumer
 			}
@@ -150,7 +153,7 @@ func (in *intake) take(working context.Context, class lanes.Class, msg jetstream
 	}
 	order, err := in.f.orders.Decode(msg.Headers(), msg.Data())
 	if err != nil {
-		in.f.env.Log.Error("an order cannot be read", "lane", class, "sequence", meta.Sequence.Stream, "err", err)
+		in.f.Log.Error("an order cannot be read", "lane", class, "sequence", meta.Sequence.Stream, "err", err)
 		if errors.Is(err, bus.ErrNewerFormat) {
 			_ = msg.NakWithDelay(time.Second) // for an upgraded fuser; if this is lost, ackWait does the same
 		} else {
@@ -216,7 +219,7 @@ func (in *intake) work(working context.Context, t *task) {
 	in.mu.Unlock()
 	// If either is lost, the order is delivered again and its verdict is found.
 	if err != nil {
-		in.f.env.Log.Warn("an order goes back to its lane", "tenant", t.order.Tenant, "err", err)
+		in.f.Log.Warn("an order goes back to its lane", "tenant", t.order.Tenant, "err", err)
 		_ = t.msg.NakWithDelay(time.Second)
 		return
 	}

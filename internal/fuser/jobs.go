@@ -29,7 +29,7 @@ func (f *Fuser) HandleJobs(runner *jobs.Runner) {
 	options := jobs.Options{Seats: maxJobsUnseated, SeatUntilStarted: true, Gate: f.gate, Graceful: true}
 	runner.Handle(verdicts.KindHold, options, f.runJob)
 	runner.Handle(verdicts.KindFollowUp, options, f.runJob)
-	promauto.With(f.env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
+	promauto.With(f.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "fuseline_holds", Help: "Verdicts in the fleet that are held or wait for a recheck.",
 	}, func() float64 { return float64(runner.Backlog(verdicts.KindHold, "")) })
 }
@@ -60,7 +60,7 @@ func (f *Fuser) gate(name string) jobs.Gate {
 	switch permit := f.permit(lanes.Recheck, provider, country); {
 	case permit.Allowed:
 		return jobs.GateOpen
-	case !slices.Contains(verification.Names(verdicts.ProvidersFor(f.env.Config.Get(), "", country)), provider):
+	case !slices.Contains(verification.Names(verdicts.ProvidersFor(f.Config.Get(), "", country)), provider):
 		return jobs.GateOpen // nobody will close its breaker, and the jobs will ask others
 	case permit.NeedsProbe:
 		return jobs.GateAjar
@@ -83,7 +83,7 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 		}
 	}
 
-	due := verification.Due{Job: job, Hold: hold, Weighted: verdicts.ProvidersFor(f.env.Config.Get(), o.Plan.Feature, o.Country)}
+	due := verification.Due{Job: job, Hold: hold, Weighted: verdicts.ProvidersFor(f.Config.Get(), o.Plan.Feature, o.Country)}
 	due.Found, err = r.store.Unannounced(ctx, job, hold)
 	if _, due.IDReused = errors.AsType[*verdicts.IDReusedError](err); err != nil && !due.IDReused {
 		return false, err

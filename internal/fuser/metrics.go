@@ -9,7 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
-	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -21,8 +21,8 @@ type metrics struct {
 	holdsRefused, followUpsRefused          prometheus.Counter
 }
 
-func newMetrics(env *node.Env) *metrics {
-	with := promauto.With(env.Metrics)
+func newMetrics(registry prometheus.Registerer, cfg *config.Config) *metrics {
+	with := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
@@ -46,7 +46,6 @@ func newMetrics(env *node.Env) *metrics {
 			Name: "fuseline_follow_ups_refused_total", Help: "Verdicts left with an unheard provider because the store of follow-ups was full.",
 		}),
 	}
-	cfg := env.Config.Get()
 	for provider := range cfg.Providers {
 		for _, class := range []carrier.Class{
 			carrier.Answered, carrier.NoData, carrier.Unavailable, carrier.TimedOut, carrier.Throttled, carrier.Account, carrier.BadRequest,

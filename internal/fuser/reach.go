@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
@@ -14,8 +15,8 @@ import (
 
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/network"
-	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -35,7 +36,9 @@ const (
 // through, it is cut off: its failures are not the providers', and it takes no
 // work until it gets through again. If nobody does, it is an outage like any other.
 type reach struct {
-	env     *node.Env
+	conn    *nats.Conn
+	config  *config.Live
+	log     *slog.Logger
 	lanes   []lanes.Class
 	publish func([]breakers.Attempt)
 	client  *http.Client
@@ -57,11 +60,15 @@ type question struct {
 	Country   string        `json:"country"`
 }
 
-func newReach(env *node.Env, classes []lanes.Class, publish func([]breakers.Attempt)) *reach {
-	return &reach{env: env, lanes: classes, publish: publish, suspects: make(chan *call, maxSuspects), client: &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: network.Dialer(0), DisableKeepAlives: true},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+func newReach(deps Deps, publish func([]breakers.Attempt)) *reach {
+	return &reach{
+		conn: deps.Bus.Conn, config: deps.Config, log: deps.Log, lanes: deps.Lanes,
+		publish: publish, suspects: make(chan *call, maxSuspects),
+		client: &http.Client{
+			Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: network.Dialer(0), DisableKeepAlives: true},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
 }
 
 func (r *reach) heard() { r.lastHeard.Store(time.Now().UnixNano()) }
@@ -149,16 +156,16 @@ func (r *reach) release(held []*call) {
 func (r *reach) conclude(cutOff bool) {
 	switch was := r.cutOff.Swap(cutOff); {
 	case cutOff && !was:
-		r.env.Log.Error("this fuser alone can reach no provider, and takes no work until it can")
+		r.log.Error("this fuser alone can reach no provider, and takes no work until it can")
 	case was && !cutOff:
-		r.env.Log.Info("this fuser takes work again")
+		r.log.Info("this fuser takes work again")
 	}
 }
 
 // questionAbout names the providers that are asked first about a country's numbers.
 func (r *reach) questionAbout(country string) question {
 	ask := question{Lanes: r.lanes, Country: country}
-	for name, p := range r.env.Config.Get().Providers {
+	for name, p := range r.config.Get().Providers {
 		if weight, _ := p.WeightsFor(country); weight > 0 {
 			ask.Providers = append(ask.Providers, name)
 		}
@@ -173,7 +180,7 @@ func (r *reach) knock(ctx context.Context, ask question) bool {
 	var knocks sync.WaitGroup
 	var answered atomic.Bool
 	for _, name := range ask.Providers {
-		p := r.env.Config.Get().Providers[name]
+		p := r.config.Get().Providers[name]
 		if p == nil {
 			continue
 		}
@@ -203,14 +210,14 @@ func (r *reach) othersReach(ctx context.Context, ask question) bool {
 	}
 	wait, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	_, err = r.env.Bus.Conn.RequestWithContext(wait, witnessSubject, data)
+	_, err = r.conn.RequestWithContext(wait, witnessSubject, data)
 	// The providers may have come back between our knock and theirs.
 	return err == nil && !r.knock(ctx, ask)
 }
 
 func (r *reach) offerWitness(ctx context.Context) {
 	var err error
-	r.witness, err = r.env.Bus.Conn.Subscribe(witnessSubject, func(msg *nats.Msg) {
+	r.witness, err = r.conn.Subscribe(witnessSubject, func(msg *nats.Msg) {
 		var ask question
 		if json.Unmarshal(msg.Data, &ask) != nil || slices.ContainsFunc(ask.Lanes, func(c lanes.Class) bool { return !slices.Contains(r.lanes, c) }) {
 			return
@@ -220,7 +227,7 @@ func (r *reach) offerWitness(ctx context.Context) {
 		}
 	})
 	if err != nil {
-		r.env.Log.Debug("cannot listen for other fusers", "err", err)
+		r.log.Debug("cannot listen for other fusers", "err", err)
 	}
 }
 

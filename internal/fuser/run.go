@@ -48,7 +48,7 @@ type run struct {
 
 // providers gives what the machine needs to know of those that the config has.
 func (r *run) providers(names []string) []verification.Provider {
-	o, cfg := r.order, r.f.env.Config.Get()
+	o, cfg := r.order, r.f.Config.Get()
 	query := carrier.Query{Phone: o.Phone, SwapWindow: o.Plan.SwapWindow, LastVerified: o.LastVerified}
 	providers := make([]verification.Provider, 0, len(names))
 	for _, name := range names {
@@ -148,7 +148,7 @@ func (r *run) revise(ctx context.Context, c verification.Revise) (verification.E
 func (r *run) reply(found verdicts.Found) {
 	if r.order.Waiting {
 		reply := verdicts.Reply{Key: r.store.Key, BodyHash: found.BodyHash, ProviderWait: r.providerWait, JSON: found.JSON}
-		_ = reply.Send(r.f.env.Bus.Conn, r.order.Ingest) // without NATS the caller times out, and asks again
+		_ = reply.Send(r.f.Bus.Conn, r.order.Ingest) // without NATS the caller times out, and asks again
 	}
 }
 

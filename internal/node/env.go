@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 )
@@ -18,6 +19,6 @@ type Env struct {
 	Config  *config.Live
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
-	Ready   *Readiness
+	Ready   *app.Readiness
 	DataDir string
 }

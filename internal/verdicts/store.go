@@ -23,11 +23,16 @@ type Store struct {
 	orders OrderDecoder
 }
 
-// Open makes the stream of holds, if there is none.
-func Open(ctx context.Context, b *bus.Bus, store *jobs.Store) (*Store, error) {
+// NewStore makes a Store, whose Prepare must succeed before it is used.
+func NewStore(b *bus.Bus, store *jobs.Store) *Store {
 	store.Declare(KindHold, newestPlanFormat)
 	store.Declare(KindFollowUp, newestPlanFormat)
-	return &Store{bus: b, jobs: store}, errors.Join(store.Prepare(ctx, KindHold), store.Prepare(ctx, KindFollowUp))
+	return &Store{bus: b, jobs: store}
+}
+
+// Prepare makes the streams of holds and follow-ups, if they do not exist.
+func (s *Store) Prepare(ctx context.Context) error {
+	return errors.Join(s.jobs.Prepare(ctx, KindHold), s.jobs.Prepare(ctx, KindFollowUp))
 }
 
 // Key names a tenant's id in subjects.

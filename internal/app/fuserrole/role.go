@@ -35,35 +35,35 @@ func Role(classes ...lanes.Class) app.Role {
 func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	servesP0, servesOthers := slices.Contains(classes, lanes.P0), slices.Max(classes) > lanes.P0
 
-	health, err := app.Patiently(ctx, w, func() (*breakers.Consumer, error) { return breakers.NewConsumer(ctx, w.Env) })
-	if err != nil {
+	health := breakers.NewConsumer(breakers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
+	if err := w.Prepare(ctx, health.Prepare); err != nil {
 		return err
 	}
 	w.Add(app.StageSupport, "health", health.Run)
 
-	bulkheads := bulkhead.NewSet(w.Env.Config, w.Env.Metrics)
+	bulkheads := bulkhead.NewSet(w.Config, w.Metrics)
 	w.Add(app.StageSupport, "bulkheads", bulkheads.Run)
 
-	runner := jobs.NewRunner(w.Jobs, w.Env.ID, w.Env.Log, w.Env.Metrics)
+	runner := jobs.NewRunner(w.Jobs, w.ID, w.Log, w.Metrics)
 	w.Add(app.StageJobs, "jobs", runner.Run)
 
 	// The reporter stops after the fuser and the jobs, so that it stores their last counts.
 	reporter := unheard.NewReporter(unheard.Deps{
-		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Runner: runner, Log: w.Env.Log, Metrics: w.Env.Metrics,
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Runner: runner, Log: w.Log, Metrics: w.Metrics,
 	})
 	w.Add(app.StageSupport, "unheard", reporter.Run)
 
 	webhooks := wireDelivery(w, runner, servesP0)
 
-	f, err := app.Patiently(ctx, w, func() (*fuser.Fuser, error) {
-		return fuser.New(ctx, w.Env, fuser.Parts{
-			Breakers: w.Breakers, Bulkheads: bulkheads, Verdicts: w.Verdicts, Announcer: newAnnouncer(w, webhooks), Unheard: reporter,
-			Lanes: classes, Alone: w.Embedded,
-		})
+	f := fuser.New(fuser.Deps{
+		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
+		Breakers: w.Breakers, Bulkheads: bulkheads, Verdicts: w.Verdicts, Announcer: newAnnouncer(w, webhooks), Unheard: reporter,
+		Lanes: classes, Alone: w.Embedded,
 	})
-	if err != nil {
+	if err := w.Prepare(ctx, f.Prepare); err != nil {
 		return err
 	}
+	w.Ready.Check("providers", f.Ready)
 	w.Add(app.StageWork, "fuser", f.Run)
 	if servesOthers {
 		f.HandleJobs(runner)
@@ -72,7 +72,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 
 	// The driver runs even with no voice routes configured, since a reload may add some.
 	calls := driver.New(driver.Deps{
-		Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics, Store: w.Jobs, Runner: runner, Breakers: w.Breakers, Webhooks: webhooks,
+		Config: w.Config, Log: w.Log, Metrics: w.Metrics, Store: w.Jobs, Runner: runner, Breakers: w.Breakers, Webhooks: webhooks,
 	})
 	w.Add(app.StageWork, "calls", calls.Run)
 	return nil
@@ -80,14 +80,14 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 
 // wireDelivery adds the delivery engine, and the alerts and revocations that it sends.
 func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.Engine {
-	watchdog := alerts.NewWatchdog(w.Env.Bus, w.Jobs, runner)
+	watchdog := alerts.NewWatchdog(w.Bus, w.Jobs, runner)
 	w.Add(app.StageJobs, "watchdog", watchdog.Run)
 
-	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Env.Metrics, servesP0)
+	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Metrics, servesP0)
 	w.Add(app.StageJobs, "delivery", engine.Run)
 
 	manager := alerts.NewManager(alerts.Deps{
-		Bus: w.Env.Bus, Config: w.Env.Config, Jobs: w.Jobs, Runner: runner, Log: w.Env.Log, Notify: engine.Notify,
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Runner: runner, Log: w.Log, Notify: engine.Notify,
 	})
 	w.Add(app.StageJobs, "alerts", manager.Run)
 
@@ -100,7 +100,7 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 
 func newAnnouncer(w *app.Wiring, webhooks *deliver.Engine) *verdicts.Announcer {
 	return &verdicts.Announcer{
-		Bus: w.Env.Bus,
+		Bus: w.Bus,
 		Deliver: func(ctx context.Context, r *verification.Revision) error {
 			return webhooks.Publish(ctx, deliver.Event{
 				Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Data: r.JSON,

@@ -19,20 +19,20 @@ func Role() app.Role { return app.Role{Public: true, Wire: wire} }
 
 func wire(ctx context.Context, w *app.Wiring) error {
 	controller := admission.NewController(admission.Deps{
-		ID: w.Env.ID, Bus: w.Env.Bus, Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics, Fleet: w.Fleet,
+		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Fleet: w.Fleet,
 	})
 	if err := w.Prepare(ctx, controller.Prepare); err != nil {
 		return err
 	}
 	w.Add(app.StageSupport, "admission", controller.Run)
 
-	calls := voice.NewIntake(w.Jobs, w.Env.Config, w.Env.Metrics)
+	calls := voice.NewIntake(w.Jobs, w.Config, w.Metrics)
 	if err := w.Prepare(ctx, calls.Prepare); err != nil {
 		return err
 	}
 
 	service := ingest.New(ingest.Deps{
-		ID: w.Env.ID, Bus: w.Env.Bus, Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics, Admission: controller, Verdicts: w.Verdicts,
+		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Admission: controller, Verdicts: w.Verdicts,
 	})
 	service.ServeRevocations(w.Revocations)
 	service.ServeCalls(calls)

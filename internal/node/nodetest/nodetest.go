@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/node"
@@ -23,7 +24,7 @@ func Env(t testing.TB, server *bustest.Server, cfg *config.Config) *node.Env {
 		Config:  config.NewLive(cfg),
 		Log:     slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Metrics: prometheus.NewRegistry(),
-		Ready:   &node.Readiness{},
+		Ready:   &app.Readiness{},
 		DataDir: t.TempDir(),
 	}
 }
