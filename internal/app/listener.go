@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,7 +28,8 @@ const (
 	answerTimeout = 75 * time.Second
 )
 
-// listener serves its probes from the start, and mux once it is open.
+// listener is an HTTP server. It answers probes from the start, and every other
+// request with a 503 until open is called.
 type listener struct {
 	socket net.Listener
 	secure bool
@@ -100,7 +100,8 @@ func probe(check func() error) http.HandlerFunc {
 	}
 }
 
-// forOperators guards the profiler, which costs CPU and shows the process's insides.
+// forOperators requires an operator's token. It guards the profiler, which costs
+// CPU and reveals the process's internals.
 func (p *Process) forOperators(h http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if token, known := p.config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization"))); !known || token.Role != "operator" {
@@ -157,32 +158,4 @@ func (l *listener) run(ctx context.Context) error {
 		return err
 	}
 	return nil
-}
-
-// certificate is the listeners' own, read again at each reload. Nil means no TLS.
-type certificate struct {
-	certFile, keyFile string
-	current           atomic.Pointer[tls.Certificate]
-}
-
-func (c *certificate) load() error {
-	if c == nil {
-		return nil
-	}
-	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
-	if err != nil {
-		return fmt.Errorf("load the listeners' certificate: %w", err)
-	}
-	c.current.Store(&pair)
-	return nil
-}
-
-func (c *certificate) config() *tls.Config {
-	if c == nil {
-		return nil
-	}
-	return &tls.Config{
-		MinVersion:     tls.VersionTLS12,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.current.Load(), nil },
-	}
 }

@@ -43,8 +43,8 @@ func (p *Process) connect() (err error) {
 	return nil
 }
 
-// serviceLogin logs in with nats.password, as it stands at each reconnection,
-// unless the flags or the URL have credentials of their own.
+// serviceLogin logs in with the config's nats.password, read anew at each
+// reconnection. It returns nothing if the flags or the URL have credentials.
 func serviceLogin(url string, given []nats.Option, cfg *config.Live) []nats.Option {
 	var set nats.Options
 	for _, option := range given {

@@ -23,7 +23,7 @@ const (
 	StageLast          // records what they did
 )
 
-// part is a goroutine with an owner. It returns nil once its context ends.
+// part is one long-running function of a process. It returns nil once its context ends.
 type part struct {
 	stage Stage
 	name  string
@@ -49,6 +49,6 @@ func runParts(parts []part) error {
 			<-done
 		})
 	}
-	_ = group.Run() // it gives only the first of faults
+	_ = group.Run() // it returns only the first error, and faults has them all
 	return errors.Join(faults...)
 }

@@ -3,20 +3,16 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/version"
 )
 
-const setupTimeout = 10 * time.Second
-
-// Reload swaps the whole config file in, or keeps the old one and says why.
-// Its audit record waits out a NATS outage, for as long as ctx lasts.
+// Reload reads the config file again and puts all of it in force, or keeps the
+// old config and says why. Writing its audit record is retried until ctx ends.
 func (p *Process) Reload(ctx context.Context) error {
 	p.reloading.Lock()
 	defer p.reloading.Unlock()
@@ -58,7 +54,8 @@ func (p *Process) reload(ctx context.Context) error {
 	p.config.Swap(cfg)
 	changes := config.Changes(old, cfg)
 	p.log.Info("the config was reloaded", "changes", len(changes))
-	// Not waited for: the next reload may be the one that brings NATS back.
+	// The record is written in the background. If NATS is away, waiting here would
+	// block the next reload, which may bring the password that restores the connection.
 	record, at := p.noteConfig(changes), time.Now()
 	go func() {
 		if err := p.bus.Record(ctx, "", records.TypeConfig, at, record); err != nil {
@@ -68,7 +65,8 @@ func (p *Process) reload(ctx context.Context) error {
 	return nil
 }
 
-// noteConfig logs and counts the config now in force, and gives its audit record.
+// noteConfig logs the warnings of the config in force, updates its metrics, and
+// returns its audit record.
 func (p *Process) noteConfig(changes []string) records.Config {
 	cfg := p.config.Get()
 	for _, warning := range cfg.Warnings {
@@ -76,33 +74,4 @@ func (p *Process) noteConfig(changes []string) records.Config {
 	}
 	p.reloads.loaded(cfg.Hash)
 	return records.Config{ConfigHash: cfg.Hash, Process: p.id, Version: version.Number, Changes: changes}
-}
-
-func limitsOf(cfg *config.Config) bus.Limits {
-	return bus.Limits{
-		Replicas: cfg.NATS.Replicas, VerdictAge: cfg.Retention.Verdicts, MaxVerdicts: cfg.Retention.MaxVerdicts, OutcomeAge: cfg.Retention.Outcomes,
-	}
-}
-
-func (p *Process) setUpStreams(ctx context.Context, cfg *config.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
-	defer cancel()
-	return p.bus.Setup(ctx, limitsOf(cfg))
-}
-
-// keepStreams makes the streams again if they are deleted, or NATS comes back empty.
-func (p *Process) keepStreams(ctx context.Context) error {
-	for bus.Pause(ctx, 2*time.Second) {
-		look, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
-		missing := p.bus.Missing(look)
-		cancel()
-		if !missing {
-			continue
-		}
-		p.log.Warn("a stream is gone, and is made anew")
-		if err := p.setUpStreams(ctx, p.config.Get()); errors.Is(err, bus.ErrNewerFormat) {
-			return fmt.Errorf("keep the streams: %w", err)
-		}
-	}
-	return nil
 }

@@ -49,7 +49,8 @@ type VersionFlag struct {
 // Main runs the program on the process's own arguments, and exits.
 func (p Program) Main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A later signal ends the process at once. Tools such as timeout send two together.
+	// A second signal ends the process at once, unless it comes within a second of
+	// the first: tools such as timeout send two together.
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	os.Exit(p.Run(ctx, os.Args[1:], &Stdio{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
 }
@@ -64,7 +65,7 @@ func (p Program) Run(ctx context.Context, args []string, s *Stdio) int {
 		kong.Exit(func(code int) { exited = code }),
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(s))
 	if err != nil {
-		panic(err) // the grammar is ours
+		panic(err) // only a mistake in the struct tags can cause it
 	}
 	if hasCommands := len(parser.Model.Children) > 0; hasCommands && (len(args) == 0 || args[0] == "help") {
 		args = append(args[min(1, len(args)):], "--help")

@@ -59,7 +59,8 @@ func (e embedded) Stop() {
 	e.lock.Close()
 }
 
-// lockDir keeps a second server off the streams, which NATS itself does not.
+// lockDir stops a second process from using the data folder. NATS itself would
+// let two servers write to the same streams.
 func lockDir(dir string) (io.Closer, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the data folder: %w", err)
