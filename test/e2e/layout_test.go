@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -20,23 +21,82 @@ func goList(t *testing.T, args ...string) []string {
 	return strings.Fields(string(out))
 }
 
+// The patterns below each match a whole import path, less this module's prefix.
+const (
+	ownInternals = `internal/.*`
+	natsServer   = `github\.com/nats-io/nats-server/.*`
+	pebble       = `github\.com/cockroachdb/pebble/.*`
+	impure       = `github\.com/.*|net/http|os/exec|crypto/rand`
+	carriers     = `internal/carrier(/.*)?`
+	simulators   = `internal/sim(/.*)?`
+	testSupport  = `test/.*|internal/.*test`
+)
+
+// roles each have a package in internal, their wiring in internal/app, and a binary.
+var roles = []string{"ingest", "fuser", "auditor"}
+
+// importRule says that no package that matches from may depend on one that
+// matches any of forbidden, directly or through others. Tests are not checked.
+type importRule struct {
+	why          string
+	from, except string
+	forbidden    []string
+}
+
+func importRules() []importRule {
+	rules := []importRule{
+		{why: "decisions are pure", from: `lanes|health|fusion`, forbidden: []string{impure, ownInternals, `audit|client|streams|lanes|health|fusion`}},
+		{why: "a verification's life is pure", from: `internal/verification`, forbidden: []string{`github\.com/.*`, ownInternals}},
+		{why: "the public messages stand alone", from: `streams`, forbidden: []string{ownInternals, `audit|client|lanes|health|fusion`}},
+		{why: "users import the client", from: `client`, forbidden: []string{natsServer, ownInternals}},
+		{why: "the audit log is verified offline", from: `audit`, forbidden: []string{`github\.com/nats-io/.*`}},
+		{why: "ingest only accepts requests", from: `internal/ingest`, forbidden: []string{carriers, `internal/(breakers|deliver|voice/driver)`}},
+		{why: "a voice route is not a carrier", from: `internal/voice(/.*)?`, forbidden: []string{carriers}},
+		{why: "only the auditor keeps a store of its own", from: `cmd/(ingest|fuser)`, forbidden: []string{pebble}},
+		{why: "only the fuser drives calls", from: `cmd/(ingest|auditor)`, forbidden: []string{`internal/voice/driver`}},
+		{
+			why: "only fuseline embeds NATS and has the operator's commands", from: `cmd/.*`, except: `cmd/fuseline`,
+			forbidden: []string{natsServer, `internal/(broker|cli|batch|demo)`},
+		},
+		{
+			why: "only the demo and the commands run a simulator", from: `.*`, forbidden: []string{simulators},
+			except: `cmd/fuseline|internal/(cli|demo)|` + simulators + `|` + testSupport,
+		},
+		{why: "the product needs no test code", from: `.*`, except: testSupport, forbidden: []string{testSupport, `testing`}},
+	}
+	for _, role := range roles {
+		others := strings.Join(slices.DeleteFunc(slices.Clone(roles), func(r string) bool { return r == role }), "|")
+		rules = append(rules, importRule{
+			why: "roles meet only on NATS", from: `(cmd|internal)/` + role, forbidden: []string{`internal/(` + others + `)(/.*)?`},
+		})
+	}
+	return rules
+}
+
 func TestPackagesKeepToTheirImports(t *testing.T) {
 	t.Parallel()
-	const impure = `^(github\.com|net/http|os/exec|crypto/rand)`
-	for pkg, forbidden := range map[string]string{
-		"lanes": impure, "health": impure, "fusion": impure,
-		"internal/verification": `nats-io|` + module + `internal`,
-		"streams":               `^` + module,
-		"client":                `nats-server|` + module + `internal`,
-		"audit":                 `nats-io`,
-		"internal/ingest":       module + `internal/(fuser|auditor|sim)`,
-		"internal/fuser":        module + `internal/(ingest|auditor|sim)`,
-		"internal/auditor":      module + `internal/(ingest|fuser|sim)`,
-	} {
-		for _, dependency := range goList(t, "-f", `{{join .Deps " "}}`, module+pkg) {
-			if regexp.MustCompile(forbidden).MatchString(dependency) {
-				t.Errorf("%s depends on %s", pkg, dependency)
+	dependencies := map[string][]string{}
+	for _, line := range goList(t, "-f", `{{.ImportPath}}{{range .Deps}},{{.}}{{end}}`, module+"...") {
+		paths := strings.Split(strings.ReplaceAll(line, module, ""), ",")
+		dependencies[paths[0]] = paths[1:]
+	}
+	anyOf := func(patterns ...string) *regexp.Regexp {
+		return regexp.MustCompile(`^(` + strings.Join(patterns, "|") + `)$`)
+	}
+	for _, rule := range importRules() {
+		from, except, forbidden := anyOf(rule.from), anyOf(rule.except), anyOf(rule.forbidden...)
+		checked := 0
+		for pkg, paths := range dependencies {
+			if !from.MatchString(pkg) || except.MatchString(pkg) {
+				continue
 			}
+			checked++
+			if i := slices.IndexFunc(paths, forbidden.MatchString); i >= 0 {
+				t.Errorf("%s depends on %s, but %s", pkg, paths[i], rule.why)
+			}
+		}
+		if checked == 0 {
+			t.Errorf("no package matches %s, so nothing shows that %s", rule.from, rule.why)
 		}
 	}
 }
