@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/when"
@@ -111,13 +112,26 @@ func (s *Service) deliveries(ctx context.Context, kinds []string, endpointID, id
 	}
 }
 
+// jobs yields the job with this key, or a whole queue if key is empty. A queue's
+// listing leaves out the jobs that a later release stored in a newer format.
 func (s *Service) jobs(ctx context.Context, kind, queue, key string) iter.Seq2[jobs.Job, error] {
-	if key == "" {
-		return s.store.List(ctx, kind, queue)
-	}
 	return func(yield func(jobs.Job, error) bool) {
-		if j, err := s.store.Get(ctx, kind, queue, key); !errors.Is(err, jobs.ErrNotFound) {
-			yield(j, err)
+		if key != "" {
+			if j, err := s.store.Get(ctx, kind, queue, key); !errors.Is(err, jobs.ErrNotFound) {
+				yield(j, err)
+			}
+			return
+		}
+		skipped := 0
+		for j, err := range s.store.List(ctx, kind, queue) {
+			if errors.Is(err, bus.ErrNewerFormat) {
+				skipped++
+			} else if !yield(j, err) {
+				break
+			}
+		}
+		if skipped > 0 {
+			s.log.Warn("deliveries in a newer format were left out: ask a process of the later release", "kind", kind, "count", skipped)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -51,6 +52,27 @@ func TestReplay(t *testing.T) {
 	}
 	if actions := f.records(records.TypeOperator); len(actions) != 5 || !strings.Contains(actions[0], `"operator":"oncall","action":"webhooks.replay"`) {
 		t.Errorf("recorded %v", actions)
+	}
+}
+
+func TestAJobInANewerFormatHidesNoOther(t *testing.T) {
+	t.Parallel()
+	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
+	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1ms]"))))
+	laterRelease := jobs.NewStore(f.bus)
+	laterRelease.Declare(kindDeadLetter, 2)
+	must(t, laterRelease.Create(t.Context(), jobs.Job{
+		Kind: kindDeadLetter, Queue: mainID, Key: "newer", Due: time.Now().Add(time.Hour), Format: 2, State: []byte("{}"),
+	}))
+	f.publish("v", 1)
+	if dead := f.awaitDeadLetters(mainID, 2); len(dead) != 1 || dead[0].Event != "v0" {
+		t.Errorf("listed %+v", dead)
+	}
+	if got := ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"}); got.Replayed != 1 {
+		t.Errorf("replayed %+v", got)
+	}
+	if res := f.call(operatorToken, "/dead-letters?endpoint="+mainID+"&id=newer", nil); res.Code/100 != 5 {
+		t.Errorf("asked for by id, it gave %d %s", res.Code, res.Body)
 	}
 }
 
