@@ -1,10 +1,3 @@
-// Package alerts turns breaker transitions and conditions into incidents, and
-// incidents into what Slack, PagerDuty, Opsgenie and webhooks are sent.
-//
-// Troubles of one sort at one provider make one incident. It is announced once
-// they stop arriving, and resolved once all have stayed away for a while, which
-// grows each time that they come back. Each incident is a job, so one fuser at a
-// time speaks for it, and it outlives them all.
 package alerts
 
 import (
@@ -20,21 +13,23 @@ import (
 )
 
 const (
-	// An incident is announced when no trouble has joined it for gather, and at
-	// the latest after maxGather.
-	gather    = 2 * time.Second
-	maxGather = 10 * time.Second
-	// updateEvery is the least time between notices that an incident has spread or
-	// has new counts, and criticalUpdateEvery that a critical trouble has spread.
+	// An incident is announced when no alert has joined it for groupWait, and at
+	// the latest after maxGroupWait.
+	groupWait    = 2 * time.Second
+	maxGroupWait = 10 * time.Second
+	// updateEvery is the least time between two updates of an incident, and
+	// criticalUpdateEvery replaces it when a critical alert has joined.
 	updateEvery         = 5 * time.Minute
 	criticalUpdateEvery = time.Minute
 
+	// An incident is resolved when its alerts have been over for a quiet period
+	// within these bounds.
 	minQuiet = 5 * time.Second
 	maxQuiet = 15 * time.Minute
-	// memory is how long after its end an incident's return counts as flapping.
-	memory = 30 * time.Minute
-	// idle is when to look again at an incident that waits only for news.
-	idle = 24 * time.Hour
+	// flapWindow is how long after its end an incident's return counts as flapping.
+	flapWindow = 30 * time.Minute
+	// idleRecheck is when an incident's job is due if only a new record can change it.
+	idleRecheck = 24 * time.Hour
 
 	maxDetails = 20
 )
@@ -46,20 +41,13 @@ const (
 	StatusResolved = "resolved"
 )
 
-// The values of Notice.Severity.
-const (
-	SeverityInfo     = records.SeverityInfo
-	SeverityWarning  = records.SeverityWarning
-	SeverityError    = records.SeverityError
-	SeverityCritical = records.SeverityCritical
-)
-
-var severities = []string{SeverityInfo, SeverityWarning, SeverityError, SeverityCritical}
+// severities are in rising order.
+var severities = []string{records.SeverityInfo, records.SeverityWarning, records.SeverityError, records.SeverityCritical}
 
 // Notice is one message about an incident.
 type Notice struct {
 	ID string `json:"id"`
-	// Incident is the same from firing to resolved, and new if the trouble returns.
+	// Incident is the same from firing to resolved, and new if the incident returns.
 	Incident string `json:"incident"`
 	// Key is the same for every incident of one sort, such as "breaker/vonage".
 	Key       string    `json:"key"`
@@ -79,35 +67,24 @@ type Notice struct {
 // Type is the notice's type as a webhook.
 func (n Notice) Type() string { return "alert." + n.Status }
 
-// trouble is one thing that is wrong.
-type trouble struct {
-	records.Condition
-	// Heading sums up several of its sort, before the list of their countries.
-	Heading string `json:"heading,omitempty"`
-	// Quiet is how long it must stay away to be believed gone.
-	Quiet time.Duration `json:"quiet"`
-	// Earlier keeps the final counts of a trouble that ended and came back, since
-	// it then counts from zero.
-	Earlier []string `json:"earlier,omitempty"`
-}
-
 // incident is the state of an incident's job. Its methods take the time as an argument.
 type incident struct {
 	Key string `json:"key"`
-	// Troubles are all that it has had, by key. It has none once it is resolved.
-	Troubles map[string]trouble `json:"troubles,omitempty"`
-	BeganAt  time.Time          `json:"began_at,omitzero"`
-	JoinedAt time.Time          `json:"joined_at,omitzero"`
-	// ClearedAt is when a trouble last ended, and EndedAt when that truly happened.
+	// Alerts are all that it has had, by key. It has none once it is resolved.
+	Alerts   map[string]alert `json:"troubles,omitempty"`
+	BeganAt  time.Time        `json:"began_at,omitzero"`
+	JoinedAt time.Time        `json:"joined_at,omitzero"`
+	// ClearedAt is when the last end of an alert was read, and EndedAt the time
+	// that its record gave.
 	ClearedAt time.Time `json:"cleared_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
-	// Relapses counts the incidents before it that came each within memory of the next.
+	// Relapses counts how many times in a row it has come back within flapWindow.
 	Relapses int `json:"relapses,omitempty"`
 
-	Announced bool      `json:"announced,omitempty"`
-	Spread    bool      `json:"spread,omitempty"` // since the last notice
-	ToldAt    time.Time `json:"told_at,omitzero"`
-	LastID    string    `json:"last_id,omitempty"`
+	Announced  bool      `json:"announced,omitempty"`
+	Changed    bool      `json:"spread,omitempty"` // it has changed since the last notice
+	NotifiedAt time.Time `json:"told_at,omitzero"`
+	LastID     string    `json:"last_id,omitempty"`
 	// UpdateAt is set if the next update must not wait for updateEvery.
 	UpdateAt time.Time `json:"update_at,omitzero"`
 	// Unsent is the last notice until every channel has it stored, and Before the
@@ -116,74 +93,75 @@ type incident struct {
 	Before string  `json:"before,omitempty"`
 }
 
-// observe takes in a trouble's start, end or new count, and says whether that was news.
-func (in *incident) observe(now time.Time, t trouble) bool {
-	old, known := in.Troubles[t.Key]
-	counted := !t.CountedAt.IsZero()
+// observe takes in an alert's start, end or new count, and says whether that
+// changed the incident.
+func (in *incident) observe(now time.Time, a alert) bool {
+	old, known := in.Alerts[a.Key]
+	counted := !a.CountedAt.IsZero()
 	switch {
-	case counted && !t.CountedAt.After(old.CountedAt), !t.Firing && !old.Firing:
+	case counted && !a.CountedAt.After(old.CountedAt), !a.Firing && !old.Firing:
 		return false
-	case !t.Firing:
+	case !a.Firing:
 		if counted {
-			old.Summary, old.Details, old.Countries, old.CountedAt = t.Summary, t.Details, t.Countries, t.CountedAt
+			old.Summary, old.Details, old.Countries, old.CountedAt = a.Summary, a.Details, a.Countries, a.CountedAt
 		}
 		old.Firing = false
-		in.Troubles[t.Key], in.ClearedAt, in.EndedAt = old, now, t.Since
+		in.Alerts[a.Key], in.ClearedAt, in.EndedAt = old, now, a.Since
 		return true
-	case old.Firing && !counted && !outranks(t, old):
+	case old.Firing && !counted && !outranks(a, old):
 		return false
-	case len(in.Troubles) == 0:
-		in.Troubles, in.BeganAt = map[string]trouble{}, now
-		if !in.ToldAt.IsZero() && now.Sub(in.ToldAt) < memory {
+	case len(in.Alerts) == 0:
+		in.Alerts, in.BeganAt = map[string]alert{}, now
+		if !in.NotifiedAt.IsZero() && now.Sub(in.NotifiedAt) < flapWindow {
 			in.Relapses++
 		} else {
 			in.Relapses = 0
 		}
 	case known:
-		t.Since, t.Earlier = old.Since, old.Earlier
+		a.Since, a.Earlier = old.Since, old.Earlier
 		if counted && !old.Firing {
-			t.Earlier = append(t.Earlier[max(0, len(t.Earlier)+1-maxDetails):], "Earlier: "+old.Summary)
+			a.Earlier = append(a.Earlier[max(0, len(a.Earlier)+1-maxDetails):], "Earlier: "+old.Summary)
 		}
 	}
-	widened := slices.ContainsFunc(t.Countries, func(c string) bool { return !slices.Contains(old.Countries, c) })
-	if !known || widened || outranks(t, old) {
-		in.join(now, t)
+	widened := slices.ContainsFunc(a.Countries, func(c string) bool { return !slices.Contains(old.Countries, c) })
+	if !known || widened || outranks(a, old) {
+		in.join(now, a)
 	}
-	in.Troubles[t.Key], in.Spread = t, in.Spread || counted
+	in.Alerts[a.Key], in.Changed = a, in.Changed || counted
 	return true
 }
 
-// join notes that t makes the incident wider or worse. An open incident must not
-// keep graver news waiting as long as other updates.
-func (in *incident) join(now time.Time, t trouble) {
-	in.JoinedAt, in.Spread = now, true
+// join notes that an alert makes the incident wider or worse. If it is more severe
+// than all the others the update goes out at once, and if it is critical, early.
+func (in *incident) join(now time.Time, a alert) {
+	in.JoinedAt, in.Changed = now, true
 	switch {
 	case !in.Announced:
-	case !slices.ContainsFunc(in.all(), func(other trouble) bool { return !outranks(t, other) }):
+	case !slices.ContainsFunc(in.all(), func(other alert) bool { return !outranks(a, other) }):
 		in.UpdateAt = now
-	case t.Severity == SeverityCritical && in.UpdateAt.IsZero():
-		in.UpdateAt = in.ToldAt.Add(criticalUpdateEvery)
+	case a.Severity == records.SeverityCritical && in.UpdateAt.IsZero():
+		in.UpdateAt = in.NotifiedAt.Add(criticalUpdateEvery)
 	}
 }
 
-func outranks(a, b trouble) bool {
+func outranks(a, b alert) bool {
 	return slices.Index(severities, a.Severity) > slices.Index(severities, b.Severity)
 }
 
-// next says what is to be told, if anything, and when. With no troubles, at is
-// when the incident may be forgotten.
+// next gives the status of the next notice, if there is to be one, and when it is
+// due. With no alerts, at is when the incident may be forgotten.
 func (in *incident) next(now time.Time) (status string, at time.Time) {
 	switch firing := len(in.firing()); {
-	case len(in.Troubles) == 0:
-		return "", in.ToldAt.Add(memory)
+	case len(in.Alerts) == 0:
+		return "", in.NotifiedAt.Add(flapWindow)
 	case !in.Announced:
-		return StatusFiring, earlier(in.JoinedAt.Add(gather), in.BeganAt.Add(maxGather))
+		return StatusFiring, earlier(in.JoinedAt.Add(groupWait), in.BeganAt.Add(maxGroupWait))
 	case firing == 0:
 		return StatusResolved, in.ClearedAt.Add(in.quiet())
-	case in.Spread:
-		return StatusUpdated, cmp.Or(in.UpdateAt, in.ToldAt.Add(updateEvery))
+	case in.Changed:
+		return StatusUpdated, cmp.Or(in.UpdateAt, in.NotifiedAt.Add(updateEvery))
 	}
-	return "", now.Add(idle)
+	return "", now.Add(idleRecheck)
 }
 
 func earlier(a, b time.Time) time.Time {
@@ -193,24 +171,26 @@ func earlier(a, b time.Time) time.Time {
 	return b
 }
 
+// quiet is how long every alert must be over before the incident is resolved. Each
+// relapse makes it four times as long.
 func (in *incident) quiet() time.Duration {
 	quiet := minQuiet
-	for _, t := range in.Troubles {
-		quiet = max(quiet, t.Quiet)
+	for _, a := range in.Alerts {
+		quiet = max(quiet, a.Quiet)
 	}
 	return min(min(quiet, maxQuiet)<<(2*min(in.Relapses, 5)), maxQuiet)
 }
 
-func (in *incident) all() []trouble {
-	return slices.SortedFunc(maps.Values(in.Troubles), func(a, b trouble) int { return cmp.Compare(a.Key, b.Key) })
+func (in *incident) all() []alert {
+	return slices.SortedFunc(maps.Values(in.Alerts), func(a, b alert) int { return cmp.Compare(a.Key, b.Key) })
 }
 
-func (in *incident) firing() []trouble {
-	return slices.DeleteFunc(in.all(), func(t trouble) bool { return !t.Firing })
+func (in *incident) firing() []alert {
+	return slices.DeleteFunc(in.all(), func(a alert) bool { return !a.Firing })
 }
 
-// tell makes the notice that next asked for, and leaves it in Unsent.
-func (in *incident) tell(now time.Time, status string) {
+// makeNotice makes the notice that next asked for, and leaves it in Unsent.
+func (in *incident) makeNotice(now time.Time, status string) {
 	n := describe(in.all())
 	if status == StatusUpdated {
 		since := n.Since
@@ -220,29 +200,30 @@ func (in *incident) tell(now time.Time, status string) {
 	n.Incident = "fuseline-" + bus.Hash(in.Key, in.BeganAt.UTC().Format(time.RFC3339Nano))
 	n.ID, n.Key, n.Status, n.At = "msg_"+bus.Hash(n.Incident, in.LastID), in.Key, status, now.UTC()
 	in.Unsent, in.Before, in.LastID = &n, in.LastID, n.ID
-	in.Announced, in.Spread, in.ToldAt, in.UpdateAt = true, false, now, time.Time{}
+	in.Announced, in.Changed, in.NotifiedAt, in.UpdateAt = true, false, now, time.Time{}
 	if status == StatusResolved {
 		n.EndedAt, n.Meanwhile = in.EndedAt.UTC(), ""
-		in.Troubles, in.Announced = nil, false
+		in.Alerts, in.Announced = nil, false
 	}
 }
 
-func describe(troubles []trouble) Notice {
-	worst, since := troubles[0], troubles[0].Since
+// describe sums up alerts in a notice, which is worded after the most severe.
+func describe(alerts []alert) Notice {
+	worst, since := alerts[0], alerts[0].Since
 	var countries, details []string
-	for _, t := range troubles {
-		if outranks(t, worst) {
-			worst = t
+	for _, a := range alerts {
+		if outranks(a, worst) {
+			worst = a
 		}
-		since = earlier(since, t.Since)
-		if t.Country != "" {
-			countries = append(countries, t.Country)
+		since = earlier(since, a.Since)
+		if a.Country != "" {
+			countries = append(countries, a.Country)
 		}
-		countries = append(countries, t.Countries...)
-		if len(troubles) > 1 {
-			details = append(details, t.Summary)
+		countries = append(countries, a.Countries...)
+		if len(alerts) > 1 {
+			details = append(details, a.Summary)
 		}
-		details = append(append(details, t.Earlier...), t.Details...)
+		details = append(append(details, a.Earlier...), a.Details...)
 	}
 	slices.Sort(countries)
 	n := Notice{
@@ -252,13 +233,13 @@ func describe(troubles []trouble) Notice {
 	if len(details) > maxDetails {
 		details = append(details[:maxDetails], fmt.Sprintf("and %d more", len(details)-maxDetails))
 	}
-	if n.Details = details; len(troubles) == 1 {
+	if n.Details = details; len(alerts) == 1 {
 		return n
 	}
 	if worst.Heading != "" && !slices.Contains(n.Countries, wholeProvider) {
 		n.Summary = fmt.Sprintf("%s in %d countries: %s", worst.Heading, len(n.Countries), strings.Join(n.Countries, ", "))
 	} else {
-		n.Summary += fmt.Sprintf(" (and %d more like it)", len(troubles)-1)
+		n.Summary += fmt.Sprintf(" (and %d more like it)", len(alerts)-1)
 	}
 	return n
 }

@@ -41,10 +41,10 @@ tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}`), t.TempDir(), v
 			offset, err := time.ParseDuration(parts[0])
 			must(t, err)
 			w.runUntil(start.Add(offset))
-			all, err := newsOf(bus.Record{Type: parts[1], OccurredAt: w.now, Fields: []byte(parts[2])}, cfg)
+			all, err := changesOf(bus.Record{Type: parts[1], OccurredAt: w.now, Fields: []byte(parts[2])}, cfg)
 			must(t, err)
 			for _, n := range all {
-				w.incident(n.incident).observe(w.now, n.trouble)
+				w.incident(n.incident).observe(w.now, n.alert)
 			}
 		}
 		w.runUntil(w.now.Add(2 * time.Hour))
@@ -73,7 +73,7 @@ func (w *world) runUntil(end time.Time) {
 	for ; w.now.Before(end); w.now = w.now.Add(time.Second) {
 		for _, in := range w.incidents {
 			if status, at := in.next(w.now); status != "" && !at.After(w.now) {
-				in.tell(w.now, status)
+				in.makeNotice(w.now, status)
 				fmt.Fprintf(&w.told, "%v %s %s\n", w.now.Sub(start), in.Unsent.Severity, strings.ReplaceAll(in.Unsent.text(), "\n", "\n    "))
 			}
 		}
@@ -84,13 +84,13 @@ func TestNoticesFormAChainAndARelapseIsANewIncident(t *testing.T) {
 	in, now := &incident{Key: "slo"}, start
 	var notices []Notice
 	for _, firing := range []bool{true, false, true} {
-		n := conditionNews(records.Condition{Key: "slo", Firing: firing}, now)
-		if !in.observe(now, n.trouble) || in.observe(now, n.trouble) {
-			t.Fatal("a change must be news once")
+		n := conditionChange(records.Condition{Key: "slo", Firing: firing}, now)
+		if !in.observe(now, n.alert) || in.observe(now, n.alert) {
+			t.Fatal("a change must count once")
 		}
 		var status string
 		status, now = in.next(now)
-		in.tell(now, status)
+		in.makeNotice(now, status)
 		if len(notices) > 0 && in.Before != notices[len(notices)-1].ID || in.Before == in.Unsent.ID {
 			t.Errorf("notice %s follows %s", in.Unsent.ID, in.Before)
 		}

@@ -18,7 +18,8 @@ import (
 const (
 	kindIncident = "incident"
 	consumerName = "alerts"
-	// A record is given up on well before another fuser is handed it.
+	// recordTimeout is well under ackWait, so that a fuser has given up on a record
+	// before NATS hands it to another.
 	recordTimeout = 3 * time.Second
 	ackWait       = 5 * time.Second
 	fetchWait     = 5 * time.Second
@@ -75,9 +76,10 @@ func (m *Manager) consume(ctx context.Context) error {
 		msg, err = consumer.Next(jetstream.FetchContext(wait))
 		cancel()
 		if err == nil {
-			err = m.take(ctx, msg)
+			err = m.handleRecord(ctx, msg)
 		} else if ctx.Err() == nil {
-			// Nothing came, which is also all that a lost consumer shows.
+			// Nothing came. A consumer that NATS has lost looks the same, so make sure
+			// that it exists.
 			consumer, err = m.consumer(ctx)
 		}
 	}
@@ -98,17 +100,17 @@ func (m *Manager) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	})
 }
 
-func (m *Manager) take(ctx context.Context, msg jetstream.Msg) error {
+func (m *Manager) handleRecord(ctx context.Context, msg jetstream.Msg) error {
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
 	var record bus.Record
-	var all []news
+	var all []alertChange
 	err := bus.RecordFormat.Decode(msg.Headers(), msg.Data(), &record)
 	if errors.Is(err, bus.ErrNewerFormat) {
-		return err // it is for a fuser of that release
+		return err // leave it for a fuser of the later release
 	}
 	if err == nil {
-		all, err = newsOf(record, m.config.Get())
+		all, err = changesOf(record, m.config.Get())
 	}
 	if err != nil {
 		m.log.Error("a record cannot be read, and raises no alert", "subject", msg.Subject(), "err", err)
@@ -122,16 +124,16 @@ func (m *Manager) take(ctx context.Context, msg jetstream.Msg) error {
 	return msg.Ack()
 }
 
-var errNoNews = errors.New("no news")
+var errUnchanged = errors.New("the incident is unchanged")
 
-func (m *Manager) observe(ctx context.Context, n news) error {
+func (m *Manager) observe(ctx context.Context, n alertChange) error {
 	for {
-		err := m.amend(ctx, n.incident, func(in *incident) bool { return in.observe(time.Now(), n.trouble) })
+		err := m.amend(ctx, n.incident, func(in *incident) bool { return in.observe(time.Now(), n.alert) })
 		if !errors.Is(err, jobs.ErrNotFound) {
 			return err
 		}
 		in, j := incident{Key: n.incident}, jobs.Job{Kind: kindIncident, Key: n.incident}
-		if !in.observe(time.Now(), n.trouble) {
+		if !in.observe(time.Now(), n.alert) {
 			return nil
 		}
 		if err := in.into(&j); err != nil {
@@ -143,7 +145,7 @@ func (m *Manager) observe(ctx context.Context, n news) error {
 	}
 }
 
-// amend changes a stored incident, unless change says that there is nothing to.
+// amend changes a stored incident, and writes nothing if change returns false.
 func (m *Manager) amend(ctx context.Context, key string, change func(*incident) bool) error {
 	err := m.store.Modify(ctx, kindIncident, "", key, func(j *jobs.Job) error {
 		in, err := incidentOf(j)
@@ -151,17 +153,18 @@ func (m *Manager) amend(ctx context.Context, key string, change func(*incident) 
 			return err
 		}
 		if !change(in) {
-			return errNoNews
+			return errUnchanged
 		}
 		return in.into(j)
 	})
-	if errors.Is(err, errNoNews) {
+	if errors.Is(err, errUnchanged) {
 		return nil
 	}
 	return err
 }
 
-// advance is the handler of an incident.
+// advance is the handler of an incident. One run stores a notice in the job and the
+// next hands it to the channels, so that a crash can repeat it but cannot lose it.
 func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err error) {
 	in, err := incidentOf(j)
 	if err != nil {
@@ -172,7 +175,8 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 		if err := m.notify(ctx, *n, in.Before); err != nil {
 			return false, err
 		}
-		// Not the handler's own save, which would lose to news and send it twice.
+		// The runner drops a handler's own changes if the job was updated meanwhile.
+		// The notice would then be sent twice, so it is cleared with amend.
 		return false, m.amend(ctx, in.Key, func(in *incident) bool {
 			sent := in.Unsent != nil && in.Unsent.ID == n.ID
 			in.Unsent = nil
@@ -184,7 +188,7 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 		if status == "" {
 			return true, nil
 		}
-		in.tell(now, status)
+		in.makeNotice(now, status)
 	}
 	return false, in.into(j)
 }

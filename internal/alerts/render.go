@@ -11,12 +11,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
 const source = "fuseline"
 
-// What each channel takes, in characters.
+// The channels' limits, in characters.
 const (
 	maxSlackText           = 3900
 	maxPagerDutySummary    = 1024
@@ -73,7 +74,8 @@ func (n Notice) text() string {
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-// oneLine keeps quoted text from passing for a line of ours.
+// oneLine removes line breaks, so that text from a provider cannot add a line of
+// its own to a notice.
 func oneLine(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || unicode.IsSpace(r) {
@@ -83,7 +85,8 @@ func oneLine(text string) string {
 	}, text)
 }
 
-// cut shortens text to at most limit bytes, which no way of counting characters exceeds.
+// cut shortens text to at most limit bytes. It then fits however the channel
+// counts characters.
 func cut(text string, limit int) string {
 	if len(text) <= limit {
 		return text
@@ -99,7 +102,7 @@ func cut(text string, limit int) string {
 var escaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 func slack(n Notice) ([]byte, error) {
-	// Unescaped, <!channel> would ring everyone and <url|text> would be a link.
+	// Unescaped, <!channel> would notify everyone and <url|text> would be a link.
 	text := cut(escaper.Replace(n.text()), maxSlackText)
 	if last := strings.LastIndexByte(text, '&'); last > strings.LastIndexByte(text, ';') {
 		text = text[:last] + "…"
@@ -133,7 +136,7 @@ func pagerDuty(channel config.Alert, n Notice) ([]byte, error) {
 	return wire.Marshal(event)
 }
 
-// opsgenieURL takes the alerts' own URL, or the base that it hangs from.
+// opsgenieURL accepts a configured URL with or without the final /v2/alerts.
 func opsgenieURL(base config.Secret, n Notice) (config.Secret, error) {
 	u, err := url.Parse(base.Reveal())
 	if err != nil {
@@ -148,7 +151,7 @@ func opsgenieURL(base config.Secret, n Notice) (config.Secret, error) {
 	return config.Secret(u.String()), nil
 }
 
-var opsgeniePriority = map[string]string{SeverityCritical: "P1", SeverityError: "P2", SeverityWarning: "P3", SeverityInfo: "P5"}
+var opsgeniePriority = map[string]string{records.SeverityCritical: "P1", records.SeverityError: "P2", records.SeverityWarning: "P3", records.SeverityInfo: "P5"}
 
 func opsgenie(n Notice) ([]byte, error) {
 	if n.Status == StatusResolved {

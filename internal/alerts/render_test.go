@@ -11,6 +11,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 func render(t *testing.T, channelType string, n Notice) (Message, map[string]any) {
@@ -23,7 +24,7 @@ func render(t *testing.T, channelType string, n Notice) (Message, map[string]any
 }
 
 func notice(summary string) Notice {
-	return Notice{Incident: "fuseline-1", Key: "slo", Status: StatusFiring, Severity: SeverityError, Summary: summary, Meanwhile: "little", Since: start}
+	return Notice{Incident: "fuseline-1", Key: "slo", Status: StatusFiring, Severity: records.SeverityError, Summary: summary, Meanwhile: "little", Since: start}
 }
 
 func TestUsersTextStaysText(t *testing.T) {

@@ -11,19 +11,21 @@ import (
 
 	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
 const alertTimeout = 10 * time.Second
 
-// alertRetry never pauses for long, and lasts about a day.
+// alertRetry is the retry schedule of every channel. It lasts about a day, with
+// short pauses, so that a channel that is back gets its alerts soon.
 var alertRetry = slices.Concat(
 	[]time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 10 * time.Second},
 	slices.Repeat([]time.Duration{30 * time.Second}, 20),
 	slices.Repeat([]time.Duration{5 * time.Minute}, 288),
 )
 
-// Notify stores a notice for every channel, behind the notice with the id after.
+// Notify stores a notice for every channel, to be sent after the one with the id after.
 func (e *Engine) Notify(ctx context.Context, n alerts.Notice, after string) error {
 	d, err := alertOf(n)
 	if err != nil {
@@ -66,17 +68,17 @@ func (s alertSender) request(_ context.Context, d *delivery) (request, error) {
 }
 
 func (s alertSender) refusal(status int, _ []byte) string {
-	passing := status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
-	if status/100 != 4 || passing || s.Type == config.AlertWebhook {
+	transient := status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
+	if status/100 != 4 || transient || s.Type == config.AlertWebhook {
 		return ""
 	}
 	return "refused"
 }
 
-// samples gives an incident that is over as soon as it has begun.
+// samples gives a firing notice and its resolution, so a test leaves no incident open.
 func (alertSender) samples(now time.Time) ([]delivery, error) {
 	n := alerts.Notice{
-		Incident: "fuseline-test-" + rand.Text(), Key: "test", Severity: alerts.SeverityInfo, At: now, Since: now,
+		Incident: "fuseline-test-" + rand.Text(), Key: "test", Severity: records.SeverityInfo, At: now, Since: now,
 		Summary: "This is a test of the alert channel", Meanwhile: "Nothing is wrong",
 	}
 	var both []delivery

@@ -9,13 +9,13 @@ import (
 	"github.com/fuseline/fuseline/internal/jobs"
 )
 
-// bury keeps a delivery as a dead letter. If those too are at their bound, the
-// delivery is dropped, and that is counted and raised.
-func (e *Engine) bury(ctx context.Context, endpointID string, d delivery, cause string) error {
+// deadLetter keeps a delivery as a dead letter. If the endpoint's dead letters are at
+// their bound, the delivery is dropped, which is counted and raises an alert.
+func (e *Engine) deadLetter(ctx context.Context, endpointID string, d delivery, cause string) error {
 	if d.Replay {
 		err := e.amendDeadLetter(ctx, endpointID, d.ID, func(dead *delivery) {
 			for _, a := range d.Attempts {
-				dead.note(a)
+				dead.addAttempt(a)
 			}
 			dead.Cause = cause
 		})
@@ -25,7 +25,7 @@ func (e *Engine) bury(ctx context.Context, endpointID string, d delivery, cause 
 	}
 	d.Cause, d.DiedAt = cause, time.Now().UTC()
 	j := jobs.Job{Kind: kindDeadLetter, Queue: endpointID, Key: d.ID, Due: d.DiedAt.Add(e.config.Get().Retention.DeadLetters)}
-	if err := setState(&j, d); err != nil {
+	if err := setDelivery(&j, d); err != nil {
 		return err
 	}
 	of, err := e.endpoints().byID[endpointID], jobs.ErrFull
@@ -35,7 +35,7 @@ func (e *Engine) bury(ctx context.Context, endpointID string, d delivery, cause 
 	switch {
 	case err == nil:
 		e.metrics.count(endpointID, resultDeadLetter)
-		if cause == CauseExhausted || cause == CauseRefused { // the other causes are told once, for the endpoint
+		if cause == CauseExhausted || cause == CauseRefused { // other causes are logged once, for the endpoint
 			e.log.Warn("a delivery became a dead letter", "endpoint", endpointID, "id", d.ID, "cause", cause)
 		}
 	case errors.Is(err, jobs.ErrExists):
@@ -46,14 +46,15 @@ func (e *Engine) bury(ctx context.Context, endpointID string, d delivery, cause 
 		e.log.Warn("a removed endpoint's delivery is dropped", "endpoint", endpointID, "id", d.ID)
 	default:
 		e.metrics.count(endpointID, resultDropped)
-		return e.mark(ctx, of, func(s *standing) { setOnce(&s.DroppingSince) })
+		return e.updateState(ctx, of, func(s *endpointState) { setOnce(&s.DroppingSince) })
 	}
 	return nil
 }
 
-// retire marks a dead letter whose replay was delivered. It is kept to be
-// replayed again, unless that would take room from those that are still owed.
-func (e *Engine) retire(ctx context.Context, of *endpoint, id string) error {
+// markDelivered notes that a dead letter's replay arrived. The dead letter is kept, to be
+// replayed again, unless over half of the endpoint's room for them is used: it
+// then expires at once, to leave room for those that have never arrived.
+func (e *Engine) markDelivered(ctx context.Context, of *endpoint, id string) error {
 	if 2*e.runner.Backlog(kindDeadLetter, of.id) <= e.bound(kindDeadLetter, of) {
 		return e.amendDeadLetter(ctx, of.id, id, func(dead *delivery) { dead.DeliveredAt = time.Now().UTC() })
 	}
@@ -68,17 +69,18 @@ func expire(context.Context, *jobs.Job) (done bool, err error) { return true, ni
 
 func (s *Service) amendDeadLetter(ctx context.Context, endpointID, id string, amend func(*delivery)) error {
 	return s.store.Modify(ctx, kindDeadLetter, endpointID, id, func(j *jobs.Job) error {
-		dead, err := stateOf[delivery](j)
+		dead, err := deliveryOf(j)
 		if err != nil {
 			return err
 		}
 		amend(&dead)
-		return setState(j, dead)
+		return setDelivery(j, dead)
 	})
 }
 
 // replay sends a dead letter again, after the job with the key after, and
-// returns the new job's key. Each replay has its own, so none hides another.
+// returns the new job's key. Each replay has a key of its own, so that it is not
+// taken for a repeat of an earlier one.
 func (s *Service) replay(ctx context.Context, to *endpoint, id, after string) (key string, err error) {
 	var again delivery
 	err = s.amendDeadLetter(ctx, to.id, id, func(dead *delivery) {
@@ -89,7 +91,7 @@ func (s *Service) replay(ctx context.Context, to *endpoint, id, after string) (k
 		return "", err
 	}
 	j := jobs.Job{Kind: to.kind, Queue: to.id, Key: id + "/" + rand.Text()}
-	if err := setState(&j, again); err != nil {
+	if err := setDelivery(&j, again); err != nil {
 		return "", err
 	}
 	return j.Key, s.store.Create(ctx, j)

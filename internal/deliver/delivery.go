@@ -16,7 +16,7 @@ type delivery struct {
 	// ID is the same on every attempt and replay: the webhook-id, or the jti.
 	ID        string    `json:"id"`
 	Type      string    `json:"type"`
-	Event     string    `json:"event,omitempty"` // the id of what it tells of
+	Event     string    `json:"event,omitempty"` // the id of the verification, call, revocation or alert
 	CreatedAt time.Time `json:"created_at"`
 	// Body is what its sender makes each request from.
 	Body json.RawMessage `json:"body"`
@@ -25,12 +25,13 @@ type delivery struct {
 	After string `json:"after,omitempty"`
 	// Replay marks a copy of a dead letter.
 	Replay bool `json:"replay,omitempty"`
-	// Step is how much of the retry schedule is spent. Early attempts spend none.
+	// Step is how many pauses of the retry schedule have been used.
 	Step int `json:"step,omitempty"`
-	// NotBefore is the receiver's Retry-After, which even a hurry respects.
+	// NotBefore is the receiver's Retry-After. Unlike the job's due time, it also
+	// holds when the whole backlog is hurried.
 	NotBefore time.Time `json:"not_before,omitzero"`
 	Tries     int       `json:"tries,omitempty"`
-	Attempts  []Attempt `json:"attempts,omitempty"` // the latest
+	Attempts  []Attempt `json:"attempts,omitempty"` // the last keptAttempts
 
 	// The rest is set in a dead letter.
 	Cause       string    `json:"cause,omitempty"`
@@ -39,21 +40,20 @@ type delivery struct {
 	DeliveredAt time.Time `json:"delivered_at,omitzero"`
 }
 
-func (d *delivery) note(a Attempt) {
+func (d *delivery) addAttempt(a Attempt) {
 	d.Tries++
 	d.Attempts = append(d.Attempts[max(0, len(d.Attempts)+1-keptAttempts):], a)
 }
 
-func stateOf[T any](j *jobs.Job) (T, error) {
-	var state T
-	if err := json.Unmarshal(j.State, &state); err != nil {
-		return state, fmt.Errorf("decode a %s job: %w", j.Kind, err)
+func deliveryOf(j *jobs.Job) (d delivery, err error) {
+	if err := json.Unmarshal(j.State, &d); err != nil {
+		return d, fmt.Errorf("decode a %s job: %w", j.Kind, err)
 	}
-	return state, nil
+	return d, nil
 }
 
-func setState(j *jobs.Job, state any) (err error) {
-	if j.State, err = wire.Marshal(state); err != nil {
+func setDelivery(j *jobs.Job, d delivery) (err error) {
+	if j.State, err = wire.Marshal(d); err != nil {
 		return fmt.Errorf("encode a %s job: %w", j.Kind, err)
 	}
 	return nil

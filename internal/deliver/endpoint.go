@@ -42,25 +42,26 @@ type endpoint struct {
 	retry        []time.Duration
 	timeout      time.Duration
 	maxBacklog   int
-	// standingKey changes with the URL: a new address starts with a clean record.
-	standingKey string
+	// stateKey names its stored state. It includes the URL, so that an endpoint
+	// that is given a new address is not still failing or disabled.
+	stateKey string
 }
 
 func webhookID(tenant, name string) string { return tenant + "/" + name }
 func channelID(name string) string         { return "alert:" + name }
 
-// patience is how long the retry schedule lasts.
-func (e *endpoint) patience() (sum time.Duration) {
+// retrySpan is how long the retry schedule lasts.
+func (e *endpoint) retrySpan() (sum time.Duration) {
 	for _, pause := range e.retry {
 		sum += pause
 	}
 	return sum
 }
 
-// directory is the endpoints of one config.
+// directory is the endpoints of one config. It is built again after a reload.
 type directory struct {
 	config *config.Config
-	all    []*endpoint // by id
+	all    []*endpoint // sorted by id
 	byID   map[string]*endpoint
 }
 
@@ -97,6 +98,6 @@ func (s *Service) endpoints() *directory {
 
 func (dir *directory) add(e *endpoint) {
 	e.maxBacklog = cmp.Or(e.maxBacklog, defaultMaxBacklog)
-	e.standingKey = e.id + "@" + bus.Hash(e.url.Reveal())
+	e.stateKey = e.id + "@" + bus.Hash(e.url.Reveal())
 	dir.all, dir.byID[e.id] = append(dir.all, e), e
 }

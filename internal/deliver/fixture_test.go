@@ -132,8 +132,8 @@ func (f *fuser) publish(prefix string, n int) {
 	}
 }
 
-// call asks the operator API: a GET if body is nil.
-func (f *fuser) call(token, path string, body any) *httptest.ResponseRecorder {
+// request asks the operator API: a GET if body is nil.
+func (f *fuser) request(token, path string, body any) *httptest.ResponseRecorder {
 	f.t.Helper()
 	data, err := json.Marshal(body)
 	must(f.t, err)
@@ -154,7 +154,7 @@ func (f *fuser) call(token, path string, body any) *httptest.ResponseRecorder {
 
 func ask[T any](f *fuser, path string, body any) (answer T) {
 	f.t.Helper()
-	res := f.call(operatorToken, path, body)
+	res := f.request(operatorToken, path, body)
 	if res.Code/100 != 2 {
 		f.t.Fatalf("%s: %d %s", path, res.Code, res.Body)
 	}

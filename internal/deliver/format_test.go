@@ -2,10 +2,11 @@ package deliver
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"testing"
 
-	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/wire"
 )
 
 // readsWhole fails unless every field of a stored fixture is read.
@@ -13,17 +14,15 @@ func readsWhole[T any](t *testing.T, name string) T {
 	t.Helper()
 	stored, err := os.ReadFile("testdata/" + name)
 	must(t, err)
-	j := jobs.Job{State: stored}
-	state, err := stateOf[T](&j)
-	must(t, err)
-	must(t, setState(&j, state))
-	if !bytes.Equal(j.State, bytes.TrimSpace(stored)) {
-		t.Errorf("%s was read as %s", name, j.State)
+	var state T
+	must(t, json.Unmarshal(stored, &state))
+	if again, err := wire.Marshal(state); err != nil || !bytes.Equal(again, bytes.TrimSpace(stored)) {
+		t.Errorf("%s was read as %s, %v", name, again, err)
 	}
 	return state
 }
 
 func TestTheFirstFormatsStayReadable(t *testing.T) {
 	readsWhole[delivery](t, "dead-letter-v1.json")
-	readsWhole[ledger](t, "standings-v1.json")
+	readsWhole[storedStates](t, "standings-v1.json")
 }

@@ -47,11 +47,11 @@ func (m *metrics) count(endpointID, result string) {
 	m.results.WithLabelValues(endpointID, result).Inc()
 }
 
-func (m *metrics) show(endpointID string, s standing, backlog, deadLetters int) {
+func (m *metrics) show(endpointID string, s endpointState, backlog, deadLetters int) {
 	for _, result := range []string{resultDelivered, resultFailed, resultDeadLetter, resultDropped} {
 		m.results.WithLabelValues(endpointID, result)
 	}
-	m.state.WithLabelValues(endpointID).Set(float64(slices.Index([]string{StateOK, StateFailing, StateDisabled}, s.state())))
+	m.state.WithLabelValues(endpointID).Set(float64(slices.Index([]string{StateOK, StateFailing, StateDisabled}, s.name())))
 	m.backlog.WithLabelValues(endpointID).Set(float64(backlog))
 	m.deadLetters.WithLabelValues(endpointID).Set(float64(deadLetters))
 }

@@ -47,7 +47,7 @@ func (s *Service) find(id string) (*endpoint, error) {
 }
 
 func (s *Service) listEndpoints(w http.ResponseWriter, r *admin.Request) error {
-	if err := s.standings.refresh(r.Context()); err != nil {
+	if err := s.states.refresh(r.Context()); err != nil {
 		return err
 	}
 	list := Endpoints{Endpoints: []EndpointStatus{}}
@@ -63,10 +63,10 @@ func (s *Service) listEndpoints(w http.ResponseWriter, r *admin.Request) error {
 }
 
 func (s *Service) status(ctx context.Context, e *endpoint) (EndpointStatus, error) {
-	state := s.standings.of(e)
+	state := s.states.of(e)
 	status := EndpointStatus{
 		Endpoint: e.id, Kind: e.kind, Tenant: e.tenant, Name: e.name, MaxBacklog: e.maxBacklog,
-		State: state.state(), Since: cmp.Or(state.DisabledSince, state.FailingSince), Error: state.Error,
+		State: state.name(), Since: cmp.Or(state.DisabledSince, state.FailingSince), Error: state.Error,
 		FullSince: state.FullSince, DroppingSince: state.DroppingSince,
 	}
 	if u, err := url.Parse(e.url.Reveal()); err == nil {
@@ -102,7 +102,7 @@ func (s *Service) deliveries(ctx context.Context, kinds []string, endpointID, id
 			for j, err := range s.jobs(ctx, kind, endpointID, id) {
 				var state delivery
 				if err == nil {
-					state, err = stateOf[delivery](&j)
+					state, err = deliveryOf(&j)
 				}
 				if (err != nil || p.holds(state.CreatedAt)) && !yield(state.status(j), err) {
 					return
@@ -175,7 +175,8 @@ func (s *Service) lister(kinds ...string) admin.Handler {
 			}
 			list.Deliveries = append(list.Deliveries, status)
 		}
-		// A removed endpoint may have left some; with none, the name is a mistake.
+		// An endpoint that is no longer configured may have left deliveries. An
+		// unknown name is an error only if there are none.
 		if _, err := s.find(id); err != nil && id != "" && len(list.Deliveries) == 0 {
 			return err
 		}
@@ -185,7 +186,7 @@ func (s *Service) lister(kinds ...string) admin.Handler {
 	}
 }
 
-// audited reads an Action, and records it.
+// audited reads an Action, records it in the audit log, and returns its endpoint.
 func (s *Service) audited(r *admin.Request, action string) (*endpoint, error) {
 	var body Action
 	if err := r.Decode(&body); err != nil {
@@ -223,7 +224,7 @@ func (s *Service) enable(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.standings.change(r.Context(), e, (*standing).enable); err != nil {
+	if _, err := s.states.change(r.Context(), e, (*endpointState).enable); err != nil {
 		return err
 	}
 	status, err := s.status(r.Context(), e)
@@ -243,10 +244,10 @@ func (s *Service) replayDeadLetters(w http.ResponseWriter, r *admin.Request) err
 	if err != nil {
 		return err
 	}
-	if err := s.standings.refresh(ctx); err != nil {
+	if err := s.states.refresh(ctx); err != nil {
 		return err
 	}
-	if s.standings.of(e).disabled() {
+	if s.states.of(e).disabled() {
 		return wire.Invalid("endpoint", "is disabled: enable it first")
 	}
 	chosen, err := s.choose(ctx, e, body)

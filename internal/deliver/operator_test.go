@@ -71,7 +71,7 @@ func TestAJobInANewerFormatHidesNoOther(t *testing.T) {
 	if got := ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"}); got.Replayed != 1 {
 		t.Errorf("replayed %+v", got)
 	}
-	if res := f.call(operatorToken, "/dead-letters?endpoint="+mainID+"&id=newer", nil); res.Code/100 != 5 {
+	if res := f.request(operatorToken, "/dead-letters?endpoint="+mainID+"&id=newer", nil); res.Code/100 != 5 {
 		t.Errorf("asked for by id, it gave %d %s", res.Code, res.Body)
 	}
 }
@@ -119,7 +119,7 @@ func TestBadOperatorRequestsChangeNothing(t *testing.T) {
 		{operatorToken, "/deliveries?limit=0", nil, 400},
 		{operatorToken, "/dead-letters?endpoint=acme/typo", nil, 404},
 	} {
-		if res := f.call(c.token, c.path, c.body); res.Code != c.want {
+		if res := f.request(c.token, c.path, c.body); res.Code != c.want {
 			t.Errorf("%s %+v: got %d %s, want %d", c.path, c.body, res.Code, res.Body, c.want)
 		}
 	}

@@ -49,8 +49,8 @@ type answer struct {
 
 func (a answer) delivered() bool { return a.Error == "" }
 
-// throttled says that its Retry-After is meant for the whole endpoint.
-func (a answer) throttled() bool {
+// overloaded says that its Retry-After is meant for the whole endpoint.
+func (a answer) overloaded() bool {
 	return a.Status == http.StatusTooManyRequests || a.Status >= http.StatusBadGateway && a.Status <= http.StatusGatewayTimeout
 }
 
@@ -68,7 +68,8 @@ func (s *Service) attempt(ctx context.Context, e *endpoint, what *delivery) (ans
 	}
 	req.Header = r.header
 	req.Header.Set("User-Agent", "fuseline/"+version.Number)
-	// Not sent. It lets the transport try again when an idle connection has died.
+	// A nil header is not sent, but it lets net/http repeat the POST when it finds
+	// that an idle connection has died.
 	req.Header["Idempotency-Key"] = nil
 
 	began := time.Now()
@@ -81,7 +82,7 @@ func (s *Service) attempt(ctx context.Context, e *endpoint, what *delivery) (ans
 	}
 	defer res.Body.Close()
 	defer time.AfterFunc(maxBodyWait, cancel).Stop()
-	body, _ := io.ReadAll(io.LimitReader(res.Body, maxResponseBytes)) // the status has decided
+	body, _ := io.ReadAll(io.LimitReader(res.Body, maxResponseBytes)) // only the status says whether it arrived
 
 	a.Status = res.StatusCode
 	if a.Status/100 == 2 {

@@ -18,16 +18,6 @@ const (
 	CauseBacklogFull = "backlog_full"
 )
 
-func (s standing) state() string {
-	switch {
-	case s.disabled():
-		return StateDisabled
-	case s.failing():
-		return StateFailing
-	}
-	return StateOK
-}
-
 // Endpoints is the answer to GET /admin/v1/webhooks.
 type Endpoints struct {
 	Endpoints []EndpointStatus `json:"endpoints"`

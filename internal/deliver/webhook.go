@@ -37,7 +37,7 @@ type Event struct {
 	// Decision is a verdict's, for the endpoints that filter by it.
 	Decision string
 	Time     time.Time
-	// Data is sent as it is, but for white space between its tokens.
+	// Data is sent unchanged, except that white space between its tokens is removed.
 	Data json.RawMessage
 }
 

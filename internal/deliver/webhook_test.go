@@ -276,12 +276,12 @@ func TestOneBadEventDoesNotHideThatItsEndpointIsBack(t *testing.T) {
 		}
 	})
 	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1s, 1h]"))))
-	must(t, f.mark(t.Context(), f.endpoints().byID[mainID], func(s *standing) { s.fail("HTTP 502") }))
+	must(t, f.updateState(t.Context(), f.endpoints().byID[mainID], func(s *endpointState) { s.fail("HTTP 502") }))
 
 	// Both failed during the outage, and the bad one is next on the schedule.
 	for i, d := range []delivery{bad, good} {
 		j := jobs.Job{Kind: kindWebhook, Queue: mainID, Key: d.ID, Due: time.Now().Add(time.Duration(i+1) * time.Hour)}
-		must(t, setState(&j, d))
+		must(t, setDelivery(&j, d))
 		must(t, f.store.Create(t.Context(), j))
 	}
 	if got := r.Await(3); !slices.ContainsFunc(got, func(r delivertest.Request) bool { return r.ID() == good.ID }) {
@@ -305,7 +305,7 @@ func TestGoneDisablesUntilAnOperatorEnables(t *testing.T) {
 	if told := string(channel.Await(1)[0].Body); !strings.Contains(told, "[FIRING] Endpoint acme/main is disabled (HTTP 410)") {
 		t.Errorf("the operator was told %s", told)
 	}
-	if res := f.call(operatorToken, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"}); res.Code != http.StatusBadRequest {
+	if res := f.request(operatorToken, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"}); res.Code != http.StatusBadRequest {
 		t.Errorf("a replay while disabled: %d %s", res.Code, res.Body)
 	}
 
@@ -329,7 +329,7 @@ func TestLastingFailureDisables(t *testing.T) {
 	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
 	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, ""))))
 	main := f.endpoints().byID[mainID]
-	must(t, f.mark(t.Context(), main, func(s *standing) { s.FailingSince = time.Now().Add(-main.patience() - time.Minute) }))
+	must(t, f.updateState(t.Context(), main, func(s *endpointState) { s.FailingSince = time.Now().Add(-main.retrySpan() - time.Minute) }))
 	f.publish("v", 3)
 	f.awaitDeadLetters(mainID, 3)
 	f.awaitCondition("endpoint_disabled/acme/main", true)

@@ -32,7 +32,7 @@ func (last *raised) raise(now time.Time, c records.Condition, count int64) *reco
 	if same && (count == last.Count || now.Sub(last.At) < recountEvery) {
 		return nil
 	}
-	// The last may have come from a fuser whose clock is ahead.
+	// CountedAt must always rise, even if the last was set by a fuser whose clock is ahead.
 	c.CountedAt = later(now, last.At.Add(time.Millisecond)).UTC()
 	*last = raised{c.CountedAt, count, c.Severity, c.Countries}
 	return &c

@@ -30,7 +30,7 @@ func (c *swapCounter) count(now time.Time, checked, allowed bool) {
 	}
 	c.lastMissed.Store(now.UnixNano())
 	if c.firstMissed.CompareAndSwap(0, now.UnixNano()) {
-		c.checked.Store(0) // checks from before an outage say nothing against it
+		c.checked.Store(0) // checks from before the first miss are no evidence against an outage
 	}
 	if allowed {
 		c.allowed.Add(1)

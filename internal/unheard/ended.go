@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// endedQuiet is how long no verification must give up on a provider for its alert to end.
+	// endedQuiet is how long after the last verification gave up on a provider that
+	// provider's alert ends.
 	endedQuiet = 2 * time.Minute
 	// minuteSlack leaves time for a minute's last writes. One that is later still
 	// makes a second record for that minute.
@@ -59,7 +60,7 @@ func (t *minuteTally) add(tenant string, minute time.Time, counts endedCounts) {
 	t.Counts.merge(counts)
 }
 
-func (t *minuteTally) judge(now time.Time) (r report, next time.Time) {
+func (t *minuteTally) evaluate(now time.Time) (r report, next time.Time) {
 	if closes := minuteCloses(t.Minute); now.Before(closes) {
 		return r, closes
 	}
@@ -92,8 +93,9 @@ func (t *providerTally) add(provider string, now time.Time, byCountry map[string
 	}
 }
 
-func (t *providerTally) judge(now time.Time) (r report, next time.Time) {
-	// It fires before it ends, however late it is first judged.
+func (t *providerTally) evaluate(now time.Time) (r report, next time.Time) {
+	// The first evaluation always fires, even one that is later than endedQuiet, or
+	// the operator would never be told.
 	firing := t.Raised.At.IsZero() || now.Sub(t.Last) < endedQuiet
 	r.Condition = t.Raised.raise(now, t.condition(firing), sum(t.ByCountry))
 	if !firing {

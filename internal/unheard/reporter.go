@@ -186,23 +186,24 @@ func (r *Reporter) flush(ctx context.Context) error {
 	now, batch, missed := r.tallies.now(), map[string]swapCounts{}, false
 	for country, counter := range r.countries.Range {
 		counts := counter.(*swapCounter).take()
-		// A check is offered again for a while, since the miss before it may
-		// still have been in another fuser's memory.
+		// The time of the last check is sent again for a while. The tally ignores a
+		// country with no misses, and another fuser may not have stored its miss yet.
 		if counts.missed() > 0 || counts.checked > 0 || now.Sub(counts.lastChecked) < recoverAfter {
 			batch[country.(string)], missed = counts, missed || counts.missed() > 0
 		}
 	}
 	noTally := r.runner.Loaded(jobKind) && r.runner.Backlog(jobKind, queueSwaps) == 0
 	if !missed && (noTally || len(batch) == 0) {
-		return nil // so a healthy fleet costs NATS nothing
+		return nil // a healthy fleet writes nothing to NATS
 	}
 	return r.tallies.add(ctx, addition{
-		id: rand.Text(), queue: queueSwaps, key: queueSwaps, due: now.Add(judgeEvery),
-		apply: func(t *tally) bool { return made(&t.Swaps).add(batch) },
+		id: rand.Text(), queue: queueSwaps, key: queueSwaps, due: now.Add(evaluateEvery),
+		apply: func(t *tally) bool { return ensure(&t.Swaps).add(batch) },
 	})
 }
 
-// commit stores the waiting group, and wakes its callers. None can join after the last.
+// commit stores the waiting group, and wakes its callers. After the last commit,
+// Ended returns errStopped.
 func (r *Reporter) commit(ctx context.Context, last bool) {
 	r.mu.Lock()
 	g := r.waiting
@@ -222,15 +223,15 @@ func (r *Reporter) commit(ctx context.Context, last bool) {
 		writes.Go(func() error {
 			return r.tallies.add(ctx, addition{
 				id: id, queue: queueMinutes, key: minute.Format(time.RFC3339) + " " + tenant, due: minuteCloses(minute),
-				apply: func(t *tally) bool { made(&t.Minute).add(tenant, minute, counts); return true },
+				apply: func(t *tally) bool { ensure(&t.Minute).add(tenant, minute, counts); return true },
 			})
 		})
 	}
 	for provider, byCountry := range all {
 		writes.Go(func() error {
 			return r.tallies.add(ctx, addition{
-				id: id, queue: queueProviders, key: provider, due: now.Add(judgeEvery),
-				apply: func(t *tally) bool { made(&t.Provider).add(provider, now, byCountry); return true },
+				id: id, queue: queueProviders, key: provider, due: now.Add(evaluateEvery),
+				apply: func(t *tally) bool { ensure(&t.Provider).add(provider, now, byCountry); return true },
 			})
 		})
 	}
@@ -242,8 +243,8 @@ func (r *Reporter) commit(ctx context.Context, last bool) {
 	close(g.done)
 }
 
-// made returns what p points to, after making it if it was nil.
-func made[T any](p **T) *T {
+// ensure returns what p points to, after making it if it was nil.
+func ensure[T any](p **T) *T {
 	if *p == nil {
 		*p = new(T)
 	}

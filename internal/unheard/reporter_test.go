@@ -115,7 +115,7 @@ func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
 	miss(a, 500)
 	miss(b, 400)
 	fired := next()
-	if fired.Status != alerts.StatusFiring || fired.Severity != alerts.SeverityCritical || !strings.HasSuffix(fired.Summary, "; 900 verifications allowed meanwhile") {
+	if fired.Status != alerts.StatusFiring || fired.Severity != records.SeverityCritical || !strings.HasSuffix(fired.Summary, "; 900 verifications allowed meanwhile") {
 		t.Fatalf("first notice: %+v", fired)
 	}
 
@@ -237,7 +237,7 @@ func TestARetriedWriteAndARepeatedReportCountOnce(t *testing.T) {
 	r := at(fuser(t, bustest.NewServer(t)), 0)
 	for range 2 {
 		must(t, r.tallies.add(t.Context(), addition{id: "one", queue: queueMinutes, key: "acme", due: minuteCloses(start), apply: func(t *tally) bool {
-			made(&t.Minute).add("acme", start, endedCounts{"vonage": {"DE": 7}})
+			ensure(&t.Minute).add("acme", start, endedCounts{"vonage": {"DE": 7}})
 			return true
 		}}))
 	}

@@ -13,18 +13,19 @@ import (
 // A miss is a verdict whose swap check an outage hid. These say when a country's
 // misses are an outage, and when that is over.
 const (
-	// confirmAfter leaves time for every fuser's checks to speak against the first miss.
+	// confirmAfter is the wait after the first miss, in which the other fusers store
+	// their checks. Those may show that it was a stray: a lone miss in healthy traffic.
 	confirmAfter = 3 * time.Second
 	// fewMisses are an outage if they outnumber the checks.
 	fewMisses = 3
-	// manyMisses are an outage unless there are strayChecks checks for each, as
-	// when only one of a country's carriers is hidden.
+	// manyMisses are an outage unless there are strayChecks checks for each. This
+	// catches an outage of only one of a country's carriers.
 	manyMisses  = 20
 	strayChecks = 4
 	// Misses for onlyMissesFor with no check are an outage, even if they are only two.
 	onlyMissesFor = 5 * time.Second
 	// suspectAfter is how long a miss or two, with no check since, wait for more
-	// evidence. They are then a warning: a quiet country may give no more.
+	// evidence. They then raise a warning, because a quiet country may give no more.
 	suspectAfter = 30 * time.Second
 
 	// An outage is over when checks have come with no miss for recoverAfter, or
@@ -42,19 +43,20 @@ const swapKey = "no_swap_check"
 // swapTally is the fleet's alert about missed swap checks.
 type swapTally struct {
 	// Watched are the countries with misses, which may yet turn out to be strays.
-	Watched map[string]*watched `json:"watched,omitempty"`
+	Watched map[string]*countryMisses `json:"watched,omitempty"`
 	// Over sums each country's outages that have ended since the alert began.
 	Over   map[string]records.SwapOutage `json:"over,omitempty"`
 	Raised raised                        `json:"raised,omitzero"`
 }
 
-// watched is one country since its first miss.
-type watched struct {
+// countryMisses is one country's counts since its first miss.
+type countryMisses struct {
 	records.SwapOutage
 	// Severity is empty until the misses are taken for an outage.
 	Severity    string    `json:"severity,omitempty"`
 	LastChecked time.Time `json:"last_checked,omitzero"`
-	// Missed and Checked count from WindowAt, which moves on once the outage is certain.
+	// Missed and Checked count from WindowAt. Once the outage is certain they are
+	// reset every recoverAfter, so that a recovery is not hidden by earlier misses.
 	WindowAt time.Time `json:"window_at"`
 	Missed   int64     `json:"missed"`
 	Checked  int64     `json:"checked"`
@@ -68,9 +70,9 @@ func (t *swapTally) add(batch map[string]swapCounts) (changed bool) {
 		w := t.Watched[country]
 		if c.missed() > 0 {
 			if w == nil {
-				w = &watched{SwapOutage: records.SwapOutage{Country: country}, WindowAt: c.firstMissed}
+				w = &countryMisses{SwapOutage: records.SwapOutage{Country: country}, WindowAt: c.firstMissed}
 				if t.Watched == nil {
-					t.Watched = map[string]*watched{}
+					t.Watched = map[string]*countryMisses{}
 				}
 				t.Watched[country] = w
 			}
@@ -94,8 +96,8 @@ func joined(a, b records.SwapOutage) records.SwapOutage {
 	}
 }
 
-// judge moves a country on, and reports whether it need not be watched any longer.
-func (w *watched) judge(now time.Time) (over bool) {
+// evaluate updates a country's severity, and reports whether its misses are over.
+func (w *countryMisses) evaluate(now time.Time) (over bool) {
 	if now.Sub(w.Since) < confirmAfter {
 		return false
 	}
@@ -113,7 +115,7 @@ func (w *watched) judge(now time.Time) (over bool) {
 		return w.Checked >= strayChecks*w.Missed
 	case w.Severity == "" && now.Sub(w.Until) >= suspectAfter:
 		if w.Checked >= strayChecks*w.Missed {
-			return true // a stray was the last of healthy traffic
+			return true // the traffic was healthy, and happened to end with a stray
 		}
 		w.Severity = records.SeverityWarning
 	case w.Severity == records.SeverityCritical && now.Sub(w.WindowAt) >= recoverAfter && w.Missed+w.Checked > 0:
@@ -126,23 +128,23 @@ func (w *watched) judge(now time.Time) (over bool) {
 }
 
 // certain reports whether the misses so far cannot be strays.
-func (w *watched) certain() bool {
+func (w *countryMisses) certain() bool {
 	return w.Missed >= fewMisses && w.Missed > w.Checked ||
 		w.Missed >= manyMisses && w.Checked < strayChecks*w.Missed ||
 		w.Until.Sub(later(w.Since, w.LastChecked)) >= onlyMissesFor
 }
 
-func (w *watched) newWindow(now time.Time) {
+func (w *countryMisses) newWindow(now time.Time) {
 	w.WindowAt, w.Partial, w.Missed, w.Checked = now.UTC(), w.Partial && 2*w.Checked >= w.Missed, 0, 0
 }
 
-func (t *swapTally) judge(now time.Time) (r report, next time.Time) {
+func (t *swapTally) evaluate(now time.Time) (r report, next time.Time) {
 	for _, country := range slices.Sorted(maps.Keys(t.Watched)) {
 		w := t.Watched[country]
-		if !w.judge(now) {
-			wait := judgeEvery
+		if !w.evaluate(now) {
+			wait := evaluateEvery
 			if w.Severity != "" && now.Sub(later(w.Until, w.LastChecked)) > suspectAfter {
-				wait = recountEvery // only new counts, which make it due, or its age can change it
+				wait = recountEvery // new counts make the job due sooner anyway
 			}
 			next = earlier(cmp.Or(next, now.Add(wait)), now.Add(wait))
 			continue
@@ -192,7 +194,7 @@ func (t *swapTally) condition() (c records.Condition, count int64) {
 	for _, o := range slices.SortedFunc(maps.Values(all), worstFirst) {
 		total, named = joined(total, o), append(named, o.Country)
 		if len(all) > 1 {
-			c.Details = append(c.Details, fmt.Sprintf("%s %s: %s", o.Country, span(o, c.Firing && slices.Contains(c.Countries, o.Country)), outcome(o, "")))
+			c.Details = append(c.Details, fmt.Sprintf("%s %s: %s", o.Country, span(o, c.Firing && slices.Contains(c.Countries, o.Country)), decisions(o, "")))
 		}
 	}
 	which := ""
@@ -200,7 +202,7 @@ func (t *swapTally) condition() (c records.Condition, count int64) {
 		which = " for some numbers"
 	}
 	c.Since = total.Since
-	c.Summary = fmt.Sprintf("No swap check in %s%s %s; %s", list(named), which, span(total, c.Firing), outcome(total, " meanwhile"))
+	c.Summary = fmt.Sprintf("No swap check in %s%s %s; %s", list(named), which, span(total, c.Firing), decisions(total, " meanwhile"))
 	c.Meanwhile = "The feature's posture turns users away or makes them wait: they are stepped up, held or denied"
 	if total.Allowed > 0 {
 		c.Meanwhile = "A swapped number can be allowed. If a provider later reports the swap, a revision of the verdict says so"
@@ -215,7 +217,7 @@ func span(o records.SwapOutage, ongoing bool) string {
 	return fmt.Sprintf("from %s to %s", o.Since.UTC().Format("15:04"), clock(o.Until))
 }
 
-func outcome(o records.SwapOutage, when string) string {
+func decisions(o records.SwapOutage, when string) string {
 	text := verifications(o.Allowed) + " allowed" + when
 	if o.NotAllowed > 0 {
 		text += fmt.Sprintf(", and %d stepped up, held or denied", o.NotAllowed)

@@ -20,7 +20,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// world runs one tally on a simulated clock. As in a job, the tally is judged
+// world runs one tally on a simulated clock. As in a job, the tally is evaluated
 // only when it is due, and keeps only what its JSON does.
 type world struct {
 	now, due time.Time
@@ -43,8 +43,8 @@ func (w *world) second(country, verdicts string) {
 }
 
 func (w *world) changed() {
-	if w.due.IsZero() || w.due.After(w.now.Add(judgeEvery)) {
-		w.due = w.now.Add(judgeEvery)
+	if w.due.IsZero() || w.due.After(w.now.Add(evaluateEvery)) {
+		w.due = w.now.Add(evaluateEvery)
 	}
 }
 
@@ -54,7 +54,7 @@ func (w *world) tick(t *testing.T) {
 	for country, counter := range w.counters {
 		batch[country] = counter.take()
 	}
-	if swaps := w.tally.Swaps; made(&swaps).add(batch) {
+	if swaps := w.tally.Swaps; ensure(&swaps).add(batch) {
 		w.tally.Swaps = swaps
 		w.changed()
 	}
@@ -66,7 +66,7 @@ func (w *world) tick(t *testing.T) {
 	w.tally = tally{}
 	must(t, json.Unmarshal(stored, &w.tally))
 	var r report
-	r, w.due = w.tally.judge(w.now)
+	r, w.due = w.tally.evaluate(w.now)
 	for _, o := range r.SwapOutages {
 		fmt.Fprintf(&w.told, "%v record %s allowed=%d not_allowed=%d\n", w.now.Sub(start), o.Country, o.Allowed, o.NotAllowed)
 	}
@@ -89,7 +89,7 @@ func TestScenarios(t *testing.T) {
 				for _, word := range words[1:] {
 					where, verdicts, _ := strings.Cut(word, "=")
 					if provider, country, ended := strings.Cut(where, "/"); ended {
-						made(&w.tally.Provider).add(provider, w.now, map[string]int64{country: int64(len(verdicts))})
+						ensure(&w.tally.Provider).add(provider, w.now, map[string]int64{country: int64(len(verdicts))})
 						w.changed()
 					} else {
 						w.second(where, verdicts)
@@ -127,9 +127,9 @@ func TestRandomStraysRaiseNothing(t *testing.T) {
 func TestCountedAtRisesWhenTheClockGoesBack(t *testing.T) {
 	p := &providerTally{}
 	p.add("vonage", start, map[string]int64{"DE": 1})
-	first, _ := p.judge(start)
+	first, _ := p.evaluate(start)
 	p.add("vonage", start, map[string]int64{"FR": 1})
-	second, _ := p.judge(start.Add(-time.Minute))
+	second, _ := p.evaluate(start.Add(-time.Minute))
 	if !second.Condition.CountedAt.After(first.Condition.CountedAt) {
 		t.Errorf("counted at %v and then at %v, so the second would be ignored", first.Condition.CountedAt, second.Condition.CountedAt)
 	}

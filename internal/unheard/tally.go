@@ -23,14 +23,14 @@ const (
 	queueProviders = "providers"
 	queueMinutes   = "minutes"
 
-	// judgeEvery is how soon new counts are looked at.
-	judgeEvery = time.Second
+	// evaluateEvery is how soon new counts are evaluated.
+	evaluateEvery = time.Second
 	// maxAdditions is how many additions a tally remembers having taken.
 	maxAdditions = 64
 )
 
-// tally is a job's state. One of Swaps, Provider and Minute is set, until that
-// has nothing more to say.
+// tally is a job's state. One of Swaps, Provider and Minute is set, until it
+// has made its last report.
 type tally struct {
 	Swaps    *swapTally     `json:"swaps,omitempty"`
 	Provider *providerTally `json:"provider,omitempty"`
@@ -42,7 +42,7 @@ type tally struct {
 	Additions []string `json:"additions,omitempty"`
 }
 
-// report is what one look at a tally has to tell.
+// report is the condition and the audit records that one evaluation gives.
 type report struct {
 	ID          string               `json:"id"`
 	At          time.Time            `json:"at"`
@@ -53,15 +53,15 @@ type report struct {
 
 func (r report) empty() bool { return r.Condition == nil && len(r.SwapOutages)+len(r.Unheard) == 0 }
 
-// judge applies the tally's rules, and says when to do so again: zero for never.
-func (t *tally) judge(now time.Time) (r report, next time.Time) {
+// evaluate applies the tally's rules, and says when to do so again: zero for never.
+func (t *tally) evaluate(now time.Time) (r report, next time.Time) {
 	switch {
 	case t.Swaps != nil:
-		r, next = t.Swaps.judge(now)
+		r, next = t.Swaps.evaluate(now)
 	case t.Provider != nil:
-		r, next = t.Provider.judge(now)
+		r, next = t.Provider.evaluate(now)
 	case t.Minute != nil:
-		r, next = t.Minute.judge(now)
+		r, next = t.Minute.evaluate(now)
 	}
 	if next.IsZero() {
 		t.Swaps, t.Provider, t.Minute = nil, nil, nil
@@ -83,7 +83,7 @@ type tallies struct {
 // addition is one fuser's counts for one tally.
 type addition struct {
 	id, queue, key string
-	// due is the latest time at which the tally must then be judged.
+	// due is the latest time at which the tally must then be evaluated.
 	due time.Time
 	// apply reports whether it changed the tally.
 	apply func(*tally) bool
@@ -121,7 +121,8 @@ func (s *tallies) add(ctx context.Context, a addition) error {
 	})
 }
 
-// handle sends what a tally has to tell, and judges it again. Two may run at once.
+// handle sends a tally's unsent report, and evaluates it again. It is safe for two
+// fusers to run it at once.
 func (s *tallies) handle(ctx context.Context, j *jobs.Job) (done bool, err error) {
 	t, err := tallyOf(j)
 	if err != nil || t.finished() {
@@ -140,7 +141,8 @@ func (s *tallies) handle(ctx context.Context, j *jobs.Job) (done bool, err error
 }
 
 // advance forgets the report that was sent, and stores and returns the next, if
-// there is one. A handler's own save would lose to every fuser that adds counts.
+// there is one. It writes through the store, because the runner drops a handler's
+// own changes whenever a fuser has added counts meanwhile.
 func (s *tallies) advance(ctx context.Context, queue, key string, sent *report) (unsent *report, err error) {
 	err = s.store.Modify(ctx, jobKind, queue, key, func(j *jobs.Job) error {
 		return edit(j, func(t *tally) bool {
@@ -148,7 +150,7 @@ func (s *tallies) advance(ctx context.Context, queue, key string, sent *report) 
 				return false // another fuser has made it, and the job is due until it is sent
 			}
 			now := s.now()
-			r, next := t.judge(now)
+			r, next := t.evaluate(now)
 			if !r.empty() {
 				r.ID, r.At, unsent, next = rand.Text(), now, &r, now
 			}

@@ -17,36 +17,48 @@ import (
 
 const wholeProvider = "*"
 
-// news is a trouble's start or end, for the incident with this key.
-type news struct {
-	incident string
-	trouble
+// alert is one thing that is wrong: a condition, or an open breaker.
+type alert struct {
+	records.Condition
+	// Heading is the summary of several of its sort. Their countries follow it.
+	Heading string `json:"heading,omitempty"`
+	// Quiet is how long it must be over before its incident is resolved.
+	Quiet time.Duration `json:"quiet"`
+	// Earlier keeps the final counts of an alert that ended and came back, since
+	// it then counts from zero.
+	Earlier []string `json:"earlier,omitempty"`
 }
 
-// newsOf reads a record. A breaker that changes its cause leaves one incident
-// and joins another.
-func newsOf(r bus.Record, cfg *config.Config) ([]news, error) {
+// alertChange is an alert's start or end, for the incident with this key.
+type alertChange struct {
+	incident string
+	alert
+}
+
+// changesOf reads a record. A transition gives two changes, because a breaker that
+// opens for a new cause leaves one incident and joins another.
+func changesOf(r bus.Record, cfg *config.Config) ([]alertChange, error) {
 	switch r.Type {
 	case records.TypeCondition:
 		var c records.Condition
 		err := json.Unmarshal(r.Fields, &c)
-		return []news{conditionNews(c, r.OccurredAt)}, err
+		return []alertChange{conditionChange(c, r.OccurredAt)}, err
 	case records.TypeTransition:
 		var t records.Transition
 		err := json.Unmarshal(r.Fields, &t)
-		return transitionNews(t, r.OccurredAt, cfg), err
+		return transitionChanges(t, r.OccurredAt, cfg), err
 	}
 	return nil, nil
 }
 
-func conditionNews(c records.Condition, at time.Time) news {
+func conditionChange(c records.Condition, at time.Time) alertChange {
 	if !c.Firing || c.Since.IsZero() {
 		c.Since = at
 	}
 	if !slices.Contains(severities, c.Severity) {
-		c.Severity = SeverityWarning
+		c.Severity = records.SeverityWarning
 	}
-	n := news{c.Key, trouble{Condition: c}}
+	n := alertChange{c.Key, alert{Condition: c}}
 	if c.Provider != "" {
 		sort, _, _ := strings.Cut(c.Key, "/")
 		n.incident = sort + "/" + c.Provider
@@ -54,18 +66,18 @@ func conditionNews(c records.Condition, at time.Time) news {
 	return n
 }
 
-func transitionNews(t records.Transition, at time.Time, cfg *config.Config) []news {
-	ended := trouble{Condition: records.Condition{Key: t.Country, Since: at}}
-	outage, account := news{"breaker/" + t.Provider, ended}, news{"account/" + t.Provider, ended}
+func transitionChanges(t records.Transition, at time.Time, cfg *config.Config) []alertChange {
+	ended := alert{Condition: records.Condition{Key: t.Country, Since: at}}
+	outage, account := alertChange{"breaker/" + t.Provider, ended}, alertChange{"account/" + t.Provider, ended}
 	switch t.To {
 	case health.Closed:
-		return []news{outage, account}
+		return []alertChange{outage, account}
 	case health.HalfOpen:
 		return nil
 	}
-	open := trouble{
+	open := alert{
 		Condition: records.Condition{Key: t.Country, Firing: true, Since: at, Provider: t.Provider, Country: t.Country, Meanwhile: meanwhile(t.Provider, cfg)},
-		// A breaker that flaps opens again sooner than this.
+		// A flapping breaker opens again within this time, and so stays one incident.
 		Quiet: 2 * cfg.BreakerFor(t.Provider).Cooldown,
 	}
 	where := t.Country
@@ -73,18 +85,18 @@ func transitionNews(t records.Transition, at time.Time, cfg *config.Config) []ne
 		where = "every country"
 	}
 	if t.Account || t.Cause == health.CauseAccount {
-		open.Severity, open.Heading = SeverityCritical, t.Provider+"'s account is spent or refused"
+		open.Severity, open.Heading = records.SeverityCritical, t.Provider+"'s account is spent or refused"
 		open.Summary = fmt.Sprintf("%s (%s): its breaker is open for %s", open.Heading, cmp.Or(t.Detail, "no reason given"), where)
-		return []news{outage, {account.incident, open}}
+		return []alertChange{outage, {account.incident, open}}
 	}
-	open.Severity, open.Heading = SeverityError, t.Provider+"'s breaker is open"
+	open.Severity, open.Heading = records.SeverityError, t.Provider+"'s breaker is open"
 	if t.Drill || t.Cause == health.CauseDrill {
-		open.Severity, open.Heading = SeverityWarning, "Drill: "+open.Heading
+		open.Severity, open.Heading = records.SeverityWarning, "Drill: "+open.Heading
 	} else if t.Cause == health.CauseForced {
-		open.Severity = SeverityWarning
+		open.Severity = records.SeverityWarning
 	}
 	open.Summary = fmt.Sprintf("%s for %s: %s", open.Heading, where, t.Why())
-	return []news{account, {outage.incident, open}}
+	return []alertChange{account, {outage.incident, open}}
 }
 
 // meanwhile says what users get while a provider is not asked.

@@ -14,8 +14,9 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// standing is what the fleet holds against an endpoint. The zero value is nothing.
-type standing struct {
+// endpointState is what the fleet knows to be wrong with an endpoint. The zero value
+// is a healthy one.
+type endpointState struct {
 	FailingSince  time.Time `json:"failing_since,omitzero"`
 	DisabledSince time.Time `json:"disabled_since,omitzero"`
 	Error         string    `json:"error,omitempty"`
@@ -27,28 +28,28 @@ type standing struct {
 	EnabledAt time.Time `json:"enabled_at,omitzero"`
 }
 
-func (s standing) disabled() bool { return !s.DisabledSince.IsZero() }
-func (s standing) failing() bool  { return !s.FailingSince.IsZero() }
+func (s endpointState) disabled() bool { return !s.DisabledSince.IsZero() }
+func (s endpointState) failing() bool  { return !s.FailingSince.IsZero() }
 
-func (s *standing) fail(why string) {
+func (s *endpointState) fail(why string) {
 	if !s.failing() && !s.disabled() {
 		s.FailingSince, s.Error = time.Now().UTC(), why
 	}
 }
 
-func (s *standing) recover() {
+func (s *endpointState) succeed() {
 	if s.failing() {
 		s.FailingSince, s.Error = time.Time{}, ""
 	}
 }
 
-func (s *standing) disable(why string) {
+func (s *endpointState) disable(why string) {
 	if !s.disabled() {
 		s.FailingSince, s.DisabledSince, s.Error = time.Time{}, time.Now().UTC(), why
 	}
 }
 
-func (s *standing) enable() {
+func (s *endpointState) enable() {
 	s.FailingSince, s.DisabledSince, s.Error, s.EnabledAt = time.Time{}, time.Time{}, "", time.Now().UTC()
 }
 
@@ -58,69 +59,80 @@ func setOnce(since *time.Time) {
 	}
 }
 
+func (s endpointState) name() string {
+	switch {
+	case s.disabled():
+		return StateDisabled
+	case s.failing():
+		return StateFailing
+	}
+	return StateOK
+}
+
 const (
-	standingsKey = "deliver.standings"
+	statesKey = "deliver.standings"
 	// replicaLag is how long a read may fail to show our own write.
 	replicaLag = 2 * time.Second
 )
 
-// standings is this process's copy of every endpoint's standing. They change
-// rarely, so they share one key.
-type standings struct {
+// stateStore is this process's copy of every endpoint's state. They change
+// rarely, so they share one key in the state bucket.
+type stateStore struct {
 	bus    *bus.Bus
-	latest atomic.Pointer[ledger]
+	latest atomic.Pointer[storedStates]
 }
 
-type ledger struct {
-	Endpoints map[string]standing `json:"endpoints"` // by standingKey
+type storedStates struct {
+	Endpoints map[string]endpointState `json:"endpoints"` // by stateKey
 	revision  uint64
 	writtenAt time.Time // if this process wrote it
 }
 
-func (s *standings) of(e *endpoint) standing {
+func (s *stateStore) of(e *endpoint) endpointState {
 	if l := s.latest.Load(); l != nil {
-		return l.Endpoints[e.standingKey]
+		return l.Endpoints[e.stateKey]
 	}
-	return standing{}
+	return endpointState{}
 }
 
-func (s *standings) refresh(ctx context.Context) error {
+func (s *stateStore) refresh(ctx context.Context) error {
 	_, err := s.read(ctx)
 	return err
 }
 
-func (s *standings) read(ctx context.Context) (*ledger, error) {
+func (s *stateStore) read(ctx context.Context) (*storedStates, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	before, l := s.latest.Load(), &ledger{}
-	entry, err := s.bus.State.Get(ctx, standingsKey)
+	before, l := s.latest.Load(), &storedStates{}
+	entry, err := s.bus.State.Get(ctx, statesKey)
 	if err == nil {
 		l.revision, err = entry.Revision(), json.Unmarshal(entry.Value(), l)
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrKeyNotFound) {
-		return nil, fmt.Errorf("read the endpoints' standing: %w", err)
+		return nil, fmt.Errorf("read the endpoints' states: %w", err)
 	}
 	if before != nil && l.revision < before.revision && time.Since(before.writtenAt) < replicaLag {
 		return before, nil
 	}
-	// A write of ours that ended meanwhile is newer.
+	// If this process has written the states since the read began, its copy is newer.
 	s.latest.CompareAndSwap(before, l)
 	return l, nil
 }
 
-// change applies edit to one endpoint's standing, and says whether it did anything.
-func (s *standings) change(ctx context.Context, e *endpoint, edit func(*standing)) (bool, error) {
-	return s.rewrite(ctx, func(all map[string]standing) {
-		one := all[e.standingKey]
-		if edit(&one); one == (standing{}) {
-			delete(all, e.standingKey)
+// change applies edit to one endpoint's state, and says whether it did anything.
+func (s *stateStore) change(ctx context.Context, e *endpoint, edit func(*endpointState)) (bool, error) {
+	return s.rewrite(ctx, func(all map[string]endpointState) {
+		one := all[e.stateKey]
+		if edit(&one); one == (endpointState{}) {
+			delete(all, e.stateKey)
 		} else {
-			all[e.standingKey] = one
+			all[e.stateKey] = one
 		}
 	})
 }
 
-func (s *standings) rewrite(ctx context.Context, edit func(map[string]standing)) (changed bool, err error) {
+// rewrite applies edit to all the states by compare-and-set, again after a conflict.
+func (s *stateStore) rewrite(ctx context.Context, edit func(map[string]endpointState)) (changed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*bus.AttemptTimeout)
 	defer cancel()
 	for {
@@ -128,7 +140,7 @@ func (s *standings) rewrite(ctx context.Context, edit func(map[string]standing))
 		if err != nil {
 			return false, err
 		}
-		next := &ledger{Endpoints: map[string]standing{}}
+		next := &storedStates{Endpoints: map[string]endpointState{}}
 		maps.Copy(next.Endpoints, old.Endpoints)
 		if edit(next.Endpoints); maps.Equal(next.Endpoints, old.Endpoints) {
 			return false, nil
@@ -137,13 +149,13 @@ func (s *standings) rewrite(ctx context.Context, edit func(map[string]standing))
 		if err != nil {
 			return false, err
 		}
-		if next.revision, err = s.bus.State.Update(ctx, standingsKey, value, old.revision); err == nil {
+		if next.revision, err = s.bus.State.Update(ctx, statesKey, value, old.revision); err == nil {
 			next.writtenAt = time.Now()
 			s.latest.Store(next)
 			return true, nil
 		}
 		if _, conflict := errors.AsType[*jetstream.APIError](err); !conflict || !bus.Pause(ctx, 5*time.Millisecond) {
-			return false, fmt.Errorf("store the endpoints' standing: %w", err)
+			return false, fmt.Errorf("store the endpoints' states: %w", err)
 		}
 	}
 }
