@@ -2,7 +2,7 @@ package streams
 
 import "time"
 
-// CallRequest asks for a call that speaks Message and gathers one key.
+// CallRequest asks for a phone call that speaks Message and waits for one key press.
 type CallRequest struct {
 	// ID is the idempotency key, per tenant, for as long as the call is kept.
 	ID    string `json:"id,omitempty"`
@@ -16,11 +16,11 @@ type CallRequest struct {
 	// Without it, 1 is "confirmed" and 2 is "blocked".
 	Choices map[string]string `json:"choices,omitempty"`
 	// Receipt is whether a customer who makes a choice gets an SMS with the
-	// case number. Nil means that they do.
+	// case number. Nil means true.
 	Receipt *bool `json:"receipt,omitempty"`
 }
 
-// Call is how far a call has come.
+// Call is the state of a phone call.
 type Call struct {
 	ID string `json:"id"`
 	// State is accepted, dialing, in_progress and, in the end, completed.

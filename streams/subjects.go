@@ -1,8 +1,3 @@
-// Package streams holds what a program needs to talk to Fuseline: the public
-// NATS subjects, and the JSON messages that they and the HTTP API share.
-//
-// Later releases add fields and values but never remove or rename one, so a
-// reader should accept what it does not know.
 package streams
 
 // The request-reply subjects. Each request carries "Authorization: Bearer KEY".

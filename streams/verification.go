@@ -24,7 +24,7 @@ type Request struct {
 	LastVerifiedAt string `json:"last_verified_at,omitempty"`
 }
 
-// Lookup names a stored verification.
+// Lookup asks for a stored verification by its ID.
 type Lookup struct {
 	ID string `json:"id"`
 }
@@ -38,7 +38,8 @@ type Accepted struct {
 // StateAccepted is the State of a request whose work is still to come.
 const StateAccepted = "accepted"
 
-// Verdict is the answer to a Request. The highest Revision wins.
+// Verdict is the answer to a Request. It can be revised later, so of several
+// with one ID, keep the one with the highest Revision.
 type Verdict struct {
 	ID       string `json:"id"`
 	Revision int    `json:"revision"`
@@ -64,8 +65,9 @@ type Verdict struct {
 	Findings []string `json:"findings"`
 	// Unknown are the required or veto facts that no answer settled.
 	Unknown []string `json:"unknown"`
-	// Unheard are the providers that could see a vetoed fact, such as a swap,
-	// and have not been heard. A late veto may follow, even if Final is set.
+	// Unheard are the providers that have not answered, although they could
+	// report a fact that vetoes, such as a SIM swap. If one does so later, a
+	// new revision follows, even if Final is set.
 	Unheard   []string        `json:"unheard,omitempty"`
 	Carrier   string          `json:"carrier,omitempty"`
 	LineType  string          `json:"line_type,omitempty"`
