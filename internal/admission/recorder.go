@@ -42,7 +42,11 @@ type recorder struct {
 	unwritten chan func(context.Context) error
 	current   func(context.Context) error // what run was writing when it stopped
 
-	episode tally // lastShed is zero between episodes
+	// An episode is a stretch of shedding. Its lastShed is zero between episodes.
+	episode tally
+	// lull is what has happened since the episode's latest summary with any
+	// shedding. It joins the episode only if shedding resumes.
+	lull tally
 
 	slo condition.Tracker
 	// sloInherited tells noteSLO that run has found the mark of an earlier ingest.
@@ -109,6 +113,9 @@ func (r *recorder) write(write func(context.Context) error) {
 func (r *recorder) noteShedding(now time.Time, latest tally) {
 	shed, ongoing := !latest.lastShed.IsZero(), !r.episode.lastShed.IsZero()
 	if !shed {
+		if ongoing {
+			r.lull.add(latest)
+		}
 		if ongoing && now.Sub(r.episode.lastShed) >= episodeGap {
 			r.endEpisode()
 		}
@@ -119,8 +126,9 @@ func (r *recorder) noteShedding(now time.Time, latest tally) {
 		r.log.Warn("shedding load")
 		r.record(records.TypeSheddingStarted, latest.firstShed, records.Shedding{})
 	}
+	r.episode.add(r.lull)
 	r.episode.add(latest)
-	r.episode.lastShed = latest.lastShed
+	r.episode.lastShed, r.lull = latest.lastShed, tally{}
 }
 
 func (r *recorder) endEpisode() {
@@ -131,7 +139,7 @@ func (r *recorder) endEpisode() {
 	ended := records.Shedding{DurationMS: lasted.Milliseconds(), Shed: byClass(r.episode.Shed), Admitted: byClass(r.episode.Admitted)}
 	r.log.Info("no longer shedding load", "lasted", lasted)
 	r.record(records.TypeSheddingEnded, r.episode.lastShed, ended)
-	r.episode = tally{}
+	r.episode, r.lull = tally{}, tally{}
 }
 
 func (r *recorder) record(recordType string, at time.Time, e records.Shedding) {

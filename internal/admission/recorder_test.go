@@ -43,7 +43,7 @@ func TestSheddingWithShortLullsIsOneEpisode(t *testing.T) {
 	run(t, r)
 	for second := range 12 {
 		now := start.Add(time.Duration(second) * time.Second)
-		var latest tally
+		latest := tally{Admitted: [lanes.Classes]int{lanes.P1: 10}}
 		if second == 0 || second == 4 {
 			latest.shed(now, lanes.P3)
 		}
@@ -53,6 +53,9 @@ func TestSheddingWithShortLullsIsOneEpisode(t *testing.T) {
 	ended := stored[records.Shedding](t, b, 2, records.TypeSheddingEnded)
 	if !started.Since.Equal(start) || !ended.Since.Equal(start) || ended.DurationMS != 4000 || ended.Shed[lanes.P3] != 2 {
 		t.Errorf("started %+v, ended %+v", started, ended)
+	}
+	if got := ended.Admitted[lanes.P1]; got != 50 {
+		t.Errorf("%d were admitted in the episode's five summaries, want 50", got)
 	}
 }
 
