@@ -31,12 +31,12 @@ type Request struct {
 	Key     *config.Key
 	Class   lanes.Class
 	Address netip.Addr // the zero Addr when none is known
-	// BucketsOnly marks work that takes no lane, such as calls and revocations.
+	// BucketsOnly marks work that takes no lane, such as phone calls and revocations.
 	BucketsOnly bool
 	// Awaited says that the caller waits for the verdict, so that Finish,
 	// Leave or Abandon will follow.
 	Awaited bool
-	// Queued is how long the request lay in the ingest before it got here.
+	// Queued is how long the request waited in the ingest before Admit.
 	Queued time.Duration
 }
 
@@ -52,7 +52,8 @@ type Deps struct {
 	Fleet *Fleet
 }
 
-// Controller admits or refuses one ingest's requests, and never asks the network.
+// Controller admits or refuses one ingest's requests, from what it
+// knows locally, so a decision never waits for the network.
 type Controller struct {
 	id       string
 	config   *config.Live
@@ -60,7 +61,7 @@ type Controller struct {
 	metrics  *metrics
 	fleet    *Fleet
 	recorder *recorder
-	spent    chan struct{}
+	spent    chan struct{} // signals that there is spending to share
 
 	mu      sync.Mutex
 	applied *config.Config
@@ -72,9 +73,9 @@ type Controller struct {
 }
 
 type fuserSeats struct {
-	classes []lanes.Class
-	free    int
-	heard   time.Time
+	classes    []lanes.Class
+	free       int
+	reportedAt time.Time
 }
 
 // NewController makes one that can admit at once.
@@ -100,17 +101,17 @@ func NewController(deps Deps) *Controller {
 // Prepare subscribes to the fusers' reports and the other ingests' spending.
 // It may be repeated until Run.
 func (c *Controller) Prepare(context.Context) error {
-	if err := subscribe(c.peers, subjectStarts, c.hearStarts); err != nil {
+	if err := subscribe(c.peers, subjectStarts, c.onStarts); err != nil {
 		return err
 	}
-	return subscribe(c.peers, subjectSpending, c.hearSpending)
+	return subscribe(c.peers, subjectSpending, c.onSpending)
 }
 
 // Admit lets a request in, or returns its 429. A refused request costs its
 // sender no tokens. The ticket travels to the fuser, which reports it as
 // started. It is 0 for a request that is BucketsOnly.
 func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
-	var room [3]limit
+	var room [3]limit // on the stack, so that a flood of refusals allocates less
 	limits := appendLimits(room[:0], r)
 	ticket, refusedBy, retryAfter := c.decide(r, limits)
 	if retryAfter > 0 {
@@ -119,12 +120,12 @@ func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
 	}
 	c.metrics.admitted[r.Class].Inc()
 	if len(limits) > 0 {
-		nudge(c.spent)
+		notify(c.spent)
 	}
 	return ticket, nil
 }
 
-// decide refuses by returning a time to come back after.
+// decide returns a retryAfter above zero if it refuses the request.
 func (c *Controller) decide(r Request, limits []limit) (ticket lanes.Ticket, refusedBy layer, retryAfter time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -140,7 +141,7 @@ func (c *Controller) decide(r Request, limits []limit) (ticket lanes.Ticket, ref
 		return 0, refusedBy, retryAfter
 	}
 	if !r.BucketsOnly {
-		c.followConfig(now)
+		c.applyConfig(now)
 		var why lanes.Refusal
 		if ticket, why = c.gate.Admit(now, lanes.Request{Class: r.Class, Tenant: r.Tenant.Name, Awaited: r.Awaited, Queued: r.Queued}); why != lanes.NotRefused {
 			c.tally.shed(now, r.Class)
@@ -174,7 +175,7 @@ func (c *Controller) Abandon(ticket lanes.Ticket) {
 }
 
 // Finish says that a waiting caller was answered or timed out, after latency,
-// of which providerWait was spent on providers' calls. It does not imply
+// of which providerWait was spent on lookups. It does not imply
 // Leave, since a request that timed out may still be in its lane.
 func (c *Controller) Finish(ticket lanes.Ticket, latency, providerWait time.Duration) {
 	providerWait = min(max(0, providerWait), latency)
@@ -213,7 +214,7 @@ func (c *Controller) shareSpending(ctx context.Context) {
 	}
 }
 
-func (c *Controller) hearSpending(m *spendingMessage) {
+func (c *Controller) onSpending(m *spendingMessage) {
 	if m.Ingest == c.id {
 		return
 	}
@@ -222,14 +223,14 @@ func (c *Controller) hearSpending(m *spendingMessage) {
 	c.buckets.Hear(time.Now(), m.Sent, m.Spent)
 }
 
-func (c *Controller) hearStarts(m *startsMessage) {
+func (c *Controller) onStarts(m *startsMessage) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
 	if len(m.Classes) == 0 {
 		delete(c.fusers, m.Fuser)
 	} else {
-		c.fusers[m.Fuser] = fuserSeats{classes: m.Classes, free: m.Free, heard: now}
+		c.fusers[m.Fuser] = fuserSeats{classes: m.Classes, free: m.Free, reportedAt: now}
 	}
 	c.countSeats(now)
 	for _, ticket := range m.Started[c.id] {
@@ -238,12 +239,12 @@ func (c *Controller) hearStarts(m *startsMessage) {
 }
 
 // countSeats tells the gate its part of the fleet's free seats. With no fuser
-// to be heard it assumes one that is idle, so that a bounded amount of work is
+// to be reportedAt it assumes one that is idle, so that a bounded amount of work is
 // accepted for a fuser that is about to start.
 func (c *Controller) countSeats(now time.Time) {
 	var free [lanes.Classes]int
 	for id, fuser := range c.fusers {
-		if now.Sub(fuser.heard) > fuserSilence {
+		if now.Sub(fuser.reportedAt) > fuserTimeout {
 			delete(c.fusers, id)
 			continue
 		}
@@ -261,7 +262,7 @@ func (c *Controller) countSeats(now time.Time) {
 	c.gate.Seats(now, free, assumed)
 }
 
-func (c *Controller) followConfig(now time.Time) {
+func (c *Controller) applyConfig(now time.Time) {
 	if cfg := c.config.Get(); cfg != c.applied {
 		c.applied = cfg
 		c.gate.Configure(cfg.Admission.SLO, cfg.Admission.Weights)
@@ -270,11 +271,11 @@ func (c *Controller) followConfig(now time.Time) {
 }
 
 func (c *Controller) summarise() {
-	others := c.fleet.busyBesides(c.id)
+	others := c.fleet.otherBusyIngests(c.id)
 	c.mu.Lock()
 	now := time.Now()
 	c.sharing = 1 + others
-	c.followConfig(now)
+	c.applyConfig(now)
 	c.countSeats(now)
 	summary := summaryMessage{Ingest: c.id, Tally: c.tally}
 	summary.Waiting, summary.Ceiling = c.gate.Load(now)

@@ -16,11 +16,16 @@ import (
 const (
 	// window is how far back Stats look.
 	window = 10 * time.Second
-	// ingestSilence is how long an ingest counts as running after a summary.
-	ingestSilence = 3 * summaryEvery
+	// ingestTimeout is how long an ingest counts as running after a summary.
+	ingestTimeout = 3 * summaryEvery
 )
 
-// Stats is admission across the fleet, over the last WindowSeconds.
+// SLOTarget is the share of requests that must be inside the SLO, which is a P99.
+const SLOTarget = 0.99
+
+// Stats is admission across the fleet, over the last WindowSeconds. The SLO
+// leaves out the wait on slow providers, so P99MS can be above SLOMS while
+// InsideSLO is 1.
 type Stats struct {
 	WindowSeconds float64 `json:"window_seconds"`
 	Ingests       int     `json:"ingests"`
@@ -31,7 +36,7 @@ type Stats struct {
 	P99MS     float64 `json:"p99_ms"`
 	OwnP99MS  float64 `json:"own_p99_ms"` // less the wait on providers
 	InsideSLO float64 `json:"inside_slo"` // a share, from 0 to 1
-	// Waiting requests have not started all their calls. At Ceiling, P1 is refused.
+	// Waiting requests have not started all their lookups. At Ceiling, P1 is refused.
 	Waiting int                       `json:"waiting"`
 	Ceiling int                       `json:"ceiling"`
 	Classes [lanes.Classes]ClassStats `json:"classes"`
@@ -43,7 +48,7 @@ type ClassStats struct {
 	Admitted    int         `json:"admitted"`
 	Shed        int         `json:"shed"`         // for overload
 	RateLimited int         `json:"rate_limited"` // by a bucket
-	// ShedShare is Shed as a part of the requests that the buckets let by.
+	// ShedShare is Shed as a part of the requests that passed the buckets.
 	ShedShare float64 `json:"shed_share"`
 }
 
@@ -53,10 +58,10 @@ type Fleet struct {
 	peers  *peers
 
 	mu     sync.Mutex
-	recent []heardSummary // oldest first, and no older than window
+	recent []receivedSummary // oldest first, and no older than window
 }
 
-type heardSummary struct {
+type receivedSummary struct {
 	at time.Time
 	*summaryMessage
 }
@@ -68,7 +73,7 @@ func NewFleet(conn *nats.Conn, cfg *config.Live, log *slog.Logger) *Fleet {
 
 // Prepare subscribes to the ingests' summaries. It may be repeated until Run.
 func (f *Fleet) Prepare(context.Context) error {
-	return subscribe(f.peers, subjectSummaries, f.hear)
+	return subscribe(f.peers, subjectSummaries, f.onSummary)
 }
 
 // Run stops the listening when ctx ends.
@@ -111,8 +116,8 @@ func (f *Fleet) Snapshot() Stats {
 	return stats
 }
 
-// busyBesides counts the other ingests that are admitting requests.
-func (f *Fleet) busyBesides(self string) int {
+// otherBusyIngests counts the other ingests that are admitting requests.
+func (f *Fleet) otherBusyIngests(self string) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	busy := 0
@@ -130,21 +135,21 @@ func (f *Fleet) running() map[string]*summaryMessage {
 	f.forget(now)
 	latest := make(map[string]*summaryMessage)
 	for _, summary := range f.recent {
-		if now.Sub(summary.at) < ingestSilence {
+		if now.Sub(summary.at) < ingestTimeout {
 			latest[summary.Ingest] = summary.summaryMessage
 		}
 	}
 	return latest
 }
 
-func (f *Fleet) hear(m *summaryMessage) {
+func (f *Fleet) onSummary(m *summaryMessage) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
 	f.forget(now)
-	f.recent = append(f.recent, heardSummary{now, m})
+	f.recent = append(f.recent, receivedSummary{now, m})
 }
 
 func (f *Fleet) forget(now time.Time) {
-	f.recent = slices.DeleteFunc(f.recent, func(s heardSummary) bool { return now.Sub(s.at) >= window })
+	f.recent = slices.DeleteFunc(f.recent, func(s receivedSummary) bool { return now.Sub(s.at) >= window })
 }

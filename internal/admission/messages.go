@@ -1,10 +1,3 @@
-// Package admission runs the rules of package lanes across a fleet. Each
-// ingest has a [Door], each fuser a [Reporter] that tells the doors what has
-// started, and any process may follow the results through a [Fleet].
-//
-// They talk in plain NATS messages, off the path of a request. Any of those may
-// be lost: what they say is repeated, or expires. Everything here is safe for
-// concurrent use.
 package admission
 
 import (
@@ -30,7 +23,7 @@ const (
 
 var messageFormat = bus.Format{Name: "admission message", Newest: 1}
 
-// startsMessage is a fuser's report to every door.
+// startsMessage is a fuser's report to every ingest.
 type startsMessage struct {
 	Fuser   string        `json:"fuser"`
 	Classes []lanes.Class `json:"classes"` // none: the fuser is stopping
@@ -39,14 +32,14 @@ type startsMessage struct {
 	Started map[string][]uint64 `json:"started,omitempty"`
 }
 
-// spendingMessage is what one door took from the fleet's buckets.
+// spendingMessage is what one ingest took from the fleet's buckets.
 type spendingMessage struct {
 	Ingest string           `json:"ingest"`
 	Sent   time.Time        `json:"sent"`
 	Spent  []lanes.Spending `json:"spent"`
 }
 
-// summaryMessage is what happened at one door since its last summary.
+// summaryMessage is what happened at one ingest since its last summary.
 type summaryMessage struct {
 	Ingest  string `json:"ingest"`
 	Waiting int    `json:"waiting"`
@@ -120,8 +113,8 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 	}
 }
 
-// nudge wakes the reader of a channel with room for one, without waiting.
-func nudge(wake chan<- struct{}) {
+// notify wakes the reader of a channel that has a buffer of one. It never blocks.
+func notify(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:

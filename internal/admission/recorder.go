@@ -20,16 +20,17 @@ const (
 	// episodeGap is the time without shedding that ends an episode.
 	episodeGap = 5 * time.Second
 
-	// The SLO is missed while under sloShare of at least sloSample requests
-	// are inside it. The alert follows once that has held, or not, for sloHold.
-	sloShare  = 0.99
-	sloSample = 100
-	sloHold   = 30 * time.Second
+	// The SLO is missed while under SLOTarget of at least sloMinRequests
+	// requests are inside it. The alert starts when it has been missed for
+	// sloHold, and ends when it has been met for as long.
+	sloMinRequests = 100
+	sloHold        = 30 * time.Second
 	// sloKey names the condition, and marks it in the state bucket so that an
 	// ingest started later can end it.
 	sloKey = "slo"
 
-	// maxUnwritten is over an hour of the shortest episodes, while NATS is away.
+	// maxUnwritten bounds the records kept while NATS is away. Even the
+	// shortest episodes take over an hour to reach it.
 	maxUnwritten = 2048
 )
 
@@ -161,7 +162,7 @@ func (r *recorder) noteSLO(now time.Time, stats Stats) {
 	if r.sloInherited.Swap(false) {
 		r.slo.Firing = true
 	}
-	missed := stats.Finished >= sloSample && stats.InsideSLO < sloShare
+	missed := stats.Finished >= sloMinRequests && stats.InsideSLO < SLOTarget
 	since, changed := r.slo.Observe(now, missed, sloHold)
 	if !changed {
 		return
@@ -175,7 +176,8 @@ func (r *recorder) noteSLO(now time.Time, stats Stats) {
 	r.write(func(ctx context.Context) error { return r.raise(ctx, c) })
 }
 
-// raise keeps the mark for as long as the alert may be firing.
+// raise sets the mark before the alert starts and deletes it after the alert
+// ends, so that a crash in between never leaves an alert that nobody can end.
 func (r *recorder) raise(ctx context.Context, c records.Condition) error {
 	state := r.bus.State
 	if !c.Firing {

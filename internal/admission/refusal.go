@@ -59,8 +59,8 @@ type limit struct {
 	bucket lanes.Bucket
 }
 
-// appendLimits adds the buckets that r must pass. P0's are all its own, so no
-// flood of other work can empty them.
+// appendLimits adds the buckets that r must pass. P0 has separate buckets, so
+// that no flood of other work can empty them.
 func appendLimits(limits []limit, r Request) []limit {
 	urgent := r.Class == lanes.P0
 	add := func(l layer, rate, burst float64, key string, address netip.Addr) {
@@ -84,7 +84,7 @@ func appendLimits(limits []limit, r Request) []limit {
 	return limits
 }
 
-// subscriber reduces an IPv6 address to its /64, all of which one user holds.
+// subscriber reduces an IPv6 address to its /64, since one user usually holds all of that.
 func subscriber(address netip.Addr) netip.Addr {
 	if address = address.Unmap(); address.Is4() {
 		return address

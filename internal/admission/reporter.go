@@ -13,20 +13,21 @@ import (
 )
 
 const (
-	// reportGap is the least time between two reports. A started request goes
-	// on counting as waiting for up to this long.
+	// reportGap is the least time between two reports, so a request that has
+	// started can still count as waiting for this long.
 	reportGap = 3 * time.Millisecond
-	// lookEvery is how often seats are counted when nothing starts.
-	lookEvery = 20 * time.Millisecond
+	// pollEvery is how often seats are counted when nothing starts.
+	pollEvery = 20 * time.Millisecond
+	// heartbeat is the longest time between two reports.
 	heartbeat = 250 * time.Millisecond
-	// fuserSilence is how long a door believes a fuser's last report.
-	fuserSilence = 2 * time.Second
+	// fuserTimeout is how long an ingest goes by a fuser's last report.
+	fuserTimeout = 2 * time.Second
 
 	// maxUnreported keeps a report far below NATS's limit on a message.
 	maxUnreported = 1 << 14
 )
 
-// Reporter tells the doors which of their requests a fuser has started, and
+// Reporter tells the ingests which of their requests a fuser has started, and
 // how many seats it has free.
 type Reporter struct {
 	id      string
@@ -46,8 +47,8 @@ func NewReporter(id string, conn *nats.Conn, log *slog.Logger, classes []lanes.C
 	return &Reporter{id: id, peers: newPeers(conn, log), free: free, classes: classes, wake: make(chan struct{}, 1)}
 }
 
-// Started notes that each of a request's calls has started or been skipped.
-// It never blocks. Ticket 0, of work that passed no door, is ignored.
+// Started notes that each of a request's lookups has started or been skipped.
+// It never blocks. Ticket 0, of work that was not admitted by an ingest, is ignored.
 func (r *Reporter) Started(ingestID string, ticket uint64) {
 	if ticket == 0 {
 		return
@@ -61,18 +62,18 @@ func (r *Reporter) Started(ingestID string, ticket uint64) {
 		r.unreported++
 	}
 	r.mu.Unlock()
-	nudge(r.wake)
+	notify(r.wake)
 }
 
 // Run reports until ctx ends, and then withdraws the fuser's seats.
 func (r *Reporter) Run(ctx context.Context) error {
-	defer func() { r.peers.publish(subjectStarts, startsMessage{Fuser: r.id, Started: r.take()}) }()
-	look := time.NewTicker(lookEvery)
-	defer look.Stop()
+	defer func() { r.peers.publish(subjectStarts, startsMessage{Fuser: r.id, Started: r.takeStarted()}) }()
+	poll := time.NewTicker(pollEvery)
+	defer poll.Stop()
 	var lastFree int
 	var lastSent time.Time
 	for {
-		report := startsMessage{Fuser: r.id, Classes: r.classes, Started: r.take(), Free: r.free()}
+		report := startsMessage{Fuser: r.id, Classes: r.classes, Started: r.takeStarted(), Free: r.free()}
 		if len(report.Started) > 0 || report.Free != lastFree || time.Since(lastSent) >= heartbeat {
 			r.peers.publish(subjectStarts, report)
 			lastFree, lastSent = report.Free, time.Now()
@@ -84,12 +85,12 @@ func (r *Reporter) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-r.wake:
-		case <-look.C:
+		case <-poll.C:
 		}
 	}
 }
 
-func (r *Reporter) take() map[string][]uint64 {
+func (r *Reporter) takeStarted() map[string][]uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	started := r.started

@@ -9,16 +9,16 @@ import (
 )
 
 // tally is what happened to requests over some time. Tallies add up, across
-// time and across doors.
+// time and across ingests.
 type tally struct {
 	Admitted [lanes.Classes]int `json:"admitted"`
 	Limited  [lanes.Classes]int `json:"limited"` // by a bucket
 	Shed     [lanes.Classes]int `json:"shed"`    // for overload
 
-	Finished int    `json:"finished"`
-	Inside   int    `json:"inside"`
-	Whole    spread `json:"whole,omitempty"`
-	Own      spread `json:"own,omitempty"`
+	Finished int       `json:"finished"`
+	Inside   int       `json:"inside"`          // of Finished: inside the SLO
+	Whole    histogram `json:"whole,omitempty"` // end to end
+	Own      histogram `json:"own,omitempty"`   // less the wait on providers
 
 	firstShed, lastShed time.Time
 }
@@ -56,9 +56,9 @@ func (t *tally) add(other tally) {
 	}
 }
 
-// spread counts latencies by their milliseconds, rounded up to two digits,
-// which leaves a few hundred keys at most.
-type spread map[int64]int
+// histogram counts latencies by their milliseconds, rounded up to two
+// significant digits, which leaves a few hundred keys at most.
+type histogram map[int64]int
 
 func roundUp(d time.Duration) int64 {
 	ms, step := int64((d+time.Millisecond-1)/time.Millisecond), int64(1)
@@ -68,15 +68,15 @@ func roundUp(d time.Duration) int64 {
 	return (ms + step - 1) / step * step
 }
 
-func (s *spread) add(ms int64, n int) {
+func (s *histogram) add(ms int64, n int) {
 	if *s == nil {
-		*s = make(spread)
+		*s = make(histogram)
 	}
 	(*s)[ms] += n
 }
 
 // p99 is in milliseconds, and 0 when nothing was counted.
-func (s spread) p99() float64 {
+func (s histogram) p99() float64 {
 	total := 0
 	for _, n := range s {
 		total += n

@@ -1,5 +1,7 @@
-// Package bulkhead runs the rules of [lanes.Bulkhead] in real time, one set of
-// seats for each provider. Everything here is safe for concurrent use.
+// Package bulkhead limits the lookups that a fuser has in flight at each
+// provider. A seat is the right to one lookup. [lanes.Bulkhead] decides who gets
+// one, and this package adds the lock, the timer and the metrics. Everything
+// here is safe for concurrent use.
 package bulkhead
 
 import (
@@ -9,11 +11,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// ErrFull means that the call may not wait for a seat: the provider is not
-// answering for its country, or far too many calls are waiting already.
+// ErrFull means that the lookup may not wait for a seat: the provider is not
+// answering for its country, or far too many lookups are waiting already.
 var ErrFull = errors.New("the provider's bulkhead is full")
 
 // Lookup is a request to a provider that wants a seat.
@@ -21,34 +25,36 @@ type Lookup struct {
 	Provider, Country string
 	Urgent            bool      // P0
 	Arrived           time.Time // when its request was admitted
-	// Work other than lanes.Live waits for a seat that live calls leave, for as
+	// Work other than lanes.Live waits for a seat that live lookups leave, for as
 	// long as its context allows.
 	Work lanes.Work
-	// Evict cancels the call, which has taken far longer than usual while
+	// Evict cancels the lookup, which has taken far longer than usual while
 	// another needs the seat. It must not block, nor call Release.
 	Evict func()
 }
 
-// Seat is the right to one call, until Release.
+// Seat is the right to one lookup, until Release.
 type Seat struct {
-	of      *bulkhead
-	call    lanes.Call
-	settled chan lanes.Fate // Seated or Refused
-	evict   func()
-	evicted atomic.Bool
+	bulkhead *bulkhead
+	call     lanes.Call
+	settled  chan lanes.Fate // Seated or Refused
+	evict    func()
+	evicted  atomic.Bool
 }
 
 // Release gives the seat back. Answered says that the provider replied, with
 // facts or with "no data". Only the first Release counts.
 func (s *Seat) Release(answered bool) {
-	s.of.do(func(now time.Time) { s.of.rules.Leave(now, &s.call, answered) })
+	s.bulkhead.do(func(now time.Time) { s.bulkhead.rules.Leave(now, &s.call, answered) })
 }
 
-// Throttled says that the provider refused the call as over its rate limit. Call
-// it before Release.
-func (s *Seat) Throttled() { s.of.do(func(now time.Time) { s.of.rules.Throttled(now, &s.call) }) }
+// Throttled says that the provider refused the lookup as over its rate limit.
+// Call it before Release.
+func (s *Seat) Throttled() {
+	s.bulkhead.do(func(now time.Time) { s.bulkhead.rules.Throttled(now, &s.call) })
+}
 
-// Evicted reports whether the bulkhead cancelled the call.
+// Evicted reports whether the bulkhead cancelled the lookup.
 func (s *Seat) Evicted() bool { return s.evicted.Load() }
 
 func (s *Seat) tell(fate lanes.Fate) {
@@ -57,30 +63,27 @@ func (s *Seat) tell(fate lanes.Fate) {
 		return
 	}
 	s.evicted.Store(true)
-	s.of.evictions.Inc()
+	s.bulkhead.evictions.Inc()
 	if s.evict != nil {
 		s.evict()
 	}
 }
 
-// counter is the part of a metric that a bulkhead uses.
-type counter interface{ Inc() }
-
-// bulkhead is one provider's.
+// bulkhead holds one provider's seats.
 type bulkhead struct {
-	refusals, evictions counter
+	refusals, evictions prometheus.Counter
 
 	mu    sync.Mutex
 	rules *lanes.Bulkhead
-	timer *time.Timer // runs only while calls wait
-	armed time.Time
+	timer *time.Timer // runs only while lookups wait
+	armed time.Time   // when the timer fires, or zero
 }
 
 func (b *bulkhead) acquire(ctx context.Context, l Lookup) (*Seat, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	seat := &Seat{of: b, settled: make(chan lanes.Fate, 1), evict: l.Evict}
+	seat := &Seat{bulkhead: b, settled: make(chan lanes.Fate, 1), evict: l.Evict}
 	seat.call = lanes.Call{Key: l.Country, Urgent: l.Urgent, Arrived: l.Arrived, Work: l.Work, Tell: seat.tell}
 	b.do(func(now time.Time) { b.rules.Enter(now, &seat.call) })
 	select {

@@ -21,7 +21,7 @@ type Set struct {
 
 	mu      sync.RWMutex
 	applied *config.Config
-	// A provider that a reload removes stays here, for the calls in flight.
+	// A provider that a reload removes stays here, for the lookups in flight.
 	bulkheads map[string]*bulkhead
 }
 
@@ -36,7 +36,7 @@ func NewSet(cfg *config.Live, metrics prometheus.Registerer) *Set {
 			Help: "Calls that were refused a seat, or evicted from one.",
 		}, []string{"provider", "how"}),
 	}
-	s.follow()
+	s.applyConfig()
 	return s
 }
 
@@ -44,7 +44,7 @@ func NewSet(cfg *config.Live, metrics prometheus.Registerer) *Set {
 func (s *Set) Run(ctx context.Context) error {
 	for {
 		changed := s.config.Changed()
-		s.follow()
+		s.applyConfig()
 		select {
 		case <-ctx.Done():
 			return nil
@@ -57,7 +57,7 @@ func (s *Set) Run(ctx context.Context) error {
 func (s *Set) Acquire(ctx context.Context, l Lookup) (*Seat, error) {
 	b := s.find(l.Provider)
 	if b == nil {
-		s.follow() // the caller may have seen a reload before Run did
+		s.applyConfig() // the caller may have seen a reload before Run did
 		if b = s.find(l.Provider); b == nil {
 			return nil, ErrFull
 		}
@@ -72,7 +72,7 @@ func (s *Set) Free() int {
 	defer s.mu.RUnlock()
 	return fewestSeats(s.applied, func(p *config.Provider) (int, bool) {
 		free, _, seats := s.bulkheads[p.Name].load()
-		return free, free < seats // background calls alone do not put it in use
+		return free, free < seats // background lookups alone do not put it in use
 	})
 }
 
@@ -81,8 +81,9 @@ func IdleSeats(cfg *config.Config) int {
 	return fewestSeats(cfg, func(p *config.Provider) (int, bool) { return p.MaxConcurrent, false })
 }
 
-// fewestSeats leaves out a provider that is idle and only a fallback, or only
-// for some countries: its few seats say nothing about most requests.
+// fewestSeats returns the free seats of the fullest provider. It leaves out an
+// idle provider of weight 0, which serves only as a fallback or only for some
+// countries, because most requests need none of its seats.
 func fewestSeats(cfg *config.Config, seatsOf func(*config.Provider) (free int, inUse bool)) int {
 	fewest, most := math.MaxInt, 0
 	for _, p := range cfg.Providers {
@@ -101,8 +102,8 @@ func (s *Set) find(provider string) *bulkhead {
 	return s.bulkheads[provider]
 }
 
-// follow brings the bulkheads into line with the config in force.
-func (s *Set) follow() {
+// applyConfig brings the bulkheads into line with the config in force.
+func (s *Set) applyConfig() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	cfg := s.config.Get()
