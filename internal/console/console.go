@@ -18,11 +18,12 @@ import (
 //go:embed web
 var web embed.FS
 
-// With trusted types and no policy, the browser refuses to parse any string as markup.
+// consolePolicy requires trusted types and allows none, so the browser refuses
+// to parse any string as markup.
 const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-func protect(w http.ResponseWriter, policy string) {
+func setSecurityHeaders(w http.ResponseWriter, policy string) {
 	w.Header().Set("Content-Security-Policy", policy)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Referrer-Policy", "no-referrer")
@@ -32,14 +33,14 @@ func protect(w http.ResponseWriter, policy string) {
 // Mount serves the console's files. They hold no data, so they need no token.
 func Mount(mux *http.ServeMux) {
 	serve := func(w http.ResponseWriter, r *http.Request, name string) {
-		protect(w, consolePolicy)
+		setSecurityHeaders(w, consolePolicy)
 		http.ServeFileFS(w, r, web, "web/"+name)
 	}
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") })
 	mux.HandleFunc("GET /console/{file}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, r.PathValue("file")) })
 }
 
-// Abilities are what only some processes can offer.
+// Abilities tells the console which of its optional parts this process can serve.
 type Abilities struct {
 	Auditor bool `json:"auditor"`
 	Demo    bool `json:"demo"`

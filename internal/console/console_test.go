@@ -103,6 +103,7 @@ func seeOutage(b *browser, n *testbed.Node) {
 	}
 	stop := keepBusy(n)
 	b.sees("#figures", `P99, end to end\s+[\d,]+ ms.*our own part\s+[\d,]+ ms.*Inside the SLO\s+[\d.]+%.*P0 shed\s+0%`)
+	b.sees("#slo-note", "leaves out the wait on slow providers")
 	b.sees("#classes [data-key=p1]", `primary\s+[1-9]`)
 	b.sees("#ceiling", `ceiling [1-9]`)
 	b.await("document.querySelector('#chart .whole').getAttribute('d')")

@@ -26,6 +26,7 @@ func TestStatusNeverFlatters(t *testing.T) {
 		{busy, `"state":"ok"`, ">99.9%<"},
 		{busy, `"p99_ms":80,"own_p99_ms":7`, ">0%<"},
 		{slowCarriers, `"state":"ok"`, "Slow carriers"},
+		{slowCarriers, `"p99_ms":150`, "leaves out the wait on slow carriers"},
 		{slow, `"state":"degraded"`, "outside its objectives"},
 		{shedding, `"state":"degraded"`, ">0.1%<"},
 	} {

@@ -63,7 +63,8 @@ type Percentiles struct {
 	P99MS float64 `json:"p99_ms"`
 }
 
-// playground asks over NATS as a tenant would, so it works in every role.
+// playground sends verifications over NATS as a tenant would, so it works in
+// a process of any role.
 type playground struct {
 	config   *config.Live
 	conn     *nats.Conn
@@ -85,6 +86,7 @@ func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 	if feature == nil {
 		return wire.Fault(streams.CodeUnknownFeature, "feature", "is not in the config")
 	}
+	// A negative RetryFor turns retries off, so that a refusal is shown.
 	caller, err := client.New(client.Config{Key: key, NATS: p.conn, RetryFor: -time.Second, AttemptTimeout: feature.Deadline + answerMargin})
 	if err != nil {
 		return err
@@ -108,7 +110,7 @@ func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 		policy := feature.Policy
 		policy.MinTrust = tenant.MinTrust
 		result.Verdict = runs[i].verdict
-		// Only the stored revision says which rules held. Without it, there is still a verdict to show.
+		// The explanation needs the stored revision. If that cannot be read, the verdict is shown without one.
 		if found, err := p.verdicts.Find(r.Context(), verdicts.Key(tenant.Name, result.Verdict.ID)); err == nil {
 			result.Verdict, result.Rules = &found.Verdict, found.Explain(policy)
 		}

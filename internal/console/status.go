@@ -25,10 +25,6 @@ const (
 	stateUnknown  = "unknown"  // no ingest is reporting
 )
 
-// insideGoal is the P99 objective as a share. Unlike P99 itself, that share
-// does not count the wait on slow providers against the service.
-const insideGoal = 0.99
-
 // Status is the public page. It names no tenant or provider, and counts no requests.
 type Status struct {
 	// State is ok, degraded, idle or unknown.
@@ -55,7 +51,7 @@ func statusOf(s admission.Stats, now time.Time) Status {
 	if s.Finished > 0 {
 		status.State, status.P99MS, status.OwnP99MS, status.InsideSLO = stateOK, &s.P99MS, &s.OwnP99MS, &s.InsideSLO
 	}
-	if s.InsideSLO < insideGoal || *status.P0ShedShare > 0 {
+	if s.InsideSLO < admission.SLOTarget || *status.P0ShedShare > 0 {
 		status.State = stateDegraded
 	}
 	return status
@@ -70,7 +66,7 @@ var (
 	statusPage = template.Must(template.New("status").Funcs(template.FuncMap{
 		"style": func() template.CSS { return template.CSS(baseCSS) },
 		"ms":    figure(func(ms float64) string { return strconv.FormatFloat(ms, 'f', 0, 64) + " ms" }),
-		// Neither share is rounded to look perfect.
+		// Each share is rounded towards its bad end, so that 99.99% never shows as 100%.
 		"floor": figure(func(share float64) string { return percent(math.Floor(share*1000 + 1e-9)) }),
 		"ceil":  figure(func(share float64) string { return percent(math.Ceil(share*1000 - 1e-9)) }),
 	}).Parse(statusHTML))
@@ -94,7 +90,7 @@ func StatusHandler(stats func() admission.Stats) http.HandlerFunc {
 	hash := sha256.Sum256([]byte(baseCSS))
 	policy := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; img-src data:; base-uri 'none'; form-action 'none'"
 
-	// Anyone may ask, and a snapshot takes a lock that admission needs.
+	// The page needs no key and a snapshot is costly, so one is taken at most once a second.
 	var mu sync.Mutex
 	var latest Status
 	current := func() Status {
@@ -106,7 +102,7 @@ func StatusHandler(stats func() admission.Stats) http.HandlerFunc {
 		return latest
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		protect(w, policy)
+		setSecurityHeaders(w, policy)
 		w.Header().Set("Vary", "Accept")
 		accept := r.Header.Get("Accept")
 		if r.URL.Query().Get("format") == "json" || strings.Contains(accept, "application/json") && !strings.Contains(accept, "text/html") {

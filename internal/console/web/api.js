@@ -13,7 +13,7 @@ export const session = {};
 
 let skew = 0;
 
-// now is the server's time, so that a wrong clock here spoils no countdown.
+// now is the server's time, so that countdowns are right even if the browser's clock is wrong.
 export const now = () => Date.now() + skew;
 
 async function send(route, timeout, options) {

@@ -5,8 +5,8 @@ import { openDialog } from './dialog.js';
 import { $, h, mark, note, render, table } from './dom.js';
 import { clock, country, ms, percent, plural, span, words } from './format.js';
 
-// usualRows is how many countries are shown, unless more are in trouble.
-const usualRows = 10;
+// defaultRows is how many countries are shown, unless more are in trouble.
+const defaultRows = 10;
 let showAll = false;
 
 export const isTroubled = (b) => b.state !== 'closed' || Boolean(b.paused_until);
@@ -21,8 +21,8 @@ const causes = {
   drill: 'a drill',
 };
 
-// reading is a breaker in a few words.
-function reading(b) {
+// describe puts a breaker's state in a few words.
+function describe(b) {
   const until = (time) => span(Date.parse(time) - now());
   const cause = (name) => name && (causes[name] ?? words(name));
   if (b.state === 'open') return { tone: 'bad', state: 'Open', detail: b.retry_at ? `probe in ${until(b.retry_at)}` : 'until released', cause: cause(b.cause) };
@@ -38,15 +38,15 @@ export function showBreakers(breakers, refresh) {
   const providers = [...new Set(breakers.map((b) => b.provider))].sort((a, b) => isVoice(a) - isVoice(b) || a.localeCompare(b));
   const rank = ([code, row]) => (code === '*' ? 0 : row.some(isTroubled) ? 1 : 2);
   const rows = [...Map.groupBy(breakers, (b) => b.country)].sort((a, b) => rank(a) - rank(b) || a[0].localeCompare(b[0]));
-  const usual = rows.filter((row, i) => i <= usualRows || rank(row) < 2);
-  const wholes = breakers.filter((b) => b.country === '*');
+  const usual = rows.filter((row, i) => i <= defaultRows || rank(row) < 2);
+  const providerWide = breakers.filter((b) => b.country === '*');
 
   const cellOf = (provider, b) => {
     const column = { key: provider, class: isVoice(provider) && 'voice' };
     if (!b) return h('td', column, h('span', { class: 'quiet', title: 'Not called here' }, '–'));
     // A country's own breaker stays closed while its provider's stops every call.
-    const blocked = b.country !== '*' && !isTroubled(b) && wholes.some((w) => w.provider === b.provider && isTroubled(w));
-    const { tone, state, detail, cause } = blocked ? { tone: 'idle', state: 'Closed', detail: 'provider is out' } : reading(b);
+    const blocked = b.country !== '*' && !isTroubled(b) && providerWide.some((w) => w.provider === b.provider && isTroubled(w));
+    const { tone, state, detail, cause } = blocked ? { tone: 'idle', state: 'Closed', detail: 'provider is out' } : describe(b);
     const label = [`${b.provider}, ${country(b.country)}: ${state}`, detail, cause].filter(Boolean).join(', ');
     return h('td', column,
       h('button', { class: `cell ${tone}`, 'aria-label': label, 'aria-haspopup': 'dialog', onclick: () => inspect(b, refresh) },
@@ -74,7 +74,7 @@ function inspect(b, refresh) {
       return receipt.applied ? `${name} is now ${words(receipt.breaker.state)}.` : 'The order is stored, and no fuser has acted on it yet.';
     },
   });
-  const { tone, state } = reading(b);
+  const { tone, state } = describe(b);
   const forced = b.state === 'open' && !b.retry_at;
   const t = b.traffic;
   openDialog(name, [

@@ -12,9 +12,9 @@ export function startDeliveries() {
   // Dead letters are read only while their page is in view.
   const load = () => Promise.all([get('webhooks'), location.hash === '#deliveries' ? get(`webhooks/dead-letters?limit=${limit}`) : null]);
   const refresh = poll(3000, load, ([{ endpoints }, dead]) => {
-    const unwell = endpoints.filter((e) => e.state !== 'ok').length;
+    const unhealthy = endpoints.filter((e) => e.state !== 'ok').length;
     const letters = endpoints.reduce((sum, e) => sum + e.dead_letters, 0);
-    render($('deliveries-count'), unwell > 0 ? `${unwell} down` : letters > 0 && count(letters));
+    render($('deliveries-count'), unhealthy > 0 ? `${unhealthy} down` : letters > 0 && count(letters));
     render($('endpoints'), endpoints.length === 0 ? note('The config has no webhooks, receivers or alerts.')
       : table('Endpoints', ['Endpoint', 'State', 'Host', '#Waiting', '#Dead letters', 'Action'], endpoints.map((e) => endpointRow(e, refresh))));
     if (!dead) return;
@@ -30,12 +30,12 @@ export function startDeliveries() {
   addEventListener('hashchange', refresh);
 }
 
-function opener(verb, subject, onclick) {
+function actionCell(verb, subject, onclick) {
   const label = session.can_act ? verb : 'Show';
   return cell(h('button', { class: 'small', 'aria-label': `${label} ${subject}`, onclick }, `${label}…`));
 }
 
-// action posts to the route of its name, and words the answer with tell.
+// action posts to the route of its name. tell turns the answer into a sentence.
 const action = (name, label, hint, body, tell, refresh) => ({
   name, label, hint,
   async run(reason) {
@@ -65,7 +65,7 @@ function endpointRow(e, refresh) {
   return h('tr', { key: endpoint },
     h('th', { scope: 'row' }, endpoint),
     cell(mark(tones[e.state], e.state), e.error && h('small', {}, e.error), e.full_since && h('small', {}, 'its backlog is full')),
-    cell(e.host), numberCell(count(e.backlog)), numberCell(count(e.dead_letters)), opener('Manage', endpoint, manage));
+    cell(e.host), numberCell(count(e.backlog)), numberCell(count(e.dead_letters)), actionCell('Manage', endpoint, manage));
 }
 
 function letterRow(d, refresh) {
@@ -79,5 +79,5 @@ function letterRow(d, refresh) {
   ], [action('replay', 'Replay', 'Send it again, with the same id.', { endpoint: d.endpoint, id: d.id }, replayed, refresh)]);
   return h('tr', { key: `${d.endpoint} ${d.id}` },
     cell(h('code', {}, d.event ?? d.id), h('small', {}, d.type)), cell(d.endpoint), cell(clock(d.created_at)),
-    cell(words(d.cause ?? ''), h('small', {}, d.attempts?.at(-1)?.error)), cell(state()), opener('Replay', d.event ?? d.id, replay));
+    cell(words(d.cause ?? ''), h('small', {}, d.attempts?.at(-1)?.error)), cell(state()), actionCell('Replay', d.event ?? d.id, replay));
 }

@@ -6,9 +6,9 @@ import { $, failure, h, mark, render } from './dom.js';
 
 export function startDemo() {
   $('demo').hidden = false;
-  let told;
+  let linesShown;
   const refresh = poll(1000, () => get('demo'), ({ key, faults, story }) => {
-    if (told === undefined) {
+    if (linesShown === undefined) {
       const fields = $('trial').elements;
       fields.key.value ||= key;
       fields.phone.value ||= fields.phone.placeholder;
@@ -17,8 +17,8 @@ export function startDemo() {
     render($('faults'), faults.map((fault) => h('button', { key: fault.name, 'aria-pressed': String(fault.on), onclick: () => press(fault) },
       fault.label, fault.on ? mark('bad', 'on') : mark('idle', 'off'))));
 
-    if (told === story.length) return;
-    told = story.length;
+    if (linesShown === story.length) return;
+    linesShown = story.length;
     render($('story'), [...Map.groupBy(story, (line) => line.scene)].map(([scene, lines]) => [
       h('h3', {}, scene),
       lines.map((line) => h('p', {}, line.failed ? mark('bad', line.text) : line.text)),

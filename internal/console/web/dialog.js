@@ -1,4 +1,4 @@
-// The one way to act: see the facts, choose, and say why.
+// The dialog through which an operator acts: it shows the facts, offers the actions and asks for a reason.
 
 import { session } from './api.js';
 import { $, h } from './dom.js';
@@ -17,7 +17,7 @@ export function openDialog(title, facts, actions) {
   const dialog = $('dialog');
   const error = h('p', { class: 'error', role: 'alert' });
   const offered = session.can_act && actions.length > 0;
-  // Among several, none is chosen beforehand, so that Enter alone can allow nothing.
+  // Of several actions none is preselected, so that a stray Enter cannot allow a held verdict.
   const choices = actions.map((a) => h('label', {},
     h('input', { type: 'radio', name: 'choice', value: a.name, required: '', checked: actions.length === 1 && '' }),
     h('span', {}, a.label, h('small', {}, a.hint))));

@@ -1,4 +1,4 @@
-// The first page: is anything wrong, and how are the numbers that we defend?
+// The first page: whether anything is wrong, the latency against the SLO, and what is being shed.
 
 import { get, now, poll } from './api.js';
 import { isTroubled, showBreakers } from './breakers.js';
@@ -12,7 +12,7 @@ export function startOverview() {
   let troubles;
   const refresh = poll(1000, () => Promise.all([get('breakers'), get('admission')]), ([{ breakers }, stats]) => {
     shownAt = now();
-    showHeadline(...judge(breakers, stats), false);
+    showHeadline(...summarise(breakers, stats), false);
     showFigures(stats);
     showBreakers(breakers, refresh);
     showChart(stats);
@@ -29,8 +29,8 @@ export function startOverview() {
 // The share inside the SLO, unlike P99, does not count slow providers against the service.
 const missesSLO = (stats) => stats.inside_slo < 0.99;
 
-// judge sums up as [tone, what, details]. It gives no figure, or a screen reader would speak every second.
-function judge(breakers, stats) {
+// summarise gives the headline as [tone, what, details]. A screen reader speaks each change of it, so it holds no figure that changes every second.
+function summarise(breakers, stats) {
   const troubled = breakers.filter(isTroubled);
   const shedding = stats.classes.filter((c) => c.shed > 0).map((c) => c.class.toUpperCase());
   const others = [
@@ -58,7 +58,7 @@ function showHeadline(tone, what, details, stale) {
 function showFigures(stats) {
   const timed = (text) => (stats.finished > 0 ? text : 'no data');
   const slo = `the ${ms(stats.slo_ms)} SLO`;
-  const over = missesSLO(stats) ? mark('warn', `over ${slo}`) : `over ${slo}: slow providers`;
+  const over = missesSLO(stats) ? mark('warn', `over ${slo}`) : `over ${slo} only by the wait on providers`;
   const against = stats.p99_ms > stats.slo_ms ? over : mark('good', `inside ${slo}`);
   const p0 = stats.classes[0];
   render($('figures'),

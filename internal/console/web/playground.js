@@ -1,4 +1,4 @@
-// One verdict explained, or ten timed.
+// The playground: it explains one verdict, or times a burst of ten.
 
 import { post, session } from './api.js';
 import { $, cell, decision, h, mark, numberCell, render, table, tile } from './dom.js';

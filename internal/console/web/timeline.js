@@ -20,7 +20,7 @@ export function startTimeline() {
     (error) => render($('timeline'), failure(error), error.status && elsewhere()));
   $('range').onchange = refresh;
 
-  // An outage moves many breakers at once, and each reading scans the log.
+  // An outage changes many breakers at once and each refresh scans the log, so refreshes are merged.
   let soon;
   return () => {
     soon ??= setTimeout(() => {
