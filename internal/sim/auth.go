@@ -24,25 +24,25 @@ const (
 
 // auth checks credentials, and is the CAMARA operator's OAuth server.
 type auth struct {
-	accounts []Account
-	lenient  bool
-	tokenKey string
-	verified memo[time.Time] // application JWTs, with their expiry
+	accounts  []Account
+	acceptAny bool
+	tokenKey  string
+	verified  memo[time.Time] // application JWTs, with their expiry
 }
 
 func newAuth(o Options) *auth {
 	public := &ownKey().PublicKey
 	own := []Account{{ID: Key, Secret: Secret}, {ID: ApplicationID, PublicKey: public}, {ID: ClientID, Secret: Secret, PublicKey: public}}
-	return &auth{accounts: append(own, o.Accounts...), lenient: o.AnyCredentials, tokenKey: rand.Text()}
+	return &auth{accounts: append(own, o.Accounts...), acceptAny: o.AnyCredentials, tokenKey: rand.Text()}
 }
 
-// admits reports whether an account with this id passes the proof.
-func (a *auth) admits(id string, proof func(Account) bool) bool {
-	return id != "" && (a.lenient || slices.ContainsFunc(a.accounts, func(c Account) bool { return c.ID == id && proof(c) }))
+// accepts reports whether an account with this id passes the check.
+func (a *auth) accepts(id string, check func(Account) bool) bool {
+	return id != "" && (a.acceptAny || slices.ContainsFunc(a.accounts, func(c Account) bool { return c.ID == id && check(c) }))
 }
 
 func (a *auth) password(id, secret string) bool {
-	return secret != "" && a.admits(id, func(c Account) bool { return c.Secret == secret })
+	return secret != "" && a.accepts(id, func(c Account) bool { return c.Secret == secret })
 }
 
 func (a *auth) basic(r *http.Request) bool {
@@ -72,7 +72,7 @@ func (a *auth) signed(text string, account func(claims) string, algorithms ...jo
 	if c.ID == "" || c.IssuedAt == nil || c.Expiry == nil || c.ValidateWithLeeway(jwt.Expected{}, clockSkew) != nil {
 		return c, false
 	}
-	return c, a.admits(account(c), func(owner Account) bool { return owner.PublicKey != nil && token.Claims(owner.PublicKey) == nil })
+	return c, a.accepts(account(c), func(owner Account) bool { return owner.PublicKey != nil && token.Claims(owner.PublicKey) == nil })
 }
 
 func bearer(r *http.Request) string {
@@ -149,9 +149,9 @@ func (a *auth) serveToken(w http.ResponseWriter, r *http.Request) {
 	var subscriber string
 	switch subscriber, reply.Error = a.grant(r); reply.Error {
 	case "":
-		// The token carries its own facts, so none need be kept.
-		facts := strconv.FormatInt(time.Now().Add(accessTokenLife).Unix(), 10) + "~" + subscriber
-		reply.Token, reply.Type, reply.ExpiresIn = digest(a.tokenKey, facts)+"~"+facts, "Bearer", int(accessTokenLife/time.Second)
+		// The token holds its expiry and subscriber, signed, so nothing need be stored.
+		contents := strconv.FormatInt(time.Now().Add(accessTokenLife).Unix(), 10) + "~" + subscriber
+		reply.Token, reply.Type, reply.ExpiresIn = digest(a.tokenKey, contents)+"~"+contents, "Bearer", int(accessTokenLife/time.Second)
 		writeJSON(w, http.StatusOK, reply)
 	case "invalid_client":
 		writeJSON(w, http.StatusUnauthorized, reply)
@@ -162,8 +162,8 @@ func (a *auth) serveToken(w http.ResponseWriter, r *http.Request) {
 
 // accessToken checks a token from serveToken.
 func (a *auth) accessToken(r *http.Request) (subscriber string, ok bool) {
-	signature, facts, _ := strings.Cut(bearer(r), "~")
-	until, subscriber, _ := strings.Cut(facts, "~")
+	signature, contents, _ := strings.Cut(bearer(r), "~")
+	until, subscriber, _ := strings.Cut(contents, "~")
 	expiry, err := strconv.ParseInt(until, 10, 64)
-	return subscriber, err == nil && time.Now().Unix() < expiry && signature == digest(a.tokenKey, facts)
+	return subscriber, err == nil && time.Now().Unix() < expiry && signature == digest(a.tokenKey, contents)
 }

@@ -26,7 +26,8 @@ type Behaviour struct {
 	SlowLatency time.Duration `json:"-"`
 
 	// ErrorShare of the calls fail with ErrorStatus. Either may be set alone:
-	// the defaults are all of them, and 503. 200 puts the fault inside a 200.
+	// the defaults are all of them, and 503. With a status of 200, the error
+	// is reported in the body of a successful response.
 	ErrorStatus int     `json:"error_status,omitempty"`
 	ErrorShare  float64 `json:"error_share,omitempty"`
 	// Proxy makes those errors a proxy's HTML page, with no code of the
@@ -46,7 +47,8 @@ type Behaviour struct {
 
 	SpentCredit    bool `json:"spent_credit,omitempty"`
 	BadCredentials bool `json:"bad_credentials,omitempty"`
-	// These packages, or All, are refused to the account or fail inside a 200.
+	// RefusePackages are those that the account may not use. FailPackages report
+	// an error in the body of a 200. Either may hold All.
 	RefusePackages []string `json:"refuse_packages,omitempty"`
 	FailPackages   []string `json:"fail_packages,omitempty"`
 	NoData         bool     `json:"no_data,omitempty"`
@@ -97,32 +99,33 @@ func (b Behaviour) latency() time.Duration {
 
 func chance(share float64) bool { return share > 0 && rand.Float64() < share }
 
-// rule is a behaviour in force.
+// rule is a behaviour in force, with the seats and the quota that it has used.
 type rule struct {
 	Behaviour
 	free     chan struct{} // a value for each free seat
 	replaced chan struct{}
 
-	mu     sync.Mutex
-	second int64 // the Unix time in which so many calls have been made
-	calls  int
+	mu      sync.Mutex
+	second  int64 // of Unix time
+	lookups int   // in that second
 }
 
 func (r *rule) overQuota() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now := time.Now().Unix(); now != r.second {
-		r.second, r.calls = now, 0
+		r.second, r.lookups = now, 0
 	}
-	r.calls++
-	return r.calls > r.Quota
+	r.lookups++
+	return r.lookups > r.Quota
 }
 
 var healthy = &rule{}
 
-// Set replaces a provider's behaviour for one country or, with All or "", for
-// the countries that have none of their own, which then share its seats and
-// quota. The provider may be All too. Set panics on arguments that make no sense.
+// Set replaces a provider's behaviour for one country. With All or "" as the
+// country, it is for every country that has no behaviour of its own, and those
+// share its seats and quota. The provider may be All too. Set panics on
+// arguments that make no sense.
 func (s *Sim) Set(provider, country string, b Behaviour) {
 	if err := s.set(provider, country, &b); err != nil {
 		panic("sim: " + err.Error())
@@ -156,7 +159,7 @@ func (s *Sim) set(provider, country string, b *Behaviour) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
-		s.replace(key{name, country}, b)
+		s.replace(scope{name, country}, b)
 	}
 	return nil
 }
@@ -170,7 +173,7 @@ func checkProvider(name string) error {
 
 const maxSeats = 1 << 20
 
-func (s *Sim) replace(k key, b *Behaviour) {
+func (s *Sim) replace(k scope, b *Behaviour) {
 	if old, ok := s.rules[k]; ok {
 		close(old.replaced)
 		delete(s.rules, k)
@@ -188,19 +191,20 @@ func (s *Sim) replace(k key, b *Behaviour) {
 	s.rules[k] = r
 }
 
-func (s *Sim) ruleFor(k key) *rule {
+func (s *Sim) ruleFor(k scope) *rule {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cmp.Or(s.rules[k], s.rules[key{k.provider, All}], healthy)
+	return cmp.Or(s.rules[k], s.rules[scope{k.provider, All}], healthy)
 }
 
-// behave takes the time that the call takes, and says whether it then fails.
-func (s *Sim) behave(ctx context.Context, k key, c *call) trouble {
+// behave applies the behaviour in force: it waits as long as that says, and
+// returns why the lookup fails, if it does.
+func (s *Sim) behave(ctx context.Context, k scope, l *lookup) failure {
 	r := s.ruleFor(k)
 	for ; r.Hang; r = s.ruleFor(k) {
 		await(ctx, s, r.replaced)
 	}
-	c.behaviour = r.Behaviour
+	l.behaviour = r.Behaviour
 	switch {
 	case r.BadCredentials:
 		return badCredentials
@@ -215,19 +219,19 @@ func (s *Sim) behave(ctx context.Context, k key, c *call) trouble {
 		defer func() { r.free <- struct{}{} }()
 	}
 	if latency := r.latency(); latency > 0 {
-		if c.first {
-			s.noteFirstLatency(recordKey{k.provider, c.phone}, latency)
+		if l.first {
+			s.noteFirstLatency(recordKey{k.provider, l.phone}, latency)
 		}
 		await(ctx, s, time.After(latency))
 	}
 	switch {
 	case !chance(r.ErrorShare):
-		return none
+		return noFailure
 	case r.ErrorStatus == http.StatusOK && !r.Proxy:
-		c.behaviour.FailPackages = []string{All}
-		return none
+		l.behaviour.FailPackages = []string{All}
+		return noFailure
 	default:
-		return broken
+		return serverError
 	}
 }
 

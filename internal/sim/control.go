@@ -64,7 +64,7 @@ func (s *Sim) routeControls() {
 		}))
 	})
 	s.mux.HandleFunc("GET /sim/calls", func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusOK, table(s, s.calls, func(count int) int { return count }))
+		writeJSON(w, http.StatusOK, table(s, s.lookups, func(count int) int { return count }))
 	})
 	s.mux.HandleFunc("GET /sim/calls/{number}", func(w http.ResponseWriter, r *http.Request) {
 		e164, err := parseNumber(r.PathValue("number"))
@@ -81,7 +81,7 @@ func (s *Sim) routeControls() {
 }
 
 // table copies one of the simulator's maps, by provider and then country.
-func table[From, To any](s *Sim, from map[key]From, convert func(From) To) map[string]map[string]To {
+func table[From, To any](s *Sim, from map[scope]From, convert func(From) To) map[string]map[string]To {
 	to := map[string]map[string]To{}
 	for _, name := range providers {
 		to[name] = map[string]To{}

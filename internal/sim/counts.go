@@ -25,7 +25,7 @@ func (s *Sim) Calls(provider, country string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	total := 0
-	for k, count := range s.calls {
+	for k, count := range s.lookups {
 		if (provider == All || provider == k.provider) && (country == All || country == k.country) {
 			total += count
 		}
@@ -57,10 +57,10 @@ func (s *Sim) recordsOf(e164 string) map[string]record {
 }
 
 // count notes a call's arrival, and reports whether it starts a number's record.
-func (s *Sim) count(k key, e164 string) (first bool) {
+func (s *Sim) count(k scope, e164 string) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls[k]++
+	s.lookups[k]++
 	r, known := s.records[recordKey{k.provider, e164}]
 	_, set := s.numbers[e164]
 	room := len(s.records) < maxRecords || set && len(s.records) < maxRecords+maxNumbers*len(providers)

@@ -11,21 +11,21 @@ import (
 
 type hlr struct{}
 
-func (hlr) read(c *call, a *auth) trouble {
+func (hlr) read(l *lookup, a *auth) failure {
 	var r struct {
 		MSISDN string `json:"msisdn"`
 	}
-	_ = json.Unmarshal(c.body, &r) // a call with no number is refused
-	c.phone = withPlus(r.MSISDN)
+	_ = json.Unmarshal(l.body, &r) // a call with no number is refused
+	l.phone = withPlus(r.MSISDN)
 
-	header := c.request.Header
+	header := l.request.Header
 	timestamp, signature := header.Get("X-Digest-Timestamp"), header.Get("X-Digest-Signature")
 	seconds, _ := strconv.ParseInt(timestamp, 10, 64)
 	fresh := time.Since(time.Unix(seconds, 0)).Abs() <= clockSkew
-	signed := a.admits(header.Get("X-Digest-Key"), func(account Account) bool {
-		return account.Secret != "" && signature == digest(account.Secret, "/hlr-lookup"+timestamp+"POST"+string(c.body))
+	signed := a.accepts(header.Get("X-Digest-Key"), func(account Account) bool {
+		return account.Secret != "" && signature == digest(account.Secret, "/hlr-lookup"+timestamp+"POST"+string(l.body))
 	})
-	return pick(fresh && signed && signature != "", none, badCredentials)
+	return pick(fresh && signed && signature != "", noFailure, badCredentials)
 }
 
 // hlrErrors is a guess, as the vendor does not document its error body.
@@ -33,9 +33,9 @@ type hlrErrors struct {
 	Errors []string `json:"errors"`
 }
 
-func (hlr) refuse(c *call, why trouble) (int, any) {
-	status := c.httpStatus(why)
-	return status, hlrErrors{[]string{c.message(http.StatusText(status))}}
+func (hlr) refuse(l *lookup, why failure) (int, any) {
+	status := l.httpStatus(why)
+	return status, hlrErrors{[]string{l.message(http.StatusText(status))}}
 }
 
 type hlrLookup struct {
@@ -56,24 +56,24 @@ type hlrLookup struct {
 	Source          string  `json:"data_source"`
 }
 
-func (hlr) answer(c *call) (int, any) {
-	if c.refuses(All) {
-		return http.StatusForbidden, hlrErrors{[]string{c.message("Forbidden")}}
+func (hlr) answer(l *lookup) (int, any) {
+	if l.refuses(All) {
+		return http.StatusForbidden, hlrErrors{[]string{l.message("Forbidden")}}
 	}
 	r := &hlrLookup{
-		ID: requestID(), MSISDN: c.phone, Connectivity: "UNDETERMINED", OriginalName: networkName, OriginalCountry: c.country,
+		ID: requestID(), MSISDN: l.phone, Connectivity: "UNDETERMINED", OriginalName: networkName, OriginalCountry: l.country,
 		Cost: "0.0100", Timestamp: time.Now().Format("2006-01-02 15:04:05.000-0700"), Processing: "COMPLETED", Source: "LIVE_HLR",
 	}
 	switch {
-	case c.fails(All):
-		r.Processing, r.ErrorCode = "FAILED", new(c.message("ROUTE_FAILURE"))
-	case c.has(fusion.InvalidNumber):
+	case l.fails(All):
+		r.Processing, r.ErrorCode = "FAILED", new(l.message("ROUTE_FAILURE"))
+	case l.has(fusion.InvalidNumber):
 		r.Connectivity = "INVALID_MSISDN"
-	case !c.noData():
-		network := c.network()
+	case !l.noData():
+		network := l.network()
 		r.Network, r.MCC, r.MNC = &network, new(network[:3]), new(network[3:])
-		r.Connectivity = pick(c.has(fusion.Unreachable), "ABSENT", "CONNECTED")
-		r.Ported, r.Roaming = c.has(fusion.Ported), c.has(fusion.Roaming)
+		r.Connectivity = pick(l.has(fusion.Unreachable), "ABSENT", "CONNECTED")
+		r.Ported, r.Roaming = l.has(fusion.Ported), l.has(fusion.Roaming)
 	}
 	return http.StatusOK, r
 }

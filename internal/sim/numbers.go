@@ -139,25 +139,25 @@ func (s *Sim) numberFor(provider, e164 string) Number {
 	return n
 }
 
-func (c *call) has(fact fusion.Facts) bool { return c.number.Findings.Has(fact) }
+func (l *lookup) has(fact fusion.Facts) bool { return l.number.Findings.Has(fact) }
 
-func (c *call) swappedWithin(period time.Duration) bool {
-	return time.Since(c.number.SwappedAt) <= period
+func (l *lookup) swappedWithin(period time.Duration) bool {
+	return time.Since(l.number.SwappedAt) <= period
 }
 
-func (c *call) swapDate() *string {
-	if c.number.Undated {
+func (l *lookup) swapDate() *string {
+	if l.number.Undated {
 		return nil
 	}
-	return new(c.number.SwappedAt.UTC().Format("2006-01-02T15:04:05.000Z"))
+	return new(l.number.SwappedAt.UTC().Format("2006-01-02T15:04:05.000Z"))
 }
 
 // lineType picks a vendor's word for the number's kind of line.
-func (c *call) lineType(mobile, landline, voip string) string {
+func (l *lookup) lineType(mobile, landline, voip string) string {
 	switch {
-	case c.has(fusion.VoIP):
+	case l.has(fusion.VoIP):
 		return voip
-	case c.number.Landline:
+	case l.number.Landline:
 		return landline
 	default:
 		return mobile
@@ -171,13 +171,13 @@ var networks = map[string]string{
 }
 
 // network is the current MCC and MNC; 001 01 is the one reserved for tests.
-func (c *call) network() string { return cmp.Or(c.number.Carrier, networks[c.country], "00101") }
+func (l *lookup) network() string { return cmp.Or(l.number.Carrier, networks[l.country], "00101") }
 
-func (c *call) originalNetwork() string {
-	if c.has(fusion.Ported) {
-		return c.network()[:3] + "999"
+func (l *lookup) originalNetwork() string {
+	if l.has(fusion.Ported) {
+		return l.network()[:3] + "999"
 	}
-	return c.network()
+	return l.network()
 }
 
 // split separates the calling code from the national number.
@@ -205,6 +205,7 @@ func (s *Sim) country(e164 string) string {
 	case 1:
 		return regions[0]
 	}
+	// So many leading digits of the national number decide its country.
 	deciding := 5
 	if code == "1" {
 		deciding = 4

@@ -14,19 +14,19 @@ const twilioPeriod = 24 * time.Hour
 
 type twilio struct{}
 
-func (twilio) read(c *call, a *auth) trouble {
-	c.phone = c.request.PathValue("number")
-	if fields := c.request.URL.Query().Get("Fields"); fields != "" {
-		c.packages = strings.Split(fields, ",")
+func (twilio) read(l *lookup, a *auth) failure {
+	l.phone = l.request.PathValue("number")
+	if fields := l.request.URL.Query().Get("Fields"); fields != "" {
+		l.packages = strings.Split(fields, ",")
 	}
-	if !a.basic(c.request) {
+	if !a.basic(l.request) {
 		return badCredentials
 	}
-	return none
+	return noFailure
 }
 
-func (twilio) refuse(c *call, why trouble) (int, any) {
-	status, code, text := c.behaviour.ErrorStatus, 20000+c.behaviour.ErrorStatus, "Service error"
+func (twilio) refuse(l *lookup, why failure) (int, any) {
+	status, code, text := l.behaviour.ErrorStatus, 20000+l.behaviour.ErrorStatus, "Service error"
 	switch why {
 	case badCredentials:
 		status, code, text = http.StatusUnauthorized, 20003, "Authenticate"
@@ -43,7 +43,7 @@ func (twilio) refuse(c *call, why trouble) (int, any) {
 		Message  string `json:"message"`
 		MoreInfo string `json:"more_info"`
 		Status   int    `json:"status"`
-	}{code, c.message(text), "https://www.twilio.com/docs/errors/" + strconv.Itoa(code), status}
+	}{code, l.message(text), "https://www.twilio.com/docs/errors/" + strconv.Itoa(code), status}
 }
 
 type twilioLookup struct {
@@ -86,18 +86,18 @@ type twilioSwap struct {
 	Swapped bool    `json:"swapped_in_period"`
 }
 
-func (t twilio) answer(c *call) (int, any) {
-	code, national := split(c.phone)
+func (t twilio) answer(l *lookup) (int, any) {
+	code, national := split(l.phone)
 	r := &twilioLookup{
-		CallingCode: code, Country: c.country, Phone: c.phone, National: national,
-		Valid: true, ValidationErrors: []string{}, URL: "http://" + c.request.Host + c.request.URL.Path,
+		CallingCode: code, Country: l.country, Phone: l.phone, National: national,
+		Valid: true, ValidationErrors: []string{}, URL: "http://" + l.request.Host + l.request.URL.Path,
 	}
-	if c.has(fusion.InvalidNumber) {
+	if l.has(fusion.InvalidNumber) {
 		r.Valid, r.ValidationErrors = false, []string{"INVALID_BUT_POSSIBLE"}
 		return http.StatusOK, r
 	}
-	for _, name := range c.packages {
-		switch p := t.pack(c, name); name {
+	for _, name := range l.packages {
+		switch p := t.pack(l, name); name {
 		case "sim_swap":
 			r.SIMSwap = p
 		case "line_type_intelligence":
@@ -118,42 +118,35 @@ func (t twilio) answer(c *call) (int, any) {
 	return http.StatusOK, r
 }
 
-func (twilio) pack(c *call, name string) *twilioPackage {
+func (twilio) pack(l *lookup, name string) *twilioPackage {
 	p := &twilioPackage{}
 	switch {
-	case c.refuses(name):
+	case l.refuses(name):
 		p.ErrorCode = 60606
-	case c.fails(name):
+	case l.fails(name):
 		p.ErrorCode = 60608
-	case c.noData():
+	case l.noData():
 		p.ErrorCode = 60600
 	case name == "sim_swap":
-		p.CarrierName, p.MCC, p.MNC = networkName, c.network()[:3], c.network()[3:]
-		p.LastSwap = &twilioSwap{Date: c.swapDate(), Period: "PT24H", Swapped: c.swappedWithin(twilioPeriod)}
+		p.CarrierName, p.MCC, p.MNC = networkName, l.network()[:3], l.network()[3:]
+		p.LastSwap = &twilioSwap{Date: l.swapDate(), Period: "PT24H", Swapped: l.swappedWithin(twilioPeriod)}
 	case name == "line_type_intelligence":
-		p.CarrierName, p.MCC, p.MNC = networkName, c.network()[:3], c.network()[3:]
-		p.Type = c.lineType("mobile", "landline", "nonFixedVoip")
+		p.CarrierName, p.MCC, p.MNC = networkName, l.network()[:3], l.network()[3:]
+		p.Type = l.lineType("mobile", "landline", "nonFixedVoip")
 	case name == "call_forwarding":
-		p.Forwarding = new(c.has(fusion.CallForwarding))
+		p.Forwarding = new(l.has(fusion.CallForwarding))
 	case name == "line_status":
-		p.Status = pick(c.has(fusion.Unreachable), "unreachable", "reachable")
+		p.Status = pick(l.has(fusion.Unreachable), "unreachable", "reachable")
 	case name == "sms_pumping_risk":
-		pumping := c.has(fusion.SMSPumping)
+		pumping := l.has(fusion.SMSPumping)
 		p.RiskScore, p.RiskCategory, p.Blocked = pick(pumping, 95, 3), pick(pumping, "high", "low"), &pumping
 	case name == "reassigned_number":
-		date := c.request.URL.Query().Get("LastVerifiedDate")
+		date := l.request.URL.Query().Get("LastVerifiedDate")
 		if verified, err := time.Parse("20060102", date); err != nil {
 			p.ErrorCode = pick(date == "", 60617, 60618)
 		} else {
-			p.LastVerified, p.Reassigned = verified.Format(time.DateOnly), pick(c.has(fusion.Reassigned), "yes", "no")
+			p.LastVerified, p.Reassigned = verified.Format(time.DateOnly), pick(l.has(fusion.Reassigned), "yes", "no")
 		}
 	}
 	return p
-}
-
-func pick[T any](condition bool, yes, no T) T {
-	if condition {
-		return yes
-	}
-	return no
 }

@@ -3,29 +3,16 @@ package sim
 import (
 	"encoding/json"
 	"net/http"
-	"strings"
-	"time"
 
 	"golang.org/x/text/language"
 
 	"github.com/fuseline/fuseline/fusion"
 )
 
-// swapHours reads the period that Vonage and CAMARA take: 240 hours unless
-// given, and 2400 at most.
-func swapHours(hours *int) (time.Duration, bool) {
-	if hours == nil {
-		return 240 * time.Hour, true
-	}
-	return time.Duration(*hours) * time.Hour, *hours >= 1 && *hours <= 2400
-}
-
-func withPlus(number string) string { return "+" + strings.TrimPrefix(number, "+") }
-
 // identity is Vonage Identity Insights.
 type identity struct{}
 
-func (identity) read(c *call, a *auth) trouble {
+func (identity) read(l *lookup, a *auth) failure {
 	var r struct {
 		Phone    string `json:"phone_number"`
 		Purpose  string `json:"purpose"`
@@ -33,23 +20,23 @@ func (identity) read(c *call, a *auth) trouble {
 			Period *int `json:"period"`
 		} `json:"insights"`
 	}
-	ok := json.Unmarshal(c.body, &r) == nil
-	c.phone = withPlus(r.Phone)
-	if !a.application(c.request) {
+	ok := json.Unmarshal(l.body, &r) == nil
+	l.phone = withPlus(r.Phone)
+	if !a.application(l.request) {
 		return badCredentials
 	}
 	for name, insight := range r.Insights {
 		if insight != nil {
-			c.packages = append(c.packages, name)
+			l.packages = append(l.packages, name)
 		}
 	}
 	if swap := r.Insights["sim_swap"]; ok && swap != nil {
-		c.period, ok = swapHours(swap.Period)
+		l.period, ok = swapHours(swap.Period)
 	}
 	if r.Purpose != "FraudPreventionAndDetection" {
-		c.code = "INVALID_PURPOSE"
+		l.code = "INVALID_PURPOSE"
 	}
-	return pick(ok && len(c.packages) > 0, none, badRequest)
+	return pick(ok && len(l.packages) > 0, noFailure, badRequest)
 }
 
 type vonageProblem struct {
@@ -59,21 +46,10 @@ type vonageProblem struct {
 	Instance string `json:"instance"`
 }
 
-// httpStatus is the usual status for a trouble.
-func (c *call) httpStatus(why trouble) int {
-	return [...]int{
-		badCredentials: http.StatusUnauthorized,
-		badRequest:     http.StatusBadRequest,
-		throttled:      http.StatusTooManyRequests,
-		spentCredit:    http.StatusPaymentRequired,
-		broken:         c.behaviour.ErrorStatus,
-	}[why]
-}
-
-func (identity) refuse(c *call, why trouble) (int, any) {
-	status := c.httpStatus(why)
+func (identity) refuse(l *lookup, why failure) (int, any) {
+	status := l.httpStatus(why)
 	title := http.StatusText(status)
-	return status, vonageProblem{"https://developer.vonage.com/api-errors", title, c.message(title), requestID()}
+	return status, vonageProblem{"https://developer.vonage.com/api-errors", title, l.message(title), requestID()}
 }
 
 // insight has the fields of every insight.
@@ -95,14 +71,14 @@ type insight struct {
 	} `json:"status"`
 }
 
-func (v identity) answer(c *call) (int, any) {
-	insights := make(map[string]*insight, len(c.packages))
-	for _, name := range c.packages {
+func (v identity) answer(l *lookup) (int, any) {
+	insights := make(map[string]*insight, len(l.packages))
+	for _, name := range l.packages {
 		i := &insight{}
-		if i.Status.Code, i.Status.Message = v.status(c, name), "Success"; i.Status.Code == "OK" {
-			v.fill(c, name, i)
+		if i.Status.Code, i.Status.Message = v.status(l, name), "Success"; i.Status.Code == "OK" {
+			v.fill(l, name, i)
 		} else {
-			i.Status.Message = c.message("The insight is not available")
+			i.Status.Message = l.message("The insight is not available")
 		}
 		insights[name] = i
 	}
@@ -112,48 +88,48 @@ func (v identity) answer(c *call) (int, any) {
 	}{requestID(), insights}
 }
 
-func (identity) status(c *call, name string) string {
+func (identity) status(l *lookup, name string) string {
 	switch {
-	case c.refuses(name):
+	case l.refuses(name):
 		return "UNAUTHORIZED"
-	case c.fails(name):
+	case l.fails(name):
 		return "SUPPLIER_ERROR"
 	case name == "format":
 		return "OK"
-	case name == "sim_swap" && c.code != "":
-		return c.code
-	case c.has(fusion.InvalidNumber):
+	case name == "sim_swap" && l.code != "":
+		return l.code
+	case l.has(fusion.InvalidNumber):
 		return "INVALID_NUMBER_FORMAT"
-	case c.noData():
+	case l.noData():
 		return "NO_COVERAGE"
 	default:
 		return "OK"
 	}
 }
 
-func (identity) fill(c *call, name string, i *insight) {
+func (identity) fill(l *lookup, name string, i *insight) {
 	switch name {
 	case "format":
-		i.Prefix, _ = split(c.phone)
-		i.Valid, i.Country, i.International = new(!c.has(fusion.InvalidNumber)), c.country, c.phone
+		i.Prefix, _ = split(l.phone)
+		i.Valid, i.Country, i.International = new(!l.has(fusion.InvalidNumber)), l.country, l.phone
 	case "sim_swap":
-		i.Swapped, i.SwappedAt = new(c.swappedWithin(c.period)), c.swapDate()
+		i.Swapped, i.SwappedAt = new(l.swappedWithin(l.period)), l.swapDate()
 	case "current_carrier", "original_carrier":
-		i.Name, i.Country, i.NetworkType = networkName, c.country, c.lineType("MOBILE", "LANDLINE", "VIRTUAL")
-		i.NetworkCode = pick(name == "current_carrier", c.network(), c.originalNetwork())
+		i.Name, i.Country, i.NetworkType = networkName, l.country, l.lineType("MOBILE", "LANDLINE", "VIRTUAL")
+		i.NetworkCode = pick(name == "current_carrier", l.network(), l.originalNetwork())
 	case "roaming":
-		i.Roaming = new(c.has(fusion.Roaming))
+		i.Roaming = new(l.has(fusion.Roaming))
 	case "reachability":
-		i.Reachable = new(!c.has(fusion.Unreachable))
+		i.Reachable = new(!l.has(fusion.Unreachable))
 	}
 }
 
 // legacy is Vonage Number Insight Advanced, which puts its errors in a 200.
 type legacy struct{}
 
-func (legacy) read(c *call, a *auth) trouble {
-	c.phone = withPlus(c.request.URL.Query().Get("number"))
-	return pick(a.basic(c.request), none, badCredentials)
+func (legacy) read(l *lookup, a *auth) failure {
+	l.phone = withPlus(l.request.URL.Query().Get("number"))
+	return pick(a.basic(l.request), noFailure, badCredentials)
 }
 
 type legacyStatus struct {
@@ -161,16 +137,16 @@ type legacyStatus struct {
 	Message string `json:"status_message"`
 }
 
-func (legacy) refuse(c *call, why trouble) (int, any) {
+func (legacy) refuse(l *lookup, why failure) (int, any) {
 	status := [...]legacyStatus{
 		badCredentials: {4, "Invalid credentials"},
 		badRequest:     {3, "Invalid request"},
 		throttled:      {1, "Too many requests"},
 		spentCredit:    {9, "Partner quota exceeded"},
-		broken:         {5, "Internal error"},
+		serverError:    {5, "Internal error"},
 	}[why]
-	status.Message = c.message(status.Message)
-	return pick(why == broken, c.behaviour.ErrorStatus, http.StatusOK), status
+	status.Message = l.message(status.Message)
+	return pick(why == serverError, l.behaviour.ErrorStatus, http.StatusOK), status
 }
 
 type legacyInsight struct {
@@ -204,32 +180,32 @@ type legacyRoaming struct {
 	Status string `json:"status"`
 }
 
-func (legacy) answer(c *call) (int, any) {
-	if c.refuses(All) {
-		return http.StatusOK, legacyStatus{19, c.message("Feature not enabled")}
+func (legacy) answer(l *lookup) (int, any) {
+	if l.refuses(All) {
+		return http.StatusOK, legacyStatus{19, l.message("Feature not enabled")}
 	}
-	code, national := split(c.phone)
-	region, _ := language.ParseRegion(c.country) // the zero region is "ZZZ"
+	code, national := split(l.phone)
+	region, _ := language.ParseRegion(l.country) // the zero region is "ZZZ"
 	r := &legacyInsight{
 		legacyStatus: legacyStatus{0, "Success"}, ID: requestID(), Price: "0.04000000",
-		International: c.phone[1:], National: national, Prefix: code,
-		Country: c.country, CountryISO3: region.ISO3(), CountryName: c.country,
+		International: l.phone[1:], National: national, Prefix: code,
+		Country: l.country, CountryISO3: region.ISO3(), CountryName: l.country,
 		Ported: "unknown", Roaming: "unknown", Valid: "unknown", Reachable: "unknown", OutcomeMessage: "Success",
 	}
 	switch {
-	case c.fails(All):
-		r.Outcome, r.OutcomeMessage = 2, c.message("Failed")
-	case c.has(fusion.InvalidNumber):
+	case l.fails(All):
+		r.Outcome, r.OutcomeMessage = 2, l.message("Failed")
+	case l.has(fusion.InvalidNumber):
 		r.Valid, r.Reachable = "not_valid", "bad_number"
-	case c.noData():
-		r.legacyStatus, r.Outcome, r.OutcomeMessage = legacyStatus{43, c.message("Live mobile lookup not returned")}, 1, "Partial success"
+	case l.noData():
+		r.legacyStatus, r.Outcome, r.OutcomeMessage = legacyStatus{43, l.message("Live mobile lookup not returned")}, 1, "Partial success"
 	default:
-		kind := c.lineType("mobile", "landline", "virtual")
-		r.Current = &legacyCarrier{c.network(), networkName, c.country, kind}
-		r.Original = &legacyCarrier{c.originalNetwork(), networkName, c.country, kind}
-		r.Valid, r.Ported = "valid", pick(c.has(fusion.Ported), "ported", "not_ported")
-		r.Reachable = pick(c.has(fusion.Unreachable), "absent", "reachable")
-		r.Roaming = legacyRoaming{pick(c.has(fusion.Roaming), "roaming", "not_roaming")}
+		kind := l.lineType("mobile", "landline", "virtual")
+		r.Current = &legacyCarrier{l.network(), networkName, l.country, kind}
+		r.Original = &legacyCarrier{l.originalNetwork(), networkName, l.country, kind}
+		r.Valid, r.Ported = "valid", pick(l.has(fusion.Ported), "ported", "not_ported")
+		r.Reachable = pick(l.has(fusion.Unreachable), "absent", "reachable")
+		r.Roaming = legacyRoaming{pick(l.has(fusion.Roaming), "roaming", "not_roaming")}
 	}
 	return http.StatusOK, r
 }

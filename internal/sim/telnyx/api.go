@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	commandMemory = 60 * time.Second
-	maxPayload    = 3000
-	maxBody       = 64 << 10
+	// dedupWindow is how long a repeated command_id has no effect.
+	dedupWindow = 60 * time.Second
+	maxPayload  = 3000
+	maxBody     = 64 << 10
 )
 
 var e164 = regexp.MustCompile(`^\+[1-9][0-9]{4,14}$`)
@@ -39,8 +40,8 @@ type dialRequest struct {
 	Detection    string `json:"answering_machine_detection"`
 }
 
-// speakRequest is the body of any action on a leg.
-type speakRequest struct {
+// actionRequest is the body of any action on a leg.
+type actionRequest struct {
 	command
 	Payload       string `json:"payload"`
 	PayloadType   string `json:"payload_type"`
@@ -152,8 +153,9 @@ func (s *Sim) outage(connection string) (response, bool) {
 	}
 }
 
-// worked is the response to a command that took effect just now.
-func (s *Sim) worked(l *leg, r response) response {
+// afterEffect returns r, the response to a command that has just taken effect,
+// unless the connection loses responses.
+func (s *Sim) afterEffect(l *leg, r response) response {
 	if s.faults[l.Connection] == LostResponse {
 		return unavailable()
 	}
@@ -189,7 +191,7 @@ func (s *Sim) dial(_ *http.Request, d dialRequest) response {
 		body.Telephony.Code = "D13"
 		return response{http.StatusForbidden, body}
 	}
-	if first := s.byCommand[d.CommandID]; first != nil && time.Since(first.started) < commandMemory {
+	if first := s.byCommand[d.CommandID]; first != nil && time.Since(first.started) < dedupWindow {
 		return first.describe(false)
 	}
 	l := &leg{
@@ -197,17 +199,17 @@ func (s *Sim) dial(_ *http.Request, d dialRequest) response {
 		controlID: "v3:" + rand.Text(), legID: newUUID(), sessionID: newUUID(),
 		from: d.From, webhookURL: cmp.Or(d.WebhookURL, s.webhookURL), state: d.ClientState,
 		dialCommand: d.CommandID, started: time.Now().UTC(), commands: map[string]time.Time{},
-		detectMachine: d.Detection != "" && d.Detection != "disabled", mute: fault == Silent,
+		detectMachine: d.Detection != "" && d.Detection != "disabled", silent: fault == Silent,
 	}
 	s.remember(l)
-	if !l.mute {
+	if !l.silent {
 		s.ring(l)
 	}
-	return s.worked(l, l.describe(false))
+	return s.afterEffect(l, l.describe(false))
 }
 
 func (s *Sim) remember(l *leg) {
-	if len(s.legs) == remembered {
+	if len(s.legs) == maxKept {
 		oldest := s.legs[0]
 		s.legs = s.legs[1:]
 		delete(s.byID, oldest.controlID)
@@ -230,10 +232,10 @@ func (s *Sim) status(r *http.Request, _ struct{}) response {
 	if answer, out := s.outage(l.Connection); out {
 		return answer
 	}
-	return l.describe(!l.Ended && !l.mute)
+	return l.describe(!l.Ended && !l.silent)
 }
 
-func (s *Sim) act(r *http.Request, a speakRequest) response {
+func (s *Sim) act(r *http.Request, a actionRequest) response {
 	l := s.byID[r.PathValue("id")]
 	if l == nil {
 		return noSuchLeg()
@@ -244,7 +246,7 @@ func (s *Sim) act(r *http.Request, a speakRequest) response {
 	ok := success(struct {
 		Result string `json:"result"`
 	}{"ok"})
-	if at, repeat := l.commands[a.CommandID]; repeat && time.Since(at) < commandMemory {
+	if at, repeat := l.commands[a.CommandID]; repeat && time.Since(at) < dedupWindow {
 		return ok
 	}
 	action := r.PathValue("action")
@@ -263,14 +265,14 @@ func (s *Sim) act(r *http.Request, a speakRequest) response {
 		a.Tries, a.TimeoutMillis = cmp.Or(a.Tries, 3), cmp.Or(a.TimeoutMillis, 60_000)
 		s.gather(l, a)
 	case l.Answered:
-		s.hangUp(l, clearing{"normal_clearing", "caller", "200"})
+		s.hangUp(l, hangupCause{"normal_clearing", "caller", "200"})
 	default:
-		s.hangUp(l, clearing{"originator_cancel", "caller", "487"})
+		s.hangUp(l, hangupCause{"originator_cancel", "caller", "487"})
 	}
-	return s.worked(l, ok)
+	return s.afterEffect(l, ok)
 }
 
-func (l *leg) refuse(action string, a speakRequest) (response, bool) {
+func (l *leg) refuse(action string, a actionRequest) (response, bool) {
 	speaks := action == "speak" || action == "gather_using_speak"
 	switch {
 	case !speaks && action != "hangup":
@@ -306,7 +308,7 @@ func (s *Sim) text(_ *http.Request, t textRequest) response {
 	case t.Text == "":
 		return invalid("text")
 	}
-	if len(s.texts) == remembered {
+	if len(s.texts) == maxKept {
 		s.texts = s.texts[1:]
 	}
 	s.texts = append(s.texts, Text{To: t.To, Text: t.Text})

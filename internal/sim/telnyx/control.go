@@ -17,7 +17,7 @@ const (
 	Down         Fault = "down"          // as SIP503, and calls in progress are dropped too
 	HTTP503      Fault = "http_503"      // every command is answered with a 503, and has no effect
 	Hang         Fault = "hang"          // no command is answered, or has any effect
-	LostResponse Fault = "lost_response" // a command works, but only its repeat is told so
+	LostResponse Fault = "lost_response" // a command takes effect but is answered with a 503; a repeat gets a 200
 	Silent       Fault = "silent"        // dials are accepted, nothing rings and no event comes
 	Throttled    Fault = "throttled"     // dials are answered with a 429
 	Barred       Fault = "barred"        // dials are answered with a 403: the country is not allowed
@@ -25,7 +25,7 @@ const (
 
 var faults = []Fault{Healthy, SIP503, Down, HTTP503, Hang, LostResponse, Silent, Throttled, Barred}
 
-// Set breaks a connection, or mends it.
+// Set gives a connection a fault, or with Healthy takes it away.
 func (s *Sim) Set(connection string, fault Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A customer's behaviour goes by how their number ends: "+1202555" + EndBusy
+// A customer's behaviour depends on how their number ends: "+1202555" + EndBusy
 // is busy. Everybody else answers and presses 1.
 const (
 	EndPressesTwo    = "0102"
@@ -29,19 +29,20 @@ type leg struct {
 	from, webhookURL, state     string
 	dialCommand                 string
 	started                     time.Time
-	detectMachine, mute         bool
+	detectMachine, silent       bool
 	commands                    map[string]time.Time
-	gather                      *speakRequest // while a key is awaited
-	speaking                    int
+	gather                      *actionRequest // while a key is awaited
+	speaking                    int            // speak commands that have not ended
 }
 
 func (l *leg) is(ending string) bool { return strings.HasSuffix(l.To, ending) }
 
-type clearing struct{ cause, source, sip string }
+// hangupCause is what a call.hangup event reports.
+type hangupCause struct{ cause, source, sip string }
 
 var (
-	networkFailure = clearing{"normal_clearing", "unknown", "503"}
-	byCustomer     = clearing{"normal_clearing", "callee", "200"}
+	networkFailure = hangupCause{"normal_clearing", "unknown", "503"}
+	byCustomer     = hangupCause{"normal_clearing", "callee", "200"}
 )
 
 // later runs step under the lock after a delay, if the leg lasts that long.
@@ -66,13 +67,13 @@ func (s *Sim) ring(l *leg) {
 	s.later(l, s.pace, func() {
 		switch {
 		case l.is(EndBusy):
-			s.hangUp(l, clearing{"user_busy", "callee", "486"})
+			s.hangUp(l, hangupCause{"user_busy", "callee", "486"})
 		case l.is(EndNoAnswer):
-			s.hangUp(l, clearing{"timeout", "caller", "487"})
+			s.hangUp(l, hangupCause{"timeout", "caller", "487"})
 		case l.is(EndRejects):
-			s.hangUp(l, clearing{"call_rejected", "callee", "603"})
+			s.hangUp(l, hangupCause{"call_rejected", "callee", "603"})
 		case l.is(EndUnassigned):
-			s.hangUp(l, clearing{"not_found", "callee", "404"})
+			s.hangUp(l, hangupCause{"not_found", "callee", "404"})
 		default:
 			s.answer(l)
 		}
@@ -93,14 +94,14 @@ func (s *Sim) answer(l *leg) {
 
 var markup = regexp.MustCompile(`<[^>]*>`)
 
-func (l *leg) hear(r speakRequest) {
+func (l *leg) hear(r actionRequest) {
 	if r.PayloadType == "ssml" {
 		r.Payload = markup.ReplaceAllString(r.Payload, "")
 	}
 	l.Heard = append(l.Heard, r.Payload)
 }
 
-func (s *Sim) speak(l *leg, r speakRequest) {
+func (s *Sim) speak(l *leg, r actionRequest) {
 	l.hear(r)
 	l.speaking++
 	s.emit(l, "call.speak.started", payload{})
@@ -110,7 +111,7 @@ func (s *Sim) speak(l *leg, r speakRequest) {
 	})
 }
 
-func (s *Sim) gather(l *leg, r speakRequest) {
+func (s *Sim) gather(l *leg, r actionRequest) {
 	l.hear(r)
 	l.gather = &r
 	delay := s.pace
@@ -152,7 +153,7 @@ func (s *Sim) endGather(l *leg, status, digits string) {
 	s.emit(l, "call.gather.ended", payload{Status: status, Digits: &digits})
 }
 
-func (s *Sim) hangUp(l *leg, c clearing) {
+func (s *Sim) hangUp(l *leg, c hangupCause) {
 	if l.Ended {
 		return
 	}

@@ -60,7 +60,7 @@ func (l *leg) ids() legIDs { return legIDs{l.controlID, l.legID, l.sessionID} }
 
 // emit sends an event of the leg's, each copy after a delay of its own. Hold s.mu.
 func (s *Sim) emit(l *leg, eventType string, p payload) {
-	if l.mute || l.webhookURL == "" {
+	if l.silent || l.webhookURL == "" {
 		return
 	}
 	p.legIDs, p.ConnectionID, p.ClientState = l.ids(), l.Connection, l.state

@@ -1,4 +1,4 @@
-// Package telnyx plays Telnyx Call Control and the customers that it calls.
+// Package telnyx simulates Telnyx Call Control and the customers that it calls.
 //
 // It shares no code with the client that it is there to test. Its webhooks are
 // signed, indented, sometimes duplicated and delivered out of order, as the
@@ -30,8 +30,8 @@ const (
 // Patterns are the paths that a Sim serves, to mount it beside other handlers.
 var Patterns = []string{"/v2/calls", "/v2/calls/", "/v2/messages", "/sim/telnyx/"}
 
-// remembered bounds the legs, and the texts, that a Sim keeps.
-const remembered = 10_000
+// maxKept bounds the legs, and the texts, that a Sim keeps.
+const maxKept = 10_000
 
 func privateKey() ed25519.PrivateKey {
 	seed := sha256.Sum256([]byte("fuseline simulator"))
@@ -61,8 +61,6 @@ type Options struct {
 	// Pace is how long a customer takes over each thing they do; 50 ms if zero.
 	// An event is up to twice that late, which is what reorders them.
 	Pace time.Duration
-	// Seed fixes the sequence of delays and duplicates.
-	Seed uint64
 }
 
 // Sim is the simulator, an [http.Handler].
@@ -95,7 +93,7 @@ func New(o Options) *Sim {
 		client:     &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256}},
 		key:        privateKey(),
 		pace:       o.Pace,
-		random:     rand.New(rand.NewPCG(o.Seed, 0)),
+		random:     rand.New(rand.NewPCG(0, 0)),
 		webhookURL: o.WebhookURL,
 		faults:     map[string]Fault{},
 		byID:       map[string]*leg{},
@@ -125,13 +123,13 @@ func (s *Sim) SetWebhookURL(url string) {
 	s.webhookURL = url
 }
 
-// Leg is a dial that was accepted, as its customer saw it.
+// Leg is one accepted dial, as the customer experienced it.
 type Leg struct {
 	To         string   `json:"to"`
 	Connection string   `json:"connection"`
 	Rang       bool     `json:"rang"`
 	Answered   bool     `json:"answered"`
-	Heard      []string `json:"heard"` // with any markup already obeyed and gone
+	Heard      []string `json:"heard"` // with SSML tags removed
 	Pressed    string   `json:"pressed,omitempty"`
 	Ended      bool     `json:"ended"`
 }
