@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,6 +55,9 @@ var ruleNames = map[string]rules{
 // TestScenarios runs the files in testdata/scenarios, whose README gives the
 // language. Run it with -v to see every figure.
 func TestScenarios(t *testing.T) {
+	// A run makes much garbage and keeps little, so collect only at a limit.
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(256 << 20))
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	datadriven.Walk(t, "testdata/scenarios", func(t *testing.T, path string) {
 		if strings.HasSuffix(path, ".md") {
 			return

@@ -1,7 +1,6 @@
 package lanes
 
 import (
-	"container/heap"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -34,18 +33,37 @@ type event struct {
 	do    func()
 }
 
-type agenda []event
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a agenda) Less(i, j int) bool {
-	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
+func (e *event) before(other *event) bool {
+	return e.at < other.at || e.at == other.at && e.order < other.order
 }
-func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
+
+// eventHeap is a binary heap. It is written out because container/heap, which
+// allocates for every event, took a third of the scenarios' time.
+type eventHeap []event
+
+func (h *eventHeap) push(e event) {
+	*h = append(*h, e)
+	events, i := *h, len(*h)-1
+	for ; i > 0 && e.before(&events[(i-1)/2]); i = (i - 1) / 2 {
+		events[i] = events[(i-1)/2]
+	}
+	events[i] = e
+}
+
+func (h *eventHeap) pop() event {
+	events, n := *h, len(*h)-1
+	first, last, i := events[0], events[n], 0
+	for child := 1; child < n; child = 2*i + 1 {
+		if child+1 < n && events[child+1].before(&events[child]) {
+			child++
+		}
+		if !events[child].before(&last) {
+			break
+		}
+		events[i], i = events[child], child
+	}
+	events[i], *h = last, events[:n]
+	return first
 }
 
 // server is a resource that does one thing at a time, in order.
@@ -56,7 +74,9 @@ type server struct {
 
 type world struct {
 	clock     time.Duration
-	agenda    agenda
+	time      time.Time // the clock as the code under test sees it
+	events    eventHeap
+	ready     []func() // events of this moment, which need no place in the heap
 	scheduled int
 	rand      *rand.Rand
 	off       rules
@@ -84,6 +104,7 @@ type world struct {
 
 func newWorld(ingests, fusers, seats int, off rules) *world {
 	w := &world{
+		time:    epoch,
 		rand:    rand.New(rand.NewPCG(1, 2)),
 		off:     off,
 		flows:   map[flow]*int{},
@@ -117,27 +138,46 @@ func newWorld(ingests, fusers, seats int, off rules) *world {
 	return w
 }
 
-func (w *world) now() time.Time { return epoch.Add(w.clock) }
+func (w *world) now() time.Time { return w.time }
+
+func (w *world) setClock(to time.Duration) { w.clock, w.time = to, epoch.Add(to) }
 
 func (w *world) after(d time.Duration, do func()) {
+	if d == 0 {
+		w.ready = append(w.ready, do)
+		return
+	}
 	w.scheduled++
-	heap.Push(&w.agenda, event{w.clock + d, w.scheduled, do})
+	w.events.push(event{w.clock + d, w.scheduled, do})
 }
 
 func (w *world) every(d time.Duration, do func()) {
-	w.after(d, func() {
+	var tick func()
+	tick = func() {
 		do()
-		w.every(d, do)
-	})
+		w.after(d, tick)
+	}
+	w.after(d, tick)
 }
 
+// runUntil runs events in order of time, and those of one moment in the order
+// in which they were scheduled.
 func (w *world) runUntil(end time.Duration) {
-	for w.agenda[0].at < end {
-		next := heap.Pop(&w.agenda).(event)
-		w.clock = next.at
+	for {
+		if w.events[0].at > w.clock {
+			for i := 0; i < len(w.ready); i++ { // which grows meanwhile
+				w.ready[i]()
+			}
+			w.ready = w.ready[:0]
+		}
+		if w.events[0].at >= end {
+			w.setClock(end)
+			return
+		}
+		next := w.events.pop()
+		w.setClock(next.at)
 		next.do()
 	}
-	w.clock = end
 }
 
 // use runs do once s has done a part of one request's work.
@@ -161,17 +201,16 @@ func (w *world) setRate(f flow, perSecond float64) {
 	changes := w.flows[f]
 	*changes++
 	mine := *changes
-	var next func()
-	next = func() {
-		w.after(seconds(w.rand.ExpFloat64()/perSecond), func() {
-			if *changes == mine {
-				w.arrive(f)
-				next()
-			}
-		})
+	var arrival func()
+	schedule := func() { w.after(seconds(w.rand.ExpFloat64()/perSecond), arrival) }
+	arrival = func() {
+		if *changes == mine {
+			w.arrive(f)
+			schedule()
+		}
 	}
 	if perSecond > 0 {
-		next()
+		schedule()
 	}
 }
 
@@ -278,8 +317,10 @@ type call struct {
 
 func (w *world) take(f *fuser, r *request) {
 	r.unsettled, r.unfinished = providerCount, providerCount
+	calls := new([providerCount]call)
 	for p, bulkhead := range f.bulkheads {
-		c := &call{request: r, fuser: f, p: p}
+		c := &calls[p]
+		c.request, c.fuser, c.p = r, f, p
 		c.Call = Call{Key: r.country, Urgent: r.class == P0, Arrived: epoch.Add(r.arrived)}
 		c.Tell = func(fate Fate) { w.after(0, func() { w.tell(c, fate) }) }
 		bulkhead.Enter(w.now(), &c.Call)
@@ -417,6 +458,10 @@ func (w *world) dial(c *call) {
 		w.after(callTimeout, func() { w.end(c, false) })
 		return
 	}
+	if p.workers == 0 && len(p.queue) == 0 {
+		w.serve(p, c)
+		return
+	}
 	p.queue = append(p.queue, c)
 	w.work(p)
 }
@@ -424,18 +469,23 @@ func (w *world) dial(c *call) {
 func (w *world) work(p *provider) {
 	for len(p.queue) > 0 && (p.workers == 0 || p.working < p.workers) {
 		c := p.queue[0]
-		if p.queue = p.queue[1:]; c.ended {
-			continue
-		}
-		takes := time.Duration(float64(p.latency) * math.Exp(w.sigma*w.rand.NormFloat64()))
-		if w.rand.Float64() < p.slowShare {
-			takes = p.slowLatency
-		}
-		p.working++
-		w.after(takes, func() {
-			p.working--
-			w.end(c, true)
-			w.work(p)
-		})
+		p.queue = p.queue[1:]
+		w.serve(p, c)
 	}
+}
+
+func (w *world) serve(p *provider, c *call) {
+	if c.ended {
+		return
+	}
+	takes := time.Duration(float64(p.latency) * math.Exp(w.sigma*w.rand.NormFloat64()))
+	if w.rand.Float64() < p.slowShare {
+		takes = p.slowLatency
+	}
+	p.working++
+	w.after(takes, func() {
+		p.working--
+		w.end(c, true)
+		w.work(p)
+	})
 }
