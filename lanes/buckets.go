@@ -57,13 +57,15 @@ type level struct {
 	fullAt time.Time
 }
 
-// idle reports whether the bucket is as good as new. A bucket of one token is
-// full as soon as it has any, and would lose all the time until the next
-// caller: a fifth of its rate, at four times that rate. So it keeps what it
-// gains meanwhile, short of a second token.
+// idle reports whether the bucket is as good as new.
+//
+// A bucket of one token is full as soon as it has that token, and would gain
+// nothing until the next caller came. With callers at four times its rate, that
+// would cost a fifth of the rate. So a bucket of under two tokens goes on
+// gaining while it is full, for as long as that gives it no second token.
 func (l *level) idle(now time.Time) bool {
 	if l.bucket.Burst < 2 {
-		return now.Sub(l.fullAt) >= l.bucket.refill(1)
+		return now.Sub(l.fullAt) >= l.bucket.refill(2-max(1, l.bucket.Burst))
 	}
 	return now.After(l.fullAt)
 }

@@ -59,7 +59,7 @@ func TestWaitIsTheTrueRefillTime(t *testing.T) {
 
 func TestABucketNeverGivesMoreThanItsBurstAtOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		b := Bucket{Tenant: "acme", Rate: 1, Burst: float64(rapid.IntRange(1, 3).Draw(t, "burst"))}
+		b := Bucket{Tenant: "acme", Rate: 1, Burst: rapid.SampledFrom([]float64{1, 1.5, 2, 2.5, 3}).Draw(t, "burst")}
 		var buckets Buckets
 		now, total := epoch, 0.0
 		for _, gap := range rapid.SliceOf(rapid.IntRange(0, 5000)).Draw(t, "gaps") {
@@ -73,6 +73,17 @@ func TestABucketNeverGivesMoreThanItsBurstAtOnce(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestABurstOfOneAndAHalfGivesOneTokenAtOnce(t *testing.T) {
+	b := Bucket{Tenant: "acme", Rate: 1, Burst: 1.5}
+	var buckets Buckets
+	buckets.Take(epoch, b)
+	later := epoch.Add(1900 * time.Millisecond)
+	buckets.Take(later, b)
+	if wait := buckets.Wait(later, b); wait != 500*time.Millisecond {
+		t.Errorf("the second token comes after %v, want 500ms", wait)
+	}
 }
 
 func TestAFloodOfAddressesIsBoundedAndForgetsTheHarmless(t *testing.T) {
