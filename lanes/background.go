@@ -66,7 +66,7 @@ func (b *Bulkhead) barred(c *Call) bool { return b.stuck(c.key) && c.key.seats >
 func (b *Bulkhead) startShare(now time.Time) bool {
 	bg := &b.background
 	if len(bg.rechecks) == 0 || bg.credit < bg.costs || b.free() <= 0 ||
-		len(b.queue) > 0 && b.queue[0].Urgent || !b.off.applies(ruleRecheckShare) {
+		len(b.queue) > 0 && b.queue[0].Urgent || !b.rules.on(ruleRecheckShare) {
 		return false
 	}
 	b.startBackground(now, bg.rechecks[0], !b.hasSpareSeat())
@@ -90,7 +90,7 @@ func (b *Bulkhead) startSpare(now time.Time) {
 
 func (b *Bulkhead) nextBackground() *Call {
 	switch bg := &b.background; {
-	case len(bg.rechecks) > 0 && (len(bg.followUps) == 0 || b.off.applies(ruleRechecksFirst)):
+	case len(bg.rechecks) > 0 && (len(bg.followUps) == 0 || b.rules.on(ruleRechecksFirst)):
 		return bg.rechecks[0]
 	case len(bg.followUps) > 0:
 		return bg.followUps[0]
@@ -121,7 +121,7 @@ func (b *Bulkhead) hasSpareSeat() bool { return len(b.queue) == 0 && b.free() > 
 
 // headroom is how many seats background calls leave free for live ones to come.
 func (b *Bulkhead) headroom() int {
-	if !b.off.applies(ruleHeadroom) {
+	if !b.rules.on(ruleHeadroom) {
 		return 0
 	}
 	swing := int(headroomFactor * math.Sqrt(float64(b.live.running)))
@@ -131,7 +131,7 @@ func (b *Bulkhead) headroom() int {
 // paceBackground spreads the starts over the time that a call takes, so that
 // seats come free evenly and a rise in live traffic finds them.
 func (b *Bulkhead) paceBackground(now time.Time) time.Time {
-	if at := b.quota.next(now); at.After(now) || !b.off.applies(ruleBackgroundPacing) {
+	if at := b.quota.next(now); at.After(now) || !b.rules.on(ruleBackgroundPacing) {
 		return at
 	}
 	usual := b.background.usual

@@ -48,7 +48,7 @@ type Buckets struct {
 	// Callers choose addresses, so a flood of them must not push out a tenant.
 	named, addresses table
 	untold           map[Bucket]int
-	off              rules
+	rules            switches
 }
 
 // level is a bucket's state: the time at which it will be full again.
@@ -105,10 +105,10 @@ func (s *Buckets) Tell() []Spending {
 
 // Hear applies what a peer told at the time sent, by its own clock.
 func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
-	if !s.off.applies(ruleSharedSpending) {
+	if !s.rules.on(ruleSharedSpending) {
 		return
 	}
-	sameClock := now.Sub(sent).Abs() < maxSkew && s.off.applies(ruleSharedLevel)
+	sameClock := now.Sub(sent).Abs() < maxSkew && s.rules.on(ruleSharedLevel)
 	for _, one := range spent {
 		if one.Bucket.Rate <= 0 || one.Tokens <= 0 {
 			continue
@@ -125,7 +125,7 @@ func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
 
 func (s *Buckets) debit(now time.Time, b Bucket, tokens int) *level {
 	l := s.tableOf(b).findOrAdd(now, b)
-	if l.idle(now) || l.fullAt.Before(now) && !s.off.applies(ruleLateToken) {
+	if l.idle(now) || l.fullAt.Before(now) && !s.rules.on(ruleLateToken) {
 		l.fullAt = now
 	}
 	l.fullAt = l.fullAt.Add(b.refill(float64(tokens)))

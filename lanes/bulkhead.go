@@ -59,8 +59,8 @@ const (
 // Bulkhead gives out one provider's seats. After any method, call Step by the
 // time that Due names.
 type Bulkhead struct {
-	slo time.Duration
-	off rules
+	slo   time.Duration
+	rules switches
 
 	queue    []*Call // of live calls, in the order of service
 	running  []*Call // oldest first
@@ -130,7 +130,7 @@ func (b *Bulkhead) Enter(now time.Time, c *Call) {
 	if c.Work != Live {
 		c.pool = &b.background.pool
 	}
-	if c.key = c.pool.key(c.Key); !b.off.applies(ruleSeparateKeys) {
+	if c.key = c.pool.key(c.Key); !b.rules.on(ruleSeparateKeys) {
 		c.key = b.live.key(c.Key)
 	}
 	b.scan(now)
@@ -219,14 +219,14 @@ func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 // lent is how many spare seats background calls hold. Each goes back to live
 // calls when it ends, if they want it.
 func (b *Bulkhead) lent() int {
-	if !b.off.applies(ruleLentSeats) {
+	if !b.rules.on(ruleLentSeats) {
 		return 0
 	}
 	return len(b.running) - b.live.running - b.background.onShare
 }
 
 func (b *Bulkhead) before(c, other *Call) bool {
-	if c.Urgent != other.Urgent && b.off.applies(ruleP0First) {
+	if c.Urgent != other.Urgent && b.rules.on(ruleP0First) {
 		return c.Urgent
 	}
 	return c.Arrived.Before(other.Arrived)
@@ -235,7 +235,7 @@ func (b *Bulkhead) before(c, other *Call) bool {
 // pace returns when c may start, and books the start if that is now. Calls
 // that start together end together, and the next ones wait for the whole convoy.
 func (b *Bulkhead) pace(now time.Time, c *Call) time.Time {
-	if c.Urgent || 2*b.live.running < b.seats.now || !b.off.applies(rulePacing) {
+	if c.Urgent || 2*b.live.running < b.seats.now || !b.rules.on(rulePacing) {
 		return now
 	}
 	return b.live.book(now, b.live.usual.value, b.seats.now)
@@ -247,7 +247,7 @@ func (b *Bulkhead) seat(now time.Time, c *Call) {
 	c.key.seats++
 	b.running = append(b.running, c)
 	c.pool.running++
-	if c.company = b.live.running; !b.off.applies(ruleLiveSamples) {
+	if c.company = b.live.running; !b.rules.on(ruleLiveSamples) {
 		c.company = len(b.running)
 	}
 	if c.Work == Live && !c.Urgent {
@@ -272,12 +272,12 @@ func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 		return
 	}
 	latency := now.Sub(c.started)
-	c.key.mayProbe = b.stuck(c.key) && b.off.applies(ruleStuckProbe)
+	c.key.mayProbe = b.stuck(c.key) && b.rules.on(ruleStuckProbe)
 	c.key.usual.add(latency, keyMemory)
 	c.key.note(false)
 	c.pool.usual.add(latency, providerMemory)
-	if b.off.applies(ruleHiddenQueue) && (c.Work == Live || !b.off.applies(ruleLiveSamples)) {
-		b.seats.observe(now, c, b.off)
+	if b.rules.on(ruleHiddenQueue) && (c.Work == Live || !b.rules.on(ruleLiveSamples)) {
+		b.seats.observe(now, c, b.rules)
 	}
 }
 
@@ -290,7 +290,7 @@ func (b *Bulkhead) seatOrRefuse(now time.Time, c *Call) {
 	}
 	c.state = outside
 	c.Tell(Refused)
-	if c.key.seats > b.spared() && b.off.applies(ruleStuckProbe) {
+	if c.key.seats > b.spared() && b.rules.on(ruleStuckProbe) {
 		b.makeRoomToProbe(c.key)
 	}
 }
@@ -311,7 +311,7 @@ func (b *Bulkhead) makeRoomToProbe(key *keyState) {
 	}
 }
 
-func (b *Bulkhead) stuck(k *keyState) bool { return k.stuck() && b.off.applies(ruleStuckKey) }
+func (b *Bulkhead) stuck(k *keyState) bool { return k.stuck() && b.rules.on(ruleStuckKey) }
 
 // scan marks the calls that have gone overdue, and clears the queue of keys
 // that are stuck as a result.
@@ -345,7 +345,7 @@ func (b *Bulkhead) scan(now time.Time) {
 func (b *Bulkhead) spared() int { return max(1, b.seats.now/4) }
 
 func (b *Bulkhead) evictable() int {
-	if !b.off.applies(ruleEviction) {
+	if !b.rules.on(ruleEviction) {
 		return 0
 	}
 	return max(0, b.live.overdue-b.spared())
@@ -354,7 +354,7 @@ func (b *Bulkhead) evictable() int {
 // evict cancels overdue calls, one for each live call that waits. Background
 // calls go first, but a few are spared, to end as timeouts that the breaker counts.
 func (b *Bulkhead) evict() {
-	if b.off.applies(ruleEviction) {
+	if b.rules.on(ruleEviction) {
 		b.evictFrom(&b.background.pool, min(len(b.queue)-b.evicting, b.background.overdue-stuckSeats))
 	}
 	b.evictFrom(&b.live, min(len(b.queue)-b.evicting, b.evictable()))

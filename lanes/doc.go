@@ -1,10 +1,15 @@
-// Package lanes decides who gets in and who goes next.
+// Package lanes holds the decisions of admission and of the bulkheads: which
+// requests are let in, and which lookup a provider gets next.
 //
-// A request meets [Buckets], which hold its tenant, key and address to their
-// rates across a fleet, and then a [Gate], which limits the requests waiting
-// and shares that room between classes and tenants. Each of its calls then
-// waits for a seat in a provider's [Bulkhead], which lends the seats that are
-// left to background [Work].
+// Despite its name, it does not hold the lanes themselves. Those are the queues
+// in JetStream where admitted requests wait for a fuser, one for each [Class].
+//
+// A request first meets [Buckets], which hold its tenant, key and address to
+// their rates across a fleet. Then it meets a [Gate], which limits the requests
+// waiting and shares that room between classes and tenants. Each of its lookups,
+// which this package names a [Call], then waits for a seat in the provider's
+// [Bulkhead]. Seats that are left over go to background [Work]. README.md lists
+// every rule, with its reason.
 //
 // The package does no I/O and reads no clock: every method that depends on
 // time is handed it, and that time must not go back. Nothing here is safe for

@@ -69,7 +69,7 @@ type Gate struct {
 	slo    time.Duration
 	shares shares
 	loop   sloLoop
-	off    rules
+	rules  switches
 
 	issued   Ticket
 	waiting  map[Ticket]time.Time
@@ -111,7 +111,7 @@ func (g *Gate) Configure(slo time.Duration, weights [Classes]int) {
 func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 	g.advance(now)
 	g.noteQueue(now, r.Queued)
-	exempt := r.Class == P0 && g.off.applies(ruleP0Enters)
+	exempt := r.Class == P0 && g.rules.on(ruleP0Enters)
 	if !exempt {
 		if why := g.judge(now, r); why != NotRefused {
 			g.lastShed = now
@@ -132,7 +132,7 @@ func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 
 func (g *Gate) noteQueue(now time.Time, queued time.Duration) {
 	after := scaled(behindAfter, g.slo)
-	if queued <= after || !g.off.applies(ruleCatchUp) {
+	if queued <= after || !g.rules.on(ruleCatchUp) {
 		g.lateSince = time.Time{}
 		return
 	}
@@ -147,19 +147,19 @@ func (g *Gate) noteQueue(now time.Time, queued time.Duration) {
 
 func (g *Gate) judge(now time.Time, r Request) Refusal {
 	excess := g.excess(now, r.Class)
-	if excess < g.soft() || !g.off.applies(ruleCeiling) {
+	if excess < g.soft() || !g.rules.on(ruleCeiling) {
 		return NotRefused
 	}
 	usage := 1.0
-	if g.off.applies(ruleTenantReserve) {
+	if g.rules.on(ruleTenantReserve) {
 		usage = g.shares.relativeUsage(r.Class, r.Tenant)
 	}
 	// As a flood begins, its tenant has the tokens to fill the room to the top.
 	hard := g.hard(r.Class) * (1 + quietHeadroom*(1-usage))
 	switch {
-	case excess >= hard && g.off.applies(ruleHardCeiling):
+	case excess >= hard && g.rules.on(ruleHardCeiling):
 		return AtCeiling
-	case !g.off.applies(ruleTickets) || g.shares.spend(r.Class, usage):
+	case !g.rules.on(ruleClassShares) || g.shares.spend(r.Class, usage):
 		return NotRefused
 	}
 	return OverShare
@@ -197,7 +197,7 @@ func (g *Gate) Started(now time.Time, t Ticket) {
 }
 
 func (g *Gate) earn(now time.Time) {
-	g.shares.earn(g.excess(now, P1) > 2*g.soft() && g.off.applies(ruleDrain))
+	g.shares.earn(g.excess(now, P1) > 2*g.soft() && g.rules.on(ruleDrain))
 }
 
 // Leave notes that a request is neither waiting nor awaited any more. It may
@@ -213,7 +213,7 @@ func (g *Gate) Leave(now time.Time, t Ticket) {
 func (g *Gate) Finish(now time.Time, t Ticket, latency, providerWait time.Duration) bool {
 	g.advance(now)
 	g.Abandon(now, t)
-	if !g.off.applies(ruleOwnTime) {
+	if !g.rules.on(ruleOwnTime) {
 		providerWait = 0
 	}
 	own, budget := latency-providerWait, budget(g.slo, providerWait)
@@ -259,7 +259,7 @@ func (g *Gate) hard(class Class) float64 {
 }
 
 func (g *Gate) startsIn(d time.Duration) float64 {
-	if !g.off.applies(ruleStartRate) {
+	if !g.rules.on(ruleStartRate) {
 		return 0
 	}
 	return g.rate * scaled(d, g.slo).Seconds()
@@ -267,11 +267,11 @@ func (g *Gate) startsIn(d time.Duration) float64 {
 
 // seatsFor is how many of the waiting requests have a seat to go to.
 func (g *Gate) seatsFor(now time.Time, class Class) float64 {
-	shedding := g.shedding(now) && g.off.applies(ruleSheddingMemory)
+	shedding := g.shedding(now) && g.rules.on(ruleSheddingMemory)
 	switch {
-	case !shedding && g.off.applies(ruleFreeSeats):
+	case !shedding && g.rules.on(ruleFreeSeats):
 		return float64(g.free[class])
-	case shedding && g.off.applies(ruleIdleSeats):
+	case shedding && g.rules.on(ruleIdleSeats):
 		// In a flood a seat that is free for a moment is already spoken for.
 		// But seats that stay free show that the waiting requests are only on
 		// their way, and ignoring those would keep the gate shedding for ever.
@@ -294,8 +294,8 @@ func (g *Gate) advance(now time.Time) {
 	for range min(elapsed/period, longQuiet) {
 		g.rate += rateWeight * (latest - g.rate)
 	}
-	if g.off.applies(ruleSLOLoop) {
-		g.loop.adjust(now, elapsed, len(g.inFlight), g.shedding(now), g.off)
+	if g.rules.on(ruleSLOLoop) {
+		g.loop.adjust(now, elapsed, len(g.inFlight), g.shedding(now), g.rules)
 	}
 	g.periodStart, g.starts = now, 0
 	for c, sum := range g.freeSum {
@@ -303,7 +303,7 @@ func (g *Gate) advance(now time.Time) {
 	}
 	g.freeSum, g.reports = [Classes]int{}, 0
 	g.shares.age(now)
-	if g.off.applies(ruleLostReports) {
+	if g.rules.on(ruleLostReports) {
 		g.expire(now)
 	}
 }

@@ -84,7 +84,7 @@ type seatLimit struct {
 	trialMedian time.Duration
 }
 
-func (s *seatLimit) observe(now time.Time, c *Call, off rules) {
+func (s *seatLimit) observe(now time.Time, c *Call, rules switches) {
 	if c.started.Before(s.changed) {
 		return
 	}
@@ -104,7 +104,7 @@ func (s *seatLimit) observe(now time.Time, c *Call, off rules) {
 	trialSeats := s.trialSeats
 	s.trialSeats = 0
 	switch ratio := float64(median) / float64(s.base); {
-	case trialSeats > 0 && float64(median) > halvingGain*float64(s.trialMedian) && off.applies(ruleUndoHalving):
+	case trialSeats > 0 && float64(median) > halvingGain*float64(s.trialMedian) && rules.on(ruleUndoHalving):
 		s.now, s.base, s.changed = trialSeats, median, now // slower, not queueing
 	case full && ratio > queueing && s.now > leastSeats:
 		s.trialSeats, s.trialMedian = s.now, median

@@ -1,14 +1,10 @@
 package lanes
 
-import "time"
-
-// rules is a set of the named rules in docs/admission.md. Each decider has a
-// set of rules that are off, which only tests fill, to show that some scenario
-// fails without each one.
-type rules uint64
+// rule is one of the rules that README.md names, or a set of them.
+type rule uint64
 
 const (
-	ruleSharedSpending rules = 1 << iota
+	ruleSharedSpending rule = 1 << iota
 	ruleSharedLevel
 	ruleLateToken
 
@@ -18,7 +14,7 @@ const (
 	ruleSheddingMemory
 	ruleIdleSeats
 	ruleP0Enters
-	ruleTickets
+	ruleClassShares
 	ruleHardCeiling
 	ruleDrain
 	ruleTenantReserve
@@ -44,17 +40,12 @@ const (
 	ruleLiveSamples
 	ruleLentSeats
 
-	allRules rules = 1<<iota - 1
+	allRules rule = 1<<iota - 1
 )
 
-func (off rules) applies(r rules) bool { return off&r == 0 }
+// switches lets a test turn a rule off, to show that some scenario fails
+// without it. They work only under the build tag ruleswitches. In any other
+// build every rule is on, and the compiler removes the checks.
+type switches struct{ off rule }
 
-// tunedSLO is the SLO for which the times in this package are written.
-const tunedSLO = 80 * time.Millisecond
-
-// scaled converts one of those times to its worth under another SLO.
-func scaled(d, slo time.Duration) time.Duration {
-	return time.Duration(float64(d) * float64(slo) / float64(tunedSLO))
-}
-
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+func (s switches) on(r rule) bool { return !switchable || s.off&r == 0 }

@@ -3,8 +3,10 @@ package lanes
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"os"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -16,7 +18,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 )
 
-var ruleNames = map[string]rules{
+var ruleNames = map[string]rule{
 	"shared-spending": ruleSharedSpending,
 	"shared-level":    ruleSharedLevel,
 	"late-token":      ruleLateToken,
@@ -26,7 +28,7 @@ var ruleNames = map[string]rules{
 	"shedding-memory": ruleSheddingMemory,
 	"idle-seats":      ruleIdleSeats,
 	"p0-enters":       ruleP0Enters,
-	"tickets":         ruleTickets,
+	"class-shares":    ruleClassShares,
 	"hard-ceiling":    ruleHardCeiling,
 	"drain":           ruleDrain,
 	"tenant-reserve":  ruleTenantReserve,
@@ -53,7 +55,8 @@ var ruleNames = map[string]rules{
 }
 
 // TestScenarios runs the files in testdata/scenarios, whose README gives the
-// language. Run it with -v to see every figure.
+// language. Run it with -v to see every figure, and with -tags ruleswitches to
+// include the runs that turn a rule off.
 func TestScenarios(t *testing.T) {
 	// A run makes much garbage and keeps little, so collect only at a limit.
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(256 << 20))
@@ -64,6 +67,10 @@ func TestScenarios(t *testing.T) {
 		}
 		var last datadriven.TestData
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			if !switchable && (d.Cmd == "without" || d.HasArg("off")) {
+				t.Logf("%s: NOT CHECKED: turning a rule off needs -tags ruleswitches", d.Pos)
+				return d.Expected
+			}
 			switch d.Cmd {
 			case "simulate":
 				last = *d
@@ -100,15 +107,19 @@ func TestEveryRuleHasAScenarioAndIsDocumented(t *testing.T) {
 	}
 	var scenarios string
 	datadriven.Walk(t, "testdata/scenarios", func(_ *testing.T, path string) { scenarios += read(path) })
-	manual := read("../docs/admission.md")
-	var named rules
+	var documented []string
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z0-9-]+)` \\|").FindAllStringSubmatch(read("README.md"), -1) {
+		documented = append(documented, row[1])
+	}
+	slices.Sort(documented)
+	if names := slices.Sorted(maps.Keys(ruleNames)); !slices.Equal(documented, names) {
+		t.Errorf("README.md has rows for\n%v, and the rules are\n%v", documented, names)
+	}
+	var named rule
 	for name, rule := range ruleNames {
 		named |= rule
 		if !strings.Contains(scenarios, "\nwithout "+name+"\n") {
 			t.Errorf("no scenario runs without %s", name)
-		}
-		if !strings.Contains(manual, "`"+name+"`") {
-			t.Errorf("the manual does not describe %s", name)
 		}
 	}
 	if named != allRules {
@@ -185,7 +196,7 @@ func number(t *testing.T, text string) float64 {
 }
 
 // play runs a scenario's changes, and returns what they leave.
-func play(t *testing.T, d *datadriven.TestData, off rules, liveOnly bool) (w *world, end time.Duration, expectations []string) {
+func play(t *testing.T, d *datadriven.TestData, off rule, liveOnly bool) (w *world, end time.Duration, expectations []string) {
 	var words []string
 	for _, arg := range d.CmdArgs {
 		words = append(words, arg.String())
@@ -216,7 +227,7 @@ func play(t *testing.T, d *datadriven.TestData, off rules, liveOnly bool) (w *wo
 }
 
 // simulate runs a scenario and returns the expectations that it missed.
-func simulate(t *testing.T, d *datadriven.TestData, off rules) (missed []string) {
+func simulate(t *testing.T, d *datadriven.TestData, off rule) (missed []string) {
 	w, end, expectations := play(t, d, off, false)
 	liveOnly := sync.OnceValue(func() *world { w, _, _ := play(t, d, off, true); return w })
 	for _, expectation := range expectations {
@@ -272,7 +283,7 @@ func (w *world) change(s settings) {
 			in.deaf = i+1 == deaf
 		}
 	}
-	for key, field := range map[string]*time.Duration{"transit": &w.transit, "door": &w.door.cost, "cpu": &w.cpu.cost, "disk": &w.disk.cost} {
+	for key, field := range map[string]*time.Duration{"transit": &w.transit, "intake": &w.intake.cost, "cpu": &w.cpu.cost, "disk": &w.disk.cost} {
 		*field = s.duration(key, field.String())
 	}
 	w.cpu.freeAt = max(w.cpu.freeAt, w.clock) + s.duration("pause", "0")

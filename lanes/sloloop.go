@@ -56,7 +56,7 @@ func (l *sloLoop) observe(admitted time.Time, providerWait, own, budget time.Dur
 }
 
 // adjust runs at the end of each period.
-func (l *sloLoop) adjust(now time.Time, period time.Duration, inFlight int, shedding bool, off rules) {
+func (l *sloLoop) adjust(now time.Time, period time.Duration, inFlight int, shedding bool, rules switches) {
 	// By Little's law, this many in flight would have given the ideal latency.
 	fitting := l.ideal.Seconds() / period.Seconds()
 	l.ideal = 0
@@ -69,7 +69,7 @@ func (l *sloLoop) adjust(now time.Time, period time.Duration, inFlight int, shed
 	case l.over*100 > l.seen:
 		// One pause delays everything in flight. Cut only if requests
 		// admitted soon after it are late too.
-		if now.Before(l.suspect) || !off.applies(ruleSecondLook) {
+		if now.Before(l.suspect) || !rules.on(ruleSecondLook) {
 			l.cut(fitting)
 		}
 		l.suspect, l.since = now.Add(suspicionPeriods*period), now

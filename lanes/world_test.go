@@ -7,7 +7,8 @@ import (
 )
 
 // This file simulates a fleet on a clock of its own: callers, ingests, fusers
-// and providers, joined as the service joins them, around the real deciders.
+// and providers, joined as the service joins them, around the real buckets, gates
+// and bulkheads.
 
 const (
 	capacity      = 750 // requests a second that "load=1" stands for
@@ -79,7 +80,6 @@ type world struct {
 	ready     []func() // events of this moment, which need no place in the heap
 	scheduled int
 	rand      *rand.Rand
-	off       rules
 
 	ingests   []*ingest
 	fusers    []*fuser
@@ -87,7 +87,7 @@ type world struct {
 	flows     map[flow]*int // each counts its changes of rate
 	limits    map[string]float64
 	requests  []*request
-	atDoor    []*request
+	atIntake  []*request
 
 	liveOnly    bool // ignores backlogs, to show what they change
 	backlogs    []*backlog
@@ -96,17 +96,16 @@ type world struct {
 
 	transit     time.Duration // storing a request, or a verdict
 	cpu, disk   server        // the CPU is used throughout, the disk for verdicts
-	door        server        // looks at each arrival, and loses doorWork times as long to each admission
+	intake      server        // looks at each arrival, and loses admissionCost times as long to each admission
 	sigma       float64       // of the providers' lognormal latency
 	lostReports float64
 	async       float64 // the share of requests that nobody waits for
 }
 
-func newWorld(ingests, fusers, seats int, off rules) *world {
+func newWorld(ingests, fusers, seats int, off rule) *world {
 	w := &world{
 		time:    epoch,
 		rand:    rand.New(rand.NewPCG(1, 2)),
-		off:     off,
 		flows:   map[flow]*int{},
 		limits:  map[string]float64{},
 		transit: time.Millisecond,
@@ -119,7 +118,7 @@ func newWorld(ingests, fusers, seats int, off rules) *world {
 	}
 	for i := range ingests {
 		in := &ingest{gate: NewGate(epoch, tunedSLO, defaultWeights), free: map[*fuser]int{}}
-		in.gate.off, in.buckets.off = off, off
+		in.gate.rules.off, in.buckets.rules.off = off, off
 		w.ingests = append(w.ingests, in)
 		w.every(gossipGap+time.Duration(i)*time.Millisecond, func() { w.gossip(in) })
 	}
@@ -127,7 +126,7 @@ func newWorld(ingests, fusers, seats int, off rules) *world {
 		f := &fuser{started: map[*ingest][]Ticket{}}
 		for p := range f.bulkheads {
 			f.bulkheads[p] = NewBulkhead(seats, tunedSLO)
-			f.bulkheads[p].off = off
+			f.bulkheads[p].rules.off = off
 		}
 		w.fusers = append(w.fusers, f)
 		for _, in := range w.ingests {
@@ -250,25 +249,25 @@ func (w *world) arrive(f flow) {
 		r.ingest = 1 + w.rand.IntN(len(w.ingests))
 	}
 	w.requests = append(w.requests, r)
-	if w.door.cost == 0 {
+	if w.intake.cost == 0 {
 		w.admit(r)
 		return
 	}
-	w.atDoor = append(w.atDoor, r)
-	if len(w.atDoor) == 1 {
-		w.use(&w.door, 1, w.nextAtDoor)
+	w.atIntake = append(w.atIntake, r)
+	if len(w.atIntake) == 1 {
+		w.use(&w.intake, 1, w.nextAtIntake)
 	}
 }
 
-const doorWork = 12
+const admissionCost = 12
 
-func (w *world) nextAtDoor() {
-	r := w.atDoor[0]
+func (w *world) nextAtIntake() {
+	r := w.atIntake[0]
 	if w.admit(r); r.ticket != 0 {
-		w.use(&w.door, doorWork, func() {})
+		w.use(&w.intake, admissionCost, func() {})
 	}
-	if w.atDoor = w.atDoor[1:]; len(w.atDoor) > 0 {
-		w.use(&w.door, 1, w.nextAtDoor)
+	if w.atIntake = w.atIntake[1:]; len(w.atIntake) > 0 {
+		w.use(&w.intake, 1, w.nextAtIntake)
 	}
 }
 

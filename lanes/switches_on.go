@@ -1,0 +1,5 @@
+//go:build ruleswitches
+
+package lanes
+
+const switchable = true
