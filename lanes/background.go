@@ -16,12 +16,15 @@ const (
 	FollowUp      // gets only what rechecks leave
 )
 
-// headroomFactor is the headroom in square roots of the live calls in flight,
-// which is how much their number varies.
-const headroomFactor = 1.5
+const (
+	// The number of live calls in flight varies by about its square root.
+	// Background calls leave headroomFactor times that many seats free.
+	headroomFactor = 1.5
+	minHeadroom    = 2
+)
 
-// background is a bulkhead's books for background calls. They are apart from
-// those of live calls, so that no rule for live calls reacts to background work.
+// background is what a bulkhead tracks about background calls. It is kept apart
+// from the live calls, so that no rule for those reacts to background work.
 type background struct {
 	pool
 	rechecks, followUps []*Call // waiting, oldest first
@@ -45,7 +48,8 @@ func (bg *background) queueOf(c *Call) *[]*Call {
 	return &bg.followUps
 }
 
-// earn banks little more than one start, so that rechecks never come in a burst.
+// earn credits a live start. The credit is capped at little more than one
+// recheck, so that rechecks never come in a burst.
 func (bg *background) earn() { bg.credit = min(bg.credit+bg.earns, bg.costs+bg.earns) }
 
 func (b *Bulkhead) enterBackground(c *Call) {
@@ -125,7 +129,7 @@ func (b *Bulkhead) headroom() int {
 		return 0
 	}
 	swing := int(headroomFactor * math.Sqrt(float64(b.live.running)))
-	return min(max(stuckSeats, swing), b.seats.now/2)
+	return min(max(minHeadroom, swing), b.seats.limit/2)
 }
 
 // paceBackground spreads the starts over the time that a call takes, so that
@@ -138,5 +142,5 @@ func (b *Bulkhead) paceBackground(now time.Time) time.Time {
 	if usual.count == 0 {
 		usual = b.live.usual
 	}
-	return b.background.book(now, usual.value, b.seats.now-b.live.running-b.headroom())
+	return b.background.reserveStart(now, usual.value, b.seats.limit-b.live.running-b.headroom())
 }

@@ -10,8 +10,8 @@ const (
 	tableSize = 1 << 16
 	// evictionSample is how many buckets a full table compares to make room.
 	evictionSample = 8
-	// maxSkew is how far a peer's clock may be from ours for its word on a
-	// bucket's level to count. What it spent counts regardless.
+	// A peer's report of a bucket's level is used only if its clock is within
+	// maxSkew of ours. The tokens that it spent are counted in any case.
 	maxSkew = time.Second
 	// longestRefill keeps the arithmetic on absurd rates inside a Duration.
 	longestRefill = 10 * 365 * 24 * time.Hour
@@ -33,7 +33,7 @@ func (b Bucket) refill(tokens float64) time.Duration {
 	return seconds(min(tokens/b.Rate, longestRefill.Seconds()))
 }
 
-// Spending is what one member of a fleet took from a bucket since it last said.
+// Spending is what one member of a fleet took from a bucket since its last Tell.
 type Spending struct {
 	Bucket Bucket    `json:"bucket"`
 	Tokens int       `json:"tokens"`
@@ -47,7 +47,7 @@ type Spending struct {
 type Buckets struct {
 	// Callers choose addresses, so a flood of them must not push out a tenant.
 	named, addresses table
-	untold           map[Bucket]int
+	unsent           map[Bucket]int
 	rules            switches
 }
 
@@ -83,23 +83,23 @@ func (s *Buckets) Wait(now time.Time, b Bucket) time.Duration {
 // so that a refused request costs nothing.
 func (s *Buckets) Take(now time.Time, b Bucket) {
 	s.debit(now, b, 1)
-	if s.untold == nil {
-		s.untold = make(map[Bucket]int)
+	if s.unsent == nil {
+		s.unsent = make(map[Bucket]int)
 	}
-	if !b.Address.IsValid() || len(s.untold) < tableSize {
-		s.untold[b]++
+	if !b.Address.IsValid() || len(s.unsent) < tableSize {
+		s.unsent[b]++
 	}
 }
 
 // Tell returns what was taken since the last call, for the peers to Hear.
 func (s *Buckets) Tell() []Spending {
 	var spent []Spending
-	for b, tokens := range s.untold {
+	for b, tokens := range s.unsent {
 		if l := s.tableOf(b).find(b); l != nil {
 			spent = append(spent, Spending{Bucket: b, Tokens: tokens, FullAt: l.fullAt})
 		}
 	}
-	clear(s.untold)
+	clear(s.unsent)
 	return spent
 }
 
@@ -114,9 +114,10 @@ func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
 			continue
 		}
 		l := s.debit(now, one.Bucket, one.Tokens)
-		// A copy that missed some spending would stay ahead of the others for
-		// as long as the flood lasts, and take every token.
-		theirs := one.FullAt.Add(one.Bucket.refill(float64(s.untold[one.Bucket])))
+		// Adopt the peer's level if it is lower. Otherwise a member that missed
+		// some spending would have more tokens than the others for as long as
+		// the flood lasts, and would take every new one.
+		theirs := one.FullAt.Add(one.Bucket.refill(float64(s.unsent[one.Bucket])))
 		if sameClock && theirs.After(l.fullAt) {
 			l.fullAt = now.Add(theirs.Sub(now)) // keeps now's monotonic reading
 		}
@@ -143,7 +144,7 @@ func (s *Buckets) tableOf(b Bucket) *table {
 type table struct {
 	index  map[Bucket]*level
 	levels []*level
-	hand   int
+	cursor int // where in levels the last sample ended
 }
 
 func (t *table) find(b Bucket) *level { return t.index[b] }
@@ -167,12 +168,13 @@ func (t *table) findOrAdd(now time.Time, b Bucket) *level {
 	return l
 }
 
-// fullest returns, of the next few levels, the one that is the least loss to forget.
+// fullest samples the next few buckets and returns the one that is full
+// soonest, since forgetting that one gives away the fewest tokens.
 func (t *table) fullest() *level {
 	var best *level
 	for range min(evictionSample, len(t.levels)) {
-		t.hand = (t.hand + 1) % len(t.levels)
-		if l := t.levels[t.hand]; best == nil || l.fullAt.Before(best.fullAt) {
+		t.cursor = (t.cursor + 1) % len(t.levels)
+		if l := t.levels[t.cursor]; best == nil || l.fullAt.Before(best.fullAt) {
 			best = l
 		}
 	}

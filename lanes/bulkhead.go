@@ -8,13 +8,18 @@ import (
 const (
 	maxQueue = 1 << 14 // calls outside P0 that may wait for one provider
 
-	paceHeadroom = 1.15
-	paceBurst    = 4
+	// Paced calls start at paceFactor times the rate that the seats can
+	// sustain, and up to paceBurst of them at once.
+	paceFactor = 1.15
+	paceBurst  = 4
 	// timerSlack is how late a timer may fire without the pace losing starts.
 	timerSlack = 2 * time.Millisecond
 
-	recheckEvery = 10 * time.Millisecond
-	stuckSeats   = 2 // what a stuck key may always hold, to notice its recovery
+	scanEvery = 10 * time.Millisecond // for calls that have gone overdue
+	// stuckSeats is how many seats a stuck key may hold, so that its recovery is noticed.
+	stuckSeats = 2
+	// sparedBackground is how many overdue background calls are never evicted.
+	sparedBackground = 2
 )
 
 // Fate is what a Bulkhead tells a call.
@@ -27,24 +32,24 @@ const (
 	Evicted      // cancel the call, then Leave
 )
 
-// Call is one call to a provider, from Enter to Leave.
+// Call is one lookup at a provider, from Enter to Leave. It is not a phone call.
 type Call struct {
-	Key     string    // calls that hang together: a country
+	Key     string    // groups the calls that tend to hang together, such as those for one country
 	Urgent  bool      // P0
 	Arrived time.Time // when its request was admitted
 	Work    Work      // Urgent and Arrived count only for Live
 	// Tell is called from inside the Bulkhead's methods, and must not call them.
 	Tell func(Fate)
 
-	pool    *pool
-	key     *keyState
-	state   callState
-	started time.Time
-	company int // the live calls in flight once it had started
-	overdue bool
-	onShare bool // a recheck that was seated although no seat was spare
+	pool        *pool
+	key         *keyState
+	state       callState
+	started     time.Time
+	concurrency int // the live calls in flight once it had started
+	overdue     bool
+	onShare     bool // a recheck that was seated although no seat was spare
 
-	earlierStarts int // in the second before its own
+	earlierStarts int // the calls that started in the second before it
 }
 
 type callState uint8
@@ -75,13 +80,14 @@ type Bulkhead struct {
 	due      time.Time
 }
 
-// pool is the books of the live calls, or of the background ones.
+// pool is what a bulkhead tracks about its live calls, or its background ones.
 type pool struct {
 	running int
 	overdue int // of running, not counting the evicted
 	keys    map[string]*keyState
 	usual   average
-	paidTo  time.Time // the pace allows a start once this is near
+	// nextStart is when the next call would start at an even pace. A burst may run ahead of it.
+	nextStart time.Time
 }
 
 func (p *pool) key(name string) *keyState {
@@ -94,17 +100,17 @@ func (p *pool) key(name string) *keyState {
 	return p.keys[name]
 }
 
-// book returns when the next call may start, if starts are to be spread evenly
-// over so many seats, and books the start if that is now.
-func (p *pool) book(now time.Time, latency time.Duration, seats int) time.Time {
-	gap := time.Duration(float64(latency) / (paceHeadroom * float64(seats)))
-	if at := p.paidTo.Add(-max((paceBurst-1)*gap, timerSlack)); at.After(now) {
+// reserveStart spreads starts evenly over so many seats. It returns when the
+// next call may start. If that is now, it counts the call as started.
+func (p *pool) reserveStart(now time.Time, latency time.Duration, seats int) time.Time {
+	gap := time.Duration(float64(latency) / (paceFactor * float64(seats)))
+	if at := p.nextStart.Add(-max((paceBurst-1)*gap, timerSlack)); at.After(now) {
 		return at
 	}
-	if p.paidTo.Before(now) {
-		p.paidTo = now
+	if p.nextStart.Before(now) {
+		p.nextStart = now
 	}
-	p.paidTo = p.paidTo.Add(gap)
+	p.nextStart = p.nextStart.Add(gap)
 	return now
 }
 
@@ -119,8 +125,8 @@ func NewBulkhead(seats int, slo time.Duration) *Bulkhead {
 // Configure changes the seats and the SLO. Calls keep the seats they have.
 func (b *Bulkhead) Configure(seats int, slo time.Duration) {
 	b.slo = slo
-	if seats != b.seats.most {
-		b.seats = seatLimit{most: seats, now: seats}
+	if seats != b.seats.configured {
+		b.seats = seatLimit{configured: seats, limit: seats}
 	}
 }
 
@@ -202,18 +208,19 @@ func (b *Bulkhead) Step(now time.Time) {
 	}
 }
 
-func (b *Bulkhead) free() int { return b.seats.now - len(b.running) }
+func (b *Bulkhead) free() int { return b.seats.limit - len(b.running) }
 
-// Due is when Step next has something to do, or zero if only a change can give it any.
+// Due is when Step next has something to do. It is zero if nothing will happen
+// until a call enters or leaves.
 func (b *Bulkhead) Due() time.Time { return b.due }
 
-// Load returns the seats that new live calls could have, counting those that
-// eviction would free and the spare ones that background calls hold, then the
-// seats in use and the seats there are.
+// Load returns three counts of seats. Free are those that new live calls could
+// have, which includes those that eviction would free and the spare ones that
+// background calls hold. Busy are those in use, and seats is the present limit.
 func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 	b.Step(now)
 	free = b.free() + b.lent() + b.evicting + b.evictable()
-	return min(max(0, free), b.seats.now), len(b.running), b.seats.now
+	return min(max(0, free), b.seats.limit), len(b.running), b.seats.limit
 }
 
 // lent is how many spare seats background calls hold. Each goes back to live
@@ -232,13 +239,14 @@ func (b *Bulkhead) before(c, other *Call) bool {
 	return c.Arrived.Before(other.Arrived)
 }
 
-// pace returns when c may start, and books the start if that is now. Calls
-// that start together end together, and the next ones wait for the whole convoy.
+// pace returns when c may start, and counts it as started if that is now.
+// Without pacing, calls that start together also end together, so that no seat
+// comes free in between and even P0 waits for as long as a call takes.
 func (b *Bulkhead) pace(now time.Time, c *Call) time.Time {
-	if c.Urgent || 2*b.live.running < b.seats.now || !b.rules.on(rulePacing) {
+	if c.Urgent || 2*b.live.running < b.seats.limit || !b.rules.on(rulePacing) {
 		return now
 	}
-	return b.live.book(now, b.live.usual.value, b.seats.now)
+	return b.live.reserveStart(now, b.live.usual.value, b.seats.limit)
 }
 
 func (b *Bulkhead) seat(now time.Time, c *Call) {
@@ -247,8 +255,8 @@ func (b *Bulkhead) seat(now time.Time, c *Call) {
 	c.key.seats++
 	b.running = append(b.running, c)
 	c.pool.running++
-	if c.company = b.live.running; !b.rules.on(ruleLiveSamples) {
-		c.company = len(b.running)
+	if c.concurrency = b.live.running; !b.rules.on(ruleLiveSamples) {
+		c.concurrency = len(b.running)
 	}
 	if c.Work == Live && !c.Urgent {
 		b.background.earn()
@@ -281,9 +289,9 @@ func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 	}
 }
 
-// seatOrRefuse settles a call of a stuck key, which never waits.
+// seatOrRefuse decides at once about a call of a stuck key, since those never wait.
 func (b *Bulkhead) seatOrRefuse(now time.Time, c *Call) {
-	if b.free() > 0 && (c.Urgent || c.key.mayProbe || c.key.seats < stuckSeats || 2*b.live.running < b.seats.now) {
+	if b.free() > 0 && (c.Urgent || c.key.mayProbe || c.key.seats < stuckSeats || 2*b.live.running < b.seats.limit) {
 		c.key.mayProbe = false
 		b.seat(now, c)
 		return
@@ -295,9 +303,9 @@ func (b *Bulkhead) seatOrRefuse(now time.Time, c *Call) {
 	}
 }
 
-// makeRoomToProbe trades a stuck key's youngest call, once it is overdue, for
-// a new one. Otherwise a moment's hang would shut the key out until its calls
-// time out.
+// makeRoomToProbe evicts a stuck key's youngest call, once it is overdue, so that
+// a new call can find out whether the key has recovered. Otherwise a moment's
+// hang would shut the key out until its calls time out.
 func (b *Bulkhead) makeRoomToProbe(key *keyState) {
 	for _, c := range slices.Backward(b.running) {
 		if c.key != key {
@@ -319,10 +327,10 @@ func (b *Bulkhead) scan(now time.Time) {
 	if now.Before(b.nextScan) {
 		return
 	}
-	b.nextScan = now.Add(scaled(recheckEvery, b.slo))
+	b.nextScan = now.Add(scaled(scanEvery, b.slo))
 	before := b.live.overdue
 	for _, c := range b.running {
-		if !c.overdue && now.Sub(c.started) > c.key.patience(c.pool.usual, b.slo) {
+		if !c.overdue && now.Sub(c.started) > c.key.overdueAfter(c.pool.usual, b.slo) {
 			c.overdue = true
 			c.key.note(true)
 			c.pool.overdue++
@@ -342,7 +350,7 @@ func (b *Bulkhead) scan(now time.Time) {
 
 // spared is how many overdue calls are never cancelled, so that a hung
 // provider still has timeouts to open its breaker.
-func (b *Bulkhead) spared() int { return max(1, b.seats.now/4) }
+func (b *Bulkhead) spared() int { return max(1, b.seats.limit/4) }
 
 func (b *Bulkhead) evictable() int {
 	if !b.rules.on(ruleEviction) {
@@ -355,7 +363,7 @@ func (b *Bulkhead) evictable() int {
 // calls go first, but a few are spared, to end as timeouts that the breaker counts.
 func (b *Bulkhead) evict() {
 	if b.rules.on(ruleEviction) {
-		b.evictFrom(&b.background.pool, min(len(b.queue)-b.evicting, b.background.overdue-stuckSeats))
+		b.evictFrom(&b.background.pool, min(len(b.queue)-b.evicting, b.background.overdue-sparedBackground))
 	}
 	b.evictFrom(&b.live, min(len(b.queue)-b.evicting, b.evictable()))
 }

@@ -4,21 +4,26 @@ import "time"
 
 const (
 	ratePeriod = 100 * time.Millisecond // between updates of the start rate
-	rateWeight = 0.25
+	rateWeight = 0.25                   // of the latest period, in the rate's moving average
 
-	// The ceilings are so much time's worth of starts, with a floor.
+	// Each ceiling is the number of requests that start in this time, but no
+	// less than its floor.
 	softWait, softFloor = 10 * time.Millisecond, 2
 	hardWait, hardFloor = 60 * time.Millisecond, 16
-	// idleWait is the most that idle seats add to them while shedding.
+	// While shedding, idle seats raise the ceilings by at most the starts in
+	// idleWait, or by idleFloor if that is more.
 	idleWait, idleFloor = 30 * time.Millisecond, 4
 
-	// quietHeadroom is how far over the hard ceiling the quietest tenant may go.
+	// quietHeadroom is how far over the hard ceiling the quietest tenant may
+	// go, as a share of that ceiling.
 	quietHeadroom = 0.5
 
+	// sheddingMemory is how long after a refusal the gate counts as shedding.
 	sheddingMemory = time.Second
 
-	// A request that waited this long to reach the gate shows that a flood is
-	// outrunning even the refusals. That is remembered for as long again.
+	// A request that waited this long to reach the gate shows that requests
+	// arrive faster than the ingest can even refuse them. The gate then counts
+	// as behind for the same length of time.
 	behindAfter = 10 * time.Millisecond
 
 	// A request whose start was never reported stops counting after lostAfter
@@ -30,6 +35,7 @@ const (
 // Ticket names an admitted request within its Gate. It is never 0.
 type Ticket uint64
 
+// class reads the class that Admit put in the ticket.
 func (t Ticket) class() Class { return Class(t % Classes) }
 
 // Refusal says why a Gate turned a request away.
@@ -53,18 +59,22 @@ type Request struct {
 	Queued time.Duration
 }
 
-// flight is an awaited request.
-type flight struct {
-	admitted time.Time
-	owes     bool // its start has not earned its token yet
+// awaited is an admitted request whose caller waits for the answer.
+type awaited struct {
+	admitted  time.Time
+	creditDue bool // it has started, and earns its credit when it is answered
 }
 
 // Gate is one ingest's ceiling on waiting requests. A request waits from its
-// admission until all its calls have started. Limiting those, and not the
-// requests in flight, is what keeps a slow provider from looking like overload.
+// admission until all its calls have started. The gate limits waiting requests
+// rather than requests in flight, so that a slow provider does not look like
+// overload.
 //
-// P0 is outside all of it: the starts that P0 takes are simply missing from
-// the rate that the other classes share.
+// Below the soft ceiling, every request is admitted. Between the soft and the
+// hard ceiling, a request needs a credit of its class. Above that, none is admitted.
+//
+// P0 is always admitted and never counted. The seats that it uses lower the
+// start rate of the other classes, and so their ceilings.
 type Gate struct {
 	slo    time.Duration
 	shares shares
@@ -72,8 +82,8 @@ type Gate struct {
 	rules  switches
 
 	issued   Ticket
-	waiting  map[Ticket]time.Time
-	inFlight map[Ticket]flight
+	waiting  map[Ticket]time.Time // when each was admitted
+	inFlight map[Ticket]awaited
 
 	periodStart time.Time
 	starts      int     // in this period
@@ -83,7 +93,7 @@ type Gate struct {
 	behindUntil time.Time
 
 	free    [Classes]int
-	assumed bool         // no fuser vouches for free
+	assumed bool         // free is a guess, since no fuser is reporting
 	idle    [Classes]int // the mean of free over the last period
 	freeSum [Classes]int // over this period's reports
 	reports int
@@ -93,7 +103,7 @@ type Gate struct {
 func NewGate(now time.Time, slo time.Duration, weights [Classes]int) *Gate {
 	g := &Gate{
 		waiting:     make(map[Ticket]time.Time),
-		inFlight:    make(map[Ticket]flight),
+		inFlight:    make(map[Ticket]awaited),
 		shares:      newShares(now),
 		periodStart: now,
 	}
@@ -113,7 +123,7 @@ func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 	g.noteQueue(now, r.Queued)
 	exempt := r.Class == P0 && g.rules.on(ruleP0Enters)
 	if !exempt {
-		if why := g.judge(now, r); why != NotRefused {
+		if why := g.refusal(now, r); why != NotRefused {
 			g.lastShed = now
 			return 0, why
 		}
@@ -124,12 +134,13 @@ func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
 		g.shares.admitted(r.Class, r.Tenant)
 		g.waiting[ticket] = now
 		if r.Awaited {
-			g.inFlight[ticket] = flight{admitted: now}
+			g.inFlight[ticket] = awaited{admitted: now}
 		}
 	}
 	return ticket, NotRefused
 }
 
+// noteQueue notices when the ingest itself is falling behind.
 func (g *Gate) noteQueue(now time.Time, queued time.Duration) {
 	after := scaled(behindAfter, g.slo)
 	if queued <= after || !g.rules.on(ruleCatchUp) {
@@ -139,23 +150,25 @@ func (g *Gate) noteQueue(now time.Time, queued time.Duration) {
 	if g.lateSince.IsZero() {
 		g.lateSince = now
 	}
-	// The queue that a pause or a burst leaves is gone in a moment.
+	// A pause or a burst also leaves a queue, but one that is gone in a moment.
+	// So unless the gate is shedding already, the queue has to last a period.
 	if g.shedding(now) || now.Sub(g.lateSince) > scaled(ratePeriod, g.slo) {
 		g.behindUntil = now.Add(after)
 	}
 }
 
-func (g *Gate) judge(now time.Time, r Request) Refusal {
+func (g *Gate) refusal(now time.Time, r Request) Refusal {
 	excess := g.excess(now, r.Class)
-	if excess < g.soft() || !g.rules.on(ruleCeiling) {
+	if excess < g.softCeiling() || !g.rules.on(ruleCeiling) {
 		return NotRefused
 	}
 	usage := 1.0
 	if g.rules.on(ruleTenantReserve) {
 		usage = g.shares.relativeUsage(r.Class, r.Tenant)
 	}
-	// As a flood begins, its tenant has the tokens to fill the room to the top.
-	hard := g.hard(r.Class) * (1 + quietHeadroom*(1-usage))
+	// As a flood begins, its tenant has saved enough credits to reach the hard
+	// ceiling. Quieter tenants get a higher ceiling, so that they still get in.
+	hard := g.hardCeiling(r.Class) * (1 + quietHeadroom*(1-usage))
 	switch {
 	case excess >= hard && g.rules.on(ruleHardCeiling):
 		return AtCeiling
@@ -166,21 +179,22 @@ func (g *Gate) judge(now time.Time, r Request) Refusal {
 }
 
 // excess is the figure that the ceilings apply to: the waiting requests that
-// have no seat to go to. Under the SLO loop's limit, it is also at the soft
-// ceiling when that limit is reached.
+// have no seat to go to. While the SLO loop limits the callers in flight, it
+// is raised so that reaching that limit counts as reaching the soft ceiling.
 func (g *Gate) excess(now time.Time, class Class) float64 {
 	excess := float64(len(g.waiting)) - g.seatsFor(now, class)
 	if g.loop.limit > 0 {
-		excess = max(excess, float64(len(g.inFlight))-g.loop.limit+g.soft())
+		excess = max(excess, float64(len(g.inFlight))-g.loop.limit+g.softCeiling())
 	}
-	if now.Before(g.behindUntil) { // draining, until less work leaves the CPU to catch up
-		excess = max(excess, 2*g.soft()+1)
+	if now.Before(g.behindUntil) {
+		// Count as crowded, so that fewer are admitted and the CPU can catch up.
+		excess = max(excess, 2*g.softCeiling()+1)
 	}
 	return excess
 }
 
 // Started notes a fuser's report that a request's calls have all started. It
-// counts towards the rate even when the answer overtook the report.
+// counts towards the rate even if the answer arrived before the report.
 func (g *Gate) Started(now time.Time, t Ticket) {
 	g.advance(now)
 	delete(g.waiting, t)
@@ -189,7 +203,8 @@ func (g *Gate) Started(now time.Time, t Ticket) {
 	}
 	g.starts++
 	if f, ok := g.inFlight[t]; ok && g.loop.limit > 0 {
-		f.owes = true // under that limit it is the answer that makes room
+		// The limit is on callers in flight, so only the answer makes room.
+		f.creditDue = true
 		g.inFlight[t] = f
 		return
 	}
@@ -197,7 +212,7 @@ func (g *Gate) Started(now time.Time, t Ticket) {
 }
 
 func (g *Gate) earn(now time.Time) {
-	g.shares.earn(g.excess(now, P1) > 2*g.soft() && g.rules.on(ruleDrain))
+	g.shares.earn(g.excess(now, P1) > 2*g.softCeiling() && g.rules.on(ruleDrain))
 }
 
 // Leave notes that a request is neither waiting nor awaited any more. It may
@@ -224,9 +239,9 @@ func (g *Gate) Finish(now time.Time, t Ticket, latency, providerWait time.Durati
 // Abandon notes that a caller has gone, though its request may still be
 // waiting. It may be repeated, and may follow Finish or Leave.
 func (g *Gate) Abandon(now time.Time, t Ticket) {
-	owes := g.inFlight[t].owes
+	creditDue := g.inFlight[t].creditDue
 	delete(g.inFlight, t)
-	if owes {
+	if creditDue {
 		g.earn(now)
 	}
 }
@@ -245,12 +260,12 @@ func (g *Gate) Seats(now time.Time, free [Classes]int, assumed bool) {
 // Load returns the requests waiting, and how many may wait before P1 is refused.
 func (g *Gate) Load(now time.Time) (waiting, ceiling int) {
 	g.advance(now)
-	return len(g.waiting), max(0, len(g.waiting)+int(g.hard(P1)-g.excess(now, P1)))
+	return len(g.waiting), max(0, len(g.waiting)+int(g.hardCeiling(P1)-g.excess(now, P1)))
 }
 
-func (g *Gate) soft() float64 { return max(softFloor, g.startsIn(softWait)) }
+func (g *Gate) softCeiling() float64 { return max(softFloor, g.startsIn(softWait)) }
 
-func (g *Gate) hard(class Class) float64 {
+func (g *Gate) hardCeiling(class Class) float64 {
 	hard := max(hardFloor, g.startsIn(hardWait))
 	if class > P1 {
 		return hard / 2
@@ -272,9 +287,10 @@ func (g *Gate) seatsFor(now time.Time, class Class) float64 {
 	case !shedding && g.rules.on(ruleFreeSeats):
 		return float64(g.free[class])
 	case shedding && g.rules.on(ruleIdleSeats):
-		// In a flood a seat that is free for a moment is already spoken for.
-		// But seats that stay free show that the waiting requests are only on
-		// their way, and ignoring those would keep the gate shedding for ever.
+		// In a flood, a seat that is free for a moment is about to be taken, so
+		// it does not count. But seats that stay free show that the waiting
+		// requests are still on their way to a fuser. Ignoring those seats
+		// would keep the gate shedding for ever.
 		return min(float64(g.idle[class]), max(idleFloor, g.startsIn(idleWait)))
 	}
 	return 0
@@ -282,7 +298,7 @@ func (g *Gate) seatsFor(now time.Time, class Class) float64 {
 
 func (g *Gate) shedding(now time.Time) bool { return now.Sub(g.lastShed) < sheddingMemory }
 
-// advance closes the periods that have passed.
+// advance updates the rate, the SLO loop and the idle seats once a period has passed.
 func (g *Gate) advance(now time.Time) {
 	period := scaled(ratePeriod, g.slo)
 	elapsed := now.Sub(g.periodStart)
@@ -290,8 +306,8 @@ func (g *Gate) advance(now time.Time) {
 		return
 	}
 	latest := float64(g.starts) / elapsed.Seconds()
-	const longQuiet = 64 // periods, after which nothing is left to forget
-	for range min(elapsed/period, longQuiet) {
+	const maxPeriods = 64 // after so many, the old rate has no weight left
+	for range min(elapsed/period, maxPeriods) {
 		g.rate += rateWeight * (latest - g.rate)
 	}
 	if g.rules.on(ruleSLOLoop) {
@@ -308,6 +324,7 @@ func (g *Gate) advance(now time.Time) {
 	}
 }
 
+// expire forgets the requests whose start or answer was never reported.
 func (g *Gate) expire(now time.Time) {
 	for ticket, since := range g.waiting {
 		limit := forgottenAfter

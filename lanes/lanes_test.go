@@ -98,8 +98,8 @@ func TestAFloodOfAddressesIsBoundedAndForgetsTheHarmless(t *testing.T) {
 		passer.Address = netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
 		buckets.Take(epoch, passer)
 	}
-	if held, untold := len(buckets.addresses.index), len(buckets.untold); held > tableSize || untold > tableSize {
-		t.Errorf("%d addresses are held and %d untold, over %d", held, untold, tableSize)
+	if held, unsent := len(buckets.addresses.index), len(buckets.unsent); held > tableSize || unsent > tableSize {
+		t.Errorf("%d addresses are held and %d unsent, over %d", held, unsent, tableSize)
 	}
 	if buckets.Wait(epoch, tenant) == 0 || buckets.Wait(epoch, abuser) == 0 {
 		t.Error("the flood refilled an empty bucket")
@@ -133,7 +133,7 @@ func TestWithNoFuserAGateAcceptsABoundedAmount(t *testing.T) {
 
 // Whatever happens, a bulkhead keeps to its seats, settles each call at most
 // once, leaves no waiting call without a timer, and ends up empty.
-func TestBulkheadKeepsItsBooks(t *testing.T) {
+func TestBulkheadKeepsItsInvariants(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seats := rapid.IntRange(1, 8).Draw(t, "seats")
 		b, now := NewBulkhead(seats, tunedSLO), epoch
@@ -218,7 +218,7 @@ func enterAll(b *Bulkhead, now time.Time, n int, c Call) []Fate {
 }
 
 func TestBackgroundCallsLeaveAStuckKeyItsSeats(t *testing.T) {
-	b, later := NewBulkhead(16, tunedSLO), epoch.Add(2*unknownPatience)
+	b, later := NewBulkhead(16, tunedSLO), epoch.Add(2*overdueIfUnknown)
 	enterAll(b, epoch, 8, Call{Key: "GB"})
 	b.live.key("NG").events = 0xff
 	enterAll(b, epoch, 100, Call{Key: "NG", Work: Recheck})
@@ -229,7 +229,7 @@ func TestBackgroundCallsLeaveAStuckKeyItsSeats(t *testing.T) {
 }
 
 func TestOnlyLiveCallsEvictAndBackgroundCallsGoFirst(t *testing.T) {
-	b, later := NewBulkhead(16, tunedSLO), epoch.Add(2*unknownPatience)
+	b, later := NewBulkhead(16, tunedSLO), epoch.Add(2*overdueIfUnknown)
 	background := enterAll(b, epoch, 3, Call{Key: "NG", Work: FollowUp})
 	live := enterAll(b, epoch, 13, Call{Key: "NG"})
 	wantEvicted := func(after string, ofBackground, ofLive int) {

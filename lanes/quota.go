@@ -5,23 +5,24 @@ import (
 	"time"
 )
 
-// A learned quota may be too low, and only a throttled call can tell, which costs
-// live calls a pause. So it stands for a while, then grows, and is at last forgotten.
+// A learned quota may be too low. The only way to find out is to exceed it, and
+// a throttled call pauses live calls too. So the quota is kept for a while, then
+// grows, and is finally forgotten.
 const (
 	quotaStands       = time.Minute
 	quotaDoublesEvery = 20 * time.Second
 	quotaMemory       = 4 * time.Minute
 )
 
-// quota is what throttling has shown of the calls a second that a provider
-// takes. It holds back only background calls, to what live calls leave of it.
+// quota is a provider's limit on calls a second, as learned from its throttling.
+// Background calls get what live calls leave of it. Live calls are never held back.
 type quota struct {
 	starts         []time.Time // of the last second, oldest first
 	lastBackground time.Time
 
 	calls     int // a second; zero if none is known
 	learnedAt time.Time
-	paidTo    time.Time // when the starts so far have been paid for
+	nextStart time.Time // of a background call, given the starts so far
 }
 
 // Throttled says that the provider refused a seated call as over its rate limit.
@@ -56,14 +57,14 @@ func (q *quota) spend(now time.Time, c *Call) {
 	rate := max(calls/2, calls-headroomFactor*math.Sqrt(calls))
 	rate *= math.Exp2(max(0, now.Sub(q.learnedAt)-quotaStands).Seconds() / quotaDoublesEvery.Seconds())
 	// A late timer loses no start, and a burst of live calls is forgotten after a second.
-	owed := max(q.paidTo.Sub(now), -timerSlack) + seconds(1/rate)
-	q.paidTo = now.Add(min(owed, time.Second))
+	owed := max(q.nextStart.Sub(now), -timerSlack) + seconds(1/rate)
+	q.nextStart = now.Add(min(owed, time.Second))
 }
 
 // next is when a background call may start.
 func (q *quota) next(now time.Time) time.Time {
-	if q.known(now) && q.paidTo.After(now) {
-		return q.paidTo
+	if q.known(now) && q.nextStart.After(now) {
+		return q.nextStart
 	}
 	return now
 }

@@ -3,22 +3,22 @@ package lanes
 import "time"
 
 const (
-	// A start earns a little less than one token, so a standing queue shrinks.
+	// A start earns a little less than one credit, so a standing queue shrinks.
 	earned, earnedWhenCrowded = 0.95, 0.75
 
-	purse = 64 // the most tokens that a class can bank
-	// reserve is the part of a purse that the busiest tenant may not touch.
+	maxCredits = 64 // the most that a class can save up
+	// reserve is how many of those the busiest tenant must leave for the others.
 	reserve = 32
 
 	usageHalfLife = 5 * time.Second
 )
 
 // shares divides the room between the soft and the hard ceiling. Starts earn
-// tokens, which are dealt to the classes by weight, and an admission spends one.
+// credits, which are dealt to the classes by weight, and an admission spends one.
 type shares struct {
 	turns   *RoundRobin
-	undealt float64
-	tokens  [Classes]int
+	undealt float64 // the fraction of a credit that no class has yet
+	credits [Classes]int
 
 	usage   [Classes]map[string]float64 // recent admissions, by tenant
 	busiest [Classes]float64
@@ -27,8 +27,8 @@ type shares struct {
 
 func newShares(now time.Time) shares {
 	s := shares{aged: now}
-	for c := range s.tokens {
-		s.tokens[c] = purse
+	for c := range s.credits {
+		s.credits[c] = maxCredits
 		s.usage[c] = make(map[string]float64)
 	}
 	return s
@@ -42,23 +42,24 @@ func (s *shares) earn(crowded bool) {
 	}
 	for ; s.undealt >= 1; s.undealt-- {
 		if class, ok := s.turns.Next(s.hasRoom); ok {
-			s.tokens[class]++
+			s.credits[class]++
 		}
 	}
 }
 
-func (s *shares) hasRoom(class Class) bool { return class != P0 && s.tokens[class] < purse }
+func (s *shares) hasRoom(class Class) bool { return class != P0 && s.credits[class] < maxCredits }
 
 // relativeUsage is a tenant's recent admissions over the busiest tenant's.
 func (s *shares) relativeUsage(class Class, tenant string) float64 {
 	return s.usage[class][tenant] / max(1, s.busiest[class])
 }
 
+// spend takes a credit, unless those left are reserved for quieter tenants.
 func (s *shares) spend(class Class, relativeUsage float64) bool {
-	if float64(s.tokens[class]) <= reserve*relativeUsage {
+	if float64(s.credits[class]) <= reserve*relativeUsage {
 		return false
 	}
-	s.tokens[class]--
+	s.credits[class]--
 	return true
 }
 

@@ -3,17 +3,21 @@ package lanes
 import "time"
 
 const (
-	comfortable = 0.7 // of the budget
-	aim         = 0.4 // of the budget: the mean that a cut goes for
+	// Our own time is near its budget above this share of it, and then the
+	// limit does not rise.
+	nearShare = 0.7
+	// targetShare is the share of the budget that a cut aims for, as the mean own time.
+	targetShare = 0.4
 
-	limitStep  = 1.05
-	limitCut   = 0.8
-	leastLimit = 16
+	limitGrowth = 1.05
+	limitCut    = 0.8
+	minLimit    = 16
 
-	// leastSample is the fewest requests that say anything about load.
-	leastSample = 16
-	// suspicionPeriods spans the gap between collections on a busy CPU.
-	suspicionPeriods = 8
+	// minSamples is the fewest requests that say anything about load.
+	minSamples = 16
+	// confirmPeriods is how long after a period over budget a second one leads
+	// to a cut. It spans the gap between garbage collections on a busy CPU.
+	confirmPeriods = 8
 )
 
 // budget is what our own time may be: what the providers leave of the SLO, or
@@ -25,30 +29,32 @@ func budget(slo, providerWait time.Duration) time.Duration {
 	return slo - providerWait
 }
 
-// sloLoop finds time that is lost where no waiting request shows it, as when
-// the CPU or the disk is the limit. For as long as that lasts, it limits the
-// callers in flight, which bounds every queue at once.
+// sloLoop handles overload that the count of waiting requests does not show, as
+// when requests queue for the CPU or the disk. While our own time is over
+// budget, it limits the callers in flight, which bounds every queue at once.
 type sloLoop struct {
 	limit float64 // 0 while there is none
 
 	// Only requests admitted after since can show what the last decision did.
-	since   time.Time
-	suspect time.Time // until when another sample over budget is no accident
+	since time.Time
+	// Another period over budget before confirmUntil leads to a cut.
+	confirmUntil time.Time
 
-	seen, tight, over int
+	// These count requests: all, those near their budget or over it, and those over it.
+	seen, near, over int
 
 	// ideal sums the latencies that this period's requests should have had.
 	ideal time.Duration
 }
 
 func (l *sloLoop) observe(admitted time.Time, providerWait, own, budget time.Duration) {
-	l.ideal += providerWait + time.Duration(aim*float64(budget))
+	l.ideal += providerWait + time.Duration(targetShare*float64(budget))
 	if admitted.Before(l.since) {
 		return
 	}
 	l.seen++
-	if float64(own) > comfortable*float64(budget) {
-		l.tight++
+	if float64(own) > nearShare*float64(budget) {
+		l.near++
 	}
 	if own > budget {
 		l.over++
@@ -61,30 +67,30 @@ func (l *sloLoop) adjust(now time.Time, period time.Duration, inFlight int, shed
 	fitting := l.ideal.Seconds() / period.Seconds()
 	l.ideal = 0
 	// The P99 is above a mark when more than one request in 100 is.
-	switch light := inFlight < leastLimit; {
+	switch light := inFlight < minLimit; {
 	case light && !shedding:
-		l.limit, l.suspect = 0, time.Time{}
-	case l.seen < leastSample:
+		l.limit, l.confirmUntil = 0, time.Time{}
+	case l.seen < minSamples:
 		return
 	case l.over*100 > l.seen:
 		// One pause delays everything in flight. Cut only if requests
 		// admitted soon after it are late too.
-		if now.Before(l.suspect) || !rules.on(ruleSecondLook) {
+		if now.Before(l.confirmUntil) || !rules.on(ruleSecondLook) {
 			l.cut(fitting)
 		}
-		l.suspect, l.since = now.Add(suspicionPeriods*period), now
-	case l.tight*100 > l.seen:
+		l.confirmUntil, l.since = now.Add(confirmPeriods*period), now
+	case l.near*100 > l.seen: // the limit stays as it is
 	case shedding:
-		l.limit *= limitStep
+		l.limit *= limitGrowth
 	default:
 		l.limit = 0
 	}
-	l.seen, l.tight, l.over = 0, 0, 0
+	l.seen, l.near, l.over = 0, 0, 0
 }
 
 func (l *sloLoop) cut(fitting float64) {
 	if l.limit > 0 {
 		fitting = min(fitting, l.limit*limitCut)
 	}
-	l.limit = max(leastLimit, fitting)
+	l.limit = max(minLimit, fitting)
 }

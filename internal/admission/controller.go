@@ -238,8 +238,8 @@ func (c *Controller) onStarts(m *startsMessage) {
 	}
 }
 
-// countSeats tells the gate its part of the fleet's free seats. With no fuser
-// to be reportedAt it assumes one that is idle, so that a bounded amount of work is
+// countSeats tells the gate its part of the fleet's free seats. If no fuser is
+// reporting, it assumes one that is idle, so that a bounded amount of work is
 // accepted for a fuser that is about to start.
 func (c *Controller) countSeats(now time.Time) {
 	var free [lanes.Classes]int
