@@ -16,12 +16,15 @@ const (
 	FollowUp      // gets only what rechecks leave
 )
 
-// headroomFactor is the headroom in square roots of the live calls in flight,
-// which is how much their number varies.
-const headroomFactor = 1.5
+const (
+	// The number of live calls in flight varies by about its square root.
+	// Background calls leave headroomFactor times that many seats free.
+	headroomFactor = 1.5
+	minHeadroom    = 2
+)
 
-// background is a bulkhead's books for background calls. They are apart from
-// those of live calls, so that no rule for live calls reacts to background work.
+// background is what a bulkhead tracks about background calls. It is kept apart
+// from the live calls, so that no rule for those reacts to background work.
 type background struct {
 	pool
 	rechecks, followUps []*Call // waiting, oldest first
@@ -45,7 +48,8 @@ func (bg *background) queueOf(c *Call) *[]*Call {
 	return &bg.followUps
 }
 
-// earn banks little more than one start, so that rechecks never come in a burst.
+// earn credits a live start. The credit is capped at little more than one
+// recheck, so that rechecks never come in a burst.
 func (bg *background) earn() { bg.credit = min(bg.credit+bg.earns, bg.costs+bg.earns) }
 
 func (b *Bulkhead) enterBackground(c *Call) {
@@ -66,7 +70,7 @@ func (b *Bulkhead) barred(c *Call) bool { return b.stuck(c.key) && c.key.seats >
 func (b *Bulkhead) startShare(now time.Time) bool {
 	bg := &b.background
 	if len(bg.rechecks) == 0 || bg.credit < bg.costs || b.free() <= 0 ||
-		len(b.queue) > 0 && b.queue[0].Urgent || !b.off.applies(ruleRecheckShare) {
+		len(b.queue) > 0 && b.queue[0].Urgent || !b.rules.on(ruleRecheckShare) {
 		return false
 	}
 	b.startBackground(now, bg.rechecks[0], !b.hasSpareSeat())
@@ -90,7 +94,7 @@ func (b *Bulkhead) startSpare(now time.Time) {
 
 func (b *Bulkhead) nextBackground() *Call {
 	switch bg := &b.background; {
-	case len(bg.rechecks) > 0 && (len(bg.followUps) == 0 || b.off.applies(ruleRechecksFirst)):
+	case len(bg.rechecks) > 0 && (len(bg.followUps) == 0 || b.rules.on(ruleRechecksFirst)):
 		return bg.rechecks[0]
 	case len(bg.followUps) > 0:
 		return bg.followUps[0]
@@ -121,22 +125,22 @@ func (b *Bulkhead) hasSpareSeat() bool { return len(b.queue) == 0 && b.free() > 
 
 // headroom is how many seats background calls leave free for live ones to come.
 func (b *Bulkhead) headroom() int {
-	if !b.off.applies(ruleHeadroom) {
+	if !b.rules.on(ruleHeadroom) {
 		return 0
 	}
 	swing := int(headroomFactor * math.Sqrt(float64(b.live.running)))
-	return min(max(stuckSeats, swing), b.seats.now/2)
+	return min(max(minHeadroom, swing), b.seats.limit/2)
 }
 
 // paceBackground spreads the starts over the time that a call takes, so that
 // seats come free evenly and a rise in live traffic finds them.
 func (b *Bulkhead) paceBackground(now time.Time) time.Time {
-	if at := b.quota.next(now); at.After(now) || !b.off.applies(ruleBackgroundPacing) {
+	if at := b.quota.next(now); at.After(now) || !b.rules.on(ruleBackgroundPacing) {
 		return at
 	}
 	usual := b.background.usual
 	if usual.count == 0 {
 		usual = b.live.usual
 	}
-	return b.background.book(now, usual.value, b.seats.now-b.live.running-b.headroom())
+	return b.background.reserveStart(now, usual.value, b.seats.limit-b.live.running-b.headroom())
 }

@@ -1,14 +1,14 @@
 package lanes
 
 import (
-	"container/heap"
 	"math"
 	"math/rand/v2"
 	"time"
 )
 
 // This file simulates a fleet on a clock of its own: callers, ingests, fusers
-// and providers, joined as the service joins them, around the real deciders.
+// and providers, joined as the service joins them, around the real buckets, gates
+// and bulkheads.
 
 const (
 	capacity      = 750 // requests a second that "load=1" stands for
@@ -34,18 +34,37 @@ type event struct {
 	do    func()
 }
 
-type agenda []event
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a agenda) Less(i, j int) bool {
-	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
+func (e *event) before(other *event) bool {
+	return e.at < other.at || e.at == other.at && e.order < other.order
 }
-func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
+
+// eventHeap is a binary heap. It is written out because container/heap, which
+// allocates for every event, took a third of the scenarios' time.
+type eventHeap []event
+
+func (h *eventHeap) push(e event) {
+	*h = append(*h, e)
+	events, i := *h, len(*h)-1
+	for ; i > 0 && e.before(&events[(i-1)/2]); i = (i - 1) / 2 {
+		events[i] = events[(i-1)/2]
+	}
+	events[i] = e
+}
+
+func (h *eventHeap) pop() event {
+	events, n := *h, len(*h)-1
+	first, last, i := events[0], events[n], 0
+	for child := 1; child < n; child = 2*i + 1 {
+		if child+1 < n && events[child+1].before(&events[child]) {
+			child++
+		}
+		if !events[child].before(&last) {
+			break
+		}
+		events[i], i = events[child], child
+	}
+	events[i], *h = last, events[:n]
+	return first
 }
 
 // server is a resource that does one thing at a time, in order.
@@ -56,10 +75,11 @@ type server struct {
 
 type world struct {
 	clock     time.Duration
-	agenda    agenda
+	time      time.Time // the clock as the code under test sees it
+	events    eventHeap
+	ready     []func() // events of this moment, which need no place in the heap
 	scheduled int
 	rand      *rand.Rand
-	off       rules
 
 	ingests   []*ingest
 	fusers    []*fuser
@@ -67,7 +87,7 @@ type world struct {
 	flows     map[flow]*int // each counts its changes of rate
 	limits    map[string]float64
 	requests  []*request
-	atDoor    []*request
+	atIntake  []*request
 
 	liveOnly    bool // ignores backlogs, to show what they change
 	backlogs    []*backlog
@@ -76,16 +96,16 @@ type world struct {
 
 	transit     time.Duration // storing a request, or a verdict
 	cpu, disk   server        // the CPU is used throughout, the disk for verdicts
-	door        server        // looks at each arrival, and loses doorWork times as long to each admission
+	intake      server        // looks at each arrival, and loses admissionCost times as long to each admission
 	sigma       float64       // of the providers' lognormal latency
 	lostReports float64
 	async       float64 // the share of requests that nobody waits for
 }
 
-func newWorld(ingests, fusers, seats int, off rules) *world {
+func newWorld(ingests, fusers, seats int, off rule) *world {
 	w := &world{
+		time:    epoch,
 		rand:    rand.New(rand.NewPCG(1, 2)),
-		off:     off,
 		flows:   map[flow]*int{},
 		limits:  map[string]float64{},
 		transit: time.Millisecond,
@@ -98,7 +118,7 @@ func newWorld(ingests, fusers, seats int, off rules) *world {
 	}
 	for i := range ingests {
 		in := &ingest{gate: NewGate(epoch, tunedSLO, defaultWeights), free: map[*fuser]int{}}
-		in.gate.off, in.buckets.off = off, off
+		in.gate.rules.off, in.buckets.rules.off = off, off
 		w.ingests = append(w.ingests, in)
 		w.every(gossipGap+time.Duration(i)*time.Millisecond, func() { w.gossip(in) })
 	}
@@ -106,7 +126,7 @@ func newWorld(ingests, fusers, seats int, off rules) *world {
 		f := &fuser{started: map[*ingest][]Ticket{}}
 		for p := range f.bulkheads {
 			f.bulkheads[p] = NewBulkhead(seats, tunedSLO)
-			f.bulkheads[p].off = off
+			f.bulkheads[p].rules.off = off
 		}
 		w.fusers = append(w.fusers, f)
 		for _, in := range w.ingests {
@@ -117,27 +137,46 @@ func newWorld(ingests, fusers, seats int, off rules) *world {
 	return w
 }
 
-func (w *world) now() time.Time { return epoch.Add(w.clock) }
+func (w *world) now() time.Time { return w.time }
+
+func (w *world) setClock(to time.Duration) { w.clock, w.time = to, epoch.Add(to) }
 
 func (w *world) after(d time.Duration, do func()) {
+	if d == 0 {
+		w.ready = append(w.ready, do)
+		return
+	}
 	w.scheduled++
-	heap.Push(&w.agenda, event{w.clock + d, w.scheduled, do})
+	w.events.push(event{w.clock + d, w.scheduled, do})
 }
 
 func (w *world) every(d time.Duration, do func()) {
-	w.after(d, func() {
+	var tick func()
+	tick = func() {
 		do()
-		w.every(d, do)
-	})
+		w.after(d, tick)
+	}
+	w.after(d, tick)
 }
 
+// runUntil runs events in order of time, and those of one moment in the order
+// in which they were scheduled.
 func (w *world) runUntil(end time.Duration) {
-	for w.agenda[0].at < end {
-		next := heap.Pop(&w.agenda).(event)
-		w.clock = next.at
+	for {
+		if w.events[0].at > w.clock {
+			for i := 0; i < len(w.ready); i++ { // which grows meanwhile
+				w.ready[i]()
+			}
+			w.ready = w.ready[:0]
+		}
+		if w.events[0].at >= end {
+			w.setClock(end)
+			return
+		}
+		next := w.events.pop()
+		w.setClock(next.at)
 		next.do()
 	}
-	w.clock = end
 }
 
 // use runs do once s has done a part of one request's work.
@@ -161,17 +200,16 @@ func (w *world) setRate(f flow, perSecond float64) {
 	changes := w.flows[f]
 	*changes++
 	mine := *changes
-	var next func()
-	next = func() {
-		w.after(seconds(w.rand.ExpFloat64()/perSecond), func() {
-			if *changes == mine {
-				w.arrive(f)
-				next()
-			}
-		})
+	var arrival func()
+	schedule := func() { w.after(seconds(w.rand.ExpFloat64()/perSecond), arrival) }
+	arrival = func() {
+		if *changes == mine {
+			w.arrive(f)
+			schedule()
+		}
 	}
 	if perSecond > 0 {
-		next()
+		schedule()
 	}
 }
 
@@ -211,25 +249,25 @@ func (w *world) arrive(f flow) {
 		r.ingest = 1 + w.rand.IntN(len(w.ingests))
 	}
 	w.requests = append(w.requests, r)
-	if w.door.cost == 0 {
+	if w.intake.cost == 0 {
 		w.admit(r)
 		return
 	}
-	w.atDoor = append(w.atDoor, r)
-	if len(w.atDoor) == 1 {
-		w.use(&w.door, 1, w.nextAtDoor)
+	w.atIntake = append(w.atIntake, r)
+	if len(w.atIntake) == 1 {
+		w.use(&w.intake, 1, w.nextAtIntake)
 	}
 }
 
-const doorWork = 12
+const admissionCost = 12
 
-func (w *world) nextAtDoor() {
-	r := w.atDoor[0]
+func (w *world) nextAtIntake() {
+	r := w.atIntake[0]
 	if w.admit(r); r.ticket != 0 {
-		w.use(&w.door, doorWork, func() {})
+		w.use(&w.intake, admissionCost, func() {})
 	}
-	if w.atDoor = w.atDoor[1:]; len(w.atDoor) > 0 {
-		w.use(&w.door, 1, w.nextAtDoor)
+	if w.atIntake = w.atIntake[1:]; len(w.atIntake) > 0 {
+		w.use(&w.intake, 1, w.nextAtIntake)
 	}
 }
 
@@ -278,8 +316,10 @@ type call struct {
 
 func (w *world) take(f *fuser, r *request) {
 	r.unsettled, r.unfinished = providerCount, providerCount
+	calls := new([providerCount]call)
 	for p, bulkhead := range f.bulkheads {
-		c := &call{request: r, fuser: f, p: p}
+		c := &calls[p]
+		c.request, c.fuser, c.p = r, f, p
 		c.Call = Call{Key: r.country, Urgent: r.class == P0, Arrived: epoch.Add(r.arrived)}
 		c.Tell = func(fate Fate) { w.after(0, func() { w.tell(c, fate) }) }
 		bulkhead.Enter(w.now(), &c.Call)
@@ -417,6 +457,10 @@ func (w *world) dial(c *call) {
 		w.after(callTimeout, func() { w.end(c, false) })
 		return
 	}
+	if p.workers == 0 && len(p.queue) == 0 {
+		w.serve(p, c)
+		return
+	}
 	p.queue = append(p.queue, c)
 	w.work(p)
 }
@@ -424,18 +468,23 @@ func (w *world) dial(c *call) {
 func (w *world) work(p *provider) {
 	for len(p.queue) > 0 && (p.workers == 0 || p.working < p.workers) {
 		c := p.queue[0]
-		if p.queue = p.queue[1:]; c.ended {
-			continue
-		}
-		takes := time.Duration(float64(p.latency) * math.Exp(w.sigma*w.rand.NormFloat64()))
-		if w.rand.Float64() < p.slowShare {
-			takes = p.slowLatency
-		}
-		p.working++
-		w.after(takes, func() {
-			p.working--
-			w.end(c, true)
-			w.work(p)
-		})
+		p.queue = p.queue[1:]
+		w.serve(p, c)
 	}
+}
+
+func (w *world) serve(p *provider, c *call) {
+	if c.ended {
+		return
+	}
+	takes := time.Duration(float64(p.latency) * math.Exp(w.sigma*w.rand.NormFloat64()))
+	if w.rand.Float64() < p.slowShare {
+		takes = p.slowLatency
+	}
+	p.working++
+	w.after(takes, func() {
+		p.working--
+		w.end(c, true)
+		w.work(p)
+	})
 }

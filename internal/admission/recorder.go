@@ -20,16 +20,17 @@ const (
 	// episodeGap is the time without shedding that ends an episode.
 	episodeGap = 5 * time.Second
 
-	// The SLO is missed while under sloShare of at least sloSample requests
-	// are inside it. The alert follows once that has held, or not, for sloHold.
-	sloShare  = 0.99
-	sloSample = 100
-	sloHold   = 30 * time.Second
+	// The SLO is missed while under SLOTarget of at least sloMinRequests
+	// requests are inside it. The alert starts when it has been missed for
+	// sloHold, and ends when it has been met for as long.
+	sloMinRequests = 100
+	sloHold        = 30 * time.Second
 	// sloKey names the condition, and marks it in the state bucket so that an
 	// ingest started later can end it.
 	sloKey = "slo"
 
-	// maxUnwritten is over an hour of the shortest episodes, while NATS is away.
+	// maxUnwritten bounds the records kept while NATS is away. Even the
+	// shortest episodes take over an hour to reach it.
 	maxUnwritten = 2048
 )
 
@@ -42,7 +43,11 @@ type recorder struct {
 	unwritten chan func(context.Context) error
 	current   func(context.Context) error // what run was writing when it stopped
 
-	episode tally // lastShed is zero between episodes
+	// An episode is a stretch of shedding. Its lastShed is zero between episodes.
+	episode tally
+	// lull is what has happened since the episode's latest summary with any
+	// shedding. It joins the episode only if shedding resumes.
+	lull tally
 
 	slo condition.Tracker
 	// sloInherited tells noteSLO that run has found the mark of an earlier ingest.
@@ -109,6 +114,9 @@ func (r *recorder) write(write func(context.Context) error) {
 func (r *recorder) noteShedding(now time.Time, latest tally) {
 	shed, ongoing := !latest.lastShed.IsZero(), !r.episode.lastShed.IsZero()
 	if !shed {
+		if ongoing {
+			r.lull.add(latest)
+		}
 		if ongoing && now.Sub(r.episode.lastShed) >= episodeGap {
 			r.endEpisode()
 		}
@@ -119,8 +127,9 @@ func (r *recorder) noteShedding(now time.Time, latest tally) {
 		r.log.Warn("shedding load")
 		r.record(records.TypeSheddingStarted, latest.firstShed, records.Shedding{})
 	}
+	r.episode.add(r.lull)
 	r.episode.add(latest)
-	r.episode.lastShed = latest.lastShed
+	r.episode.lastShed, r.lull = latest.lastShed, tally{}
 }
 
 func (r *recorder) endEpisode() {
@@ -131,7 +140,7 @@ func (r *recorder) endEpisode() {
 	ended := records.Shedding{DurationMS: lasted.Milliseconds(), Shed: byClass(r.episode.Shed), Admitted: byClass(r.episode.Admitted)}
 	r.log.Info("no longer shedding load", "lasted", lasted)
 	r.record(records.TypeSheddingEnded, r.episode.lastShed, ended)
-	r.episode = tally{}
+	r.episode, r.lull = tally{}, tally{}
 }
 
 func (r *recorder) record(recordType string, at time.Time, e records.Shedding) {
@@ -153,7 +162,7 @@ func (r *recorder) noteSLO(now time.Time, stats Stats) {
 	if r.sloInherited.Swap(false) {
 		r.slo.Firing = true
 	}
-	missed := stats.Finished >= sloSample && stats.InsideSLO < sloShare
+	missed := stats.Finished >= sloMinRequests && stats.InsideSLO < SLOTarget
 	since, changed := r.slo.Observe(now, missed, sloHold)
 	if !changed {
 		return
@@ -167,7 +176,8 @@ func (r *recorder) noteSLO(now time.Time, stats Stats) {
 	r.write(func(ctx context.Context) error { return r.raise(ctx, c) })
 }
 
-// raise keeps the mark for as long as the alert may be firing.
+// raise sets the mark before the alert starts and deletes it after the alert
+// ends, so that a crash in between never leaves an alert that nobody can end.
 func (r *recorder) raise(ctx context.Context, c records.Condition) error {
 	state := r.bus.State
 	if !c.Firing {
