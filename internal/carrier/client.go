@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/network"
+	"github.com/fuseline/fuseline/internal/retryafter"
 )
 
 const (
@@ -99,7 +100,7 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 	}
 	result := read(resp.StatusCode, body.Bytes())
 	if result.Class == Throttled {
-		result.RetryAfter = retryAfter(resp.Header.Get("Retry-After"), time.Now())
+		result.RetryAfter = retryafter.Parse(resp.Header.Get("Retry-After"), time.Now(), maxRetryAfter)
 	}
 	return result
 }
@@ -150,16 +151,6 @@ func networkFailure(ctx context.Context, err error) Result {
 
 // NoAnswerInTime is the result of a call whose context ended.
 func NoAnswerInTime() Result { return Failure(TimedOut, "no answer in time") }
-
-func retryAfter(header string, now time.Time) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 64); err == nil {
-		return time.Duration(min(seconds, uint64(maxRetryAfter/time.Second))) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return min(max(at.Sub(now), 0), maxRetryAfter)
-	}
-	return 0
-}
 
 // ByStatus classifies a response other than 200 that has no code of the
 // vendor's. Even a 400 or a 404 is then an outage: a proxy, a wrong base URL or

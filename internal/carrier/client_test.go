@@ -51,15 +51,3 @@ func TestUntrustedCertificate(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
-
-func TestRetryAfter(t *testing.T) {
-	now := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	for header, want := range map[string]time.Duration{
-		"": 0, "soon": 0, "-3": 0, "7": 7 * time.Second, "99999999999999999": maxRetryAfter,
-		"Fri, 02 Jan 2026 03:04:35 GMT": 30 * time.Second, "Thu, 01 Jan 2026 00:00:00 GMT": 0,
-	} {
-		if got := retryAfter(header, now); got != want {
-			t.Errorf("%q gave %s, want %s", header, got, want)
-		}
-	}
-}

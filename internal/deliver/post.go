@@ -9,11 +9,11 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/network"
+	"github.com/fuseline/fuseline/internal/retryafter"
 	"github.com/fuseline/fuseline/internal/version"
 )
 
@@ -88,7 +88,7 @@ func (s *Service) attempt(ctx context.Context, e *endpoint, what *delivery) (ans
 		return a, nil
 	}
 	a.Error = "HTTP " + strconv.Itoa(a.Status)
-	a.retryAfter = parseRetryAfter(res.Header.Get("Retry-After"), time.Now())
+	a.retryAfter = retryafter.Parse(res.Header.Get("Retry-After"), time.Now(), maxRetryAfter)
 	if a.Status/100 == 3 {
 		a.Error += ": redirects are not followed"
 	} else if why := e.refusal(a.Status, body); why != "" {
@@ -117,15 +117,4 @@ func describe(err error) string {
 		return "the server does not speak TLS"
 	}
 	return "no valid HTTP answer"
-}
-
-// parseRetryAfter reads seconds or a date. Nonsense is zero, and too long is cut.
-func parseRetryAfter(text string, now time.Time) time.Duration {
-	if seconds, err := strconv.ParseUint(strings.TrimSpace(text), 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
-	}
-	if date, err := http.ParseTime(text); err == nil {
-		return min(max(0, date.Sub(now)), maxRetryAfter)
-	}
-	return 0
 }

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/retryafter"
 	"github.com/fuseline/fuseline/internal/voice/call"
 )
 
@@ -19,6 +19,9 @@ const (
 	codeCallEnded   = "90018"
 	codeNotAnswered = "90034"
 )
+
+// maxRetryAfter only bounds what is stored. Commands and breakers each wait for less.
+const maxRetryAfter = 65535 * time.Second
 
 // plainCode is all that may pass from a response into logs.
 var plainCode = regexp.MustCompile(`^[A-Z]?[0-9]{1,6}$`)
@@ -68,9 +71,7 @@ func readReply(response *http.Response, raw []byte) call.Reply {
 	if plainCode.MatchString(code) {
 		reply.Detail += ", code " + code
 	}
-	if wait, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16); err == nil {
-		reply.RetryAfter = time.Duration(wait) * time.Second
-	}
+	reply.RetryAfter = retryafter.Parse(response.Header.Get("Retry-After"), time.Now(), maxRetryAfter)
 	return reply
 }
 
