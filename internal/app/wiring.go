@@ -15,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/verdicts"
 )
@@ -128,11 +129,13 @@ func (w *Wiring) wireStreams(ctx context.Context) error {
 
 func (w *Wiring) wireShared(ctx context.Context) (err error) {
 	w.Operator = admin.NewMux(w.Env)
-	if w.Breakers, err = Patiently(ctx, w, func() (*breakers.View, error) { return breakers.NewView(ctx, w.Env) }); err != nil {
+	w.Breakers = breakers.NewView(breakers.Deps{ID: w.Env.ID, Bus: w.Env.Bus, Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics})
+	if err := w.Prepare(ctx, w.Breakers.Prepare); err != nil {
 		return err
 	}
 	w.Add(StageSupport, "breakers", w.Breakers.Run)
 	w.Breakers.Routes(w.Operator)
+	replay.Routes(w.Operator, w.Env.Bus)
 
 	w.Fleet = admission.NewFleet(w.Env.Bus.Conn, w.Env.Config, w.Env.Log)
 	if err := w.Prepare(ctx, w.Fleet.Prepare); err != nil {

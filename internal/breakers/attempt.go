@@ -72,9 +72,9 @@ func (r Result) health() health.Result {
 	}
 }
 
-func (a Attempt) outcome() outcome {
+func (a Attempt) observation() Observation {
 	p, result := a.Permit, a.result()
-	o := outcome{
+	o := Observation{
 		Outcome: health.Outcome{
 			Key: p.Key, Result: result.health(), Latency: a.Latency, OwnCredentials: a.OwnCredentials, Drill: a.Drill,
 			Generation: p.Generation, WholeGeneration: p.WholeGeneration, Lease: p.Lease,

@@ -2,7 +2,6 @@ package breakers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/lease"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 // The lease that picks the working consumer only saves effort: two that both believe
@@ -23,18 +21,17 @@ var leaseTiming = lease.Timing{RenewEvery: 400 * time.Millisecond, Length: 2 * t
 // Consumer derives the breakers from the outcome stream. Every fuser runs one;
 // the holder of a lease works and the others stand by.
 type Consumer struct {
-	env      *node.Env
+	deps     Deps
 	reloaded <-chan struct{}
 	active   prometheus.Gauge
 	lag      prometheus.Gauge
 }
 
-// NewConsumer puts this process's breaker settings in the stream, ahead of any
-// call that it reports. The settings loaded last hold for the whole fleet.
-func NewConsumer(ctx context.Context, env *node.Env) (*Consumer, error) {
+// NewConsumer returns a consumer that can be run once Prepare has succeeded.
+func NewConsumer(deps Deps) *Consumer {
 	c := &Consumer{
-		env:      env,
-		reloaded: env.Config.Changed(),
+		deps:     deps,
+		reloaded: deps.Config.Changed(),
 		active: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: "fuseline_health_consumer_active", Help: "1 in the process that derives the breakers from the outcome stream.",
 		}),
@@ -42,14 +39,21 @@ func NewConsumer(ctx context.Context, env *node.Env) (*Consumer, error) {
 			Name: "fuseline_health_consumer_lag", Help: "Entries of the outcome stream that wait for the active health consumer.",
 		}),
 	}
+	deps.Metrics.MustRegister(c.active, c.lag)
+	return c
+}
+
+// Prepare puts this process's breaker settings in the stream, ahead of any
+// attempt that it reports. The settings loaded last hold for the whole fleet.
+func (c *Consumer) Prepare(ctx context.Context) error {
 	if err := bus.Persist(ctx, c.appendSettings); err != nil {
-		return nil, fmt.Errorf("store the breaker settings: %w", err)
+		return fmt.Errorf("store the breaker settings: %w", err)
 	}
-	return c, errors.Join(env.Metrics.Register(c.active), env.Metrics.Register(c.lag))
+	return nil
 }
 
 func (c *Consumer) appendSettings(ctx context.Context) error {
-	return appendEntry(ctx, c.env.Bus, entry{Settings: new(SettingsOf(c.env.Config.Get()))})
+	return appendEntry(ctx, c.deps.Bus, Entry{Settings: new(SettingsOf(c.deps.Config.Get()))})
 }
 
 // Run works or stands by until ctx ends.
@@ -58,9 +62,9 @@ func (c *Consumer) Run(ctx context.Context) error {
 	defer wg.Wait()
 	wg.Go(func() { c.followReloads(ctx) })
 
-	lease.Lead(ctx, c.env.Bus, leaseKey, c.env.ID, leaseTiming, func(ctx context.Context) {
+	lease.Lead(ctx, c.deps.Bus, leaseKey, c.deps.ID, leaseTiming, func(ctx context.Context) {
 		if err := c.work(ctx); err != nil && ctx.Err() == nil {
-			c.env.Log.Warn("the health consumer starts again", "err", err)
+			c.deps.Log.Warn("the health consumer starts again", "err", err)
 		}
 	})
 	return nil
@@ -72,7 +76,7 @@ func (c *Consumer) followReloads(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-reloaded:
-			reloaded = c.env.Config.Changed()
+			reloaded = c.deps.Config.Changed()
 			_ = bus.Persist(ctx, c.appendSettings) // it fails only when ctx ends
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -45,8 +44,7 @@ func TestKillingTheConsumerLosesAndRepeatsNothing(t *testing.T) {
 func TestRivalsThatAllWorkPublishEachTransitionOnce(t *testing.T) {
 	f := newFleet(t, quick)
 	for range 3 {
-		c, err := NewConsumer(t.Context(), nodetest.Env(t, f.server, f.cfg))
-		f.must(err)
+		c := f.idleConsumer(f.deps())
 		bustest.Run(t, untilCancelled(c.work))
 	}
 	p, countries := f.view(), []string{"DE", "FR", "GB", "IT", "US"}
@@ -65,7 +63,7 @@ func TestBreakersRideOutANATSRestart(t *testing.T) {
 	p := f.view()
 	p.calls("DE", 9, failed)
 	p.settle()
-	reconnected := p.env.Bus.Reconnected()
+	reconnected := p.deps.Bus.Reconnected()
 	f.server.Stop()
 	f.server.Start()
 	<-reconnected
@@ -78,7 +76,7 @@ func TestAReloadIsAnEntry(t *testing.T) {
 	f := newFleet(t, never)
 	f.consumer().awaitActive()
 	standby, p := f.consumer(), f.view()
-	standby.env.Config.Swap(configWith(t, "{min_calls: 100000, streak: {failures: 2, lasting: 0s}}"))
+	standby.deps.Config.Swap(configWith(t, "{min_calls: 100000, streak: {failures: 2, lasting: 0s}}"))
 	bustest.Eventually(t, "the new rules to apply", func() bool {
 		permit := p.Check("vonage", "DE")
 		p.Report(1, Attempt{Permit: permit, Result: good.Result}, Attempt{Permit: permit, Result: good.Result},
@@ -93,7 +91,7 @@ func TestUnreadableEntriesAndSnapshotsAreSteppedOver(t *testing.T) {
 	_, err := f.bus.State.Put(t.Context(), snapshotKey, []byte("torn"))
 	f.must(err)
 	for subject, data := range map[string]string{
-		subjectReports: "\x01\x09cut", subjectCheckpoints: "torn", subjectControl: `{"command":{"provider":"a b","country":"DE","action":"open"}}`,
+		subjectReports: "\x01\x09cut", SubjectCheckpoints: "torn", subjectControl: `{"command":{"provider":"a b","country":"DE","action":"open"}}`,
 	} {
 		_, err := f.bus.Append(t.Context(), entryFormat.NewMsg(subject, []byte(data)))
 		f.must(err)
@@ -174,8 +172,7 @@ func TestSkippedGenerationsLeaveAGap(t *testing.T) {
 
 func TestAConditionRaisedAgainKeepsItsID(t *testing.T) {
 	f := newFleet(t, never)
-	c, err := NewConsumer(t.Context(), nodetest.Env(t, f.server, f.cfg))
-	f.must(err)
+	c := f.idleConsumer(f.deps())
 	out := effects{conditions: []records.Condition{{Key: "a", Firing: true}, {Key: "a"}, {Key: "b"}}}
 	for _, seq := range []uint64{7, 7, 8} {
 		f.must((&term{Consumer: c}).publish(t.Context(), bus.Message{Position: bus.Position{Seq: seq}}, out))

@@ -8,11 +8,13 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 )
 
+// SubjectCheckpoints holds the outcome stream's checkpoints; see [DecodeCheckpoint].
+const SubjectCheckpoints = bus.SubjectOutcomes + ".checkpoint"
+
 const (
 	// In the outcome stream.
-	subjectReports     = bus.SubjectOutcomes
-	subjectControl     = bus.SubjectOutcomes + ".control"
-	subjectCheckpoints = bus.SubjectOutcomes + ".checkpoint"
+	subjectReports = bus.SubjectOutcomes
+	subjectControl = bus.SubjectOutcomes + ".control"
 
 	// Not stored.
 	subjectPauses     = "fl.health.pause"
@@ -27,9 +29,9 @@ var (
 	noticeFormat = bus.Format{Name: "health notice", Newest: 1}
 )
 
-// entry is one message of the outcome stream. It is of at most one
+// Entry is one message of the outcome stream. It is of at most one
 // kind; with none it is a tick, which only moves time on.
-type entry struct {
+type Entry struct {
 	Settings *health.Settings   `json:"settings,omitempty"`
 	Claim    *health.Claim      `json:"claim,omitempty"`
 	Command  *health.Command    `json:"command,omitempty"`
@@ -38,8 +40,8 @@ type entry struct {
 	RulesVersion int `json:"rules_version,omitempty"`
 	// ReplyTo is where the answer to a claim or a command goes.
 	ReplyTo string `json:"reply_to,omitempty"`
-
-	report *report
+	// Report is stored in a form of its own, on another subject.
+	Report *Report `json:"-"`
 }
 
 // answer is the consumer's word on a claim or a command. The transitions in it
@@ -51,16 +53,16 @@ type answer struct {
 	Whole   health.Transition `json:"whole"`
 }
 
-// decodeEntry gives a tick along with any error, so that every reader steps
+// DecodeEntry returns a tick along with any error, so that every reader steps
 // over a bad message in the same way.
-func decodeEntry(msg bus.Message) (entry, error) {
-	var e entry
+func DecodeEntry(msg bus.Message) (Entry, error) {
+	var e Entry
 	var err error
 	switch msg.Subject {
 	case subjectReports:
-		e.report, err = decodeReport(msg.Data)
+		e.Report, err = decodeReport(msg.Data)
 		if err == nil {
-			e.report.readTags(msg.Header)
+			e.Report.readTags(msg.Header)
 		}
 	case subjectControl:
 		err = entryFormat.Decode(msg.Header, msg.Data, &e)
@@ -69,12 +71,12 @@ func decodeEntry(msg bus.Message) (entry, error) {
 		}
 	}
 	if err != nil {
-		return entry{}, err
+		return Entry{}, err
 	}
 	return e, nil
 }
 
-func (e entry) key() (key health.Key, keyed bool) {
+func (e Entry) key() (key health.Key, keyed bool) {
 	switch {
 	case e.Claim != nil:
 		return e.Claim.Key, true
@@ -87,13 +89,13 @@ func (e entry) key() (key health.Key, keyed bool) {
 	}
 }
 
-// feed gives the entry to a machine that has been advanced to it, and returns
+// Feed gives the entry to a machine that has been advanced to it, and returns
 // the machine's refusal, if any.
-func (e entry) feed(m *health.Machine) (refusal string) {
+func (e Entry) Feed(m *health.Machine) (refusal string) {
 	switch {
-	case e.report != nil:
-		m.Load(e.report.source, e.report.active)
-		for _, o := range e.report.outcomes {
+	case e.Report != nil:
+		m.Load(e.Report.source, e.Report.active)
+		for _, o := range e.Report.Observations {
 			m.Observe(o.Outcome)
 		}
 	case e.Settings != nil:
@@ -117,7 +119,7 @@ func (e entry) feed(m *health.Machine) (refusal string) {
 }
 
 // appendEntry makes one attempt to store e.
-func appendEntry(ctx context.Context, b *bus.Bus, e entry) error {
+func appendEntry(ctx context.Context, b *bus.Bus, e Entry) error {
 	msg, err := entryFormat.Encode(subjectControl, e)
 	if err != nil {
 		return err

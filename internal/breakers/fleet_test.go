@@ -2,8 +2,10 @@ package breakers
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -16,8 +18,6 @@ import (
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -67,38 +67,47 @@ func newFleet(t *testing.T, breaker string) *fleet {
 type process struct {
 	*View
 	t    *testing.T
-	env  *node.Env
+	deps Deps
 	stop func()
+}
+
+// deps are those of a new process.
+func (f *fleet) deps() Deps {
+	return Deps{
+		ID: rand.Text(), Bus: f.server.Connect(), Config: config.NewLive(f.cfg), Metrics: prometheus.NewRegistry(),
+		Log: slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
 }
 
 func (f *fleet) view() *process {
 	f.t.Helper()
-	env := nodetest.Env(f.t, f.server, f.cfg)
-	v, err := NewView(f.t.Context(), env)
-	if err != nil {
-		f.t.Fatal(err)
-	}
-	return &process{View: v, t: f.t, env: env, stop: bustest.Run(f.t, v.Run)}
+	v := NewView(f.deps())
+	f.must(v.Prepare(f.t.Context()))
+	return &process{View: v, t: f.t, deps: v.deps, stop: bustest.Run(f.t, v.Run)}
+}
+
+// idleConsumer is prepared and not yet running.
+func (f *fleet) idleConsumer(deps Deps) *Consumer {
+	f.t.Helper()
+	c := NewConsumer(deps)
+	f.must(c.Prepare(f.t.Context()))
+	return c
 }
 
 func (f *fleet) consumer() *process {
 	f.t.Helper()
-	env := nodetest.Env(f.t, f.server, f.cfg)
-	c, err := NewConsumer(f.t.Context(), env)
-	if err != nil {
-		f.t.Fatal(err)
-	}
-	return &process{t: f.t, env: env, stop: bustest.Run(f.t, c.Run)}
+	c := f.idleConsumer(f.deps())
+	return &process{t: f.t, deps: c.deps, stop: bustest.Run(f.t, c.Run)}
 }
 
 // crash leaves no last snapshot and does not release the lease.
 func (p *process) crash() {
-	p.env.Bus.Conn.Close()
+	p.deps.Bus.Conn.Close()
 	p.stop()
 }
 
 func (p *process) metric(name string, labels ...string) (sum float64) {
-	families, err := p.env.Metrics.(*prometheus.Registry).Gather()
+	families, err := p.deps.Metrics.(*prometheus.Registry).Gather()
 	if err != nil {
 		p.t.Fatal(err)
 	}
@@ -168,7 +177,7 @@ func (p *process) settle() {
 	ctx, cancel := context.WithTimeout(p.t.Context(), bustest.Patience)
 	defer cancel()
 	claim := health.Claim{Key: health.Key{Provider: "nobody", Country: "ZZ"}}
-	if _, err := p.ask(ctx, entry{Claim: &claim}, p.post); err != nil {
+	if _, err := p.ask(ctx, Entry{Claim: &claim}, p.post); err != nil {
 		p.t.Fatal(err)
 	}
 }

@@ -17,7 +17,7 @@ var (
 	storedReport = "\x01\x02f1\x07" +
 		"\x05\x03hlr\x02DE\xa8\x46\x00\x00" +
 		"\xfa\x06vonage\x02DE\xe8\x07\x04\x02\x09\x01\x08HTTP 503"
-	storedOutcomes = []outcome{
+	storedOutcomes = []Observation{
 		{Outcome: health.Outcome{Key: health.Key{Provider: "hlr", Country: "DE"}, Result: health.Good, Latency: 9 * time.Millisecond}, noData: true},
 		{Outcome: health.Outcome{
 			Key: germany, Result: health.Failed, Latency: time.Millisecond, Generation: 4, WholeGeneration: 2,
@@ -28,15 +28,15 @@ var (
 
 func TestStoredReportStaysReadable(t *testing.T) {
 	got, err := decodeReport([]byte(storedReport))
-	if want := (&report{"f1", 7, storedOutcomes}); err != nil || !reflect.DeepEqual(got, want) {
+	if want := (&Report{"f1", 7, storedOutcomes}); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if written := appendOutcome(appendOutcome(appendReportHead(nil, "f1", 7), storedOutcomes[0]), storedOutcomes[1]); string(written) != storedReport {
+	if written := appendObservation(appendObservation(appendReportHead(nil, "f1", 7), storedOutcomes[0]), storedOutcomes[1]); string(written) != storedReport {
 		t.Errorf("wrote %q", written)
 	}
 	for cut := range len(storedReport) {
 		got, err := decodeReport([]byte(storedReport[:cut]))
-		if err == nil && !reflect.DeepEqual(got.outcomes, storedOutcomes[:len(got.outcomes)]) {
+		if err == nil && !reflect.DeepEqual(got.Observations, storedOutcomes[:len(got.Observations)]) {
 			t.Errorf("cut at %d, it reads as %+v", cut, got)
 		}
 	}
@@ -81,7 +81,7 @@ func TestStoredStateAndEntriesStayReadable(t *testing.T) {
 		{`{"claim":{"provider":"vonage","country":"DE","lease":5,"for":6000000000},"reply_to":"x"}`, health.HalfOpen},
 	} {
 		msg := bus.Message{Subject: subjectControl, Header: entryFormat.NewMsg("", nil).Header, Data: []byte(c.stored), Time: epoch}
-		e, err := decodeEntry(msg)
+		e, err := DecodeEntry(msg)
 		if out := s.apply(msg, e); err != nil || out.refusal != "" || s.Machine.Last(germany).To != c.want {
 			t.Errorf("%s: %+v, %v", c.stored, out, err)
 		}
@@ -95,12 +95,12 @@ func BenchmarkConsumeReport(b *testing.B) {
 	s, data := newState(), appendReportHead(nil, "fuser-0123456", 20)
 	s.Machine.Configure(SettingsOf(configWith(b, "{}")))
 	for _, provider := range []string{"twilio", "vonage", "hlr"} {
-		data = appendOutcome(data, outcome{Outcome: health.Outcome{Key: health.Key{Provider: provider, Country: "DE"}, Result: health.Good, Latency: 40 * time.Millisecond}})
+		data = appendObservation(data, Observation{Outcome: health.Outcome{Key: health.Key{Provider: provider, Country: "DE"}, Result: health.Good, Latency: 40 * time.Millisecond}})
 	}
 	msg := bus.Message{Subject: subjectReports, Data: data, Time: epoch}
 	for b.Loop() {
 		msg.Time = msg.Time.Add(time.Millisecond)
-		e, err := decodeEntry(msg)
+		e, err := DecodeEntry(msg)
 		if err != nil {
 			b.Fatal(err)
 		}

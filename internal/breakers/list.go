@@ -58,7 +58,7 @@ func (v *View) Describe(ctx context.Context) []Breaker {
 	ctx, cancel := context.WithTimeout(ctx, trafficWait)
 	defer cancel()
 	var traffic []keyTraffic
-	reply, err := v.env.Bus.Conn.RequestWithContext(ctx, subjectTraffic, nil)
+	reply, err := v.deps.Bus.Conn.RequestWithContext(ctx, subjectTraffic, nil)
 	if err != nil || noticeFormat.Decode(reply.Header, reply.Data, &traffic) != nil {
 		return v.List()
 	}
@@ -66,7 +66,7 @@ func (v *View) Describe(ctx context.Context) []Breaker {
 }
 
 func (v *View) list(traffic []keyTraffic) []Breaker {
-	providers := SettingsOf(v.env.Config.Get()).Providers
+	providers := SettingsOf(v.deps.Config.Get()).Providers
 	all := map[health.Key]Breaker{}
 	for provider := range providers {
 		key := health.Key{Provider: provider, Country: health.AllCountries}

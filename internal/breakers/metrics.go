@@ -49,6 +49,9 @@ func (m *viewMetrics) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m *viewMetrics) Collect(out chan<- prometheus.Metric) {
+	if !m.view.prepared.Load() {
+		return // an open breaker would be shown as closed
+	}
 	for _, b := range m.view.List() {
 		out <- prometheus.MustNewConstMetric(m.state, prometheus.GaugeValue, stateValues[b.State], b.Provider, b.Country)
 	}

@@ -25,7 +25,7 @@ const (
 // Reports are not confirmed. One that is lost makes a breaker open a call
 // later, or a probe's lease run out.
 func (v *View) Report(active int, calls ...Attempt) {
-	buf := appendReportHead(make([]byte, 0, 32+24*len(calls)), v.env.ID, active)
+	buf := appendReportHead(make([]byte, 0, 32+24*len(calls)), v.deps.ID, active)
 	head, probed := len(buf), false
 	var failed []*Attempt
 	for i := range calls {
@@ -36,10 +36,10 @@ func (v *View) Report(active int, calls ...Attempt) {
 		if c.result() == Throttled {
 			v.throttled(c)
 		}
-		o := c.outcome()
+		o := c.observation()
 		probed = probed || o.Lease != 0
 		if o.Result != health.Inconclusive || o.Lease != 0 || o.refused != 0 || o.badRequest {
-			buf = appendOutcome(buf, o)
+			buf = appendObservation(buf, o)
 		}
 		if o.Result == health.Failed {
 			failed = append(failed, c)
@@ -70,7 +70,7 @@ func (v *View) send(ctx context.Context) {
 	for ctx.Err() == nil || len(v.outbox) > 0 {
 		select {
 		case msg := <-v.outbox:
-			if v.env.Bus.Conn.PublishMsg(msg) != nil {
+			if v.deps.Bus.Conn.PublishMsg(msg) != nil {
 				v.metrics.dropped.Inc()
 			}
 		case <-ctx.Done():
@@ -100,7 +100,7 @@ func (v *View) throttled(c *Attempt) {
 }
 
 func (v *View) announce(p pause) {
-	p.Source = v.env.ID
+	p.Source = v.deps.ID
 	if msg, err := noticeFormat.Encode(subjectPauses, p); err == nil {
 		_ = v.post(msg)
 	}
@@ -108,7 +108,7 @@ func (v *View) announce(p pause) {
 
 func (v *View) onPause(msg *nats.Msg) {
 	var p pause
-	if noticeFormat.Decode(msg.Header, msg.Data, &p) == nil && checkKey(p.Key) == nil && p.Source != v.env.ID {
+	if noticeFormat.Decode(msg.Header, msg.Data, &p) == nil && checkKey(p.Key) == nil && p.Source != v.deps.ID {
 		v.applyPause(p)
 	}
 }

@@ -1,9 +1,3 @@
-// Package breakers runs the health state machine for a fleet.
-//
-// Fusers report calls to the outcome stream. One [Consumer] at a time feeds
-// that stream to a health.Machine and publishes each transition, by
-// compare-and-set, on its breaker's subject in the record stream. Every
-// process follows those subjects with a [View], which answers from memory.
 package breakers
 
 import (

@@ -44,7 +44,7 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	claim := health.Claim{Key: p.Key, Lease: rand.Uint64() | 1, For: timeout + leaseMargin, OwnCredentials: v.hasOwnCredentials(p.Key)}
 	ctx, cancel := context.WithTimeout(ctx, claimWait)
 	defer cancel()
-	a, err := v.ask(ctx, entry{Claim: &claim}, v.post)
+	a, err := v.ask(ctx, Entry{Claim: &claim}, v.post)
 	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Job: p.Job}
 	switch {
 	case err != nil:
@@ -135,9 +135,9 @@ func (l *local) keepForLiveTraffic() { l.jobsWaitUntil = time.Now().Add(jobsWait
 var errUnanswered = errors.New("the health consumer has not answered")
 
 // ask sends an entry and waits for the consumer's answer.
-func (v *View) ask(ctx context.Context, e entry, send func(*nats.Msg) error) (answer, error) {
-	e.ReplyTo = v.env.Bus.Conn.NewInbox()
-	answers, err := v.env.Bus.Conn.SubscribeSync(e.ReplyTo)
+func (v *View) ask(ctx context.Context, e Entry, send func(*nats.Msg) error) (answer, error) {
+	e.ReplyTo = v.deps.Bus.Conn.NewInbox()
+	answers, err := v.deps.Bus.Conn.SubscribeSync(e.ReplyTo)
 	if err != nil {
 		return answer{}, err
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// report is the calls of one request. There is one for each verification and
+// Report is the attempts of one request. There is one for each verification and
 // they are kept for days, so the stored form is binary:
 //
 //	report  = version:byte source:text active:uvarint outcome*
@@ -31,14 +31,15 @@ import (
 //	headerTags      eight hex digits for each such call, in order
 //	headerTagKeyID  eight hex digits
 //	headerJobs      for each such call, 1 if a job made it and otherwise 0
-type report struct {
-	source   string
-	active   int
-	outcomes []outcome
+type Report struct {
+	source       string
+	active       int
+	Observations []Observation
 }
 
-// outcome adds what the alerts need to what the breakers do.
-type outcome struct {
+// Observation is an attempt as it is stored: the outcome that a breaker
+// judges, and what only the alerts need.
+type Observation struct {
 	health.Outcome
 	noData, badRequest bool
 	refused            fusion.Facts
@@ -68,7 +69,7 @@ func appendReportHead(buf []byte, source string, active int) []byte {
 	return binary.AppendUvarint(appendText(append(buf, reportVersion), source), uint64(max(active, 0)))
 }
 
-func appendOutcome(buf []byte, o outcome) []byte {
+func appendObservation(buf []byte, o Observation) []byte {
 	buf = append(buf, byte(o.Result)|flag(o.noData || o.badRequest, flagEmpty)|flag(o.OwnCredentials, flagOwnCredentials)|
 		flag(o.Drill, flagDrill)|flag(o.Lease != 0, flagLease)|flag(o.refused != 0, flagRefused)|flag(o.Detail != "", flagDetail))
 	buf = appendText(appendText(buf, o.Provider), o.Country)
@@ -98,15 +99,15 @@ func appendText(buf []byte, text string) []byte {
 	return append(binary.AppendUvarint(buf, uint64(len(text))), text...)
 }
 
-func decodeReport(data []byte) (*report, error) {
+func decodeReport(data []byte) (*Report, error) {
 	r := reader{data: data, text: string(data)}
 	if version := r.byte(); version > reportVersion {
 		return nil, fmt.Errorf("report version %d: %w", version, bus.ErrNewerFormat)
 	}
-	rep := &report{source: r.string(), active: int(r.uvarint()), outcomes: make([]outcome, 0, 4)}
+	rep := &Report{source: r.string(), active: int(r.uvarint()), Observations: make([]Observation, 0, 4)}
 	for r.at < len(data) {
 		flags := r.byte()
-		var o outcome
+		var o Observation
 		o.Result, o.OwnCredentials, o.Drill = health.Result(flags&resultMask), flags&flagOwnCredentials != 0, flags&flagDrill != 0
 		if flags&flagEmpty != 0 {
 			o.noData, o.badRequest = o.Result == health.Good, o.Result == health.Inconclusive
@@ -126,7 +127,7 @@ func decodeReport(data []byte) (*report, error) {
 		if err := checkKey(o.Key); err != nil {
 			return nil, err
 		}
-		rep.outcomes = append(rep.outcomes, o)
+		rep.Observations = append(rep.Observations, o)
 	}
 	if r.short {
 		return nil, errors.New("the report is cut short")
@@ -150,15 +151,15 @@ func tagsHeader(key *tagKey, failed []*Attempt) nats.Header {
 }
 
 // readTags leaves a call untagged and live where a header is missing or damaged, so it still counts.
-func (r *report) readTags(header nats.Header) {
+func (r *Report) readTags(header nats.Header) {
 	tags, _ := hex.DecodeString(header.Get(headerTags))
 	if len(tags) == 0 {
 		return
 	}
 	keyID, _ := strconv.ParseUint(header.Get(headerTagKeyID), 16, 32)
 	jobs := header.Get(headerJobs)
-	for i := range r.outcomes {
-		if o := &r.outcomes[i]; o.Result == health.Failed && len(tags) >= 4 {
+	for i := range r.Observations {
+		if o := &r.Observations[i]; o.Result == health.Failed && len(tags) >= 4 {
 			o.Tag, o.TagKey, o.Job = binary.BigEndian.Uint32(tags), uint32(keyID), strings.HasPrefix(jobs, "1")
 			tags, jobs = tags[4:], jobs[min(1, len(jobs)):]
 		}

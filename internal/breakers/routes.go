@@ -52,7 +52,6 @@ func (v *View) Routes(mux *admin.Mux) {
 			return v.serveOrder(w, r, action)
 		})
 	}
-	mux.View("POST /admin/v1/replay", v.serveReplay)
 }
 
 func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health.Action) error {
@@ -72,8 +71,8 @@ func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health
 	ctx, cancel := context.WithTimeout(r.Context(), commandWait)
 	defer cancel()
 	command := health.Command{Key: key, Action: action, By: r.Operator, Reason: strings.TrimSpace(order.Reason)}
-	a, err := v.ask(ctx, entry{Command: &command}, func(msg *nats.Msg) error {
-		_, err := v.env.Bus.Append(ctx, msg)
+	a, err := v.ask(ctx, Entry{Command: &command}, func(msg *nats.Msg) error {
+		_, err := v.deps.Bus.Append(ctx, msg)
 		return err
 	})
 	status := http.StatusOK
@@ -105,7 +104,7 @@ func (v *View) keyOf(order Order) (health.Key, *streams.Problem) {
 	if slices.ContainsFunc(v.List(), func(b Breaker) bool { return b.Key == key }) {
 		return key, nil
 	}
-	providers := SettingsOf(v.env.Config.Get()).Providers
+	providers := SettingsOf(v.deps.Config.Get()).Providers
 	if _, known := providers[key.Provider]; !known {
 		return key, wire.Invalid("provider", "must be one of "+strings.Join(slices.Sorted(maps.Keys(providers)), ", "))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/node"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -21,7 +22,7 @@ const (
 
 func (p *process) request(token, method, path, body string, wantStatus int, into any) {
 	p.t.Helper()
-	mux := admin.NewMux(p.env)
+	mux := admin.NewMux(&node.Env{Bus: p.deps.Bus, Config: p.deps.Config, Log: p.deps.Log})
 	p.Routes(mux)
 	r, w := httptest.NewRequest(method, "/admin/v1/"+path, strings.NewReader(body)), httptest.NewRecorder()
 	r.Header.Set("Authorization", "Bearer "+token)

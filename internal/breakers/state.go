@@ -56,13 +56,13 @@ type effects struct {
 
 func (e effects) any() bool { return len(e.probes)+len(e.transitions)+len(e.conditions) > 0 }
 
-func (s *state) apply(msg bus.Message, e entry) effects {
+func (s *state) apply(msg bus.Message, e Entry) effects {
 	s.Position, s.At = msg.Position, msg.Time.UTC()
-	if msg.Subject == subjectCheckpoints {
+	if msg.Subject == SubjectCheckpoints {
 		s.Checkpointed = s.At
 	}
 	s.Machine.Advance(msg.Seq, msg.Time)
-	out := effects{refusal: e.feed(s.Machine)}
+	out := effects{refusal: e.Feed(s.Machine)}
 	probes, transitions := s.Machine.Drain()
 	for _, p := range probes {
 		if p.Result == health.ProbeInconclusive {
@@ -103,10 +103,27 @@ func decodeState(data []byte) (*state, error) {
 	return s, nil
 }
 
+// Checkpoint is the breakers as they were at one position of the outcome stream.
+type Checkpoint struct {
+	Position bus.Position
+	// At is when the entry at Position was stored.
+	At      time.Time
+	Machine *health.Machine
+}
+
+// DecodeCheckpoint reads a message on [SubjectCheckpoints].
+func DecodeCheckpoint(data []byte) (*Checkpoint, error) {
+	s, err := decodeState(data)
+	if err != nil {
+		return nil, err
+	}
+	return &Checkpoint{Position: s.Position, At: s.At, Machine: s.Machine}, nil
+}
+
 // loadState gives the snapshot, or else the last checkpoint, or else the state
 // before the stream's first entry. It fails only when ctx ends.
 func (c *Consumer) loadState(ctx context.Context) (*state, error) {
-	b := c.env.Bus
+	b := c.deps.Bus
 	sources := []func(context.Context) ([]byte, error){
 		func(ctx context.Context) ([]byte, error) {
 			stored, err := b.State.Get(ctx, snapshotKey)
@@ -119,7 +136,7 @@ func (c *Consumer) loadState(ctx context.Context) (*state, error) {
 			return stored.Value(), nil
 		},
 		func(ctx context.Context) ([]byte, error) {
-			stored, err := b.Last(ctx, bus.StreamOutcomes, subjectCheckpoints)
+			stored, err := b.Last(ctx, bus.StreamOutcomes, SubjectCheckpoints)
 			if err != nil {
 				return nil, err
 			}
@@ -142,7 +159,7 @@ func (c *Consumer) loadState(ctx context.Context) (*state, error) {
 		if err == nil {
 			return s, nil
 		}
-		c.env.Log.Warn("a health snapshot is unreadable, so an earlier one is used", "err", err)
+		c.deps.Log.Warn("a health snapshot is unreadable, so an earlier one is used", "err", err)
 	}
 	return newState(), nil
 }

@@ -49,8 +49,8 @@ func (t *term) shareTagKey(ctx context.Context) {
 		if time.Since(made) >= tagKeyLasts {
 			key, made = newTagKey(), time.Now()
 		}
-		if t.env.Bus.Connected() == nil {
-			_ = t.env.Bus.Conn.Publish(subjectTagKey, key[:]) // it is sent again
+		if t.deps.Bus.Connected() == nil {
+			_ = t.deps.Bus.Conn.Publish(subjectTagKey, key[:]) // it is sent again
 		}
 		if !bus.Pause(ctx, choreEvery) {
 			return

@@ -45,14 +45,14 @@ func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
 	f := newFleet(t, "{cooldown: 1h, max_cooldown: 2h, min_calls: 1000, streak: {failures: 3, lasting: 1ns}}")
 	f.consumer()
 	p := f.view()
-	report := func(key *tagKey, phone string) {
+	Report := func(key *tagKey, phone string) {
 		job, live := failedFor(phone), failedFor(phone)
 		job.Permit, live.Permit = p.CheckForJob("vonage", "DE"), p.Check("vonage", "GB")
 		p.tagKey.Store(key)
 		p.Report(0, live, job)
 	}
 	for range 10 {
-		report(newTagKey(), phone)
+		Report(newTagKey(), phone)
 	}
 	p.await("GB", health.Open, 1)
 	p.settle()
@@ -60,7 +60,7 @@ func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
 
 	key := awaitSharedKey(t, p, f.view())
 	for i := range 3 {
-		report(&key, fmt.Sprint(phone, i))
+		Report(&key, fmt.Sprint(phone, i))
 		p.settle()
 	}
 	f.wantHistory("DE", "1:streak")
@@ -84,8 +84,8 @@ func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 		if stored := fmt.Sprint(msg.Header, string(msg.Data)); strings.Contains(stored, phone[3:]) {
 			t.Errorf("the stream holds %q", stored)
 		}
-		e, err := decodeEntry(msg)
-		for _, o := range e.report.outcomes {
+		e, err := DecodeEntry(msg)
+		for _, o := range e.Report.Observations {
 			tags = append(tags, o.Tag)
 		}
 		return err

@@ -54,10 +54,10 @@ func (c *Consumer) work(ctx context.Context) error {
 		return err
 	}
 	t := &term{
-		Consumer: c, ledger: ledger{c.env.Bus}, state: state,
+		Consumer: c, ledger: ledger{c.deps.Bus}, state: state,
 		reschedule: make(chan struct{}, 1), caughtUp: make(chan struct{}, 1),
 	}
-	traffic, err := c.env.Bus.Conn.Subscribe(subjectTraffic, t.onTraffic)
+	traffic, err := c.deps.Bus.Conn.Subscribe(subjectTraffic, t.onTraffic)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ var errReplaced = errors.New("the outcome stream was replaced")
 
 func (t *term) follow(ctx context.Context) error {
 	for {
-		err := t.env.Bus.Follow(ctx, bus.Following{
+		err := t.deps.Bus.Follow(ctx, bus.Following{
 			Stream: bus.StreamOutcomes, After: t.state.Position, // only this goroutine moves it
 			Handle:   func(msg bus.Message) error { return t.handle(ctx, msg) },
 			Replaced: func(now *jetstream.StreamInfo) error { return t.carryOver(ctx, now) },
@@ -100,7 +100,7 @@ func (t *term) follow(ctx context.Context) error {
 // carryOver keeps the breakers as they are across a recreated or rolled-back
 // stream, and leaves a checkpoint so that a replay does the same.
 func (t *term) carryOver(ctx context.Context, now *jetstream.StreamInfo) error {
-	t.env.Log.Warn("the outcome stream was recreated or rolled back; the breakers carry on from their last state")
+	t.deps.Log.Warn("the outcome stream was recreated or rolled back; the breakers carry on from their last state")
 	position := bus.Position{Epoch: bus.Epoch(now)}
 	t.mu.Lock()
 	if position.Epoch == t.state.Position.Epoch {
@@ -109,15 +109,15 @@ func (t *term) carryOver(ctx context.Context, now *jetstream.StreamInfo) error {
 	t.state.Position, t.unsaved, t.urgent = position, true, true
 	t.mu.Unlock()
 	if err := t.save(ctx, true); err != nil {
-		t.env.Log.Warn("the breakers' state could not be saved", "err", err)
+		t.deps.Log.Warn("the breakers' state could not be saved", "err", err)
 	}
 	return errReplaced
 }
 
 func (t *term) handle(ctx context.Context, msg bus.Message) error {
-	e, err := decodeEntry(msg)
+	e, err := DecodeEntry(msg)
 	if err != nil {
-		t.env.Log.Warn("an entry of the outcome stream is skipped", "seq", msg.Seq, "err", err)
+		t.deps.Log.Warn("an entry of the outcome stream is skipped", "seq", msg.Seq, "err", err)
 	}
 	t.lag.Set(float64(msg.Pending))
 
@@ -136,7 +136,7 @@ func (t *term) handle(ctx context.Context, msg bus.Message) error {
 	}
 
 	// A tick that we just sent shows the server's clock, and any entry a time that it has passed.
-	ticked := e == entry{} && !t.tickSent.IsZero()
+	ticked := e == Entry{} && !t.tickSent.IsZero()
 	if skew := time.Until(msg.Time); ticked || skew > t.skew {
 		t.skew = skew
 	}
@@ -161,12 +161,12 @@ func (t *term) publish(ctx context.Context, cause bus.Message, out effects) erro
 			return err
 		}
 		if stored {
-			t.env.Log.Info("a breaker changed state", "provider", transition.Provider, "country", transition.Country,
+			t.deps.Log.Info("a breaker changed state", "provider", transition.Provider, "country", transition.Country,
 				"to", transition.To, "why", records.TransitionOf(transition).Why())
 		}
 	}
 	for _, c := range out.conditions {
-		if err := t.env.Bus.RaiseFor(ctx, cause, c); err != nil {
+		if err := t.deps.Bus.RaiseFor(ctx, cause, c); err != nil {
 			return err
 		}
 	}
@@ -176,7 +176,7 @@ func (t *term) publish(ctx context.Context, cause bus.Message, out effects) erro
 // reply does its best: whoever asked gives up after a while.
 func (t *term) reply(subject string, v any) {
 	if msg, err := noticeFormat.Encode(subject, v); err == nil {
-		_ = t.env.Bus.Conn.PublishMsg(msg)
+		_ = t.deps.Bus.Conn.PublishMsg(msg)
 	}
 }
 
@@ -194,7 +194,7 @@ func (t *term) keepTicking(ctx context.Context) {
 		}
 		t.mu.Unlock()
 		if wait <= 0 {
-			_ = appendEntry(ctx, t.env.Bus, entry{}) // sent again unless it is seen
+			_ = appendEntry(ctx, t.deps.Bus, Entry{}) // sent again unless it is seen
 			continue
 		}
 		select {
@@ -210,22 +210,22 @@ func (t *term) keepSaved(ctx context.Context) {
 	for bus.Pause(ctx, choreEvery) {
 		// Replays can reach back over at least three quarters of what is retained.
 		interval := checkpointEvery
-		if kept := t.env.Config.Get().Retention.Outcomes; kept > 0 {
+		if kept := t.deps.Config.Get().Retention.Outcomes; kept > 0 {
 			interval = max(min(interval, kept/4), snapshotEvery)
 		}
 		t.mu.Lock()
 		checkpoint := t.live && time.Since(t.state.Checkpointed)+t.skew >= interval
 		due := checkpoint || t.urgent || t.unsaved && time.Since(saved) >= snapshotEvery
 		t.mu.Unlock()
-		if !due || t.env.Bus.Connected() != nil {
+		if !due || t.deps.Bus.Connected() != nil {
 			continue
 		}
 		if err := t.save(ctx, checkpoint); err != nil && ctx.Err() == nil {
-			t.env.Log.Warn("the breakers' state could not be saved", "err", err)
+			t.deps.Log.Warn("the breakers' state could not be saved", "err", err)
 		}
 		saved = time.Now()
 	}
-	if t.env.Bus.Connected() == nil {
+	if t.deps.Bus.Connected() == nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
 		defer cancel()
 		_ = t.save(ctx, false) // the next consumer only has more to read
@@ -253,9 +253,9 @@ func (t *term) save(ctx context.Context, checkpoint bool) error {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
 	if checkpoint {
-		_, err = t.env.Bus.Append(ctx, stateFormat.NewMsg(subjectCheckpoints, data))
+		_, err = t.deps.Bus.Append(ctx, stateFormat.NewMsg(SubjectCheckpoints, data))
 	}
-	_, putErr := t.env.Bus.State.Put(ctx, snapshotKey, data)
+	_, putErr := t.deps.Bus.State.Put(ctx, snapshotKey, data)
 	return errors.Join(err, putErr)
 }
 
@@ -272,7 +272,7 @@ func (t *term) keepMended(ctx context.Context) {
 		case <-t.caughtUp:
 		}
 		if err := t.mend(ctx); err != nil {
-			t.env.Log.Debug("the breakers could not be compared with their records", "err", err)
+			t.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
 		}
 	}
 }
@@ -294,7 +294,7 @@ func (t *term) mend(ctx context.Context) error {
 	}
 	news, err := t.ledger.mend(ctx, known)
 	for _, published := range news {
-		err = errors.Join(err, appendEntry(ctx, t.env.Bus, entry{Adopt: &published}))
+		err = errors.Join(err, appendEntry(ctx, t.deps.Bus, Entry{Adopt: &published}))
 	}
 	return err
 }
@@ -305,7 +305,7 @@ func (t *term) mendSettings(ctx context.Context, inForce health.Settings) error 
 		return t.appendSettings(ctx)
 	case inForce.Version < health.RulesVersion:
 		// An older fuser loaded its config last, or dropped the version from its snapshot.
-		return appendEntry(ctx, t.env.Bus, entry{RulesVersion: health.RulesVersion})
+		return appendEntry(ctx, t.deps.Bus, Entry{RulesVersion: health.RulesVersion})
 	default:
 		return nil
 	}

@@ -43,8 +43,8 @@ func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
 	s, w := newState(), newWhatIf(&health.Machine{}, SettingsOf(configWith(t, "{}")), time.Time{})
 	var got []records.Transition
 	for _, msg := range stream {
-		e, err := decodeEntry(msg)
-		if err == nil && msg.Subject == subjectCheckpoints {
+		e, err := DecodeEntry(msg)
+		if err == nil && msg.Subject == SubjectCheckpoints {
 			s, err = decodeState(msg.Data)
 		}
 		if err != nil {
@@ -73,11 +73,10 @@ func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 	const theirs = "{cooldown: 7m, max_cooldown: 1h}"
 	f := newFleet(t, never)
 	p := f.view()
-	c, err := NewConsumer(t.Context(), p.env)
-	f.must(err)
+	c := f.idleConsumer(p.deps)
 	older := SettingsOf(configWith(t, theirs))
 	older.Version = 0
-	f.must(appendEntry(t.Context(), f.bus, entry{Settings: &older}))
+	f.must(appendEntry(t.Context(), f.bus, Entry{Settings: &older}))
 	slow := Attempt{Result: Good, Latency: 4 * time.Second}
 	p.calls("DE", 8, good)
 	p.calls("DE", 2, slow)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 // outboxSize is about a second of reports at the highest rates.
@@ -21,14 +20,14 @@ const outboxSize = 16384
 // View is one process's copy of the breakers, and its way to report calls.
 // It is safe for concurrent use.
 type View struct {
-	env     *node.Env
+	deps    Deps
 	ledger  ledger
 	metrics *viewMetrics
 	started time.Time
 	// outbox keeps reports and claims in order, and callers off the socket.
-	outbox    chan *nats.Msg
-	replaying sync.Mutex
-	tagKey    atomic.Pointer[tagKey]
+	outbox   chan *nats.Msg
+	tagKey   atomic.Pointer[tagKey]
+	prepared atomic.Bool
 
 	mu   sync.RWMutex
 	keys map[health.Key]*local // at most providers times countries
@@ -48,27 +47,36 @@ type local struct {
 	jobsWaitUntil time.Time
 }
 
-// NewView returns once it knows every breaker's state.
-func NewView(ctx context.Context, env *node.Env) (*View, error) {
+// NewView returns a view that can be used once Prepare has succeeded.
+func NewView(deps Deps) *View {
 	v := &View{
-		env: env, ledger: ledger{env.Bus}, started: time.Now().UTC(),
+		deps: deps, ledger: ledger{deps.Bus}, started: time.Now().UTC(),
 		outbox: make(chan *nats.Msg, outboxSize), keys: map[health.Key]*local{},
 	}
 	v.tagKey.Store(newTagKey())
+	v.metrics = newViewMetrics(v)
+	deps.Metrics.MustRegister(v.metrics)
+	return v
+}
+
+// Prepare reads every breaker's state. It can be repeated if it fails.
+func (v *View) Prepare(ctx context.Context) error {
 	published, err := v.ledger.mend(ctx, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	v.metrics = newViewMetrics(v)
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	for _, t := range published {
 		l := v.local(t.Key)
 		l.last, l.counted = t, t.Generation
 		l.keepForLiveTraffic()
 	}
-	for provider := range SettingsOf(env.Config.Get()).Providers {
+	for provider := range SettingsOf(v.deps.Config.Get()).Providers {
 		v.local(health.Key{Provider: provider, Country: health.AllCountries})
 	}
-	return v, env.Metrics.Register(v.metrics)
+	v.prepared.Store(true)
+	return nil
 }
 
 // Run keeps the view current and sends its reports, until ctx ends.
@@ -76,7 +84,7 @@ func (v *View) Run(ctx context.Context) error {
 	for subject, handle := range map[string]nats.MsgHandler{
 		subjectPauses: v.onPause, subjectLiveProbes: v.onLiveProbe, subjectTagKey: v.onTagKey,
 	} {
-		sub, err := v.env.Bus.Conn.Subscribe(subject, handle)
+		sub, err := v.deps.Bus.Conn.Subscribe(subject, handle)
 		if err != nil {
 			return err
 		}
@@ -88,7 +96,7 @@ func (v *View) Run(ctx context.Context) error {
 	g.Go(func() error { v.send(ctx); return nil })
 	g.Go(func() error { v.keepMended(ctx, replaced); return nil })
 	g.Go(func() error {
-		return v.env.Bus.Follow(ctx, bus.Following{
+		return v.deps.Bus.Follow(ctx, bus.Following{
 			Stream: bus.StreamRecords, Subjects: []string{bus.SubjectTransitions}, LastPerSubject: true,
 			Handle:   v.onRecord,
 			Replaced: func(*jetstream.StreamInfo) error { signal(replaced); return nil },
@@ -107,7 +115,7 @@ func signal(c chan<- struct{}) {
 func (v *View) onRecord(msg bus.Message) error {
 	t, err := decodeTransition(msg.Header, msg.Data)
 	if err != nil {
-		v.env.Log.Warn("a breaker transition cannot be read", "seq", msg.Seq, "err", err)
+		v.deps.Log.Warn("a breaker transition cannot be read", "seq", msg.Seq, "err", err)
 		return nil
 	}
 	v.mu.Lock()
@@ -171,7 +179,7 @@ func (v *View) keepMended(ctx context.Context, now <-chan struct{}) {
 		v.mu.RUnlock()
 		news, err := v.ledger.mend(ctx, known)
 		if err != nil {
-			v.env.Log.Debug("the breakers could not be compared with their records", "err", err)
+			v.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
 		}
 		v.learnAll(news...)
 	}
@@ -258,6 +266,6 @@ func (l *local) calm() bool {
 }
 
 func (v *View) hasOwnCredentials(key health.Key) bool {
-	provider := v.env.Config.Get().Providers[key.Provider]
+	provider := v.deps.Config.Get().Providers[key.Provider]
 	return provider != nil && provider.SiteFor(key.Country).OwnCredentials
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
@@ -252,5 +254,17 @@ func TestReportNeverBlocks(t *testing.T) {
 	p.calls("DE", outboxSize+7, good)
 	if got := p.metric("fuseline_outcomes_dropped_total"); got != 7 {
 		t.Errorf("%v were dropped", got)
+	}
+}
+
+func TestNoStateIsExportedBeforeItIsKnown(t *testing.T) {
+	f := newFleet(t, never)
+	v := NewView(f.deps())
+	if n := testutil.CollectAndCount(v.metrics, "fuseline_breaker_state"); n != 0 {
+		t.Errorf("%d states are exported before Prepare", n)
+	}
+	f.must(v.Prepare(t.Context()))
+	if n := testutil.CollectAndCount(v.metrics, "fuseline_breaker_state"); n != 1 {
+		t.Errorf("%d states are exported after Prepare, want 1", n)
 	}
 }

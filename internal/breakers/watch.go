@@ -28,16 +28,16 @@ func newWatch() watch {
 	}
 }
 
-func (w *watch) apply(now time.Time, e entry, settings health.Settings) []records.Condition {
+func (w *watch) apply(now time.Time, e Entry, settings health.Settings) []records.Condition {
 	if e.Settings != nil {
 		return w.forgetRemoved(settings)
 	}
-	if e.report == nil {
+	if e.Report == nil {
 		return nil
 	}
 	var changes []records.Condition
-	for i := range e.report.outcomes {
-		o := &e.report.outcomes[i]
+	for i := range e.Report.Observations {
+		o := &e.Report.Observations[i]
 		if c, changed := w.seeRefusal(now, o, settings); changed {
 			changes = append(changes, c)
 		}
@@ -191,7 +191,7 @@ type refusal struct {
 	Country string       `json:"country"` // of the last
 }
 
-func (w *watch) seeRefusal(now time.Time, o *outcome, settings health.Settings) (c records.Condition, changed bool) {
+func (w *watch) seeRefusal(now time.Time, o *Observation, settings health.Settings) (c records.Condition, changed bool) {
 	account := o.Key
 	if !o.OwnCredentials {
 		account = o.Whole()

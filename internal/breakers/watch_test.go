@@ -22,10 +22,10 @@ type watched struct {
 
 func (w *watched) see(country string, c Attempt) {
 	c.Permit.Key = health.Key{Provider: "vonage", Country: country}
-	w.feed(entry{report: &report{outcomes: []outcome{c.outcome()}}})
+	w.Feed(Entry{Report: &Report{Observations: []Observation{c.observation()}}})
 }
 
-func (w *watched) feed(e entry) {
+func (w *watched) Feed(e Entry) {
 	for _, c := range w.apply(w.now, e, health.Settings{Default: health.Rules{Window: time.Minute}}) {
 		w.changes = append(w.changes, fmt.Sprint(c.Key, " ", c.Firing))
 	}
@@ -77,7 +77,7 @@ func testJump(t *testing.T, result Result) {
 		w = &watched{watch: newWatch(), now: epoch}
 		answers(w, 100, 0)
 		answers(w, 100, 1)
-		w.feed(entry{Settings: &health.Settings{}}) // the provider is gone
+		w.Feed(Entry{Settings: &health.Settings{}}) // the provider is gone
 		w.want(t, began, ended)
 	}
 }
@@ -98,7 +98,7 @@ func TestARefusedPackageAlertsOncePerAccount(t *testing.T) {
 
 	refused.OwnCredentials = true
 	w.see("NG", refused)
-	w.feed(entry{Settings: &health.Settings{}}) // the provider is gone
+	w.Feed(Entry{Settings: &health.Settings{}}) // the provider is gone
 	w.want(t, "package_refused/vonage/NG true", "package_refused/vonage/NG false")
 }
 

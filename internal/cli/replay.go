@@ -12,6 +12,7 @@ import (
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/program"
+	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/when"
 )
 
@@ -32,15 +33,15 @@ func (c *replayCmd) Run(ctx context.Context, s *program.Stdio) error {
 	if err != nil {
 		return program.UsageError(err)
 	}
-	var replay breakers.Replay
-	ask := breakers.NewReplayRequest(breakers.SettingsOf(cfg), from, to)
-	if err := c.call(ctx, http.MethodPost, "/admin/v1/replay", nil, ask, &replay); err != nil {
+	var result replay.Result
+	ask := replay.NewRequest(breakers.SettingsOf(cfg), from, to)
+	if err := c.call(ctx, http.MethodPost, "/admin/v1/replay", nil, ask, &result); err != nil {
 		return err
 	}
-	return c.print(s.Stdout, replay, func() error { return printReplay(s.Stdout, replay) })
+	return c.print(s.Stdout, result, func() error { return printReplay(s.Stdout, result) })
 }
 
-func printReplay(w io.Writer, r breakers.Replay) error {
+func printReplay(w io.Writer, r replay.Result) error {
 	if r.From.IsZero() {
 		_, err := fmt.Fprintln(w, "Nothing was recorded in that period.")
 		return err
@@ -73,7 +74,7 @@ func printReplay(w io.Writer, r breakers.Replay) error {
 }
 
 // sideBySide merges two histories by time. Changes at the same moment share a row.
-func sideBySide(recorded, replayed []breakers.Change) (rows [][]string) {
+func sideBySide(recorded, replayed []replay.Change) (rows [][]string) {
 	for len(recorded)+len(replayed) > 0 {
 		var at time.Time
 		if len(replayed) == 0 || len(recorded) > 0 && recorded[0].At.Before(replayed[0].At) {
@@ -81,7 +82,7 @@ func sideBySide(recorded, replayed []breakers.Change) (rows [][]string) {
 		} else {
 			at = replayed[0].At
 		}
-		take := func(changes *[]breakers.Change) string {
+		take := func(changes *[]replay.Change) string {
 			if len(*changes) == 0 || !(*changes)[0].At.Equal(at) {
 				return "-"
 			}

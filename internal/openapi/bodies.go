@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/holds"
+	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
 )
 
@@ -18,14 +19,14 @@ import (
 var derived = map[reflect.Type]string{
 	reflect.TypeFor[admission.Stats](): "Admission",
 
-	reflect.TypeFor[breakers.Listing]():       "BreakerList",
-	reflect.TypeFor[breakers.Breaker]():       "Breaker",
-	reflect.TypeFor[breakers.Order]():         "BreakerOrder",
-	reflect.TypeFor[breakers.Receipt]():       "BreakerReceipt",
-	reflect.TypeFor[breakers.ReplayRequest](): "ReplayRequest",
-	reflect.TypeFor[breakers.ReplayRules]():   "ReplayRules",
-	reflect.TypeFor[breakers.Replay]():        "Replay",
-	reflect.TypeFor[breakers.Change]():        "BreakerChange",
+	reflect.TypeFor[breakers.Listing](): "BreakerList",
+	reflect.TypeFor[breakers.Breaker](): "Breaker",
+	reflect.TypeFor[breakers.Order]():   "BreakerOrder",
+	reflect.TypeFor[breakers.Receipt](): "BreakerReceipt",
+	reflect.TypeFor[replay.Request]():   "ReplayRequest",
+	reflect.TypeFor[replay.Rules]():     "ReplayRules",
+	reflect.TypeFor[replay.Result]():    "Replay",
+	reflect.TypeFor[replay.Change]():    "BreakerChange",
 
 	reflect.TypeFor[console.Session]():     "Session",
 	reflect.TypeFor[console.Trial]():       "Trial",

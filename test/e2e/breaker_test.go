@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/test/testbed"
 )
@@ -74,11 +74,11 @@ func TestReplayCommand(t *testing.T) {
 	outageVerifyMany(n, outageDE, 11)
 	opened := outageAwait(n, "DE", health.CauseFailureRate)
 
-	var same breakers.Replay
+	var same replay.Result
 	if err := json.Unmarshal([]byte(n.Operate("replay", "--config", n.ConfigPath, "--from", "1h", "-o", "json")), &same); err != nil {
 		t.Fatal(err)
 	}
-	want := []breakers.Change{{At: opened.Since, To: health.Open, Cause: opened.Cause, Why: opened.Why, CooldownMS: 300_000}}
+	want := []replay.Change{{At: opened.Since, To: health.Open, Cause: opened.Cause, Why: opened.Why, CooldownMS: 300_000}}
 	if len(same.Breakers) != 1 || !reflect.DeepEqual(same.Breakers[0].Replayed, want) || !reflect.DeepEqual(same.Breakers[0].Recorded, want) {
 		t.Errorf("the unchanged config gives %+v, want %+v", same.Breakers, want)
 	}

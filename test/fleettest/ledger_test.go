@@ -225,12 +225,16 @@ func (tr *trial) checkLeases(t *testing.T) {
 	claims := map[uint64]*lease{}
 	var used []*lease
 	readAll(t, tr.observer, bus.Following{Stream: bus.StreamOutcomes, Handle: func(msg bus.Message) error {
-		claim, reported, err := breakers.LeasesIn(msg)
-		if claim != nil && claims[claim.Lease] == nil {
+		entry, err := breakers.DecodeEntry(msg)
+		if claim := entry.Claim; claim != nil && claims[claim.Lease] == nil {
 			claims[claim.Lease] = &lease{Claim: *claim, claimed: msg}
 		}
-		for _, o := range reported {
+		if entry.Report == nil {
+			return err
+		}
+		for _, o := range entry.Report.Observations {
 			switch l := claims[o.Lease]; {
+			case o.Lease == 0: // not a probe
 			case o.Result == health.Inconclusive: // no call, or none that counts
 			case tr.history.at(o.Key, o.Generation) == health.Closed: // it closed before the claim, so this is a plain call
 			case l == nil:

@@ -35,8 +35,8 @@ func Role(classes ...lanes.Class) app.Role {
 func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	servesP0, servesOthers := slices.Contains(classes, lanes.P0), slices.Max(classes) > lanes.P0
 
-	health, err := app.Patiently(ctx, w, func() (*breakers.Consumer, error) { return breakers.NewConsumer(ctx, w.Env) })
-	if err != nil {
+	health := breakers.NewConsumer(breakers.Deps{ID: w.Env.ID, Bus: w.Env.Bus, Config: w.Env.Config, Log: w.Env.Log, Metrics: w.Env.Metrics})
+	if err := w.Prepare(ctx, health.Prepare); err != nil {
 		return err
 	}
 	w.Add(app.StageSupport, "health", health.Run)

@@ -1,4 +1,4 @@
-package breakers
+package replay
 
 import (
 	"encoding/json"
@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-// Replay sets what happened beside what other rules would have done.
-type Replay struct {
+// Result sets what happened beside what other rules would have done.
+type Result struct {
 	// From and To are the first and last entries replayed, and absent if there were none.
 	From  time.Time `json:"from,omitzero"`
 	To    time.Time `json:"to,omitzero"`
@@ -41,10 +42,11 @@ type ReplayedBreaker struct {
 	unknownSince time.Time
 	// probedUntil is when the replayed breaker's last probe ended.
 	probedUntil time.Time
-	troubled    bool
+	// listed is set if the breaker belongs in the Result.
+	listed bool
 }
 
-// Change is a transition in a Replay.
+// Change is a transition in a Result.
 type Change struct {
 	At         time.Time    `json:"at"`
 	To         health.State `json:"to"`
@@ -63,12 +65,12 @@ type whatIf struct {
 	recorded, replayed *health.Machine
 	candidate          health.Settings
 	from               time.Time
-	breakers           map[health.Key]*ReplayedBreaker
-	out                Replay
+	byKey              map[health.Key]*ReplayedBreaker
+	out                Result
 }
 
 func newWhatIf(recorded *health.Machine, candidate health.Settings, from time.Time) *whatIf {
-	w := &whatIf{recorded: recorded, candidate: candidate, from: from, breakers: map[health.Key]*ReplayedBreaker{}}
+	w := &whatIf{recorded: recorded, candidate: candidate, from: from, byKey: map[health.Key]*ReplayedBreaker{}}
 	w.note("Calls that were never made cannot be replayed. While a breaker was really open, nobody knows how the provider would have answered.")
 	return w
 }
@@ -79,11 +81,11 @@ func (w *whatIf) note(text string) {
 	}
 }
 
-func (w *whatIf) apply(seq uint64, at time.Time, e entry) error {
+func (w *whatIf) apply(seq uint64, at time.Time, e breakers.Entry) error {
 	if w.replayed == nil {
 		if at.Before(w.from) {
 			w.recorded.Advance(seq, at)
-			e.feed(w.recorded)
+			e.Feed(w.recorded)
 			w.recorded.Drain()
 			return nil
 		}
@@ -95,9 +97,9 @@ func (w *whatIf) apply(seq uint64, at time.Time, e entry) error {
 	w.recorded.Advance(seq, at)
 	w.replayed.Advance(seq, at)
 	switch {
-	case e.report != nil:
-		for _, o := range e.report.outcomes {
-			w.call(at, o.Outcome)
+	case e.Report != nil:
+		for _, o := range e.Report.Observations {
+			w.observe(at, o.Outcome)
 		}
 	case e.Settings != nil:
 		if was := w.recorded.Settings(); len(was.Providers) > 0 && !maps.Equal(was.Providers, e.Settings.Providers) {
@@ -107,9 +109,9 @@ func (w *whatIf) apply(seq uint64, at time.Time, e entry) error {
 		w.configure()
 	default:
 		if e.Claim == nil || w.agree(e.Claim.Key) {
-			e.feed(w.replayed)
+			e.Feed(w.replayed)
 		}
-		e.feed(w.recorded)
+		e.Feed(w.recorded)
 	}
 	w.collect()
 	return nil
@@ -127,14 +129,15 @@ func (w *whatIf) fork(at time.Time) error {
 	w.configure()
 	for _, key := range w.recorded.Keys() {
 		if w.recorded.Last(key).To != health.Closed {
-			w.breaker(key).troubled = true
+			w.breaker(key).listed = true
 		}
 	}
 	return nil
 }
 
 // configure gives the candidate's rules to the providers that were really in use.
-// They are applied by the version of the time, or an unchanged config would differ.
+// It keeps the recorded rules version, so that an unchanged config gives the
+// recorded transitions.
 func (w *whatIf) configure() {
 	s := health.Settings{Default: w.candidate.Default, Providers: map[string]health.Rules{}, Version: w.recorded.Settings().Version}
 	for name := range w.recorded.Settings().Providers {
@@ -154,7 +157,7 @@ func (w *whatIf) agree(key health.Key) bool {
 	return same(key) && same(key.Whole())
 }
 
-func (w *whatIf) call(ended time.Time, o health.Outcome) {
+func (w *whatIf) observe(ended time.Time, o health.Outcome) {
 	agreed, b := w.agree(o.Key), w.breaker(o.Key)
 	w.recorded.Observe(o)
 	if s := w.recorded.Settings(); s.Version < health.RulesVersion && s.Default.Window > 0 {
@@ -170,17 +173,17 @@ func (w *whatIf) call(ended time.Time, o health.Outcome) {
 	switch {
 	case agreed:
 		w.replayed.Observe(o)
-	case o.Result == health.Inconclusive, w.wouldCall(ended, o):
+	case o.Result == health.Inconclusive, w.wouldAllow(ended, o):
 	case failed:
-		b.SavedCalls, b.troubled = b.SavedCalls+1, true
+		b.SavedCalls, b.listed = b.SavedCalls+1, true
 	default:
-		b.LostAnswers, b.troubled = b.LostAnswers+1, true
+		b.LostAnswers, b.listed = b.LostAnswers+1, true
 	}
 }
 
-// wouldCall reports whether the replayed breakers would have let the call
+// wouldAllow reports whether the replayed breakers would have let the call
 // through, and if so gives them its outcome.
-func (w *whatIf) wouldCall(ended time.Time, o health.Outcome) bool {
+func (w *whatIf) wouldAllow(ended time.Time, o health.Outcome) bool {
 	began := ended.Add(-o.Latency)
 	var probed []*ReplayedBreaker
 	for _, key := range []health.Key{o.Key, o.Whole()} {
@@ -198,8 +201,8 @@ func (w *whatIf) wouldCall(ended time.Time, o health.Outcome) bool {
 	}
 	o.Generation, o.WholeGeneration = w.replayed.Last(o.Key).Generation, w.replayed.Last(o.Whole()).Generation
 	if len(probed) > 0 {
-		// The claim fails if the lease is still out from when the two agreed,
-		// and then only the call that names it counts.
+		// The claim fails if a lease that was granted while both machines agreed
+		// is still live. Then only the recorded probe, which names that lease, counts.
 		claim := health.Claim{Key: o.Key, Lease: 1, For: time.Second, OwnCredentials: o.OwnCredentials}
 		if w.replayed.Claim(claim) {
 			o.Lease = claim.Lease
@@ -215,10 +218,10 @@ func (w *whatIf) wouldCall(ended time.Time, o health.Outcome) bool {
 }
 
 func (w *whatIf) breaker(key health.Key) *ReplayedBreaker {
-	b := w.breakers[key]
+	b := w.byKey[key]
 	if b == nil {
 		b = &ReplayedBreaker{Key: key, Recorded: []Change{}, Replayed: []Change{}}
-		w.breakers[key] = b
+		w.byKey[key] = b
 	}
 	return b
 }
@@ -238,7 +241,7 @@ func (w *whatIf) collect() {
 
 func (w *whatIf) moved(t health.Transition) *ReplayedBreaker {
 	b := w.breaker(t.Key)
-	b.troubled = true
+	b.listed = true
 	b.endUnknown(t.At)
 	if w.recorded.Last(t.Key).To == health.Open && w.replayed.Last(t.Key).To != health.Open {
 		b.unknownSince = t.At
@@ -257,10 +260,10 @@ func changeOf(t health.Transition) Change {
 	return Change{At: t.At, To: t.To, Cause: t.Cause, Why: records.TransitionOf(t).Why(), CooldownMS: t.Cooldown.Milliseconds()}
 }
 
-func (w *whatIf) result() *Replay {
+func (w *whatIf) result() *Result {
 	w.out.Breakers = []ReplayedBreaker{}
-	for _, key := range slices.SortedFunc(maps.Keys(w.breakers), health.Key.Compare) {
-		if b := w.breakers[key]; b.troubled {
+	for _, key := range slices.SortedFunc(maps.Keys(w.byKey), health.Key.Compare) {
+		if b := w.byKey[key]; b.listed {
 			b.endUnknown(w.out.To)
 			b.UnknownMS = b.unknown.Milliseconds()
 			w.out.Breakers = append(w.out.Breakers, *b)

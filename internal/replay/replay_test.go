@@ -1,7 +1,6 @@
-package breakers
+package replay
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -12,22 +11,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-func (p *process) replay(breaker string, from time.Time) (result Replay) {
-	p.t.Helper()
-	body, err := json.Marshal(NewReplayRequest(SettingsOf(configWith(p.t, breaker)), from, time.Time{}))
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	p.request(viewer, "POST", "replay", string(body), http.StatusOK, &result)
-	return result
-}
-
-func wantReproduced(t *testing.T, result Replay, stored []records.Transition) {
+func wantReproduced(t *testing.T, result Result, stored []records.Transition) {
 	t.Helper()
 	want, got := map[string][]string{}, map[string][]string{}
 	for _, r := range stored {
@@ -52,49 +42,45 @@ func wantReproduced(t *testing.T, result Replay, stored []records.Transition) {
 
 func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
 	f := newFleet(t, quick)
-	f.consumer()
-	p := f.view()
-	p.calls("DE", 25, failed) // fifteen of them late
-	p.await("DE", health.HalfOpen, 2)
-	p.probe("DE", failed)
-	p.recover("DE", 4)
-	p.order("drill", "GB")
-	p.recover("GB", 2)
-	before, midway := len(storedRecords[records.Transition](f, records.TypeTransition)), time.Now()
-	p.calls("US", 1, Attempt{Result: AccountFault})
-	p.await("*", health.HalfOpen, 2)
-	p.order("reset", "*")
+	bustest.Run(t, f.consumer.Run)
+	f.report("DE", 25, failed) // fifteen of them late
+	f.await("DE", health.HalfOpen, 2)
+	f.probe("DE", failed)
+	f.recover("DE", 4)
+	f.order("drill", "GB")
+	f.recover("GB", 2)
+	before, midway := len(f.transitions()), time.Now()
+	f.report("US", 1, breakers.Attempt{Result: breakers.AccountFault})
+	f.await("*", health.HalfOpen, 2)
+	f.order("reset", "*")
 
-	stored := storedRecords[records.Transition](f, records.TypeTransition)
-	wantReproduced(t, p.replay(quick, time.Time{}), stored)
-	wantReproduced(t, p.replay(quick, midway), stored[before:])
-	if got := p.replay(quick, time.Now().Add(time.Hour)); got.Calls != 0 || len(got.Breakers) != 0 {
+	stored := f.transitions()
+	wantReproduced(t, f.replay(quick, time.Time{}), stored)
+	wantReproduced(t, f.replay(quick, midway), stored[before:])
+	if got := f.replay(quick, time.Now().Add(time.Hour)); got.Calls != 0 || len(got.Breakers) != 0 {
 		t.Errorf("the future holds %+v", got)
 	}
-	p.request(viewer, "POST", "replay", `{}`, http.StatusBadRequest, nil)
+	f.post(viewer, "replay", `{}`, http.StatusBadRequest, nil)
 }
 
 func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 	f := newFleet(t, never)
-	p := f.view()
-	c, err := NewConsumer(t.Context(), p.env)
-	f.must(err)
-	p.calls("DE", 9, failed)
+	f.report("DE", 9, failed)
 	bustest.Eventually(t, "the reports to be stored", func() bool {
-		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectReports)
+		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, bus.SubjectOutcomes)
 		return err == nil && last.Sequence == 10
 	})
-	bustest.Run(t, c.Run)
+	bustest.Run(t, f.consumer.Run)
 	bustest.Eventually(t, "a checkpoint", func() bool {
-		_, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectCheckpoints)
+		_, err := f.bus.Last(t.Context(), bus.StreamOutcomes, breakers.SubjectCheckpoints)
 		return err == nil
 	})
-	p.calls("DE", 1, failed)
-	p.await("DE", health.Open, 1)
+	f.report("DE", 1, failed)
+	f.await("DE", health.Open, 1)
 	f.must(f.bus.Stream(bus.StreamOutcomes).Purge(t.Context(), jetstream.WithPurgeSequence(11)))
 
-	result := p.replay(never, time.Time{})
-	wantReproduced(t, result, storedRecords[records.Transition](f, records.TypeTransition))
+	result := f.replay(never, time.Time{})
+	wantReproduced(t, result, f.transitions())
 	if !strings.Contains(strings.Join(result.Notes, " "), "can no longer be replayed") {
 		t.Errorf("the notes are %q", result.Notes)
 	}
@@ -104,30 +90,30 @@ func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 func whatIfOutage(t *testing.T, recorded, candidate string) ReplayedBreaker {
 	t.Helper()
 	key, live := health.Key{Provider: "vonage", Country: "DE"}, &health.Machine{}
-	w := newWhatIf(&health.Machine{}, SettingsOf(configWith(t, candidate)), time.Time{})
+	w := newWhatIf(&health.Machine{}, breakers.SettingsOf(configWith(t, candidate)), time.Time{})
 	for second := range 400 {
-		apply := func(e entry) {
+		apply := func(e breakers.Entry) {
 			at := epoch.Add(time.Duration(second) * time.Second)
 			live.Advance(uint64(second), at)
-			e.feed(live)
+			e.Feed(live)
 			if err := w.apply(uint64(second), at, e); err != nil {
 				t.Fatal(err)
 			}
 		}
 		if second == 0 {
-			apply(entry{Settings: new(SettingsOf(configWith(t, recorded)))})
+			apply(breakers.Entry{Settings: new(breakers.SettingsOf(configWith(t, recorded)))})
 		}
-		apply(entry{})
+		apply(breakers.Entry{})
 		o := health.Outcome{Key: key, Result: health.Good, Generation: live.Last(key).Generation}
 		if second >= 100 && second < 200 {
 			o.Result = health.Failed
 		}
 		if live.Last(key).To == health.HalfOpen {
 			o.Lease = uint64(second)
-			apply(entry{Claim: &health.Claim{Key: key, Lease: o.Lease, For: time.Second}})
+			apply(breakers.Entry{Claim: &health.Claim{Key: key, Lease: o.Lease, For: time.Second}})
 		}
 		if live.Last(key).To != health.Open {
-			apply(entry{report: &report{outcomes: []outcome{{Outcome: o}}}})
+			apply(breakers.Entry{Report: &breakers.Report{Observations: []breakers.Observation{{Outcome: o}}}})
 		}
 	}
 	return w.result().Breakers[0]
