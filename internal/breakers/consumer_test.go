@@ -158,7 +158,7 @@ func TestLostStreamsNeverWedgeABreaker(t *testing.T) {
 func TestSkippedGenerationsLeaveAGap(t *testing.T) {
 	f := newFleet(t, never)
 	for _, generation := range []uint64{1, 2, 5, 5, 6} {
-		_, err := ledger{f.bus}.publish(t.Context(), health.Transition{
+		_, err := transitionLog{f.bus}.publish(t.Context(), health.Transition{
 			Key: health.Key{Provider: "vonage", Country: "DE"}, Generation: generation,
 			From: health.Closed, To: health.Open, At: time.Unix(int64(generation), 0),
 		})
@@ -175,7 +175,7 @@ func TestAConditionRaisedAgainKeepsItsID(t *testing.T) {
 	c := f.idleConsumer(f.deps())
 	out := effects{conditions: []records.Condition{{Key: "a", Firing: true}, {Key: "a"}, {Key: "b"}}}
 	for _, seq := range []uint64{7, 7, 8} {
-		f.must((&term{Consumer: c}).publish(t.Context(), bus.Message{Position: bus.Position{Seq: seq}}, out))
+		f.must((&leader{Consumer: c}).publish(t.Context(), bus.Message{Position: bus.Position{Seq: seq}}, out))
 	}
 	ids := map[string]bool{}
 	ctx, stop := context.WithCancel(t.Context())

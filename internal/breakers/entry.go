@@ -36,7 +36,7 @@ type Entry struct {
 	Claim    *health.Claim      `json:"claim,omitempty"`
 	Command  *health.Command    `json:"command,omitempty"`
 	Adopt    *health.Transition `json:"adopt,omitempty"`
-	// RulesVersion raises that of the settings in force, and keeps the rest of them.
+	// RulesVersion raises the version of the settings in force, and changes nothing else.
 	RulesVersion int `json:"rules_version,omitempty"`
 	// ReplyTo is where the answer to a claim or a command goes.
 	ReplyTo string `json:"reply_to,omitempty"`
@@ -44,7 +44,7 @@ type Entry struct {
 	Report *Report `json:"-"`
 }
 
-// answer is the consumer's word on a claim or a command. The transitions in it
+// answer is the consumer's reply to a claim or a command. The transitions in it
 // are already published.
 type answer struct {
 	// Refusal is empty if the entry took effect.

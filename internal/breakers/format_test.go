@@ -68,7 +68,7 @@ func TestStoredStateAndEntriesStayReadable(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if s.Position != (bus.Position{Epoch: "E", Seq: 40}) || !s.Watch.NoData["vonage"]["DE"].Firing || s.Watch.Refusals["vonage"]["*"].Facts != fusion.SIMSwap {
+	if s.Position != (bus.Position{Epoch: "E", Seq: 40}) || !s.Anomalies.NoData["vonage"]["DE"].Firing || s.Anomalies.Refusals["vonage"]["*"].Facts != fusion.SIMSwap {
 		t.Errorf("got %+v", s)
 	}
 	for _, c := range []struct {

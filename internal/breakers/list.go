@@ -73,8 +73,8 @@ func (v *View) list(traffic []keyTraffic) []Breaker {
 		all[key] = Breaker{Key: key, State: health.Closed, Since: v.started}
 	}
 	v.mu.RLock()
-	for key, l := range v.keys {
-		all[key] = l.describe()
+	for key, r := range v.keys {
+		all[key] = r.describe()
 	}
 	v.mu.RUnlock()
 	for _, t := range traffic {
@@ -92,8 +92,8 @@ func (v *View) list(traffic []keyTraffic) []Breaker {
 	return slices.SortedFunc(maps.Values(all), func(a, b Breaker) int { return a.Compare(b.Key) })
 }
 
-func (l *local) describe() Breaker {
-	t := l.last
+func (r *replica) describe() Breaker {
+	t := r.last
 	b := Breaker{Key: t.Key, State: t.To, Since: t.At, Cause: t.Cause, Why: records.TransitionOf(t).Why()}
 	if t.To != health.Closed {
 		b.Origin, b.Drill = t.Origin, t.Drill
@@ -101,8 +101,8 @@ func (l *local) describe() Breaker {
 	if at := t.RetryAt(); !at.IsZero() {
 		b.RetryAt = &at
 	}
-	if time.Now().Before(l.pausedUntil) {
-		b.PausedUntil = l.pausedUntil.UTC()
+	if time.Now().Before(r.pausedUntil) {
+		b.PausedUntil = r.pausedUntil.UTC()
 	}
 	return b
 }

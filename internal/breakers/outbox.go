@@ -19,43 +19,44 @@ const (
 	pauseStep = 100 * time.Millisecond
 )
 
-// Report sends the calls of one request as one outcome message, and never
+// Report sends the attempts of one request as one outcome message, and never
 // blocks. Active is the number of verifications in flight in this process.
 //
 // Reports are not confirmed. One that is lost makes a breaker open a call
 // later, or a probe's lease run out.
-func (v *View) Report(active int, calls ...Attempt) {
-	buf := appendReportHead(make([]byte, 0, 32+24*len(calls)), v.deps.ID, active)
+func (v *View) Report(active int, attempts ...Attempt) {
+	buf := appendReportHead(make([]byte, 0, 32+24*len(attempts)), v.deps.ID, active)
 	head, probed := len(buf), false
 	var failed []*Attempt
-	for i := range calls {
-		c := &calls[i]
-		if !c.Permit.Allowed {
+	for i := range attempts {
+		a := &attempts[i]
+		if !a.Permit.Allowed {
 			continue
 		}
-		if c.result() == Throttled {
-			v.throttled(c)
+		if a.result() == Throttled {
+			v.throttled(a)
 		}
-		o := c.observation()
+		o := a.observation()
 		probed = probed || o.Lease != 0
 		if o.Result != health.Inconclusive || o.Lease != 0 || o.refused != 0 || o.badRequest {
 			buf = appendObservation(buf, o)
 		}
 		if o.Result == health.Failed {
-			failed = append(failed, c)
+			failed = append(failed, a)
 		}
 	}
 	if len(buf) > head {
 		_ = v.post(&nats.Msg{Subject: subjectReports, Header: tagsHeader(v.tagKey.Load(), failed), Data: buf})
 	}
 	if probed {
-		v.probesEnded(calls) // only now, so that the next claim follows the report
+		v.probesEnded(attempts) // only now, so that the next claim follows the report
 	}
 }
 
 var errOutboxFull = errors.New("the outbox is full")
 
-// post counts what it has to drop.
+// post queues a message without blocking. If the outbox is full, the message
+// is dropped and counted.
 func (v *View) post(msg *nats.Msg) error {
 	select {
 	case v.outbox <- msg:
@@ -86,12 +87,12 @@ type pause struct {
 	Source string        `json:"source"`
 }
 
-func (v *View) throttled(c *Attempt) {
-	p := pause{Key: c.Permit.Key, For: min(c.RetryAfter, maxPause)}
+func (v *View) throttled(a *Attempt) {
+	p := pause{Key: a.Permit.Key, For: min(a.RetryAfter, maxPause)}
 	if p.For <= 0 {
 		p.For = defaultPause
 	}
-	if !c.OwnCredentials {
+	if !a.OwnCredentials {
 		p.Key = p.Whole()
 	}
 	if v.applyPause(p) {
@@ -113,16 +114,17 @@ func (v *View) onPause(msg *nats.Msg) {
 	}
 }
 
-// applyPause reports whether the pause is news.
+// applyPause reports whether the pause ends more than pauseStep after the one
+// already known, and so is worth announcing.
 func (v *View) applyPause(p pause) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	l, until := v.local(p.Key), time.Now().Add(p.For)
-	news := until.Sub(l.pausedUntil) > pauseStep
+	r, until := v.replicaOf(p.Key), time.Now().Add(p.For)
+	extends := until.Sub(r.pausedUntil) > pauseStep
 	if p.For == 0 {
-		l.pausedUntil = time.Time{}
-	} else if until.After(l.pausedUntil) {
-		l.pausedUntil = until
+		r.pausedUntil = time.Time{}
+	} else if until.After(r.pausedUntil) {
+		r.pausedUntil = until
 	}
-	return news
+	return extends
 }

@@ -16,9 +16,9 @@ const (
 	claimWait = 500 * time.Millisecond
 	// leaseMargin covers that wait and the report's way to the stream.
 	leaseMargin = claimWait + time.Second
-	// claimRest is how long a process takes a lease to be live before it asks
-	// again. Its end is not announced, and may come long before its term.
-	claimRest = 100 * time.Millisecond
+	// claimBackoff is how long a process waits after a claim before it makes
+	// another. It is short, since a lease may end early and nobody announces that.
+	claimBackoff = 100 * time.Millisecond
 	// jobsWait is how long a half-open breaker waits for live traffic to probe
 	// it. A job is a worse probe: it asks about a number that has already failed.
 	jobsWait = 2 * time.Second
@@ -48,7 +48,7 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Job: p.Job}
 	switch {
 	case err != nil:
-		v.Report(0, Attempt{Permit: granted, Ignored: true}) // it may yet be granted
+		v.Report(0, Attempt{Permit: granted, Ignored: true}) // frees the lease, in case it is granted later
 		return p
 	case a.Refusal != "":
 		p.RetryAt = a.Last.RetryAt()
@@ -60,46 +60,46 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 
 // beginClaim checks again, since the caller has waited for a seat. If a probe
 // is still needed, it keeps this process's other requests from claiming too.
-func (v *View) beginClaim(key health.Key, job bool) (Permit, []*local) {
+func (v *View) beginClaim(key health.Key, job bool) (Permit, []*replica) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	own, whole := v.local(key), v.local(key.Whole())
+	own, whole := v.replicaOf(key), v.replicaOf(key.Whole())
 	p := v.permit(own, whole, job)
 	if !p.NeedsProbe {
 		return p, nil
 	}
-	var probed []*local
+	var probed []*replica
 	if own.last.To == health.HalfOpen {
 		probed = append(probed, own)
 	}
 	if whole.last.To == health.HalfOpen && !whole.last.Spares(v.hasOwnCredentials(key)) {
 		probed = append(probed, whole)
 	}
-	for _, l := range probed {
-		l.claiming = true
+	for _, r := range probed {
+		r.claiming = true
 	}
 	return p, probed
 }
 
-func (v *View) endClaim(probed []*local) {
+func (v *View) endClaim(probed []*replica) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, l := range probed {
-		l.claiming, l.nextClaim = false, time.Now().Add(claimRest)
+	for _, r := range probed {
+		r.claiming, r.nextClaim = false, time.Now().Add(claimBackoff)
 	}
 }
 
-func (v *View) probesEnded(calls []Attempt) {
-	for _, c := range calls {
-		if c.Permit.Lease == 0 {
+func (v *View) probesEnded(attempts []Attempt) {
+	for _, a := range attempts {
+		if a.Permit.Lease == 0 {
 			continue
 		}
-		if !c.Permit.Job {
-			v.announceLiveProbe(c.Permit.Key)
+		if !a.Permit.Job {
+			v.announceLiveProbe(a.Permit.Key)
 		}
 		v.mu.Lock()
-		v.local(c.Permit.Key).nextClaim = time.Time{}
-		v.local(c.Permit.Whole()).nextClaim = time.Time{}
+		v.replicaOf(a.Permit.Key).nextClaim = time.Time{}
+		v.replicaOf(a.Permit.Whole()).nextClaim = time.Time{}
 		v.mu.Unlock()
 	}
 }
@@ -123,13 +123,13 @@ func (v *View) onLiveProbe(msg *nats.Msg) {
 func (v *View) noteLiveProbe(key health.Key) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.local(key).keepForLiveTraffic()
-	if whole := v.local(key.Whole()); !whole.last.Spares(v.hasOwnCredentials(key)) {
+	v.replicaOf(key).keepForLiveTraffic()
+	if whole := v.replicaOf(key.Whole()); !whole.last.Spares(v.hasOwnCredentials(key)) {
 		whole.keepForLiveTraffic()
 	}
 }
 
-func (l *local) keepForLiveTraffic() { l.jobsWaitUntil = time.Now().Add(jobsWait) }
+func (r *replica) keepForLiveTraffic() { r.jobsWaitUntil = time.Now().Add(jobsWait) }
 
 // errUnanswered means that an entry was sent, and no consumer got to it in time.
 var errUnanswered = errors.New("the health consumer has not answered")

@@ -137,20 +137,21 @@ func decodeReport(data []byte) (*Report, error) {
 
 // tagsHeader describes a report's failed calls. It is nil unless one has a number.
 func tagsHeader(key *tagKey, failed []*Attempt) nats.Header {
-	if !slices.ContainsFunc(failed, func(c *Attempt) bool { return c.Phone != "" }) {
+	if !slices.ContainsFunc(failed, func(a *Attempt) bool { return a.Phone != "" }) {
 		return nil
 	}
 	var tags, jobs []byte
-	for _, c := range failed {
-		tags = binary.BigEndian.AppendUint32(tags, key.tag(c.Phone))
-		jobs = append(jobs, '0'+flag(c.Permit.Job, 1))
+	for _, a := range failed {
+		tags = binary.BigEndian.AppendUint32(tags, key.tag(a.Phone))
+		jobs = append(jobs, '0'+flag(a.Permit.Job, 1))
 	}
 	return nats.Header{
 		headerTags: {hex.EncodeToString(tags)}, headerTagKeyID: {fmt.Sprintf("%08x", key.id())}, headerJobs: {string(jobs)},
 	}
 }
 
-// readTags leaves a call untagged and live where a header is missing or damaged, so it still counts.
+// readTags adds what the headers say to the failed attempts. Where a header is
+// missing or damaged, an attempt is taken as live traffic with no tag, so it still counts.
 func (r *Report) readTags(header nats.Header) {
 	tags, _ := hex.DecodeString(header.Get(headerTags))
 	if len(tags) == 0 {

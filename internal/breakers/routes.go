@@ -19,7 +19,7 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// commandWait outlasts a change of consumer.
+// commandWait is long enough for a standby consumer to take over from a dead one.
 const commandWait = 8 * time.Second
 
 // Listing is the answer to GET /admin/v1/breakers.
@@ -89,7 +89,7 @@ func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health
 		v.announce(pause{Key: key})
 	}
 	v.mu.Lock()
-	breaker := v.local(key).describe()
+	breaker := v.replicaOf(key).describe()
 	v.mu.Unlock()
 	wire.WriteJSON(w, status, Receipt{Applied: status == http.StatusOK, Breaker: breaker})
 	return nil

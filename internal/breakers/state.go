@@ -33,13 +33,13 @@ type state struct {
 	// Checkpointed is when the last checkpoint was.
 	Checkpointed time.Time       `json:"checkpointed,omitzero"`
 	Machine      *health.Machine `json:"machine"`
-	Watch        watch           `json:"watch"`
-	// Inconclusive counts such probes since a key's last transition.
+	Anomalies    anomalies       `json:"watch"`
+	// Inconclusive counts the inconclusive probes since each key's last transition.
 	Inconclusive map[string]int `json:"inconclusive"`
 }
 
 func newState() *state {
-	return &state{Format: stateFormat.Written(), Machine: &health.Machine{}, Watch: newWatch(), Inconclusive: map[string]int{}}
+	return &state{Format: stateFormat.Written(), Machine: &health.Machine{}, Anomalies: newAnomalies(), Inconclusive: map[string]int{}}
 }
 
 // maxInconclusive keeps a flood of bad numbers at a half-open breaker out of
@@ -76,7 +76,7 @@ func (s *state) apply(msg bus.Message, e Entry) effects {
 		delete(s.Inconclusive, t.String())
 	}
 	out.transitions = transitions
-	out.conditions = s.Watch.apply(s.At, e, s.Machine.Settings())
+	out.conditions = s.Anomalies.apply(s.At, e, s.Machine.Settings())
 	return out
 }
 

@@ -13,7 +13,8 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// tagKeyLasts bounds the time for which anyone could tell whose number a stored tag is.
+// tagKeyLasts is how often the key is replaced. Once it is gone, nobody can
+// tell whose number a stored tag stands for.
 const tagKeyLasts = time.Hour
 
 // tagKey turns a phone number into a health.Outcome's Tag. There are few enough
@@ -43,16 +44,16 @@ func (k *tagKey) tag(phone string) uint32 {
 func (k *tagKey) id() uint32 { return k.tag("id") }
 
 // shareTagKey repeats the key, for processes that have just started or reconnected.
-func (t *term) shareTagKey(ctx context.Context) {
+func (l *leader) shareTagKey(ctx context.Context) {
 	key, made := newTagKey(), time.Now()
 	for {
 		if time.Since(made) >= tagKeyLasts {
 			key, made = newTagKey(), time.Now()
 		}
-		if t.deps.Bus.Connected() == nil {
-			_ = t.deps.Bus.Conn.Publish(subjectTagKey, key[:]) // it is sent again
+		if l.deps.Bus.Connected() == nil {
+			_ = l.deps.Bus.Conn.Publish(subjectTagKey, key[:]) // the next round sends it again
 		}
-		if !bus.Pause(ctx, choreEvery) {
+		if !bus.Pause(ctx, pollEvery) {
 			return
 		}
 	}

@@ -17,24 +17,25 @@ import (
 // outboxSize is about a second of reports at the highest rates.
 const outboxSize = 16384
 
-// View is one process's copy of the breakers, and its way to report calls.
+// View is one process's copy of the breakers, and its way to report attempts.
 // It is safe for concurrent use.
 type View struct {
-	deps    Deps
-	ledger  ledger
-	metrics *viewMetrics
-	started time.Time
-	// outbox keeps reports and claims in order, and callers off the socket.
+	deps        Deps
+	transitions transitionLog
+	metrics     *viewMetrics
+	started     time.Time
+	// outbox keeps reports and claims in order, and spares callers from waiting
+	// on the connection.
 	outbox   chan *nats.Msg
 	tagKey   atomic.Pointer[tagKey]
 	prepared atomic.Bool
 
 	mu   sync.RWMutex
-	keys map[health.Key]*local // at most providers times countries
+	keys map[health.Key]*replica // at most providers times countries
 }
 
-// local is what this process knows about one key.
-type local struct {
+// replica is this process's copy of one breaker.
+type replica struct {
 	last health.Transition
 	// counted is the last generation that the metrics have seen.
 	counted     uint64
@@ -50,8 +51,8 @@ type local struct {
 // NewView returns a view that can be used once Prepare has succeeded.
 func NewView(deps Deps) *View {
 	v := &View{
-		deps: deps, ledger: ledger{deps.Bus}, started: time.Now().UTC(),
-		outbox: make(chan *nats.Msg, outboxSize), keys: map[health.Key]*local{},
+		deps: deps, transitions: transitionLog{deps.Bus}, started: time.Now().UTC(),
+		outbox: make(chan *nats.Msg, outboxSize), keys: map[health.Key]*replica{},
 	}
 	v.tagKey.Store(newTagKey())
 	v.metrics = newViewMetrics(v)
@@ -61,19 +62,19 @@ func NewView(deps Deps) *View {
 
 // Prepare reads every breaker's state. It can be repeated if it fails.
 func (v *View) Prepare(ctx context.Context) error {
-	published, err := v.ledger.mend(ctx, nil)
+	published, err := v.transitions.reconcile(ctx, nil)
 	if err != nil {
 		return err
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, t := range published {
-		l := v.local(t.Key)
-		l.last, l.counted = t, t.Generation
-		l.keepForLiveTraffic()
+		r := v.replicaOf(t.Key)
+		r.last, r.counted = t, t.Generation
+		r.keepForLiveTraffic()
 	}
 	for provider := range SettingsOf(v.deps.Config.Get()).Providers {
-		v.local(health.Key{Provider: provider, Country: health.AllCountries})
+		v.replicaOf(health.Key{Provider: provider, Country: health.AllCountries})
 	}
 	v.prepared.Store(true)
 	return nil
@@ -94,7 +95,7 @@ func (v *View) Run(ctx context.Context) error {
 	replaced := make(chan struct{}, 1)
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { v.send(ctx); return nil })
-	g.Go(func() error { v.keepMended(ctx, replaced); return nil })
+	g.Go(func() error { v.keepReconciled(ctx, replaced); return nil })
 	g.Go(func() error {
 		return v.deps.Bus.Follow(ctx, bus.Following{
 			Stream: bus.StreamRecords, Subjects: []string{bus.SubjectTransitions}, LastPerSubject: true,
@@ -120,26 +121,26 @@ func (v *View) onRecord(msg bus.Message) error {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	l := v.local(t.Key)
-	if t.Generation > l.counted {
-		l.counted = t.Generation
+	r := v.replicaOf(t.Key)
+	if t.Generation > r.counted {
+		r.counted = t.Generation
 		v.metrics.count(t)
 	}
 	v.learn(t)
 	return nil
 }
 
-// learn needs the write lock.
+// learn takes t as its breaker's state, unless a later one is known. It needs the write lock.
 func (v *View) learn(t health.Transition) {
 	if t.Generation == 0 {
 		return
 	}
-	l := v.local(t.Key)
-	if !t.Supersedes(l.last) {
+	r := v.replicaOf(t.Key)
+	if !t.Supersedes(r.last) {
 		return
 	}
-	l.last, l.nextClaim = t, time.Time{}
-	l.keepForLiveTraffic()
+	r.last, r.nextClaim = t, time.Time{}
+	r.keepForLiveTraffic()
 }
 
 func (v *View) learnAll(transitions ...health.Transition) {
@@ -150,19 +151,19 @@ func (v *View) learnAll(transitions ...health.Transition) {
 	}
 }
 
-// local needs the write lock.
-func (v *View) local(key health.Key) *local {
-	l := v.keys[key]
-	if l == nil {
-		l = &local{last: health.Transition{Key: key, To: health.Closed, At: time.Now().UTC()}}
-		v.keys[key] = l
+// replicaOf adds a closed breaker for an unknown key. It needs the write lock.
+func (v *View) replicaOf(key health.Key) *replica {
+	r := v.keys[key]
+	if r == nil {
+		r = &replica{last: health.Transition{Key: key, To: health.Closed, At: time.Now().UTC()}}
+		v.keys[key] = r
 		v.metrics.start(key)
 	}
-	return l
+	return r
 }
 
-func (v *View) keepMended(ctx context.Context, now <-chan struct{}) {
-	ticker := time.NewTicker(mendEvery)
+func (v *View) keepReconciled(ctx context.Context, now <-chan struct{}) {
+	ticker := time.NewTicker(reconcileEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -173,15 +174,15 @@ func (v *View) keepMended(ctx context.Context, now <-chan struct{}) {
 		}
 		known := map[health.Key]health.Transition{}
 		v.mu.RLock()
-		for key, l := range v.keys {
-			known[key] = l.last
+		for key, r := range v.keys {
+			known[key] = r.last
 		}
 		v.mu.RUnlock()
-		news, err := v.ledger.mend(ctx, known)
+		newer, err := v.transitions.reconcile(ctx, known)
 		if err != nil {
 			v.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
 		}
-		v.learnAll(news...)
+		v.learnAll(newer...)
 	}
 }
 
@@ -208,13 +209,13 @@ func (v *View) check(key health.Key, job bool) Permit {
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.permit(v.local(key), v.local(key.Whole()), job)
+	return v.permit(v.replicaOf(key), v.replicaOf(key.Whole()), job)
 }
 
-// permit needs the lock.
-func (v *View) permit(own, whole *local, job bool) Permit {
+// permit combines the country's breaker with the provider's. It needs the lock.
+func (v *View) permit(own, whole *replica, job bool) Permit {
 	p := Permit{Key: own.last.Key, Generation: own.last.Generation, WholeGeneration: whole.last.Generation, Job: job}
-	if own.calm() && whole.calm() {
+	if own.unrestricted() && whole.unrestricted() {
 		p.Allowed = true
 		return p
 	}
@@ -236,21 +237,21 @@ func (v *View) permit(own, whole *local, job bool) Permit {
 	if refused {
 		p.Reason = ReasonThrottled
 	}
-	for _, l := range [...]*local{own, whole} {
-		if l.last.To == health.Closed || l == whole && l.last.Spares(ownCredentials) {
+	for _, r := range [...]*replica{own, whole} {
+		if r.last.To == health.Closed || r == whole && r.last.Spares(ownCredentials) {
 			continue
 		}
-		if l.last.Account {
+		if r.last.Account {
 			p.Reason = ReasonAccount
 		} else if p.Reason != ReasonAccount {
 			p.Reason = ReasonOpen
 		}
-		if l.last.To == health.Open || l.claiming || now.Before(l.nextClaim) {
-			refuse(l.last.RetryAt())
-			forced = forced || l.last.Cause == health.CauseForced
+		if r.last.To == health.Open || r.claiming || now.Before(r.nextClaim) {
+			refuse(r.last.RetryAt())
+			forced = forced || r.last.Cause == health.CauseForced
 		}
-		if job && l.last.To == health.HalfOpen && now.Before(l.jobsWaitUntil) {
-			refuse(l.jobsWaitUntil)
+		if job && r.last.To == health.HalfOpen && now.Before(r.jobsWaitUntil) {
+			refuse(r.jobsWaitUntil)
 		}
 	}
 	if forced {
@@ -261,8 +262,8 @@ func (v *View) permit(own, whole *local, job bool) Permit {
 	return p
 }
 
-func (l *local) calm() bool {
-	return l.last.To == health.Closed && (l.pausedUntil.IsZero() || time.Now().After(l.pausedUntil))
+func (r *replica) unrestricted() bool {
+	return r.last.To == health.Closed && (r.pausedUntil.IsZero() || time.Now().After(r.pausedUntil))
 }
 
 func (v *View) hasOwnCredentials(key health.Key) bool {

@@ -15,7 +15,7 @@ import (
 var epoch = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
 
 type watched struct {
-	watch
+	anomalies
 	now     time.Time
 	changes []string
 }
@@ -58,7 +58,7 @@ func testJump(t *testing.T, result Result) {
 		}
 	}
 	for _, usual := range []float64{0, 0.1, 0.3, 0.5, 0.9, 1} {
-		w := &watched{watch: newWatch(), now: epoch}
+		w := &watched{anomalies: newAnomalies(), now: epoch}
 		answers(w, 100_000, usual)
 		w.want(t)
 		if usual > 0.5 {
@@ -74,7 +74,7 @@ func testJump(t *testing.T, result Result) {
 		answers(w, 200, 1)
 		w.want(t, began, ended)
 
-		w = &watched{watch: newWatch(), now: epoch}
+		w = &watched{anomalies: newAnomalies(), now: epoch}
 		answers(w, 100, 0)
 		answers(w, 100, 1)
 		w.Feed(Entry{Settings: &health.Settings{}}) // the provider is gone
@@ -83,7 +83,7 @@ func testJump(t *testing.T, result Result) {
 }
 
 func TestARefusedPackageAlertsOncePerAccount(t *testing.T) {
-	w := &watched{watch: newWatch(), now: epoch}
+	w := &watched{anomalies: newAnomalies(), now: epoch}
 	refused := Attempt{Result: Good, Refused: fusion.SIMSwap}
 	w.see("GB", refused)
 	w.see("CA", Attempt{Result: Inconclusive, Refused: fusion.SIMSwap})

@@ -15,12 +15,12 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-// mendEvery is how often each process compares what it knows with the record stream.
-const mendEvery = 15 * time.Second
+// reconcileEvery is how often each process compares what it knows with the record stream.
+const reconcileEvery = 15 * time.Second
 
-// ledger is the breakers' part of the record stream: a subject for each key,
+// transitionLog is the breakers' part of the record stream: a subject for each key,
 // on which generations only rise.
-type ledger struct{ bus *bus.Bus }
+type transitionLog struct{ bus *bus.Bus }
 
 func decodeTransition(header nats.Header, data []byte) (health.Transition, error) {
 	var record bus.Record
@@ -47,8 +47,8 @@ func encodeTransition(t health.Transition) (*nats.Msg, error) {
 
 // last gives a subject's newest transition and its sequence. The transition
 // has generation zero if there is none, or none that can be read.
-func (l ledger) last(ctx context.Context, subject string) (health.Transition, uint64, error) {
-	msg, err := l.bus.Last(ctx, bus.StreamRecords, subject)
+func (log transitionLog) last(ctx context.Context, subject string) (health.Transition, uint64, error) {
+	msg, err := log.bus.Last(ctx, bus.StreamRecords, subject)
 	if errors.Is(err, bus.ErrNotFound) {
 		return health.Transition{}, 0, nil
 	}
@@ -63,23 +63,23 @@ func (l ledger) last(ctx context.Context, subject string) (health.Transition, ui
 
 // publish stores t unless its generation is there already, and says whether it
 // did. It keeps trying until ctx ends.
-func (l ledger) publish(ctx context.Context, t health.Transition) (stored bool, err error) {
+func (log transitionLog) publish(ctx context.Context, t health.Transition) (stored bool, err error) {
 	msg, err := encodeTransition(t)
 	if err != nil {
 		return false, err
 	}
 	for {
 		err := bus.Persist(ctx, func(ctx context.Context) error {
-			last, seq, err := l.last(ctx, msg.Subject)
+			last, seq, err := log.last(ctx, msg.Subject)
 			if err != nil || last.Generation >= t.Generation {
 				return err
 			}
 			if t.Generation > last.Generation+1 {
-				if err := l.recordGap(ctx, last, t); err != nil {
+				if err := log.recordGap(ctx, last, t); err != nil {
 					return err
 				}
 			}
-			_, err = l.bus.Put(ctx, msg, seq)
+			_, err = log.bus.Put(ctx, msg, seq)
 			stored = err == nil
 			return err
 		})
@@ -91,44 +91,44 @@ func (l ledger) publish(ctx context.Context, t health.Transition) (stored bool, 
 
 // recordGap says that the stream lacks the transitions between last and next.
 // It gives no count, since the auditor may have read them before they were lost.
-func (l ledger) recordGap(ctx context.Context, last, next health.Transition) error {
+func (log transitionLog) recordGap(ctx context.Context, last, next health.Transition) error {
 	id := fmt.Sprintf("gap/%s/%d/%d/%d", next.Key, last.Generation, next.Generation, next.At.UnixMicro())
-	return l.bus.Record(ctx, id, records.TypeGap, next.At, records.TransitionGap{
+	return log.bus.Record(ctx, id, records.TypeGap, next.At, records.TransitionGap{
 		Cause: "transitions_lost", After: last.At.UTC(), Provider: next.Provider, Country: next.Country,
 	})
 }
 
-// mend publishes those of the known transitions that the stream has lost, and
+// reconcile publishes those of the known transitions that the stream has lost, and
 // returns the published ones that should replace what is known. Since every
 // process does so, the highest generation that anyone remembers prevails.
-func (l ledger) mend(ctx context.Context, known map[health.Key]health.Transition) ([]health.Transition, error) {
-	ctx, cancel := context.WithTimeout(ctx, mendEvery)
+func (log transitionLog) reconcile(ctx context.Context, known map[health.Key]health.Transition) ([]health.Transition, error) {
+	ctx, cancel := context.WithTimeout(ctx, reconcileEvery)
 	defer cancel()
-	published, err := l.all(ctx)
+	published, err := log.all(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for key, t := range known {
 		if t.Generation > published[key].Generation {
-			if _, err := l.publish(ctx, t); err != nil {
+			if _, err := log.publish(ctx, t); err != nil {
 				return nil, err
 			}
 		}
 	}
-	var news []health.Transition
+	var newer []health.Transition
 	for key, t := range published {
 		if t.Supersedes(known[key]) {
-			news = append(news, t)
+			newer = append(newer, t)
 		}
 	}
-	return news, nil
+	return newer, nil
 }
 
-func (l ledger) all(ctx context.Context) (map[health.Key]health.Transition, error) {
+func (log transitionLog) all(ctx context.Context) (map[health.Key]health.Transition, error) {
 	var info *jetstream.StreamInfo
 	err := bus.Persist(ctx, func(ctx context.Context) error {
 		// Info writes to its handle, so the shared one will not do.
-		stream, err := l.bus.JS.Stream(ctx, bus.StreamRecords)
+		stream, err := log.bus.JS.Stream(ctx, bus.StreamRecords)
 		if err == nil {
 			info, err = stream.Info(ctx, jetstream.WithSubjectFilter(bus.SubjectTransitions))
 		}
@@ -140,7 +140,7 @@ func (l ledger) all(ctx context.Context) (map[health.Key]health.Transition, erro
 	all := map[health.Key]health.Transition{}
 	for subject := range info.State.Subjects {
 		err := bus.Persist(ctx, func(ctx context.Context) error {
-			t, _, err := l.last(ctx, subject)
+			t, _, err := log.last(ctx, subject)
 			if t.Generation > 0 {
 				all[t.Key] = t
 			}
@@ -153,8 +153,8 @@ func (l ledger) all(ctx context.Context) (map[health.Key]health.Transition, erro
 	return all, nil
 }
 
-func (l ledger) recordProbe(ctx context.Context, p health.Probe) error {
-	return l.bus.Record(ctx, fmt.Sprintf("probe/%s/%x", p.Key, p.Lease), records.TypeProbe, p.At, records.Probe{
+func (log transitionLog) recordProbe(ctx context.Context, p health.Probe) error {
+	return log.bus.Record(ctx, fmt.Sprintf("probe/%s/%x", p.Key, p.Lease), records.TypeProbe, p.At, records.Probe{
 		Provider: p.Provider, Country: p.Country, Result: p.Result, LatencyMS: p.Latency.Milliseconds(),
 		Successes: p.Successes, Needed: p.Needed, Drill: p.Drill, Detail: p.Detail,
 	})

@@ -11,9 +11,9 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-// watch finds, in the outcome stream, the troubles that open no breaker: a jump
+// anomalies finds, in the outcome stream, the troubles that open no breaker: a jump
 // in a country's "no data" or bad requests, and a refused package. It does no I/O.
-type watch struct {
+type anomalies struct {
 	// NoData and BadRequests are by provider, then country.
 	NoData      map[string]map[string]*jump `json:"no_data"`
 	BadRequests map[string]map[string]*jump `json:"bad_request"`
@@ -21,16 +21,16 @@ type watch struct {
 	Refusals map[string]map[string]*refusal `json:"refusals"`
 }
 
-func newWatch() watch {
-	return watch{
+func newAnomalies() anomalies {
+	return anomalies{
 		NoData: map[string]map[string]*jump{}, BadRequests: map[string]map[string]*jump{},
 		Refusals: map[string]map[string]*refusal{},
 	}
 }
 
-func (w *watch) apply(now time.Time, e Entry, settings health.Settings) []records.Condition {
+func (a *anomalies) apply(now time.Time, e Entry, settings health.Settings) []records.Condition {
 	if e.Settings != nil {
-		return w.forgetRemoved(settings)
+		return a.forgetRemoved(settings)
 	}
 	if e.Report == nil {
 		return nil
@@ -38,17 +38,17 @@ func (w *watch) apply(now time.Time, e Entry, settings health.Settings) []record
 	var changes []records.Condition
 	for i := range e.Report.Observations {
 		o := &e.Report.Observations[i]
-		if c, changed := w.seeRefusal(now, o, settings); changed {
+		if c, changed := a.seeRefusal(now, o, settings); changed {
 			changes = append(changes, c)
 		}
 		if o.Result == health.Good {
-			if n := cell(w.NoData, o.Key); n.see(now, o.noData) {
-				changes = append(changes, n.noData(o.Key))
+			if j := cell(a.NoData, o.Key); j.see(now, o.noData) {
+				changes = append(changes, j.noData(o.Key))
 			}
 		}
 		if o.Result == health.Good || o.badRequest {
-			if n := cell(w.BadRequests, o.Key); n.see(now, o.badRequest) {
-				changes = append(changes, n.badRequests(o.Key))
+			if j := cell(a.BadRequests, o.Key); j.see(now, o.badRequest) {
+				changes = append(changes, j.badRequests(o.Key))
 			}
 		}
 	}
@@ -68,12 +68,12 @@ func cell[T any](table map[string]map[string]*T, key health.Key) *T {
 }
 
 // forgetRemoved ends the conditions that no further call could end.
-func (w *watch) forgetRemoved(settings health.Settings) []records.Condition {
-	before := w.firing()
-	forget(w.NoData, settings)
-	forget(w.BadRequests, settings)
-	forget(w.Refusals, settings)
-	return before.ChangesTo(w.firing())
+func (a *anomalies) forgetRemoved(settings health.Settings) []records.Condition {
+	before := a.firing()
+	forget(a.NoData, settings)
+	forget(a.BadRequests, settings)
+	forget(a.Refusals, settings)
+	return before.ChangesTo(a.firing())
 }
 
 func forget[T any](table map[string]T, settings health.Settings) {
@@ -83,11 +83,11 @@ func forget[T any](table map[string]T, settings health.Settings) {
 	})
 }
 
-func (w *watch) firing() condition.Set {
+func (a *anomalies) firing() condition.Set {
 	all := condition.Set{}
-	addFiring(all, w.NoData, (*jump).noData)
-	addFiring(all, w.BadRequests, (*jump).badRequests)
-	addFiring(all, w.Refusals, (*refusal).condition)
+	addFiring(all, a.NoData, (*jump).noData)
+	addFiring(all, a.BadRequests, (*jump).badRequests)
+	addFiring(all, a.Refusals, (*refusal).condition)
 	return all
 }
 
@@ -109,7 +109,7 @@ const (
 	// the last jumpMemory.
 	jumpWarmUp = 20
 	jumpMemory = 2000
-	// A jump that lasts this long is the new normal.
+	// After a jump has lasted this long, its share is taken as the usual one.
 	jumpSettles = 24 * time.Hour
 )
 
@@ -117,64 +117,64 @@ const (
 // empty: "no data" in one use, bad requests in the other. It works alike at
 // one call a minute and at a thousand a second.
 type jump struct {
-	Usual  tally   `json:"usual"`
-	Excess float64 `json:"excess,omitempty"`
+	Usual  answerCount `json:"usual"`
+	Excess float64     `json:"excess,omitempty"`
 	// Recent are the answers since Excess was last zero. They join Usual only
 	// if they turn out to be no jump.
-	Recent tally `json:"recent,omitzero"`
+	Recent answerCount `json:"recent,omitzero"`
 	condition.Tracker
 }
 
-type tally struct {
+type answerCount struct {
 	Answers float64 `json:"answers"`
 	Empty   float64 `json:"empty"`
 }
 
-func (t tally) share() float64 { return t.Empty / max(t.Answers, 1) }
+func (t answerCount) share() float64 { return t.Empty / max(t.Answers, 1) }
 
 // see reports whether Firing changed.
-func (n *jump) see(now time.Time, empty bool) bool {
+func (j *jump) see(now time.Time, empty bool) bool {
 	value := 0.0
 	if empty {
 		value = 1
 	}
-	n.Recent.Answers++
-	n.Recent.Empty += value
-	if n.Usual.Answers >= jumpWarmUp {
-		n.Excess = min(max(n.Excess+value-n.Usual.share()-jumpSlack, 0), jumpAlarm)
+	j.Recent.Answers++
+	j.Recent.Empty += value
+	if j.Usual.Answers >= jumpWarmUp {
+		j.Excess = min(max(j.Excess+value-j.Usual.share()-jumpSlack, 0), jumpAlarm)
 	}
 	switch {
-	case n.Firing && now.Sub(n.Since) >= jumpSettles:
-		*n = jump{Tracker: n.Tracker}
-	case n.Firing && n.Excess == 0:
-		n.Recent = tally{}
-	case n.Excess == 0:
-		answers := n.Usual.Answers + n.Recent.Answers
+	case j.Firing && now.Sub(j.Since) >= jumpSettles:
+		*j = jump{Tracker: j.Tracker}
+	case j.Firing && j.Excess == 0:
+		j.Recent = answerCount{}
+	case j.Excess == 0:
+		answers := j.Usual.Answers + j.Recent.Answers
 		keep := min(1, jumpMemory/answers)
-		n.Usual, n.Recent = tally{answers * keep, (n.Usual.Empty + n.Recent.Empty) * keep}, tally{}
+		j.Usual, j.Recent = answerCount{answers * keep, (j.Usual.Empty + j.Recent.Empty) * keep}, answerCount{}
 	}
-	_, changed := n.Observe(now, n.Excess == jumpAlarm || n.Firing && n.Excess > 0, 0)
+	_, changed := j.Observe(now, j.Excess == jumpAlarm || j.Firing && j.Excess > 0, 0)
 	return changed
 }
 
-func (n *jump) condition(kind string, key health.Key, summary, meanwhile string) records.Condition {
-	if n.Firing {
-		summary += fmt.Sprintf(": %.0f%% of late, against %.0f%%", 100*n.Recent.share(), 100*n.Usual.share())
+func (j *jump) condition(kind string, key health.Key, summary, meanwhile string) records.Condition {
+	if j.Firing {
+		summary += fmt.Sprintf(": %.0f%% of late, against %.0f%%", 100*j.Recent.share(), 100*j.Usual.share())
 	}
 	return records.Condition{
-		Key: kind + "/" + key.String(), Firing: n.Firing, Since: n.Since, Provider: key.Provider, Country: key.Country,
+		Key: kind + "/" + key.String(), Firing: j.Firing, Since: j.Since, Provider: key.Provider, Country: key.Country,
 		Summary: summary, Meanwhile: meanwhile,
 	}
 }
 
-func (n *jump) noData(key health.Key) records.Condition {
-	return n.condition("no_data", key,
+func (j *jump) noData(key health.Key) records.Condition {
+	return j.condition("no_data", key,
 		fmt.Sprintf("%s has no data for many more %s numbers than usual", key.Provider, key.Country),
 		"Verdicts for those numbers rest on the other providers.")
 }
 
-func (n *jump) badRequests(key health.Key) records.Condition {
-	return n.condition("bad_request", key,
+func (j *jump) badRequests(key health.Key) records.Condition {
+	return j.condition("bad_request", key,
 		fmt.Sprintf("%s rejects many more requests about %s numbers than usual", key.Provider, key.Country),
 		"Verdicts for those numbers rest on the other providers, and miss a swap that only this one can see.")
 }
@@ -188,16 +188,16 @@ type refusal struct {
 	Detail  string       `json:"detail,omitempty"`
 	Since   time.Time    `json:"since"`
 	Last    time.Time    `json:"last"`
-	Country string       `json:"country"` // of the last
+	Country string       `json:"country"` // of the last refusal
 }
 
-func (w *watch) seeRefusal(now time.Time, o *Observation, settings health.Settings) (c records.Condition, changed bool) {
+func (a *anomalies) seeRefusal(now time.Time, o *Observation, settings health.Settings) (c records.Condition, changed bool) {
 	account := o.Key
 	if !o.OwnCredentials {
 		account = o.Whole()
 	}
 	if o.refused != 0 {
-		r := cell(w.Refusals, account)
+		r := cell(a.Refusals, account)
 		began := r.Facts == 0
 		r.Facts, r.Last, r.Country = r.Facts|o.refused, now, o.Country
 		if !began {
@@ -206,17 +206,17 @@ func (w *watch) seeRefusal(now time.Time, o *Observation, settings health.Settin
 		r.Since, r.Detail = now, o.Detail
 		return r.condition(account), true
 	}
-	r := w.Refusals[account.Provider][account.Country]
+	r := a.Refusals[account.Provider][account.Country]
 	if r == nil || o.Result != health.Good {
 		return c, false
 	}
 	// A package may be refused in one country or for some numbers only, so one
-	// whole answer is not enough.
+	// answer with nothing refused does not show that the refusal is over.
 	quiet := now.Sub(r.Last)
 	if quiet < refusalLasts && (o.Country != r.Country || quiet < settings.For(o.Provider).Window) {
 		return c, false
 	}
-	delete(w.Refusals[account.Provider], account.Country)
+	delete(a.Refusals[account.Provider], account.Country)
 	c = r.condition(account)
 	c.Firing = false
 	return c, true
