@@ -17,8 +17,8 @@ import (
 
 const (
 	maxAnswerBytes = 1 << 20
-	// restFor is how long a URL that failed is passed over.
-	restFor = 2 * time.Second
+	// skipFor is how long a URL that failed is passed over.
+	skipFor = 2 * time.Second
 )
 
 func newHTTPClient() *http.Client {
@@ -70,7 +70,8 @@ func (t *httpTransport) send(ctx context.Context, op operation, body []byte) ([]
 }
 
 // pick takes the URLs in turn, since each process sheds load fairly only
-// among the traffic that it sees. If all are resting, it takes the most rested.
+// among the traffic that it sees. If all have just failed, it takes the
+// one that failed longest ago.
 func (t *httpTransport) pick() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -78,7 +79,7 @@ func (t *httpTransport) pick() int {
 	for range t.bases {
 		base := t.turn
 		t.turn = (t.turn + 1) % len(t.bases)
-		if time.Since(t.failedAt[base]) > restFor {
+		if time.Since(t.failedAt[base]) > skipFor {
 			return base
 		}
 		if t.failedAt[base].Before(t.failedAt[oldest]) {

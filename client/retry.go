@@ -21,8 +21,8 @@ const (
 	budgetPerSuccess = 0.1
 )
 
-// retry runs attempt until it succeeds, fails for good, or time is up. There
-// are as many ways to reach the service as routes.
+// retry runs attempt until it succeeds, fails for good, or time is up. routes
+// is the number of different ways to reach the service.
 func (c *Client) retry(ctx context.Context, routes int, attempt func(context.Context) ([]byte, error)) ([]byte, error) {
 	s := schedule{budget: c.budget, end: time.Now().Add(c.retryFor), untried: routes - 1}
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(s.end) {
@@ -65,16 +65,16 @@ func (s *schedule) wait(ctx context.Context, failure error) bool {
 	s.paid = false
 	status := statusOf(failure)
 	if status != http.StatusTooManyRequests && s.untried > 0 {
-		s.untried-- // one process's trouble says nothing about the next
+		s.untried-- // another process may be healthy, so it is tried at once
 		return true
 	}
 	problem, answered := errors.AsType[*streams.Problem](failure)
 	if !answered {
-		return s.pause(ctx, 0) // knocking on a closed door adds no load
+		return s.pause(ctx, 0) // a retry that reaches no service adds no load, so it is free
 	}
 	s.paid = true
 	if status == http.StatusTooManyRequests {
-		// Requests queued here would only prolong the overload.
+		// Give up when the budget is spent: waiting for it would only prolong the overload.
 		return s.fits(problem.RetryAfter()) && s.budget.spend() && s.pause(ctx, problem.RetryAfter())
 	}
 	for floor := problem.RetryAfter(); s.pause(ctx, floor); floor = 0 {

@@ -14,12 +14,12 @@ type breaker struct {
 	Streak      int            `json:"streak,omitempty"`
 	StreakSince time.Time      `json:"streak_since,omitzero"`
 	Failing     failingNumbers `json:"failing,omitzero"`
-	// Cooldown is the latest one served, which the next may double.
+	// Cooldown is the length of the last cooldown, which the next may double.
 	Cooldown    time.Duration `json:"cooldown,omitempty"`
 	Lease       uint64        `json:"lease,omitempty"`
 	LeasedUntil time.Time     `json:"leased_until,omitzero"`
 	Successes   int           `json:"successes,omitempty"`
-	// SlowProbe is set once a half-open breaker has borne a slow probe.
+	// SlowProbe is set once a half-open breaker has tolerated a slow probe.
 	SlowProbe bool `json:"slow_probe,omitempty"`
 }
 
@@ -154,7 +154,8 @@ func (m *Machine) open(b *breaker, rules Rules, cause Cause, o Outcome) {
 	})
 }
 
-// continuing starts a transition that belongs to the same trouble as the last.
+// continuing starts a transition within the same outage as the last one, so it
+// keeps the account flag, the drill flag and the detail.
 func (b *breaker) continuing(at time.Time, to State, cause Cause) Transition {
 	return Transition{At: at, To: to, Cause: cause, Account: b.Last.Account, Drill: b.Last.Drill, Detail: b.Last.Detail}
 }

@@ -95,7 +95,7 @@ type Rules struct {
 // In version 1, failures with the same Tag count as one call, except in the
 // streak. Calls are too slow when so many slow ones would have a chance under
 // 1 in 10,000 if the true P95 were SlowP95, or when there are several and all
-// were slow. A half-open breaker bears one slow probe, unless it opened for slowness.
+// were slow. A half-open breaker tolerates one slow probe, unless it opened for slowness.
 // The tagged failures of jobs are left out of the streak. Instead the streak rule
 // also trips once StreakFailures different numbers, and at least two, have failed
 // with no answer for StreakLasting.

@@ -37,17 +37,17 @@ type Client struct {
 	transport *http.Transport
 }
 
-// NewClient returns a client for up to seats calls at once.
-func NewClient(seats int, timeout time.Duration) *Client {
-	seats = max(seats, 1)
+// NewClient returns a client for up to maxConcurrent requests at once.
+func NewClient(maxConcurrent int, timeout time.Duration) *Client {
+	maxConcurrent = max(maxConcurrent, 1)
 	return &Client{transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         network.Dialer(timeout),
 		TLSHandshakeTimeout: timeout,
 		// A dial outlives the call that was cancelled during it, so
 		// connections need a bound of their own, with room for those.
-		MaxConnsPerHost:        2 * seats,
-		MaxIdleConnsPerHost:    2 * seats,
+		MaxConnsPerHost:        2 * maxConcurrent,
+		MaxIdleConnsPerHost:    2 * maxConcurrent,
 		IdleConnTimeout:        50 * time.Second, // under the usual 60 s of load balancers
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true,
@@ -77,7 +77,7 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 	if r.Body != nil {
 		method, payload = http.MethodPost, bytes.NewReader(r.Body)
 	}
-	once, cancel := withoutReplays(ctx)
+	once, cancel := withoutResending(ctx)
 	defer cancel()
 	req, err := http.NewRequestWithContext(once, method, r.URL, payload)
 	if err != nil {
@@ -105,10 +105,10 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 	return result
 }
 
-// withoutReplays ends the context when the transport is about to send a request
+// withoutResending ends the context when the transport is about to send a request
 // again, as it does with a GET whose connection closed unanswered. The vendor
 // may have billed the first.
-func withoutReplays(ctx context.Context) (context.Context, context.CancelFunc) {
+func withoutResending(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	var sent atomic.Bool
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{

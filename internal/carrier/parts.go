@@ -34,7 +34,7 @@ func (p *Parts) Add(asked fusion.Facts, part Result) {
 	if p.malformed {
 		part.Class, part.Narrow, part.Detail = Unavailable, false, "the response is not in the vendor's format"
 	}
-	if !states(part.Swap) {
+	if !isStated(part.Swap) {
 		part.Swap = fusion.Swap{}
 	}
 	if part.Class != "" {
@@ -78,7 +78,8 @@ func (p *Parts) badNews(part Result) Result {
 	}
 }
 
-// severity puts first what stops the whole account, then what health counts.
+// severity ranks failures: first those that stop the whole account, then an
+// outage, which a breaker counts, and then those that concern one number or package.
 func severity(r Result) int {
 	switch {
 	case r.Class == Account && !r.Narrow:

@@ -99,8 +99,8 @@ func BadNumberOrOutage(phone, detail string) Result {
 	return Failure(Unavailable, detail)
 }
 
-// Refusing names the facts that a narrow Account result withheld. Such a
-// result opens no breaker, so only they bring it to an operator's notice.
+// Refusing records the facts that a narrow Account result withheld. Such a
+// result opens no breaker, so the alert about those facts is all that tells an operator.
 func (r Result) Refusing(asked fusion.Facts) Result {
 	if r.Class == Account && r.Narrow {
 		r.PartRefused = asked

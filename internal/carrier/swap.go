@@ -50,15 +50,16 @@ func (r *Result) SetSwap(report SwapReport, window time.Duration) {
 // RequireSwap fails a part that has neither an error nor a word about a swap.
 // A changed API looks like that, and must not pass for "no data".
 func (r *Result) RequireSwap() {
-	if r.Class == "" && !states(r.Swap) {
+	if r.Class == "" && !isStated(r.Swap) {
 		r.Class, r.Detail = Unavailable, "the response says nothing about a SIM swap"
 	}
 }
 
-// states is false for a Swap that holds at most a period.
-func states(s fusion.Swap) bool { return s.Swapped || s.Clean || !s.At.IsZero() }
+// isStated is false for a Swap that holds at most a period.
+func isStated(s fusion.Swap) bool { return s.Swapped || s.Clean || !s.At.IsZero() }
 
-// westmostZone is the offset at which a clock's reading means the latest instant.
+// westmostZone is assumed for a time with no zone. It gives the latest instant
+// that the time could mean, so a recent swap never passes for an old one.
 const westmostZone = "-12:00"
 
 var looseTime = regexp.MustCompile(`^(\d{4})[-/]?(\d\d)[-/]?(\d\d)` + // the date

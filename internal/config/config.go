@@ -1,7 +1,7 @@
 // Package config reads and checks Fuseline's configuration file.
 //
 // A loaded [Config] is fully resolved: defaults, inheritance, environment
-// variables and _file twins have all been applied. It is never changed
+// variables and _file keys have all been applied. It is never changed
 // afterwards, so it is safe for concurrent use; a reload swaps it whole.
 package config
 

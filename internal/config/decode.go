@@ -22,7 +22,7 @@ const aliasBudget = 100_000
 // by the type that they are for, so the country NO is not a boolean.
 type decoder struct {
 	*report
-	surroundings
+	environment
 	config *Config
 	budget int
 }
@@ -199,12 +199,12 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, fields []field, at *pla
 		value, child := take(f.key)
 		d.decode(value, f.value, child)
 		if secret, ok := f.value.Addr().Interface().(*Secret); ok {
-			switch path, twin := take(f.key + "_file"); {
+			switch path, fileKey := take(f.key + "_file"); {
 			case path == nil:
 			case value != nil:
-				d.faultAt(twin, "give %s or %[1]s_file, not both", f.key)
+				d.faultAt(fileKey, "give %s or %[1]s_file, not both", f.key)
 			default:
-				d.secretFile(d.follow(path), secret, twin)
+				d.secretFile(d.follow(path), secret, fileKey)
 			}
 		}
 	}

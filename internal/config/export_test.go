@@ -4,7 +4,7 @@ import "reflect"
 
 // ParseWith is Parse with the environment and the files replaced.
 func ParseWith(text string, types []ProviderType, lookupEnv func(string) (string, bool), readFile func(string) ([]byte, error)) (*Config, error) {
-	return parse([]byte(text), types, surroundings{lookupEnv, readFile})
+	return parse([]byte(text), types, environment{lookupEnv, readFile})
 }
 
 // KeysOf gives the type of each key of a section.

@@ -33,7 +33,7 @@ func Load(path string, types []ProviderType) (*Config, error) {
 // Parse is Load for a config's text, whose relative _file paths start at dir.
 // Its error is an [*Error].
 func Parse(text []byte, dir string, types []ProviderType) (*Config, error) {
-	return parse(text, types, surroundings{os.LookupEnv, func(path string) ([]byte, error) {
+	return parse(text, types, environment{os.LookupEnv, func(path string) ([]byte, error) {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(dir, path)
 		}
@@ -41,19 +41,19 @@ func Parse(text []byte, dir string, types []ProviderType) (*Config, error) {
 	}})
 }
 
-// surroundings are what a config can refer to.
-type surroundings struct {
+// environment gives the variables and the files that a config can refer to.
+type environment struct {
 	lookupEnv func(name string) (string, bool)
 	readFile  func(path string) ([]byte, error)
 }
 
-func parse(text []byte, types []ProviderType, around surroundings) (*Config, error) {
+func parse(text []byte, types []ProviderType, env environment) (*Config, error) {
 	root, fault := parseYAML(text)
 	if fault != nil {
 		return nil, &Error{Faults: []Fault{*fault}}
 	}
 	c, r := &Config{}, newReport()
-	d := decoder{report: r, surroundings: around, config: c, budget: len(text) + aliasBudget}
+	d := decoder{report: r, environment: env, config: c, budget: len(text) + aliasBudget}
 	d.decode(root, reflect.ValueOf(c).Elem(), &place{line: 1})
 	if d.budget < 0 {
 		return nil, &Error{Faults: []Fault{{Line: 1, Message: "the aliases expand too far, or refer to themselves"}}}

@@ -94,7 +94,8 @@ func (r *report) placeOf(setting any) *place {
 	if p, ok := r.places[setting]; ok {
 		return p
 	}
-	// It was inherited, and so is checked where it was set.
+	// The setting was inherited, so its faults are reported where it was set.
+	// Marking this place as broken keeps them from being reported twice.
 	return &place{broken: true}
 }
 

@@ -117,7 +117,7 @@ func checkURL[T ~string](r *report, setting *T) *url.URL {
 	return u
 }
 
-// checkPlainURL is for a URL that is not kept secret.
+// checkPlainURL is for a URL that is not a Secret, and so may be shown.
 func checkPlainURL(r *report, setting *string) {
 	if checkURL(r, setting).User != nil {
 		r.fault(setting, "must not hold a user name or password")

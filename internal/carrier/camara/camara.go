@@ -92,14 +92,14 @@ func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 	if request.Body, err = json.Marshal(question); err != nil {
 		return carrier.Failure(carrier.Unavailable, "the request cannot be encoded")
 	}
-	result, tokenRefused := a.call(ctx, q, request)
+	result, tokenRefused := a.attempt(ctx, q, request)
 	if tokenRefused {
-		result, _ = a.call(ctx, q, request)
+		result, _ = a.attempt(ctx, q, request)
 	}
 	return result
 }
 
-func (a *Adapter) call(ctx context.Context, q carrier.Query, request carrier.Request) (result carrier.Result, tokenRefused bool) {
+func (a *Adapter) attempt(ctx context.Context, q carrier.Query, request carrier.Request) (result carrier.Result, tokenRefused bool) {
 	token, failure := a.tokens.get(ctx, q.Phone)
 	if token == nil {
 		return failure, false

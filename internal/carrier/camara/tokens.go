@@ -76,12 +76,12 @@ type fetched struct {
 // get returns a token that is good for asking about phone, or nil and why not.
 func (t *tokens) get(ctx context.Context, phone string) (*token, carrier.Result) {
 	subject := t.subject(phone)
-	if kept, ok := t.cache.GetIfPresent(subject); ok {
-		return kept, carrier.Result{}
+	if cached, ok := t.cache.GetIfPresent(subject); ok {
+		return cached, carrier.Result{}
 	}
-	flight := t.fetching.DoChan(subject, func() (any, error) {
-		if kept, ok := t.cache.GetIfPresent(subject); ok {
-			return fetched{token: kept}, nil
+	fetching := t.fetching.DoChan(subject, func() (any, error) {
+		if cached, ok := t.cache.GetIfPresent(subject); ok {
+			return fetched{token: cached}, nil
 		}
 		// Others wait for this token too, so it outlives its first caller.
 		shared, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.timeout)
@@ -95,19 +95,19 @@ func (t *tokens) get(ctx context.Context, phone string) (*token, carrier.Result)
 	select {
 	case <-ctx.Done():
 		return nil, carrier.NoAnswerInTime()
-	case landed := <-flight:
-		got := landed.Val.(fetched)
+	case done := <-fetching:
+		got := done.Val.(fetched)
 		return got.token, got.failure
 	}
 }
 
 // drop forgets a refused token, unless another call has already replaced it.
 func (t *tokens) drop(phone string, refused *token) {
-	t.cache.ComputeIfPresent(t.subject(phone), func(kept *token) (*token, otter.ComputeOp) {
-		if kept == refused {
+	t.cache.ComputeIfPresent(t.subject(phone), func(cached *token) (*token, otter.ComputeOp) {
+		if cached == refused {
 			return nil, otter.InvalidateOp
 		}
-		return kept, otter.CancelOp
+		return cached, otter.CancelOp
 	})
 }
 

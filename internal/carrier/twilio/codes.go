@@ -42,8 +42,8 @@ var codes = map[carrier.Text]carrier.Result{
 // carrierDetailsMissing comes with swap data that is good.
 const carrierDetailsMissing = "60621"
 
-// outcome starts a package's result from its error code.
-func outcome(code carrier.Text) carrier.Result {
+// resultOf starts a package's result from its error code.
+func resultOf(code carrier.Text) carrier.Result {
 	if code == "" || code == carrierDetailsMissing {
 		return carrier.Result{}
 	}

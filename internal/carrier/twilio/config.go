@@ -14,6 +14,6 @@ var Type = config.ProviderType{
 		"sim_swap", "line_type_intelligence", "call_forwarding", "line_status", "sms_pumping_risk", reassignedNumber,
 	},
 	DefaultPackages:  []string{"sim_swap", "line_type_intelligence"},
-	Sees:             func(site *config.Site) fusion.Facts { return newOrder(site.Packages).facts },
+	Sees:             func(site *config.Site) fusion.Facts { return newSelection(site.Packages).facts },
 	CheckCredentials: carrier.CheckKeyAndSecret,
 }

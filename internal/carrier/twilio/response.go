@@ -80,7 +80,7 @@ func (r *response) simSwap() carrier.Result {
 	if r.SIMSwap == nil {
 		return carrier.Result{}
 	}
-	part := outcome(r.SIMSwap.Code)
+	part := resultOf(r.SIMSwap.Code)
 	part.Carrier = r.SIMSwap.code()
 	var report carrier.SwapReport
 	null := true
@@ -106,21 +106,21 @@ var lineTypes = map[string]string{
 }
 
 func (r *response) lineType() carrier.Result {
-	part := outcome(r.LineType.Code)
+	part := resultOf(r.LineType.Code)
 	part.Carrier = r.LineType.code()
 	part.SetLineType(lineTypes[r.LineType.Type.Lower()])
 	return part
 }
 
 func (r *response) callForwarding() carrier.Result {
-	part := outcome(r.CallForwarding.Code)
+	part := resultOf(r.CallForwarding.Code)
 	part.SetFlag(fusion.CallForwarding, r.CallForwarding.Enabled)
 	part.SetFlag(fusion.CallForwarding, r.CallForwarding.OldEnabled)
 	return part
 }
 
 func (r *response) lineStatus() carrier.Result {
-	part := outcome(r.LineStatus.Code)
+	part := resultOf(r.LineStatus.Code)
 	// "active" says that the number is assigned, not that it can be reached.
 	switch r.LineStatus.Status.Lower() {
 	case "reachable":
@@ -134,7 +134,7 @@ func (r *response) lineStatus() carrier.Result {
 }
 
 func (r *response) smsPumping() carrier.Result {
-	part, risk := outcome(r.SMSPumping.Code), r.SMSPumping
+	part, risk := resultOf(r.SMSPumping.Code), r.SMSPumping
 	if score, err := strconv.ParseFloat(string(risk.Score), 64); err == nil && score >= 0 {
 		part.Facts.Set(fusion.SMSPumping, score >= pumpingScore)
 	}
@@ -145,7 +145,7 @@ func (r *response) smsPumping() carrier.Result {
 }
 
 func (r *response) reassigned() carrier.Result {
-	part := outcome(r.Reassigned.Code)
+	part := resultOf(r.Reassigned.Code)
 	if said := r.Reassigned.Reassigned.Lower(); said == "yes" || said == "no" {
 		part.Facts.Set(fusion.Reassigned, said == "yes")
 	}

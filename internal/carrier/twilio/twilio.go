@@ -15,15 +15,15 @@ import (
 
 const reassignedNumber = "reassigned_number"
 
-// pack is one of Twilio's billed data packages.
-type pack struct {
+// dataPackage is one of Twilio's billed data packages.
+type dataPackage struct {
 	name  string
 	facts fusion.Facts
 	read  func(*response) carrier.Result
 }
 
 // The line type comes first, as it names the carrier most reliably.
-var packs = []pack{
+var packages = []dataPackage{
 	{"line_type_intelligence", fusion.VoIP, (*response).lineType},
 	{"sim_swap", fusion.SIMSwap, (*response).simSwap},
 	{"call_forwarding", fusion.CallForwarding, (*response).callForwarding},
@@ -32,25 +32,25 @@ var packs = []pack{
 	{reassignedNumber, fusion.Reassigned, (*response).reassigned},
 }
 
-// order is a choice of packages.
-type order struct {
-	packs []pack
-	facts fusion.Facts
-	query string
+// selection is the packages that one lookup asks for.
+type selection struct {
+	packages []dataPackage
+	facts    fusion.Facts
+	query    string
 }
 
-func newOrder(names []string) order {
-	o := order{facts: fusion.InvalidNumber}
-	for _, p := range packs {
+func newSelection(names []string) selection {
+	s := selection{facts: fusion.InvalidNumber}
+	for _, p := range packages {
 		if slices.Contains(names, p.name) {
-			o.packs = append(o.packs, p)
-			o.facts |= p.facts
+			s.packages = append(s.packages, p)
+			s.facts |= p.facts
 		}
 	}
 	if len(names) > 0 {
-		o.query = "?Fields=" + strings.Join(names, ",")
+		s.query = "?Fields=" + strings.Join(names, ",")
 	}
-	return o
+	return s
 }
 
 // Adapter implements carrier.Adapter.
@@ -59,7 +59,7 @@ type Adapter struct {
 	url    string
 	header http.Header
 	// Reassignment is asked about, and billed, only with a date to go by.
-	dated, undated order
+	dated, undated selection
 }
 
 // New returns an adapter that asks for the site's packages.
@@ -69,12 +69,12 @@ func New(p *config.Provider, site *config.Site) (*Adapter, error) {
 		Client:  carrier.NewClient(p.MaxConcurrent, p.Timeout),
 		url:     site.BaseURL + "/v2/PhoneNumbers/",
 		header:  carrier.GetHeader(carrier.BasicAuth(site.Credentials.Key.Reveal(), site.Credentials.Secret.Reveal())),
-		dated:   newOrder(site.Packages),
-		undated: newOrder(undated),
+		dated:   newSelection(site.Packages),
+		undated: newSelection(undated),
 	}, nil
 }
 
-func (a *Adapter) orderFor(q carrier.Query) *order {
+func (a *Adapter) selectionFor(q carrier.Query) *selection {
 	if q.LastVerified.IsZero() {
 		return &a.undated
 	}
@@ -82,13 +82,13 @@ func (a *Adapter) orderFor(q carrier.Query) *order {
 }
 
 // Sees implements carrier.Adapter.
-func (a *Adapter) Sees(q carrier.Query) fusion.Facts { return a.orderFor(q).facts }
+func (a *Adapter) Sees(q carrier.Query) fusion.Facts { return a.selectionFor(q).facts }
 
 // Lookup implements carrier.Adapter.
 func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
-	o := a.orderFor(q)
-	target := a.url + url.PathEscape(q.Phone) + o.query
-	if o.facts.Has(fusion.Reassigned) {
+	s := a.selectionFor(q)
+	target := a.url + url.PathEscape(q.Phone) + s.query
+	if s.facts.Has(fusion.Reassigned) {
 		target += "&LastVerifiedDate=" + q.LastVerified.UTC().Format("20060102")
 	}
 	return a.Do(ctx, carrier.Request{URL: target, Header: a.header}, func(status int, body []byte) carrier.Result {
@@ -107,7 +107,7 @@ func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result 
 	var basic carrier.Result
 	basic.SetFlag(fusion.InvalidNumber, r.Valid.Not())
 	parts.Add(fusion.InvalidNumber, basic)
-	for _, p := range a.orderFor(q).packs {
+	for _, p := range a.selectionFor(q).packages {
 		parts.Add(p.facts, p.read(r))
 	}
 	return parts.Result()

@@ -52,8 +52,8 @@ type insight struct {
 	Reachable   carrier.Flag `json:"is_reachable"`
 }
 
-// outcome starts an insight's result from its status.
-func (i insight) outcome() carrier.Result {
+// result starts an insight's result from its status.
+func (i insight) result() carrier.Result {
 	if result, ok := insightCodes[i.Status.Code.Upper()]; ok || i == (insight{}) {
 		return result
 	}
@@ -62,7 +62,7 @@ func (i insight) outcome() carrier.Result {
 
 // flag is the result of an insight that settles one fact.
 func (i insight) flag(fact fusion.Facts, bad carrier.Flag) carrier.Result {
-	part := i.outcome()
+	part := i.result()
 	part.SetFlag(fact, bad)
 	return part
 }
@@ -80,7 +80,7 @@ func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result
 	parts.Add(fusion.InvalidNumber, got.Format.flag(fusion.InvalidNumber, got.Format.Valid.Not()))
 	if a.sees.Has(fusion.SIMSwap) {
 		swap := &got.SIMSwap
-		part := swap.outcome()
+		part := swap.result()
 		part.SetSwap(carrier.SwapReport{Date: swap.SwappedAt, Swapped: swap.Swapped, Period: carrier.SwapPeriod(q.SwapWindow)}, q.SwapWindow)
 		if got.Format.Valid != carrier.False { // an invalid number has no SIM to report on
 			part.RequireSwap()
@@ -88,7 +88,7 @@ func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result
 		parts.Add(fusion.SIMSwap, part)
 	}
 	if a.sees.Has(fusion.VoIP) {
-		current := got.CurrentCarrier.outcome()
+		current := got.CurrentCarrier.result()
 		current.Carrier = got.CurrentCarrier.NetworkCode.Network()
 		current.SetLineType(lineTypes[got.CurrentCarrier.NetworkType.Lower()])
 		parts.Add(a.sees&(fusion.VoIP|fusion.Ported), current)
@@ -107,7 +107,7 @@ func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result
 
 // ported compares the two networks, as Vonage has no field for it.
 func ported(original insight, current carrier.Result) carrier.Result {
-	part := original.outcome()
+	part := original.result()
 	if was := original.NetworkCode.Network(); was != "" && current.Carrier != "" && current.Class == "" {
 		part.Facts.Set(fusion.Ported, was != current.Carrier)
 	}
