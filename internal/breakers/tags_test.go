@@ -1,6 +1,7 @@
 package breakers
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -80,7 +81,9 @@ func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 	)
 	a.settle()
 	var tags []uint32
-	f.must(readOutcomes(t.Context(), f.bus, []string{subjectReports}, bus.Position{}, func(msg bus.Message) error {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	f.must(f.bus.Follow(ctx, bus.Following{Stream: bus.StreamOutcomes, Subjects: []string{subjectReports}, CaughtUp: stop, Handle: func(msg bus.Message) error {
 		if stored := fmt.Sprint(msg.Header, string(msg.Data)); strings.Contains(stored, phone[3:]) {
 			t.Errorf("the stream holds %q", stored)
 		}
@@ -89,7 +92,7 @@ func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 			tags = append(tags, o.Tag)
 		}
 		return err
-	}))
+	}}))
 	if want := []uint32{0, 0, 0, key.tag(phone)}; fmt.Sprint(tags) != fmt.Sprint(want) {
 		t.Errorf("the tags are %v, want %v", tags, want)
 	}
