@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/verdicts"
 )
@@ -143,6 +144,7 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	}
 	w.Add(StageSupport, "breakers", w.Breakers.Run)
 	w.Breakers.Routes(w.Operator)
+	replay.Routes(w.Operator, w.Bus)
 
 	w.Fleet = admission.NewFleet(w.Bus.Conn, w.Config, w.Log)
 	if err := w.Prepare(ctx, w.Fleet.Prepare); err != nil {

@@ -27,7 +27,7 @@ type Consumer struct {
 	lag      prometheus.Gauge
 }
 
-// NewConsumer makes a Consumer, whose Prepare must succeed before Run.
+// NewConsumer returns a consumer that can be run once Prepare has succeeded.
 func NewConsumer(deps Deps) *Consumer {
 	c := &Consumer{
 		deps:     deps,
@@ -43,8 +43,8 @@ func NewConsumer(deps Deps) *Consumer {
 	return c
 }
 
-// Prepare puts this process's breaker settings in the stream, ahead of any call
-// that it reports. The settings loaded last hold for the whole fleet.
+// Prepare puts this process's breaker settings in the stream, ahead of any
+// attempt that it reports. The settings loaded last hold for the whole fleet.
 func (c *Consumer) Prepare(ctx context.Context) error {
 	if err := bus.Persist(ctx, c.appendSettings); err != nil {
 		return fmt.Errorf("store the breaker settings: %w", err)
@@ -53,7 +53,7 @@ func (c *Consumer) Prepare(ctx context.Context) error {
 }
 
 func (c *Consumer) appendSettings(ctx context.Context) error {
-	return appendEntry(ctx, c.deps.Bus, entry{Settings: new(SettingsOf(c.deps.Config.Get()))})
+	return appendEntry(ctx, c.deps.Bus, Entry{Settings: new(SettingsOf(c.deps.Config.Get()))})
 }
 
 // Run works or stands by until ctx ends.

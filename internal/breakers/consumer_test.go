@@ -44,8 +44,7 @@ func TestKillingTheConsumerLosesAndRepeatsNothing(t *testing.T) {
 func TestRivalsThatAllWorkPublishEachTransitionOnce(t *testing.T) {
 	f := newFleet(t, quick)
 	for range 3 {
-		c := NewConsumer(f.newDeps())
-		f.must(c.Prepare(t.Context()))
+		c := f.idleConsumer(f.deps())
 		bustest.Run(t, untilCancelled(c.work))
 	}
 	p, countries := f.view(), []string{"DE", "FR", "GB", "IT", "US"}
@@ -92,7 +91,7 @@ func TestUnreadableEntriesAndSnapshotsAreSteppedOver(t *testing.T) {
 	_, err := f.bus.State.Put(t.Context(), snapshotKey, []byte("torn"))
 	f.must(err)
 	for subject, data := range map[string]string{
-		subjectReports: "\x01\x09cut", subjectCheckpoints: "torn", subjectControl: `{"command":{"provider":"a b","country":"DE","action":"open"}}`,
+		subjectReports: "\x01\x09cut", SubjectCheckpoints: "torn", subjectControl: `{"command":{"provider":"a b","country":"DE","action":"open"}}`,
 	} {
 		_, err := f.bus.Append(t.Context(), entryFormat.NewMsg(subject, []byte(data)))
 		f.must(err)
@@ -159,7 +158,7 @@ func TestLostStreamsNeverWedgeABreaker(t *testing.T) {
 func TestSkippedGenerationsLeaveAGap(t *testing.T) {
 	f := newFleet(t, never)
 	for _, generation := range []uint64{1, 2, 5, 5, 6} {
-		_, err := ledger{f.bus}.publish(t.Context(), health.Transition{
+		_, err := transitionLog{f.bus}.publish(t.Context(), health.Transition{
 			Key: health.Key{Provider: "vonage", Country: "DE"}, Generation: generation,
 			From: health.Closed, To: health.Open, At: time.Unix(int64(generation), 0),
 		})
@@ -173,11 +172,10 @@ func TestSkippedGenerationsLeaveAGap(t *testing.T) {
 
 func TestAConditionRaisedAgainKeepsItsID(t *testing.T) {
 	f := newFleet(t, never)
-	c := NewConsumer(f.newDeps())
-	f.must(c.Prepare(t.Context()))
+	c := f.idleConsumer(f.deps())
 	out := effects{conditions: []records.Condition{{Key: "a", Firing: true}, {Key: "a"}, {Key: "b"}}}
 	for _, seq := range []uint64{7, 7, 8} {
-		f.must((&term{Consumer: c}).publish(t.Context(), bus.Message{Position: bus.Position{Seq: seq}}, out))
+		f.must((&leader{Consumer: c}).publish(t.Context(), bus.Message{Position: bus.Position{Seq: seq}}, out))
 	}
 	ids := map[string]bool{}
 	ctx, stop := context.WithCancel(t.Context())

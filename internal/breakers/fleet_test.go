@@ -71,28 +71,33 @@ type process struct {
 	stop func()
 }
 
-// newDeps is what a new process has.
-func (f *fleet) newDeps() Deps {
+// deps are those of a new process.
+func (f *fleet) deps() Deps {
 	return Deps{
-		ID: rand.Text()[:12], Bus: f.server.Connect(), Config: config.NewLive(f.cfg), Metrics: prometheus.NewRegistry(),
+		ID: rand.Text(), Bus: f.server.Connect(), Config: config.NewLive(f.cfg), Metrics: prometheus.NewRegistry(),
 		Log: slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 }
 
 func (f *fleet) view() *process {
 	f.t.Helper()
-	deps := f.newDeps()
-	v := NewView(deps)
+	v := NewView(f.deps())
 	f.must(v.Prepare(f.t.Context()))
-	return &process{View: v, t: f.t, deps: deps, stop: bustest.Run(f.t, v.Run)}
+	return &process{View: v, t: f.t, deps: v.deps, stop: bustest.Run(f.t, v.Run)}
+}
+
+// idleConsumer is prepared and not yet running.
+func (f *fleet) idleConsumer(deps Deps) *Consumer {
+	f.t.Helper()
+	c := NewConsumer(deps)
+	f.must(c.Prepare(f.t.Context()))
+	return c
 }
 
 func (f *fleet) consumer() *process {
 	f.t.Helper()
-	deps := f.newDeps()
-	c := NewConsumer(deps)
-	f.must(c.Prepare(f.t.Context()))
-	return &process{t: f.t, deps: deps, stop: bustest.Run(f.t, c.Run)}
+	c := f.idleConsumer(f.deps())
+	return &process{t: f.t, deps: c.deps, stop: bustest.Run(f.t, c.Run)}
 }
 
 // crash leaves no last snapshot and does not release the lease.
@@ -172,7 +177,7 @@ func (p *process) settle() {
 	ctx, cancel := context.WithTimeout(p.t.Context(), bustest.Patience)
 	defer cancel()
 	claim := health.Claim{Key: health.Key{Provider: "nobody", Country: "ZZ"}}
-	if _, err := p.ask(ctx, entry{Claim: &claim}, p.post); err != nil {
+	if _, err := p.ask(ctx, Entry{Claim: &claim}, p.post); err != nil {
 		p.t.Fatal(err)
 	}
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// commandWait outlasts a change of consumer.
+// commandWait is long enough for a standby consumer to take over from a dead one.
 const commandWait = 8 * time.Second
 
 // Listing is the answer to GET /admin/v1/breakers.
@@ -52,7 +52,6 @@ func (v *View) Routes(mux *admin.Mux) {
 			return v.serveOrder(w, r, action)
 		})
 	}
-	mux.View("POST /admin/v1/replay", v.serveReplay)
 }
 
 func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health.Action) error {
@@ -72,7 +71,7 @@ func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health
 	ctx, cancel := context.WithTimeout(r.Context(), commandWait)
 	defer cancel()
 	command := health.Command{Key: key, Action: action, By: r.Operator, Reason: strings.TrimSpace(order.Reason)}
-	a, err := v.ask(ctx, entry{Command: &command}, func(msg *nats.Msg) error {
+	a, err := v.ask(ctx, Entry{Command: &command}, func(msg *nats.Msg) error {
 		_, err := v.deps.Bus.Append(ctx, msg)
 		return err
 	})
@@ -90,7 +89,7 @@ func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health
 		v.announce(pause{Key: key})
 	}
 	v.mu.Lock()
-	breaker := v.local(key).describe()
+	breaker := v.replicaOf(key).describe()
 	v.mu.Unlock()
 	wire.WriteJSON(w, status, Receipt{Applied: status == http.StatusOK, Breaker: breaker})
 	return nil

@@ -33,13 +33,13 @@ type state struct {
 	// Checkpointed is when the last checkpoint was.
 	Checkpointed time.Time       `json:"checkpointed,omitzero"`
 	Machine      *health.Machine `json:"machine"`
-	Watch        watch           `json:"watch"`
-	// Inconclusive counts such probes since a key's last transition.
+	Anomalies    anomalies       `json:"watch"`
+	// Inconclusive counts the inconclusive probes since each key's last transition.
 	Inconclusive map[string]int `json:"inconclusive"`
 }
 
 func newState() *state {
-	return &state{Format: stateFormat.Written(), Machine: &health.Machine{}, Watch: newWatch(), Inconclusive: map[string]int{}}
+	return &state{Format: stateFormat.Written(), Machine: &health.Machine{}, Anomalies: newAnomalies(), Inconclusive: map[string]int{}}
 }
 
 // maxInconclusive keeps a flood of bad numbers at a half-open breaker out of
@@ -56,13 +56,13 @@ type effects struct {
 
 func (e effects) any() bool { return len(e.probes)+len(e.transitions)+len(e.conditions) > 0 }
 
-func (s *state) apply(msg bus.Message, e entry) effects {
+func (s *state) apply(msg bus.Message, e Entry) effects {
 	s.Position, s.At = msg.Position, msg.Time.UTC()
-	if msg.Subject == subjectCheckpoints {
+	if msg.Subject == SubjectCheckpoints {
 		s.Checkpointed = s.At
 	}
 	s.Machine.Advance(msg.Seq, msg.Time)
-	out := effects{refusal: e.feed(s.Machine)}
+	out := effects{refusal: e.Feed(s.Machine)}
 	probes, transitions := s.Machine.Drain()
 	for _, p := range probes {
 		if p.Result == health.ProbeInconclusive {
@@ -76,7 +76,7 @@ func (s *state) apply(msg bus.Message, e entry) effects {
 		delete(s.Inconclusive, t.String())
 	}
 	out.transitions = transitions
-	out.conditions = s.Watch.apply(s.At, e, s.Machine.Settings())
+	out.conditions = s.Anomalies.apply(s.At, e, s.Machine.Settings())
 	return out
 }
 
@@ -103,6 +103,23 @@ func decodeState(data []byte) (*state, error) {
 	return s, nil
 }
 
+// Checkpoint is the breakers as they were at one position of the outcome stream.
+type Checkpoint struct {
+	Position bus.Position
+	// At is when the entry at Position was stored.
+	At      time.Time
+	Machine *health.Machine
+}
+
+// DecodeCheckpoint reads a message on [SubjectCheckpoints].
+func DecodeCheckpoint(data []byte) (*Checkpoint, error) {
+	s, err := decodeState(data)
+	if err != nil {
+		return nil, err
+	}
+	return &Checkpoint{Position: s.Position, At: s.At, Machine: s.Machine}, nil
+}
+
 // loadState gives the snapshot, or else the last checkpoint, or else the state
 // before the stream's first entry. It fails only when ctx ends.
 func (c *Consumer) loadState(ctx context.Context) (*state, error) {
@@ -119,7 +136,7 @@ func (c *Consumer) loadState(ctx context.Context) (*state, error) {
 			return stored.Value(), nil
 		},
 		func(ctx context.Context) ([]byte, error) {
-			stored, err := b.Last(ctx, bus.StreamOutcomes, subjectCheckpoints)
+			stored, err := b.Last(ctx, bus.StreamOutcomes, SubjectCheckpoints)
 			if err != nil {
 				return nil, err
 			}

@@ -1,6 +1,7 @@
 package breakers
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -45,14 +46,14 @@ func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
 	f := newFleet(t, "{cooldown: 1h, max_cooldown: 2h, min_calls: 1000, streak: {failures: 3, lasting: 1ns}}")
 	f.consumer()
 	p := f.view()
-	report := func(key *tagKey, phone string) {
+	Report := func(key *tagKey, phone string) {
 		job, live := failedFor(phone), failedFor(phone)
 		job.Permit, live.Permit = p.CheckForJob("vonage", "DE"), p.Check("vonage", "GB")
 		p.tagKey.Store(key)
 		p.Report(0, live, job)
 	}
 	for range 10 {
-		report(newTagKey(), phone)
+		Report(newTagKey(), phone)
 	}
 	p.await("GB", health.Open, 1)
 	p.settle()
@@ -60,7 +61,7 @@ func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
 
 	key := awaitSharedKey(t, p, f.view())
 	for i := range 3 {
-		report(&key, fmt.Sprint(phone, i))
+		Report(&key, fmt.Sprint(phone, i))
 		p.settle()
 	}
 	f.wantHistory("DE", "1:streak")
@@ -80,16 +81,18 @@ func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 	)
 	a.settle()
 	var tags []uint32
-	f.must(readOutcomes(t.Context(), f.bus, []string{subjectReports}, bus.Position{}, func(msg bus.Message) error {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	f.must(f.bus.Follow(ctx, bus.Following{Stream: bus.StreamOutcomes, Subjects: []string{subjectReports}, CaughtUp: stop, Handle: func(msg bus.Message) error {
 		if stored := fmt.Sprint(msg.Header, string(msg.Data)); strings.Contains(stored, phone[3:]) {
 			t.Errorf("the stream holds %q", stored)
 		}
-		e, err := decodeEntry(msg)
-		for _, o := range e.report.outcomes {
+		e, err := DecodeEntry(msg)
+		for _, o := range e.Report.Observations {
 			tags = append(tags, o.Tag)
 		}
 		return err
-	}))
+	}}))
 	if want := []uint32{0, 0, 0, key.tag(phone)}; fmt.Sprint(tags) != fmt.Sprint(want) {
 		t.Errorf("the tags are %v, want %v", tags, want)
 	}

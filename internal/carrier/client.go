@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/network"
+	"github.com/fuseline/fuseline/internal/retryafter"
 )
 
 const (
@@ -36,17 +37,17 @@ type Client struct {
 	transport *http.Transport
 }
 
-// NewClient returns a client for up to seats calls at once.
-func NewClient(seats int, timeout time.Duration) *Client {
-	seats = max(seats, 1)
+// NewClient returns a client for up to maxConcurrent requests at once.
+func NewClient(maxConcurrent int, timeout time.Duration) *Client {
+	maxConcurrent = max(maxConcurrent, 1)
 	return &Client{transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         network.Dialer(timeout),
 		TLSHandshakeTimeout: timeout,
 		// A dial outlives the call that was cancelled during it, so
 		// connections need a bound of their own, with room for those.
-		MaxConnsPerHost:        2 * seats,
-		MaxIdleConnsPerHost:    2 * seats,
+		MaxConnsPerHost:        2 * maxConcurrent,
+		MaxIdleConnsPerHost:    2 * maxConcurrent,
 		IdleConnTimeout:        50 * time.Second, // under the usual 60 s of load balancers
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true,
@@ -76,7 +77,7 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 	if r.Body != nil {
 		method, payload = http.MethodPost, bytes.NewReader(r.Body)
 	}
-	once, cancel := withoutReplays(ctx)
+	once, cancel := withoutResending(ctx)
 	defer cancel()
 	req, err := http.NewRequestWithContext(once, method, r.URL, payload)
 	if err != nil {
@@ -99,15 +100,15 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 	}
 	result := read(resp.StatusCode, body.Bytes())
 	if result.Class == Throttled {
-		result.RetryAfter = retryAfter(resp.Header.Get("Retry-After"), time.Now())
+		result.RetryAfter = retryafter.Parse(resp.Header.Get("Retry-After"), time.Now(), maxRetryAfter)
 	}
 	return result
 }
 
-// withoutReplays ends the context when the transport is about to send a request
+// withoutResending ends the context when the transport is about to send a request
 // again, as it does with a GET whose connection closed unanswered. The vendor
 // may have billed the first.
-func withoutReplays(ctx context.Context) (context.Context, context.CancelFunc) {
+func withoutResending(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	var sent atomic.Bool
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
@@ -150,16 +151,6 @@ func networkFailure(ctx context.Context, err error) Result {
 
 // NoAnswerInTime is the result of a call whose context ended.
 func NoAnswerInTime() Result { return Failure(TimedOut, "no answer in time") }
-
-func retryAfter(header string, now time.Time) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 64); err == nil {
-		return time.Duration(min(seconds, uint64(maxRetryAfter/time.Second))) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return min(max(at.Sub(now), 0), maxRetryAfter)
-	}
-	return 0
-}
 
 // ByStatus classifies a response other than 200 that has no code of the
 // vendor's. Even a 400 or a 404 is then an outage: a proxy, a wrong base URL or

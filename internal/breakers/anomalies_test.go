@@ -15,17 +15,17 @@ import (
 var epoch = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
 
 type watched struct {
-	watch
+	anomalies
 	now     time.Time
 	changes []string
 }
 
 func (w *watched) see(country string, c Attempt) {
 	c.Permit.Key = health.Key{Provider: "vonage", Country: country}
-	w.feed(entry{report: &report{outcomes: []outcome{c.outcome()}}})
+	w.Feed(Entry{Report: &Report{Observations: []Observation{c.observation()}}})
 }
 
-func (w *watched) feed(e entry) {
+func (w *watched) Feed(e Entry) {
 	for _, c := range w.apply(w.now, e, health.Settings{Default: health.Rules{Window: time.Minute}}) {
 		w.changes = append(w.changes, fmt.Sprint(c.Key, " ", c.Firing))
 	}
@@ -58,7 +58,7 @@ func testJump(t *testing.T, result Result) {
 		}
 	}
 	for _, usual := range []float64{0, 0.1, 0.3, 0.5, 0.9, 1} {
-		w := &watched{watch: newWatch(), now: epoch}
+		w := &watched{anomalies: newAnomalies(), now: epoch}
 		answers(w, 100_000, usual)
 		w.want(t)
 		if usual > 0.5 {
@@ -74,16 +74,16 @@ func testJump(t *testing.T, result Result) {
 		answers(w, 200, 1)
 		w.want(t, began, ended)
 
-		w = &watched{watch: newWatch(), now: epoch}
+		w = &watched{anomalies: newAnomalies(), now: epoch}
 		answers(w, 100, 0)
 		answers(w, 100, 1)
-		w.feed(entry{Settings: &health.Settings{}}) // the provider is gone
+		w.Feed(Entry{Settings: &health.Settings{}}) // the provider is gone
 		w.want(t, began, ended)
 	}
 }
 
 func TestARefusedPackageAlertsOncePerAccount(t *testing.T) {
-	w := &watched{watch: newWatch(), now: epoch}
+	w := &watched{anomalies: newAnomalies(), now: epoch}
 	refused := Attempt{Result: Good, Refused: fusion.SIMSwap}
 	w.see("GB", refused)
 	w.see("CA", Attempt{Result: Inconclusive, Refused: fusion.SIMSwap})
@@ -98,7 +98,7 @@ func TestARefusedPackageAlertsOncePerAccount(t *testing.T) {
 
 	refused.OwnCredentials = true
 	w.see("NG", refused)
-	w.feed(entry{Settings: &health.Settings{}}) // the provider is gone
+	w.Feed(Entry{Settings: &health.Settings{}}) // the provider is gone
 	w.want(t, "package_refused/vonage/NG true", "package_refused/vonage/NG false")
 }
 
