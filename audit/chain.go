@@ -99,7 +99,7 @@ func misplaced(line, want, found int64) *Fault {
 	return &Fault{Line: line, Index: want, Reason: fmt.Sprintf("it is missing or out of order: this line holds record %d", found)}
 }
 
-// finish holds the chain to the signed range, and returns its first fault.
+// finish compares the chain with the signed range, and returns its first fault.
 func (c *chain) finish(s statement, prev tlog.Hash) *Fault {
 	c.settle(c.last.index+1 == s.end && prev != c.hash)
 	count := s.end - s.first

@@ -207,7 +207,7 @@ func (l *Log) grow(position []byte, fill func(*growth) error) error {
 	return nil
 }
 
-// claim reports whether id is new, and sees to it that it never is again.
+// claim reports whether id is new, and stores it so that a repeat is dropped.
 func (g *growth) claim(id string) (bool, error) {
 	if id == "" {
 		return true, nil

@@ -2,51 +2,59 @@
 // stream into the log, each record once and in order, and serves the log on
 // the operator API.
 //
-// The order of effects is: append to the log, with the position in the stream;
-// extend the head on NATS by compare-and-set; release; trim the stream. A crash
-// between any two loses nothing, and nothing is signed that another copy of the
-// log has contradicted.
+// Each batch goes through four steps, and a crash between any two loses nothing:
+//
+//  1. It is appended to the log, together with its position in the stream.
+//  2. The log's new head is stored on NATS by compare-and-set. This fails if
+//     another copy of the log has gone on differently.
+//  3. Only then is it released, so that it can be read and signed.
+//  4. Much later it is trimmed from the stream.
 package auditor
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/node"
+	"github.com/fuseline/fuseline/internal/config"
 )
 
 const (
-	maxBatch   = 1000
-	linger     = 25 * time.Millisecond // how long a record waits for others to share its sync
-	checkEvery = time.Second
-	retryAfter = 250 * time.Millisecond
-	drainFor   = 2 * time.Second
+	maxBatch     = 1000
+	linger       = 25 * time.Millisecond // how long a record waits for others to share its sync
+	checkEvery   = time.Second
+	retryPause   = 250 * time.Millisecond
+	drainTimeout = 2 * time.Second
 )
 
 // Folder is where the log is kept within a data folder.
 func Folder(dataDir string) string { return filepath.Join(dataDir, "audit") }
 
-// Options say how the role fits into its process.
-type Options struct {
+// Deps are what an auditor works with.
+type Deps struct {
+	Bus     *bus.Bus
+	Config  *config.Live
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+	DataDir string
 	// Standby keeps the process ready while another auditor keeps the log, for
 	// a process that has other work and may be one of several.
 	Standby bool
-
-	disk func() (vfs.DiskUsage, error) // nil: the real one
 }
 
 // Auditor keeps one log.
 type Auditor struct {
-	env     *node.Env
+	Deps
 	log     *audit.Log
 	metrics *metrics
 
@@ -58,7 +66,7 @@ type Auditor struct {
 	halted   atomic.Pointer[halt]         // nil while all is well
 	released atomic.Pointer[bus.Position] // how much of the stream readers can see
 
-	// Run's own.
+	// Only Run uses these.
 	at        position
 	behind    bool // the head on NATS is of more records than this copy has
 	trimmed   bus.Position
@@ -76,33 +84,36 @@ func haltf(format string, args ...any) *halt { return &halt{error: fmt.Errorf(fo
 
 var errStarting = haltf("starting")
 
-// New opens the log in env's data folder, once the disk has room for that.
-// Run closes it.
-func New(ctx context.Context, env *node.Env, o Options) (_ *Auditor, err error) {
-	dir := Folder(env.DataDir)
-	a := &Auditor{env: env, disk: o.disk, keep: keepBehind, trimEvery: time.Minute}
-	if a.disk == nil {
-		a.disk = func() (vfs.DiskUsage, error) { return diskUsage(dir) }
-	}
+// New makes an auditor that is not ready yet. Open and Run must follow.
+func New(deps Deps) *Auditor {
+	a := &Auditor{Deps: deps, keep: keepBehind, trimEvery: time.Minute}
+	a.disk = func() (vfs.DiskUsage, error) { return diskUsage(Folder(deps.DataDir)) }
 	a.halted.Store(errStarting)
 	a.released.Store(&bus.Position{})
-	env.Ready.Check("audit log", func() error {
-		if h := a.halted.Load(); h != nil && (!o.Standby || !h.otherLog) {
-			return h
-		}
-		return nil
-	})
-	if err := a.awaitRoomToOpen(ctx); err != nil {
-		return nil, err
+	return a
+}
+
+// Ready says why the log is not being kept up to date, if it is not.
+func (a *Auditor) Ready() error {
+	if h := a.halted.Load(); h != nil && (!a.Standby || !h.otherLog) {
+		return h
 	}
-	if a.log, err = audit.Open(dir, env.Log); err != nil {
-		return nil, err
+	return nil
+}
+
+// Open opens the log in the data folder, once the disk has room for that. Run closes it.
+func (a *Auditor) Open(ctx context.Context) (err error) {
+	if err := a.awaitRoomToOpen(ctx); err != nil {
+		return err
+	}
+	if a.log, err = audit.Open(Folder(a.DataDir), a.Log); err != nil {
+		return err
 	}
 	if a.at, err = decodePosition(a.log.Position()); err != nil {
-		return nil, errors.Join(err, a.log.Close())
+		return errors.Join(err, a.log.Close())
 	}
 	a.metrics = newMetrics(a)
-	return a, nil
+	return nil
 }
 
 // Run keeps the log until ctx ends, and then for the moment that it takes to
@@ -112,7 +123,7 @@ func (a *Auditor) Run(ctx context.Context) error {
 	defer stop()
 	context.AfterFunc(ctx, func() {
 		defer stop()
-		a.catchUp(work, drainFor)
+		a.catchUp(work, drainTimeout)
 	})
 	for {
 		err := a.follow(work)
@@ -120,9 +131,9 @@ func (a *Auditor) Run(ctx context.Context) error {
 			a.setHalt(h)
 			_, _ = a.measure(work) // for the metrics alone
 		} else {
-			a.env.Log.Debug("the auditor is interrupted", "err", err)
+			a.Log.Debug("the auditor is interrupted", "err", err)
 		}
-		if !bus.Pause(work, retryAfter) {
+		if !bus.Pause(work, retryPause) {
 			return a.log.Close()
 		}
 	}
@@ -131,18 +142,18 @@ func (a *Auditor) Run(ctx context.Context) error {
 func (a *Auditor) setHalt(h *halt) {
 	switch before := a.halted.Swap(h); {
 	case h == nil && before != nil:
-		a.env.Log.Info("the auditor is taking records", "log", a.log.Head().Log, "records", a.log.Released())
+		a.Log.Info("the auditor is taking records", "log", a.log.Head().Log, "records", a.log.Released())
 	case h != nil && (before == nil || before.Error() != h.Error()):
-		a.env.Log.Error("the auditor is not up to date, and records wait in the stream", "why", h.Error())
+		a.Log.Error("the auditor is not up to date, and records wait in the stream", "why", h.Error())
 	}
 }
 
 // follow works from the stored position until something goes wrong.
 func (a *Auditor) follow(ctx context.Context) error {
-	if err := a.lookAround(ctx, resumeMargin); err != nil && !errors.Is(err, errMoved) {
+	if err := a.checkState(ctx, resumeMargin); err != nil && !errors.Is(err, errMoved) {
 		return err
 	}
-	// With a backlog, the first batch shows whether the last halt is over.
+	// With a backlog, a halt is lifted only once a batch has been stored.
 	if backlog, err := a.measure(ctx); err == nil && backlog.Records == 0 && !a.behind {
 		a.setHalt(nil)
 	}
@@ -159,7 +170,7 @@ func (a *Auditor) follow(ctx context.Context) error {
 			}
 			err = a.store(ctx, gather(first, messages))
 		case <-checks.C:
-			err = a.lookAround(ctx, 0)
+			err = a.checkState(ctx, 0)
 			a.trim(ctx)
 		}
 		if err != nil {
@@ -171,9 +182,9 @@ func (a *Auditor) follow(ctx context.Context) error {
 	}
 }
 
-// lookAround checks the disk, the head and the stream, any of which can change
+// checkState checks the disk, the head and the stream, any of which can change
 // while no record arrives.
-func (a *Auditor) lookAround(ctx context.Context, diskMargin uint64) error {
+func (a *Auditor) checkState(ctx context.Context, diskMargin uint64) error {
 	if err := a.checkDisk(diskMargin); err != nil {
 		return err
 	}
@@ -202,7 +213,7 @@ func (a *Auditor) read(ctx context.Context) (_ <-chan bus.Message, stop func()) 
 	}
 	go func() {
 		defer close(messages)
-		_ = a.env.Bus.Follow(ctx, following) // fails only for the two reasons above
+		_ = a.Bus.Follow(ctx, following) // fails only for the two reasons above
 	}()
 	return messages, func() {
 		cancel()
@@ -232,7 +243,7 @@ func gather(first bus.Message, messages <-chan bus.Message) []bus.Message {
 // commit appends entries, moves the position with them, and releases them.
 func (a *Auditor) commit(ctx context.Context, entries []audit.Entry, gaps []gap, to position) error {
 	if a.behind && len(gaps) > 0 {
-		return haltf("this copy of the log %s is older than its last checkpoint, and the stream no longer has the records between: %s", a.log.Head().Log, wayOut)
+		return haltf("this copy of the log %s is older than its last checkpoint, and the stream no longer has the records between: %s", a.log.Head().Log, howToRecover)
 	}
 	if err := a.checkDisk(0); err != nil {
 		return err
@@ -243,17 +254,17 @@ func (a *Auditor) commit(ctx context.Context, entries []audit.Entry, gaps []gap,
 	a.at = to
 	for _, g := range gaps {
 		a.metrics.gaps.WithLabelValues(g.Cause).Inc()
-		a.env.Log.Warn("the audit log has a gap", "cause", g.Cause, "missing", g.Missing)
+		a.Log.Warn("the audit log has a gap", "cause", g.Cause, "missing", g.Missing)
 	}
 	return a.release(ctx)
 }
 
 // catchUp waits until readers can see all that the stream holds now, and
 // reports whether they can.
-func (a *Auditor) catchUp(ctx context.Context, patience time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (a *Auditor) catchUp(ctx context.Context, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	backlog, err := a.env.Bus.RecordsAfter(ctx, *a.released.Load())
+	backlog, err := a.Bus.RecordsAfter(ctx, *a.released.Load())
 	if err != nil {
 		return false
 	}

@@ -199,7 +199,7 @@ func TestStartOnAFullDisk(t *testing.T) {
 	f, dir := newFleet(t), t.TempDir()
 	f.record(0, 1)
 	looks := 0
-	f.startWith(Options{disk: func() (vfs.DiskUsage, error) {
+	disk := func() (vfs.DiskUsage, error) {
 		if looks++; looks > 2 {
 			return vfs.DiskUsage{AvailBytes: 10 << 30, TotalBytes: 100 << 30}, nil
 		}
@@ -207,17 +207,18 @@ func TestStartOnAFullDisk(t *testing.T) {
 			t.Error("the log was opened on a full disk")
 		}
 		return vfs.DiskUsage{TotalBytes: 100 << 30}, nil
-	}}, dir).tells("0")
+	}
+	f.start(dir, func(a *Auditor) { a.disk = disk }).tells("0")
 }
 
 func TestSecondAuditorCannotSplitTheLog(t *testing.T) {
 	f := newFleet(t)
 	first := f.start(t.TempDir())
 	first.tells("")
-	second, standby := f.start(t.TempDir()), f.startWith(Options{Standby: true}, t.TempDir())
+	second, standby := f.start(t.TempDir()), f.start(t.TempDir(), func(a *Auditor) { a.Standby = true })
 	f.record(0, 3)
 	second.halts("another log, " + first.log.Head().Log)
-	bustest.Eventually(t, "the standby to be ready", func() bool { return standby.env.Ready.Err() == nil })
+	bustest.Eventually(t, "the standby to be ready", func() bool { return standby.Ready() == nil })
 	first.tells("0 1 2")
 	if second.log.Head().Size+standby.log.Head().Size != 0 {
 		t.Error("a second log took records")
@@ -227,8 +228,8 @@ func TestSecondAuditorCannotSplitTheLog(t *testing.T) {
 	first.stop()
 	second.stop()
 	f = f.rebuilt()
-	f.start(second.env.DataDir).halts("another log")
-	f.start(first.env.DataDir).tells("0 1 2 stream_recreated")
+	f.start(second.DataDir).halts("another log")
+	f.start(first.DataDir).tells("0 1 2 stream_recreated")
 }
 
 func TestRestoredBackupCatchesUpWithoutAFork(t *testing.T) {
@@ -279,18 +280,18 @@ func TestBackupTooOldToCatchUp(t *testing.T) {
 	restored.stop()
 
 	id := lost.log.Head().Log
-	if _, err := StartOver(dir, id, lost.env.Log); err == nil {
+	if _, err := StartOver(dir, id, lost.Log); err == nil {
 		t.Error("a log was started over in place")
 	}
 	dir = t.TempDir()
-	key, err := StartOver(dir, id, lost.env.Log)
+	key, err := StartOver(dir, id, lost.Log)
 	check(t, err)
 	fresh := f.start(dir)
 	fresh.tells("log_replaced stream_truncated:3 3 4")
 	if key != fresh.log.Key() || key == lost.log.Key() {
 		t.Errorf("the new log's key is %s, and was announced as %s", fresh.log.Key(), key)
 	}
-	f.start(lost.env.DataDir).halts("another log")
+	f.start(lost.DataDir).halts("another log")
 }
 
 func TestForkIsNeverReleased(t *testing.T) {
@@ -359,9 +360,9 @@ func TestNewerFolderIsRefused(t *testing.T) {
 	f := newFleet(t)
 	a := f.start(t.TempDir())
 	a.stop()
-	check(t, os.WriteFile(filepath.Join(Folder(a.env.DataDir), "FORMAT"), []byte("2\n"), 0o600))
-	if _, err := New(t.Context(), a.env, Options{}); err == nil || !strings.Contains(err.Error(), "newer release") {
-		t.Errorf("New = %v", err)
+	check(t, os.WriteFile(filepath.Join(Folder(a.DataDir), "FORMAT"), []byte("2\n"), 0o600))
+	if err := f.auditor(a.DataDir).Open(t.Context()); err == nil || !strings.Contains(err.Error(), "newer release") {
+		t.Errorf("Open = %v", err)
 	}
 }
 

@@ -40,7 +40,7 @@ func (a *Auditor) awaitRoomToOpen(ctx context.Context) error {
 			return err
 		}
 		a.setHalt(haltf("the disk is nearly full: the log is opened when %d MiB are free", roomToOpen>>20))
-		if !bus.Pause(ctx, retryAfter) {
+		if !bus.Pause(ctx, retryPause) {
 			return ctx.Err()
 		}
 	}

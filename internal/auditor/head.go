@@ -11,7 +11,7 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-const wayOut = "restore a newer backup, or see `fuseline audit start-over --help`"
+const howToRecover = "restore a newer backup, or see `fuseline audit start-over --help`"
 
 var errBehind = haltf("this copy of the log is catching up with its last checkpoint")
 
@@ -21,7 +21,7 @@ var errBehind = haltf("this copy of the log is catching up with its last checkpo
 func (a *Auditor) release(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	last, revision, err := a.env.Bus.AuditHead(ctx)
+	last, revision, err := a.Bus.AuditHead(ctx)
 	if errors.Is(err, bus.ErrNewerFormat) {
 		return &halt{error: err}
 	}
@@ -45,7 +45,7 @@ func (a *Auditor) release(ctx context.Context) error {
 	}
 	next := bus.AuditHead{Format: bus.AuditHeadFormat.Written(), Log: own.Log, Size: own.Size, Root: own.Root, Position: a.at.Position}
 	if next != last {
-		if err := a.env.Bus.PutAuditHead(ctx, next, revision); err != nil {
+		if err := a.Bus.PutAuditHead(ctx, next, revision); err != nil {
 			return err
 		}
 	}
@@ -72,12 +72,13 @@ func (a *Auditor) compare(ctx context.Context, last bus.AuditHead) error {
 	case err != nil:
 		return &halt{error: err}
 	case !extends:
-		return haltf("this copy of the log %s disagrees with its last checkpoint: use the folder that made it, %s", own.Log, wayOut)
+		return haltf("this copy of the log %s disagrees with its last checkpoint: use the folder that made it, %s", own.Log, howToRecover)
 	}
 	return nil
 }
 
-// yield leaves the records to another log, and remembers that it has.
+// yield halts because another log keeps this server's records. It stores that
+// log's id, so that it still gives way if NATS is rebuilt empty.
 func (a *Auditor) yield(other string) error {
 	if a.at.YieldsTo != other {
 		a.at.YieldsTo = other
@@ -85,7 +86,7 @@ func (a *Auditor) yield(other string) error {
 			return &halt{error: err}
 		}
 	}
-	return &halt{otherLog: true, error: fmt.Errorf("another log, %s, has this NATS server's records: use its folder, %s", other, wayOut)}
+	return &halt{otherLog: true, error: fmt.Errorf("another log, %s, has this NATS server's records: use its folder, %s", other, howToRecover)}
 }
 
 // recordReplacement makes a new log's first record name the old one's end.

@@ -4,18 +4,20 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/node/nodetest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -84,21 +86,20 @@ type running struct {
 
 func (f *fleet) start(dataDir string, tweaks ...func(*Auditor)) running {
 	f.t.Helper()
-	return f.startWith(Options{}, dataDir, tweaks...)
-}
-
-func (f *fleet) startWith(o Options, dataDir string, tweaks ...func(*Auditor)) running {
-	f.t.Helper()
-	cfg, err := config.Parse([]byte(testConfig), ".", vendors.Types())
-	check(f.t, err)
-	env := nodetest.Env(f.t, f.server, cfg)
-	env.DataDir = dataDir
-	a, err := New(f.t.Context(), env, o)
-	check(f.t, err)
+	a := f.auditor(dataDir)
 	for _, tweak := range tweaks {
 		tweak(a)
 	}
+	check(f.t, a.Open(f.t.Context()))
 	return running{a, f.t, bustest.Run(f.t, a.Run)}
+}
+
+func (f *fleet) auditor(dataDir string) *Auditor {
+	f.t.Helper()
+	cfg, err := config.Parse([]byte(testConfig), ".", vendors.Types())
+	check(f.t, err)
+	log := slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return New(Deps{Bus: f.server.Connect(), Config: config.NewLive(cfg), Log: log, Metrics: prometheus.NewRegistry(), DataDir: dataDir})
 }
 
 // story verifies the whole log and tells it briefly: "0 1 stream_truncated:2 4".
@@ -132,7 +133,7 @@ func (r running) story() string {
 func (r running) tells(want string) {
 	r.t.Helper()
 	bustest.Eventually(r.t, "the auditor to catch up", func() bool {
-		return r.env.Ready.Err() == nil && r.catchUp(r.t.Context(), time.Second)
+		return r.Ready() == nil && r.catchUp(r.t.Context(), time.Second)
 	})
 	if got := r.story(); got != want {
 		r.t.Fatalf("the log is %q, want %q", got, want)
@@ -142,7 +143,7 @@ func (r running) tells(want string) {
 func (r running) halts(why string) {
 	r.t.Helper()
 	bustest.Eventually(r.t, "unreadiness with "+why, func() bool {
-		err := r.env.Ready.Err()
+		err := r.Ready()
 		return err != nil && strings.Contains(err.Error(), why)
 	})
 }
@@ -153,7 +154,7 @@ func (r running) restored() string {
 	var backup bytes.Buffer
 	check(r.t, r.log.Backup(&backup))
 	dataDir := r.t.TempDir()
-	_, err := audit.Restore(&backup, Folder(dataDir), r.env.Log)
+	_, err := audit.Restore(&backup, Folder(dataDir), r.Log)
 	check(r.t, err)
 	return dataDir
 }

@@ -15,7 +15,7 @@ type metrics struct {
 }
 
 func newMetrics(a *Auditor) *metrics {
-	with := promauto.With(a.env.Metrics)
+	with := promauto.With(a.Metrics)
 	opts := func(name, help string) prometheus.GaugeOpts {
 		return prometheus.GaugeOpts{Name: "fuseline_audit_" + name, Help: help}
 	}

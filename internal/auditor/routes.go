@@ -10,8 +10,8 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/admin"
-	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
@@ -19,8 +19,8 @@ import (
 const BehindHeader = "Fuseline-Audit-Behind"
 
 const (
-	freshFor = 5 * time.Second  // how long a reader waits for the newest records
-	stallFor = 10 * time.Minute // how long a download may take no bytes
+	catchUpTimeout = 5 * time.Second  // how long a reader waits for the newest records
+	stallTimeout   = 10 * time.Minute // how long a download may take no bytes
 )
 
 // BackupRequest is the optional body of a request for a backup.
@@ -30,18 +30,18 @@ type BackupRequest struct {
 
 // Routes adds the audit routes to the operator API.
 func (a *Auditor) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/audit/key", a.fresh(a.serveText(WriteKey)))
-	mux.View("GET /admin/v1/audit/checkpoint", a.fresh(a.serveText(WriteCheckpoint)))
-	mux.View("GET /admin/v1/audit/export", a.fresh(a.serveExport))
-	mux.View("GET /admin/v1/audit/timeline", a.fresh(a.serveTimeline))
-	mux.View("GET /admin/v1/audit/weights", a.fresh(a.serveWeights))
+	mux.View("GET /admin/v1/audit/key", a.afterCatchUp(a.serveText(WriteKey)))
+	mux.View("GET /admin/v1/audit/checkpoint", a.afterCatchUp(a.serveText(WriteCheckpoint)))
+	mux.View("GET /admin/v1/audit/export", a.afterCatchUp(a.serveExport))
+	mux.View("GET /admin/v1/audit/timeline", a.afterCatchUp(a.serveTimeline))
+	mux.View("GET /admin/v1/audit/weights", a.afterCatchUp(a.serveWeights))
 	mux.Act("POST /admin/v1/audit/backup", a.serveBackup)
 }
 
-// fresh makes a handler see every record stored before the request came.
-func (a *Auditor) fresh(serve admin.Handler) admin.Handler {
+// afterCatchUp makes a handler see every record stored before the request came.
+func (a *Auditor) afterCatchUp(serve admin.Handler) admin.Handler {
 	return func(w http.ResponseWriter, r *admin.Request) error {
-		caughtUp := a.catchUp(r.Context(), freshFor)
+		caughtUp := a.catchUp(r.Context(), catchUpTimeout)
 		switch h := a.halted.Load(); {
 		case h != nil && !caughtUp && a.log.Released() == 0:
 			return wire.Unavailable("this process has no audit log yet: " + h.Error())
@@ -110,7 +110,7 @@ func (a *Auditor) serveWeights(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
-	weights, err := report.NewWeights(r.Context(), a.log, query, a.env.Config.Get(), minSamples)
+	weights, err := report.NewWeights(r.Context(), a.log, query, a.Config.Get(), minSamples)
 	if err == nil {
 		answer(w, weights)
 	}
@@ -128,7 +128,7 @@ func (a *Auditor) serveBackup(w http.ResponseWriter, r *admin.Request) error {
 	if err := r.Audit(records.Operator{Action: "audit.backup", Reason: cmp.Or(body.Reason, "routine backup")}); err != nil {
 		return err
 	}
-	return a.fresh(func(w http.ResponseWriter, _ *admin.Request) error {
+	return a.afterCatchUp(func(w http.ResponseWriter, _ *admin.Request) error {
 		return a.download(w, "application/gzip", a.log.Backup)
 	})(w, r)
 }
@@ -140,7 +140,7 @@ func answer(w http.ResponseWriter, v any) {
 }
 
 func allowStall(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallFor)) // fails only where there are no deadlines
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTimeout)) // fails only where there are no deadlines
 }
 
 // download streams an answer. One that fails part-way breaks the connection,
@@ -157,7 +157,7 @@ func (a *Auditor) download(w http.ResponseWriter, contentType string, write func
 	case !body.started:
 		return err
 	default:
-		a.env.Log.Warn("a download from the audit log ended early", "err", err)
+		a.Log.Warn("a download from the audit log ended early", "err", err)
 		panic(http.ErrAbortHandler)
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func (r running) ask(method, path, token string) *httptest.ResponseRecorder {
-	mux := admin.NewMux(r.env.Config, r.env.Bus, r.env.Log)
+	mux := admin.NewMux(r.Config, r.Bus, r.Log)
 	r.Routes(mux)
 	request := httptest.NewRequestWithContext(r.t.Context(), method, "/admin/v1/audit/"+path, nil)
 	request.Header.Set("Authorization", "Bearer "+token)
@@ -63,7 +63,7 @@ func TestBackupNeedsAnOperatorAndIsRecorded(t *testing.T) {
 	if got := a.ask(http.MethodPost, "backup", viewerToken); got.Code != http.StatusForbidden {
 		t.Errorf("a viewer's backup: %d", got.Code)
 	}
-	head, err := audit.Restore(a.ask(http.MethodPost, "backup", operatorToken).Body, t.TempDir(), a.env.Log)
+	head, err := audit.Restore(a.ask(http.MethodPost, "backup", operatorToken).Body, t.TempDir(), a.Log)
 	if err != nil || head != a.log.Head() {
 		t.Errorf("restored %+v, %v; want %+v", head, err, a.log.Head())
 	}

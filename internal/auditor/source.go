@@ -96,7 +96,7 @@ func (a *Auditor) store(ctx context.Context, batch []bus.Message) error {
 			gaps, entries = append(gaps, g), append(entries, g.entry(m.Time))
 		}
 		if err != nil {
-			// Its bytes could be anything, and the log is for ever.
+			// Its bytes could hold personal data and the log is kept for ever, so only a gap is recorded.
 			g := gap{Cause: gapUnreadable, FirstSeq: m.Seq, Missing: 1}
 			gaps, entry = append(gaps, g), g.entry(m.Time)
 			entry.ID = fmt.Sprintf("unreadable/%d/%d", m.Seq, m.Time.UnixNano())
@@ -139,7 +139,7 @@ func (a *Auditor) sameStream(ctx context.Context) (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	msg, err := a.env.Bus.Stream(bus.StreamRecords).GetMsg(ctx, a.at.Seq)
+	msg, err := a.Bus.Stream(bus.StreamRecords).GetMsg(ctx, a.at.Seq)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return true, nil
 	}
@@ -166,8 +166,8 @@ func (a *Auditor) checkStream(ctx context.Context) error {
 	case a.at.Epoch != backlog.End.Epoch:
 		to, gaps = start, []gap{a.at.gap(gapRecreated)}
 	case a.at.Seq > backlog.End.Seq || !same:
-		// Where the two histories part is unknown, so all is read again, and the
-		// ids weed out what the log has.
+		// Where the two histories part is unknown, so all is read again. The log
+		// drops the records whose ids it has.
 		to, gaps = start, []gap{a.at.gap(gapRolledBack)}
 		to.Reread = min(a.at.Seq, backlog.End.Seq)
 	case backlog.Records > 0 && backlog.Oldest.IsZero():
@@ -193,13 +193,13 @@ func (a *Auditor) checkStream(ctx context.Context) error {
 	return errMoved
 }
 
-// gapTime is that of the first record after a gap. The present would move all
-// that follow to the present too, since the log's time never decreases.
+// gapTime gives a gap the time of the first record after it. The log's time never
+// decreases, so a gap stamped with the present would restamp all that follow it.
 func (a *Auditor) gapTime(ctx context.Context, after bus.Position) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
 	now := time.Now()
-	backlog, err := a.env.Bus.RecordsAfter(ctx, after)
+	backlog, err := a.Bus.RecordsAfter(ctx, after)
 	if backlog.Oldest.IsZero() {
 		return now, err
 	}
@@ -210,9 +210,9 @@ func (a *Auditor) gapTime(ctx context.Context, after bus.Position) (time.Time, e
 func (a *Auditor) measure(ctx context.Context) (bus.Backlog, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	backlog, err := a.env.Bus.RecordsAfter(ctx, a.at.Position)
+	backlog, err := a.Bus.RecordsAfter(ctx, a.at.Position)
 	if h := a.halted.Load(); h != nil && h.otherLog {
-		backlog, err = a.env.Bus.AuditBacklog(ctx)
+		backlog, err = a.Bus.AuditBacklog(ctx)
 	}
 	if err == nil {
 		a.metrics.setLag(backlog)

@@ -24,12 +24,12 @@ func (a *Auditor) trim(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	if err := a.trimTo(ctx, upTo); err != nil {
-		a.env.Log.Warn("the record stream was not trimmed", "err", err)
+		a.Log.Warn("the record stream was not trimmed", "err", err)
 	}
 }
 
 func (a *Auditor) trimTo(ctx context.Context, upTo bus.Position) error {
-	stream, err := a.env.Bus.JS.Stream(ctx, bus.StreamRecords)
+	stream, err := a.Bus.JS.Stream(ctx, bus.StreamRecords)
 	if err != nil {
 		return err
 	}

@@ -161,7 +161,8 @@ func (s sample) underHeader(row, column int) bool {
 	return false
 }
 
-// canBeHeader refuses a row that would turn data into titles, which are not verified.
+// canBeHeader refuses a row that has data above it. Rows above the header are
+// taken for titles, and would go unverified.
 func (s sample) canBeHeader(row, column int) bool {
 	cells := s[row].Cells
 	if 2*extent(cells) <= s[row:].usualWidth() || slices.ContainsFunc(cells, func(text string) bool { return readCell(text).numberLike() }) {
@@ -197,8 +198,8 @@ func (s sample) around(column int) layout {
 	return at
 }
 
-// holdsNumbers asks less of numbers that start with a plus, since a column
-// of account numbers has some valid phone numbers in it by chance.
+// holdsNumbers reports whether a column is one of phone numbers. Without a plus,
+// more of its cells must be valid, since some account numbers are so by chance.
 func (s sample) holdsNumbers(column int, country string) bool {
 	cells := slices.DeleteFunc(s.column(column), func(c cell) bool { return c == "" || scientific.MatchString(string(c)) })
 	evidence, marked, readable := weighPlus(cells, country), 0, 0

@@ -17,8 +17,8 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/auditor"
-	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/program"
+	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 

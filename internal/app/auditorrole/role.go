@@ -7,16 +7,15 @@ import (
 
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/auditor"
-	"github.com/fuseline/fuseline/internal/node"
 )
 
 // Role keeps the audit log. With standby, the process is still ready while
 // another one keeps the log.
 func Role(standby bool) app.Role {
 	return app.Role{Wire: func(ctx context.Context, w *app.Wiring) error {
-		env := &node.Env{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Ready: w.Ready, DataDir: w.DataDir}
-		a, err := auditor.New(ctx, env, auditor.Options{Standby: standby})
-		if err != nil {
+		a := auditor.New(auditor.Deps{Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, DataDir: w.DataDir, Standby: standby})
+		w.Ready.Check("audit log", a.Ready)
+		if err := a.Open(ctx); err != nil {
 			return err
 		}
 		a.Routes(w.Operator)

@@ -5,12 +5,12 @@ import (
 
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/auditor"
-	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/replay"
+	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/revocation"
 )
 

@@ -23,16 +23,16 @@ const (
 // finds them, so that memory grows with the vetoes and not with the allows.
 type vetoes struct {
 	// ids are as the log spells them, so that other verdicts need no decoding.
-	ids   map[string]bool
-	pasts map[verificationKey]*past
+	ids       map[string]bool
+	histories map[verificationKey]*history
 }
 
-// past is what the log says of such a verification so far.
-type past struct {
+// history is what the log says of such a verification so far.
+type history struct {
 	// begun is set once its first verdict is seen, in the range or outside it.
 	begun   bool
 	allowed bool
-	// where is empty if it is not counted: the query leaves it out, or it has been.
+	// where is empty if the query leaves it out, or its overturned allow is counted already.
 	where counts
 }
 
@@ -54,22 +54,22 @@ func (x *vetoes) find(r record) error {
 	var v verdict
 	err := r.decode(&v)
 	if err == nil && lateVeto(v) {
-		x.ids[string(r.rawID())], x.pasts[verificationKey{v.Tenant, v.ID}] = true, &past{}
+		x.ids[string(r.rawID())], x.histories[verificationKey{v.Tenant, v.ID}] = true, &history{}
 	}
 	return err
 }
 
 // outside reads a verdict from outside the range. It returns nil unless a late
 // veto ended that verification, and leaves one that begins there uncounted.
-func (x *vetoes) outside(r record) (*past, verdict, error) {
+func (x *vetoes) outside(r record) (*history, verdict, error) {
 	var v verdict
 	if r.recordType() != records.TypeVerdict || !x.ids[string(r.rawID())] {
 		return nil, v, nil
 	}
 	err := r.decode(&v)
-	p := x.pasts[verificationKey{v.Tenant, v.ID}]
+	p := x.histories[verificationKey{v.Tenant, v.ID}]
 	if p != nil && v.Revision <= 1 {
-		*p = past{begun: true}
+		*p = history{begun: true}
 	}
 	return p, v, err
 }
@@ -91,7 +91,7 @@ func (b *timelineBuilder) addAfterRange(r record) error {
 
 // remember keeps where a first verdict was counted, if a late veto will follow it.
 func (b *timelineBuilder) remember(v verdict, where counts) {
-	p := b.vetoes.pasts[verificationKey{v.Tenant, v.ID}]
+	p := b.vetoes.histories[verificationKey{v.Tenant, v.ID}]
 	if p == nil {
 		return
 	}
@@ -103,15 +103,15 @@ func (b *timelineBuilder) remember(v verdict, where counts) {
 				lacked = append(lacked, s.Provider)
 			}
 		}
-		where = b.place(v, lacked, 0)
+		where = b.countsFor(v, lacked, 0)
 	}
-	*p = past{begun: true, allowed: v.Decision == string(fusion.Allow), where: where}
+	*p = history{begun: true, allowed: v.Decision == string(fusion.Allow), where: where}
 }
 
 // revise counts a revision if it overturns an allow. Released fusers do not set
 // Overturned, so their vetoes are paired with an earlier revision.
 func (b *timelineBuilder) revise(v verdict) {
-	p := b.vetoes.pasts[verificationKey{v.Tenant, v.ID}]
+	p := b.vetoes.histories[verificationKey{v.Tenant, v.ID}]
 	if p == nil {
 		return
 	}
@@ -126,7 +126,7 @@ func (b *timelineBuilder) revise(v verdict) {
 				reporters = append(reporters, s.Provider)
 			}
 		}
-		p.where = b.place(v, reporters, aftermath)
+		p.where = b.countsFor(v, reporters, aftermath)
 	}
 	p.where.each(func(v *Verdicts) { v.Overturned++ })
 	for _, m := range p.where.misses {
@@ -134,16 +134,16 @@ func (b *timelineBuilder) revise(v verdict) {
 			m.overturned++
 		}
 	}
-	*p = past{begun: true}
+	*p = history{begun: true}
 }
 
-// place finds the counts for a verdict that is not among the degraded ones: the
+// countsFor finds the counts for a verdict that is not among the degraded ones: the
 // whole range's, and those of the providers' incidents that are under way or
 // closed at most this long ago.
-func (b *timelineBuilder) place(v verdict, providers []string, ago time.Duration) (where counts) {
+func (b *timelineBuilder) countsFor(v verdict, providers []string, ago time.Duration) (where counts) {
 	slices.Sort(providers)
-	providers = slices.DeleteFunc(slices.Compact(providers), func(p string) bool { return !takes(b.query.Providers, p) })
-	if !takes(b.query.Tenants, v.Tenant) || !b.query.takesCountry(v.Country) || len(b.query.Providers) > 0 && len(providers) == 0 {
+	providers = slices.DeleteFunc(slices.Compact(providers), func(p string) bool { return !matches(b.query.Providers, p) })
+	if !matches(b.query.Tenants, v.Tenant) || !b.query.matchesCountry(v.Country) || len(b.query.Providers) > 0 && len(providers) == 0 {
 		return where
 	}
 	where.counted = []*Verdicts{&b.Verdicts}

@@ -107,7 +107,7 @@ func NewWeights(ctx context.Context, log *audit.Log, q Query, cfg *config.Config
 			ws.Unmatched++
 			return
 		}
-		if !q.takesCountry(s.country) || !q.To.IsZero() && !s.decidedAt.Before(q.To) {
+		if !q.matchesCountry(s.country) || !q.To.IsZero() && !s.decidedAt.Before(q.To) {
 			return
 		}
 		ws.Samples++

@@ -86,7 +86,7 @@ func (b *timelineBuilder) addVerdict(v verdict) {
 
 // count adds a first verdict to the incidents of the providers that it lacked.
 func (b *timelineBuilder) count(v verdict) (where counts) {
-	if !v.Degraded || !takes(b.query.Tenants, v.Tenant) {
+	if !v.Degraded || !matches(b.query.Tenants, v.Tenant) {
 		return where
 	}
 	decision := fusion.Decision(v.Decision)
@@ -98,7 +98,7 @@ func (b *timelineBuilder) count(v verdict) (where counts) {
 		if len(where.counted) == 0 {
 			where.counted = append(where.counted, &b.Verdicts)
 		}
-		if i := b.blame(key, signal, v.OccurredAt); i != nil {
+		if i := b.incidentOf(key, signal, v.OccurredAt); i != nil {
 			where.counted = append(where.counted, &i.Verdicts)
 		} else {
 			where.misses = append(where.misses, b.addMiss(key, v.Time, decision))
@@ -114,13 +114,13 @@ func unavailable(s records.Signal) bool {
 	return s.Source == "fallback" || s.Source == "stale" || s.Reason != "" && s.Reason != "no_data" && s.Reason != "bad_request"
 }
 
-// blame returns the incident that kept a provider from answering, or nil.
-func (b *timelineBuilder) blame(key breakerKey, signal records.Signal, at time.Time) *Incident {
+// incidentOf returns the incident that kept a provider from answering, or nil.
+func (b *timelineBuilder) incidentOf(key breakerKey, signal records.Signal, at time.Time) *Incident {
 	whole := breakerKey{key.provider, anyCountry}
 	if i := cmp.Or(b.ongoing(key), b.ongoing(whole)); i != nil || signal.Reason != "breaker_open" {
 		return i
 	}
-	// The verdict was on its way as the breaker closed.
+	// The breaker closed after this verdict was decided, and before it was recorded.
 	if own, all := b.latest[key], b.latest[whole]; own != nil && all != nil && all.ClosedAt.After(own.ClosedAt) {
 		return all
 	} else if own != nil || all != nil {

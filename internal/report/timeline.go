@@ -110,7 +110,7 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 			SwapOutages: []records.SwapOutage{}, Unheard: []*Unheard{},
 		},
 		query: q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verificationKey]counts{},
-		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, pasts: map[verificationKey]*past{}},
+		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, histories: map[verificationKey]*history{}},
 	}
 	lookedTo := q.To
 	if !q.To.IsZero() {
@@ -128,7 +128,7 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 	if err := scan(ctx, log, q.From, q.To, b.add); err != nil {
 		return Timeline{}, err
 	}
-	if !q.To.IsZero() && len(b.vetoes.pasts) > 0 {
+	if !q.To.IsZero() && len(b.vetoes.histories) > 0 {
 		if err := scan(ctx, log, q.To, lookedTo, b.addAfterRange); err != nil {
 			return Timeline{}, err
 		}
@@ -179,7 +179,7 @@ func (b *timelineBuilder) add(r record) (err error) {
 		}
 	case records.TypeSwapOutage:
 		var o records.SwapOutage
-		if err = r.decode(&o); err == nil && b.query.takesCountry(o.Country) {
+		if err = r.decode(&o); err == nil && b.query.matchesCountry(o.Country) {
 			b.SwapOutages = append(b.SwapOutages, o)
 		}
 	case records.TypeSheddingEnded:
@@ -188,7 +188,7 @@ func (b *timelineBuilder) add(r record) (err error) {
 		b.Shedding = append(b.Shedding, s)
 	case records.TypeGap:
 		var g struct {
-			stamp
+			header
 			records.Gap
 		}
 		err = r.decode(&g)
@@ -201,7 +201,7 @@ func (b *timelineBuilder) add(r record) (err error) {
 
 func (b *timelineBuilder) addUnheard(r records.Unheard) {
 	key := breakerKey{r.Provider, r.Country}
-	if !b.wants(key) || !takes(b.query.Tenants, r.Tenant) {
+	if !b.wants(key) || !matches(b.query.Tenants, r.Tenant) {
 		return
 	}
 	u := b.unheard[key]
@@ -219,7 +219,7 @@ func (b *timelineBuilder) addUnheard(r records.Unheard) {
 }
 
 func (b *timelineBuilder) addBreakerRecord(r record) error {
-	var at stamp
+	var at header
 	switch r.recordType() {
 	case records.TypeTransition:
 		var t records.Transition
@@ -238,7 +238,7 @@ func (b *timelineBuilder) addBreakerRecord(r record) error {
 }
 
 func (b *timelineBuilder) wants(key breakerKey) bool {
-	return takes(b.query.Providers, key.provider) && b.query.takesCountry(key.country)
+	return matches(b.query.Providers, key.provider) && b.query.matchesCountry(key.country)
 }
 
 // ongoing returns the key's unfinished incident, or nil.
@@ -259,14 +259,14 @@ func (b *timelineBuilder) begin(key breakerKey, at time.Time) *Incident {
 	return i
 }
 
-func (b *timelineBuilder) addTransition(at stamp, t records.Transition) {
+func (b *timelineBuilder) addTransition(at header, t records.Transition) {
 	key := breakerKey{t.Provider, t.Country}
 	if !b.wants(key) || t.From == health.Closed && t.To == health.Closed {
 		return
 	}
 	i := b.ongoing(key)
 	if i != nil && t.From == health.Closed {
-		i.ClosedAt = at.OccurredAt // at the latest: its closing fell into a gap
+		i.ClosedAt = at.OccurredAt // the record of its closing was lost, so this is the latest that it can have been
 	}
 	if i == nil || t.From == health.Closed {
 		i = b.begin(key, at.OccurredAt)
@@ -285,14 +285,14 @@ func (b *timelineBuilder) addTransition(at stamp, t records.Transition) {
 	}
 	i.ClosedAt = at.OccurredAt
 	for _, other := range b.latest {
-		// An incident known only from verdicts may have been this one.
+		// A country's incident that only verdicts showed may really have been the whole provider's, so it ends too.
 		if key == (breakerKey{other.Provider, anyCountry}) && len(other.Events) == 0 {
 			other.ClosedAt = cmp.Or(other.ClosedAt, i.ClosedAt)
 		}
 	}
 }
 
-func (b *timelineBuilder) addProbe(at stamp, p records.Probe) {
+func (b *timelineBuilder) addProbe(at header, p records.Probe) {
 	key := breakerKey{p.Provider, p.Country}
 	if !b.wants(key) {
 		return

@@ -39,15 +39,15 @@ func Export(ctx context.Context, w io.Writer, log *audit.Log, q Query) error {
 
 func (q Query) each(ctx context.Context, log *audit.Log, use func(record) error) error {
 	return scan(ctx, log, q.From, q.To, func(r record) error {
-		if taken, err := q.takes(r); !taken {
+		if taken, err := q.selects(r); !taken {
 			return err
 		}
 		return use(r)
 	})
 }
 
-func (q Query) takes(r record) (bool, error) {
-	if !q.takesType(r.recordType()) {
+func (q Query) selects(r record) (bool, error) {
+	if !q.matchesType(r.recordType()) {
 		return false, nil
 	}
 	// A gap may hide records of any provider, country or tenant.
@@ -61,11 +61,11 @@ func (q Query) takes(r record) (bool, error) {
 	if err := r.decode(&about); err != nil {
 		return false, err
 	}
-	provider := takes(q.Providers, about.Provider)
+	provider := matches(q.Providers, about.Provider)
 	for _, signal := range about.Signals {
-		provider = provider || takes(q.Providers, signal.Provider)
+		provider = provider || matches(q.Providers, signal.Provider)
 	}
-	return provider && q.takesCountry(about.Country) && takes(q.Tenants, about.Tenant), nil
+	return provider && q.matchesCountry(about.Country) && matches(q.Tenants, about.Tenant), nil
 }
 
 // columns are the members that have a column of their own. After them come

@@ -79,7 +79,7 @@ func TestNarrowedExport(t *testing.T) {
 		lines := slices.Collect(strings.Lines(out))
 		var got []int64
 		for _, line := range lines[:len(lines)-1] {
-			var s stamp
+			var s header
 			check(t, json.Unmarshal([]byte(line), &s))
 			got = append(got, s.Index)
 		}

@@ -41,7 +41,7 @@ func eachSample(ctx context.Context, log *audit.Log, q Query, use func(*sample))
 			return nil
 		}
 		_, name, err := feedback(r)
-		if takes(q.Tenants, name.tenant) {
+		if matches(q.Tenants, name.tenant) {
 			samples[name] = &sample{}
 		}
 		return err

@@ -81,19 +81,19 @@ func (q Query) narrowed() bool {
 	return len(q.Types)+len(q.Providers)+len(q.Countries)+len(q.Tenants) > 0
 }
 
-func takes(wanted []string, value string) bool {
+func matches(wanted []string, value string) bool {
 	return len(wanted) == 0 || slices.Contains(wanted, value)
 }
 
-// takesType takes a type by its name, or by the part before its dot.
-func (q Query) takesType(recordType string) bool {
+// matchesType matches a type by its name, or by the part before its dot.
+func (q Query) matchesType(recordType string) bool {
 	family, _, _ := strings.Cut(recordType, ".")
-	return takes(q.Types, recordType) || takes(q.Types, family)
+	return matches(q.Types, recordType) || matches(q.Types, family)
 }
 
-// takesCountry takes what concerns a whole provider for each of its countries.
-func (q Query) takesCountry(country string) bool {
-	return country == anyCountry || takes(q.Countries, country)
+// matchesCountry lets a record about a whole provider match every country.
+func (q Query) matchesCountry(country string) bool {
+	return country == anyCountry || matches(q.Countries, country)
 }
 
 // record is a line of the log, valid until the next is read.
@@ -115,15 +115,15 @@ func (r record) decode(v any) error {
 	return err
 }
 
-// stamp is the members that every record has.
-type stamp struct {
+// header is the members that every record has.
+type header struct {
 	Index      int64     `json:"index"`
 	Time       time.Time `json:"time"`
 	OccurredAt time.Time `json:"occurred_at"`
 }
 
 type verdict struct {
-	stamp
+	header
 	records.Verdict
 }
 
