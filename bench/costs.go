@@ -56,6 +56,9 @@ func (b *bench) cost(label string, setup rig.Setup) {
 	light := b.send(r, b.at(0.5, b.step/2)).Phase(0).After(time.Second).Stats()
 	note("%s, instant providers: P50 %s and P99 %s at %.0f a second; peak %.0f a second",
 		label, ms(light.P50), ms(light.P99), light.Offered, b.peakOf(r, load.NATS))
+	verdict, outcome, err := r.BytesPerVerification(b.ctx)
+	must(err)
+	note("each verification stored %.0f bytes of verdict and %.0f of outcomes", verdict, outcome)
 }
 
 func (b *bench) syncAlways() {

@@ -5,7 +5,6 @@
 //	go test ./test/fleettest -v -run Faults -faults=short [-seed=N]
 //	go test ./test/fleettest -v -run Faults -faults=long -timeout=1h
 //	go test ./test/fleettest -v -run Compose -compose
-//	go test ./test/fleettest -run None -bench . -benchtime=1x
 //
 // They need Linux, where every address in 127.0.0.0/8 is loopback.
 package fleettest

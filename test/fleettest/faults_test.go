@@ -65,7 +65,7 @@ func TestFaults(t *testing.T) {
 
 	webhook := httptest.NewServer(&tr.receiver)
 	t.Cleanup(webhook.Close)
-	tr.fleet = newFleet(t, shape{replicas: 3, fusers: 3, seats: 256, webhook: webhook.URL})
+	tr.fleet = newFleet(t, webhook.URL)
 	tr.fusers[2].args = append(tr.fusers[2].args, "--lanes", "p0")
 	tr.start(shuffled(tr.random, tr.members()))
 	writeFile(t, tr.path("checkpoint"), tr.cli("audit", "checkpoint"))

@@ -25,8 +25,6 @@ import (
 	"github.com/fuseline/fuseline/test/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
-
 const repository = "../.."
 
 // Each process has an address of its own, so its ports survive a restart.
@@ -52,7 +50,7 @@ const (
 // The SLO is loose, since a dozen processes share the machine.
 const fleetConfig = `
 admin: {tokens: [{name: test, role: operator, secret: ` + operatorToken + `}]}
-nats: {replicas: %d, password: ` + natsPassword + `}
+nats: {replicas: 3, password: ` + natsPassword + `}
 admission: {slo: 1s}
 breaker: {window: 6s, streak: {failures: 5, lasting: 2s}, cooldown: 500ms, max_cooldown: 1s}
 tenants:
@@ -61,15 +59,6 @@ tenants:
     keys: [{secret: ` + tenantKey + `, classes: [p1, p0, p2, p3]}]
     webhooks: [%s]
 %s`
-
-// shape is what varies between fleets.
-type shape struct {
-	replicas, fusers int
-	// seats is each provider's max_concurrent.
-	seats int
-	// webhook is the URL that gets acme's verdicts, if any does.
-	webhook string
-}
 
 // fleet is the shape of docker-compose.yml, as processes, with a link that can
 // be cut between each pair of nodes and between each fuser and the providers.
@@ -87,7 +76,8 @@ type fleet struct {
 	links map[*process][]*link
 }
 
-func newFleet(t testing.TB, s shape) *fleet {
+// newFleet makes a fleet that sends acme's verdicts to webhookURL.
+func newFleet(t testing.TB, webhookURL string) *fleet {
 	var random [2]byte
 	must(rand.Read(random[:]))
 	f := &fleet{
@@ -98,14 +88,14 @@ func newFleet(t testing.TB, s shape) *fleet {
 	t.Cleanup(func() { f.sim.Close(); providers.Close() })
 	t.Cleanup(f.close)
 
-	f.writeConfig(s)
+	f.writeConfig(webhookURL)
 	f.addNodes()
 	for i := range 2 {
 		p := f.addRole(fmt.Sprint("ingest", i+1), "ingest", providers.URL)
 		p.args = append(p.args, "--listen", p.host+publicPort)
 		f.ingests = append(f.ingests, p)
 	}
-	for i := range s.fusers {
+	for i := range 3 {
 		toProviders := newLink(t, "127.0.0.1", providers.Listener.Addr().String())
 		p := f.addRole(fmt.Sprint("fuser", i+1), "fuser", "http://"+toProviders.address)
 		f.fusers, f.links[p] = append(f.fusers, p), []*link{toProviders}
@@ -114,14 +104,10 @@ func newFleet(t testing.TB, s shape) *fleet {
 	return f
 }
 
-func (f *fleet) writeConfig(s shape) {
-	webhooks := ""
-	if s.webhook != "" {
-		webhooks = fmt.Sprintf("{name: ledger, url: %q, secret: whsec_%s, retry: [100ms]}", s.webhook, strings.Repeat("test", 8))
-	}
-	providers := strings.ReplaceAll(sim.ProvidersYAML("${SIM_URL}"), "    weight:",
-		fmt.Sprintf("    timeout: 2s\n    max_concurrent: %d\n    weight:", s.seats))
-	writeFile(f.t, f.path("fuseline.yaml"), fmt.Sprintf(fleetConfig, s.replicas, limitedRate, webhooks, providers))
+func (f *fleet) writeConfig(webhookURL string) {
+	webhook := fmt.Sprintf("{name: ledger, url: %q, secret: whsec_%s, retry: [100ms]}", webhookURL, strings.Repeat("test", 8))
+	providers := strings.ReplaceAll(sim.ProvidersYAML("${SIM_URL}"), "    weight:", "    timeout: 2s\n    weight:")
+	writeFile(f.t, f.path("fuseline.yaml"), fmt.Sprintf(fleetConfig, limitedRate, webhook, providers))
 	writeFile(f.t, f.path("nats.conf"), string(must(os.ReadFile(repository+"/deploy/nats.conf"))))
 	if err := os.Mkdir(f.path("accounts"), 0o700); err != nil {
 		f.t.Fatal(err)

@@ -41,18 +41,41 @@ func (r *Rig) Profile(ctx context.Context, d time.Duration, path string) error {
 	return os.WriteFile(path, profile, 0o644)
 }
 
+// BytesPerVerification is what the verdict and outcome streams hold for each verdict.
+func (r *Rig) BytesPerVerification(ctx context.Context) (verdict, outcome float64, err error) {
+	js, err := r.connect()
+	if err != nil {
+		return 0, 0, err
+	}
+	defer js.Conn().Close()
+	verdicts, err := js.Stream(ctx, bus.StreamVerdicts)
+	if err != nil {
+		return 0, 0, err
+	}
+	outcomes, err := js.Stream(ctx, bus.StreamOutcomes)
+	if err != nil {
+		return 0, 0, err
+	}
+	state := verdicts.CachedInfo().State
+	return float64(state.Bytes) / float64(state.Msgs), float64(outcomes.CachedInfo().State.Bytes) / float64(state.Msgs), nil
+}
+
+func (r *Rig) connect() (jetstream.JetStream, error) {
+	conn, err := nats.Connect(serviceURL(r.NATS))
+	if err != nil {
+		return nil, err
+	}
+	return jetstream.New(conn)
+}
+
 // FillVerdicts copies the latest verdict under new keys, which is many times
 // quicker than asking for so many, and returns what the stream then holds.
 func (r *Rig) FillVerdicts(ctx context.Context, count int) (verdicts, bytes uint64, err error) {
-	conn, err := nats.Connect(serviceURL(r.NATS))
+	js, err := r.connect()
 	if err != nil {
 		return 0, 0, err
 	}
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return 0, 0, err
-	}
+	defer js.Conn().Close()
 	stream, err := js.Stream(ctx, bus.StreamVerdicts)
 	if err != nil {
 		return 0, 0, err
@@ -68,7 +91,7 @@ func (r *Rig) FillVerdicts(ctx context.Context, count int) (verdicts, bytes uint
 		if n%window == 0 || n == count {
 			_, err = js.PublishMsg(ctx, msg)
 		} else {
-			err = conn.PublishMsg(msg)
+			err = js.Conn().PublishMsg(msg)
 		}
 		if err != nil {
 			return 0, 0, fmt.Errorf("store verdict %d: %w", n, err)
