@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/auditor/report"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
 	"github.com/fuseline/fuseline/test/testbed"

@@ -6,28 +6,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 )
 
-var binaries struct {
+// built has the binaries that are known to be up to date.
+var built struct {
 	sync.Mutex
-	dir   string
-	built map[string]bool
-}
-
-// Main is the TestMain of a package that uses real binaries.
-func Main(m *testing.M) {
-	dir, err := os.MkdirTemp("", "fuseline-binaries-")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	binaries.dir, binaries.built = dir, map[string]bool{}
-	code := m.Run()
-	os.RemoveAll(dir)
-	os.Exit(code)
+	paths []string
 }
 
 // Binary builds one of the module's commands, or nats-server at the version
@@ -72,44 +60,48 @@ func Releases(t testing.TB) (all []Source) {
 	return all
 }
 
-// Binary builds a command from s, once for all of a package's tests.
+// Binary builds a command from s, once for all of a package's tests. It is kept in
+// .bin beside them, so that the next run links it only if the code has changed.
 func (s Source) Binary(t testing.TB, name string) string {
 	t.Helper()
-	binaries.Lock()
-	defer binaries.Unlock()
-	if binaries.dir == "" {
-		t.Fatal("the package's TestMain must call testbed.Main")
-	}
-	dir := filepath.Join(binaries.dir, s.String())
+	built.Lock()
+	defer built.Unlock()
+	dir := filepath.Join(packageDir, ".bin", s.String())
 	path, pkg := filepath.Join(dir, name), "github.com/fuseline/fuseline/cmd/"+name
 	if name == "nats-server" {
 		pkg = "github.com/nats-io/nats-server/v2"
 	}
-	if !binaries.built[path] {
-		module := ""
+	if !slices.Contains(built.paths, path) {
+		module := packageDir
 		if s != WorkingTree {
 			module = filepath.Join(dir, "source")
 			s.unpack(t, module)
 		}
-		run(t, module, "go", "build", "-ldflags=-w", "-o", path, pkg)
-		binaries.built[path] = true
+		run(t, module, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, pkg)
+		built.paths = append(built.paths, path)
 	}
 	return path
 }
 
+// packageDir is the folder of the package under test, before any test leaves it.
+var packageDir, _ = os.Getwd()
+
 func (s Source) unpack(t testing.TB, dir string) {
 	t.Helper()
-	if binaries.built[dir] {
+	if _, err := os.Stat(dir); err == nil {
 		return
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	archive, partial := filepath.Join(t.TempDir(), "source.tar"), dir+".partial"
+	if err := os.MkdirAll(partial, 0o700); err != nil {
 		t.Fatal(err)
 	}
 	// From a subfolder, git would archive only that folder.
-	root := strings.TrimSpace(run(t, "", "git", "rev-parse", "--show-toplevel"))
-	run(t, root, "git", "archive", "--output", dir+".tar", string(s))
-	run(t, dir, "tar", "-xf", dir+".tar")
-	binaries.built[dir] = true
+	root := strings.TrimSpace(run(t, packageDir, "git", "rev-parse", "--show-toplevel"))
+	run(t, root, "git", "archive", "--output", archive, string(s))
+	run(t, partial, "tar", "-xf", archive)
+	if err := os.Rename(partial, dir); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func run(t testing.TB, dir, program string, args ...string) string {

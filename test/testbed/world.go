@@ -1,6 +1,6 @@
 // Package testbed runs the real service for end-to-end tests: in this process,
 // there on a simulated clock too, or as the real binaries. It always runs
-// against a simulator that it starts.
+// against a simulator that it starts. It is no public API, and may change in any release.
 package testbed
 
 import (

@@ -20,8 +20,6 @@ import (
 	"github.com/fuseline/fuseline/test/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
-
 // builtReleases builds every binary first, because the pauses between a hold's
 // rechecks would grow while a test waited for one.
 func builtReleases(t *testing.T) []testbed.Source {
