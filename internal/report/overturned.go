@@ -24,11 +24,11 @@ const (
 type vetoes struct {
 	// ids are as the log spells them, so that other verdicts need no decoding.
 	ids       map[string]bool
-	histories map[verificationKey]*history
+	histories map[verificationKey]*vetoHistory
 }
 
-// history is what the log says of such a verification so far.
-type history struct {
+// vetoHistory is what the log says of such a verification so far.
+type vetoHistory struct {
 	// begun is set once its first verdict is seen, in the range or outside it.
 	begun   bool
 	allowed bool
@@ -54,14 +54,14 @@ func (x *vetoes) find(r record) error {
 	var v verdict
 	err := r.decode(&v)
 	if err == nil && lateVeto(v) {
-		x.ids[string(r.rawID())], x.histories[verificationKey{v.Tenant, v.ID}] = true, &history{}
+		x.ids[string(r.rawID())], x.histories[verificationKey{v.Tenant, v.ID}] = true, &vetoHistory{}
 	}
 	return err
 }
 
 // outside reads a verdict from outside the range. It returns nil unless a late
 // veto ended that verification, and leaves one that begins there uncounted.
-func (x *vetoes) outside(r record) (*history, verdict, error) {
+func (x *vetoes) outside(r record) (*vetoHistory, verdict, error) {
 	var v verdict
 	if r.recordType() != records.TypeVerdict || !x.ids[string(r.rawID())] {
 		return nil, v, nil
@@ -69,7 +69,7 @@ func (x *vetoes) outside(r record) (*history, verdict, error) {
 	err := r.decode(&v)
 	p := x.histories[verificationKey{v.Tenant, v.ID}]
 	if p != nil && v.Revision <= 1 {
-		*p = history{begun: true}
+		*p = vetoHistory{begun: true}
 	}
 	return p, v, err
 }
@@ -105,7 +105,7 @@ func (b *timelineBuilder) remember(v verdict, where counts) {
 		}
 		where = b.countsFor(v, lacked, 0)
 	}
-	*p = history{begun: true, allowed: v.Decision == string(fusion.Allow), where: where}
+	*p = vetoHistory{begun: true, allowed: v.Decision == string(fusion.Allow), where: where}
 }
 
 // revise counts a revision if it overturns an allow. Released fusers do not set
@@ -134,7 +134,7 @@ func (b *timelineBuilder) revise(v verdict) {
 			m.overturned++
 		}
 	}
-	*p = history{begun: true}
+	*p = vetoHistory{begun: true}
 }
 
 // countsFor finds the counts for a verdict that is not among the degraded ones: the

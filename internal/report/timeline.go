@@ -110,7 +110,7 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 			SwapOutages: []records.SwapOutage{}, Unheard: []*Unheard{},
 		},
 		query: q, latest: map[breakerKey]*Incident{}, misses: map[breakerKey][]*miss{}, holds: map[verificationKey]counts{},
-		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, histories: map[verificationKey]*history{}},
+		unheard: map[breakerKey]*Unheard{}, vetoes: vetoes{ids: map[string]bool{}, histories: map[verificationKey]*vetoHistory{}},
 	}
 	lookedTo := q.To
 	if !q.To.IsZero() {
