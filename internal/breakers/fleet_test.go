@@ -202,6 +202,14 @@ func storedRecords[T any](f *fleet, recordType string) (all []T) {
 	return all
 }
 
+// readEntries hands over what the outcome stream holds on a subject.
+func (f *fleet) readEntries(subject string, handle func(bus.Message) error) {
+	f.t.Helper()
+	ctx, stop := context.WithCancel(f.t.Context())
+	defer stop()
+	f.must(f.bus.Follow(ctx, bus.Following{Stream: bus.StreamOutcomes, Subjects: []string{subject}, CaughtUp: stop, Handle: handle}))
+}
+
 // wantHistory checks every transition stored for a country, repeats included.
 func (f *fleet) wantHistory(country, want string) {
 	f.t.Helper()

@@ -1,7 +1,6 @@
 package breakers
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -81,9 +80,7 @@ func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 	)
 	a.settle()
 	var tags []uint32
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	f.must(f.bus.Follow(ctx, bus.Following{Stream: bus.StreamOutcomes, Subjects: []string{subjectReports}, CaughtUp: stop, Handle: func(msg bus.Message) error {
+	f.readEntries(subjectReports, func(msg bus.Message) error {
 		if stored := fmt.Sprint(msg.Header, string(msg.Data)); strings.Contains(stored, phone[3:]) {
 			t.Errorf("the stream holds %q", stored)
 		}
@@ -92,7 +89,7 @@ func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
 			tags = append(tags, o.Tag)
 		}
 		return err
-	}}))
+	})
 	if want := []uint32{0, 0, 0, key.tag(phone)}; fmt.Sprint(tags) != fmt.Sprint(want) {
 		t.Errorf("the tags are %v, want %v", tags, want)
 	}

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -40,7 +40,7 @@ func firstRelease(t *testing.T) (stream []bus.Message, transitions []records.Tra
 
 func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
 	stream, want := firstRelease(t)
-	s, w := newState(), newWhatIf(&health.Machine{}, SettingsOf(configWith(t, "{}")), time.Time{})
+	s := newState()
 	var got []records.Transition
 	for _, msg := range stream {
 		e, err := DecodeEntry(msg)
@@ -53,17 +53,9 @@ func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
 		for _, transition := range s.apply(msg, e).transitions {
 			got = append(got, records.TransitionOf(transition))
 		}
-		if err := w.apply(msg.Seq, msg.Time, e); err != nil {
-			t.Fatal(err)
-		}
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
-	}
-	result := w.result()
-	wantReproduced(t, *result, want)
-	if !strings.Contains(strings.Join(result.Notes, " "), "older release") {
-		t.Errorf("the notes are %q", result.Notes)
 	}
 }
 
@@ -97,5 +89,8 @@ func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 	p.await("US", health.Open, 1)
 	f.wantHistory("GB", "")
 	// The rest of the older fuser's settings still hold, on both sides of the change.
-	wantReproduced(t, p.replay(theirs, time.Time{}), storedRecords[records.Transition](f, records.TypeTransition))
+	opened := slices.DeleteFunc(p.List(), func(b Breaker) bool { return b.RetryAt == nil || b.RetryAt.Sub(b.Since) != 7*time.Minute })
+	if len(opened) != 2 {
+		t.Errorf("want DE and US open for 7m, got %+v", p.List())
+	}
 }

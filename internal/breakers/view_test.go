@@ -64,12 +64,12 @@ func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
 
 	f.wantHistory("DE", "1:failure_rate 2:cooldown 3:probe_failed 4:cooldown 5:recovered")
 	ticks := 0
-	f.must(readOutcomes(t.Context(), f.bus, []string{subjectControl}, bus.Position{}, func(msg bus.Message) error {
+	f.readEntries(subjectControl, func(msg bus.Message) error {
 		if string(msg.Data) == "{}" {
 			ticks++
 		}
 		return nil
-	}))
+	})
 	if ticks < 1 || ticks > 6 { // one for each cooldown, and again if it is slow to be seen
 		t.Errorf("two cooldowns took %d ticks", ticks)
 	}
