@@ -38,14 +38,14 @@ func (f *Fuser) HandleJobs(runner *jobs.Runner) {
 // provider or a feature, until ctx ends. They may wait for a provider that they
 // no longer need. A job that still needs it makes no call before its time.
 func (f *Fuser) WakeJobs(ctx context.Context, runner *jobs.Runner) error {
-	for changed, old := f.env.Config.Changed(), f.env.Config.Get(); ; {
+	for changed, old := f.Config.Changed(), f.Config.Get(); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-changed:
 		}
-		changed = f.env.Config.Changed()
-		cfg := f.env.Config.Get()
+		changed = f.Config.Changed()
+		cfg := f.Config.Get()
 		if !reflect.DeepEqual(old.Providers, cfg.Providers) || !reflect.DeepEqual(old.Features, cfg.Features) {
 			runner.Hurry(verdicts.KindHold, "")
 			runner.Hurry(verdicts.KindFollowUp, "")

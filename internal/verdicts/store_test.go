@@ -27,8 +27,8 @@ type stored struct {
 func newStored(t *testing.T) *stored {
 	t.Helper()
 	b := bustest.NewServer(t).Connect()
-	store, err := Open(t.Context(), b, jobs.NewStore(b))
-	must(t, err)
+	store := NewStore(b, jobs.NewStore(b))
+	must(t, store.Prepare(t.Context()))
 	o := &verification.Order{
 		Tenant: "acme", ID: "one", Country: "DE", Class: lanes.P1, BodyHash: "body", Received: time.Now(),
 		Plan: &verification.Plan{HoldFor: time.Hour},
