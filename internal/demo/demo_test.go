@@ -98,7 +98,7 @@ func TestStory(t *testing.T) {
 	t.Parallel()
 	out, _ := start(t, options(""))
 	curl := out.await(t, `(?m)^  (curl .*`+fixedKey+`.*)`)
-	for deadline := time.Now().Add(4 * patience); !out.shows("Still running") && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(4 * waitLimit); !out.shows("Still running") && time.Now().Before(deadline); {
 		paste(t, curl)
 		time.Sleep(100 * time.Millisecond) // only to spread the requests over every scene
 	}
