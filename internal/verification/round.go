@@ -90,6 +90,11 @@ func (r *round) end(now time.Time, c *call, e CallEnded) {
 	if e.Answer != nil {
 		c.facts = r.factsIn(e.Answer)
 	}
+	if !c.facts.Known.Has(fusion.SIMSwap) && r.continuesEarlier(e) {
+		if c.facts.Set(fusion.SIMSwap, false); c.Reason == ReasonNoData {
+			c.Reason = ""
+		}
+	}
 	if !c.answered() && c.Reason == "" { // such as "no swap" for too short a period, and nothing else
 		c.Reason = ReasonNoData
 	}
@@ -104,6 +109,19 @@ func (r *round) end(now time.Time, c *call, e CallEnded) {
 	if tooShort || c.rejected().Has(fusion.SIMSwap) {
 		r.policy.Require |= fusion.SIMSwap & r.policy.Vetoes()
 	}
+}
+
+// continuesEarlier reports whether an undated "no swap" reaches back to the same
+// provider's own "no swap" in the earlier revision. Together they cover the window.
+func (r *round) continuesEarlier(e CallEnded) bool {
+	earlier := r.earlierSignal(e.Provider)
+	if earlier == nil || earlier.Source != SourceLive && earlier.Source != SourceCached || e.Answer == nil || !e.Answer.Swap.Clean {
+		return false
+	}
+	facts := answerIn(earlier)
+	// A provider looks at some time during the call, so allow for both calls' length.
+	gap := e.Answer.AskedAt.Add(e.Answer.Latency).Sub(earlier.AsOf) + laneSlack
+	return (facts.Known &^ facts.Bad).Has(fusion.SIMSwap) && gap <= e.Answer.Swap.Period
 }
 
 // seeCached takes in the cached bad news of the providers that have yet to answer.
