@@ -51,14 +51,14 @@ type Deps struct {
 // Fuser is one process's fuser.
 type Fuser struct {
 	Deps
-	metrics  *metrics
-	reporter *admission.Reporter
-	adapters adapters
-	cache    *cache
-	reach    *reach
-	intake   *intake
-	orders   verdicts.OrderDecoder
-	forgets  *nats.Subscription
+	metrics      *metrics
+	reporter     *admission.Reporter
+	adapters     adapters
+	cache        *cache
+	connectivity *connectivity
+	intake       *intake
+	orders       verdicts.OrderDecoder
+	revocations  *nats.Subscription
 
 	// active counts the verifications that wait for providers.
 	active atomic.Int64
@@ -77,7 +77,7 @@ func New(deps Deps) *Fuser {
 		Deps: deps, metrics: newMetrics(deps.Metrics, deps.Config.Get()), cache: newCache(deps.Config),
 		refreshing: make(chan struct{}, maxJobsUnseated),
 	}
-	f.reach = newReach(deps, func(calls []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), calls...) })
+	f.connectivity = newConnectivity(deps, func(lookups []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), lookups...) })
 	f.intake = newIntake(f)
 	f.reporter = admission.NewReporter(deps.ID, deps.Bus.Conn, deps.Log, deps.Lanes, f.freeSeats)
 	return f
@@ -89,7 +89,7 @@ func (f *Fuser) Prepare(ctx context.Context) (err error) {
 	if err := f.intake.prepare(ctx); err != nil {
 		return err
 	}
-	f.forgets, err = f.Bus.Conn.Subscribe(bus.SubjectForget, func(msg *nats.Msg) { f.cache.revoke(string(msg.Data)) })
+	f.revocations, err = f.Bus.Conn.Subscribe(bus.SubjectForget, func(msg *nats.Msg) { f.cache.revoke(string(msg.Data)) })
 	if err != nil {
 		return fmt.Errorf("subscribe to revocations: %w", err)
 	}
@@ -97,10 +97,10 @@ func (f *Fuser) Prepare(ctx context.Context) (err error) {
 }
 
 // Ready fails while this fuser alone can reach no provider.
-func (f *Fuser) Ready() error { return f.reach.check() }
+func (f *Fuser) Ready() error { return f.connectivity.check() }
 
 func (f *Fuser) freeSeats() int {
-	if f.reach.cutOff.Load() {
+	if f.connectivity.cutOff.Load() {
 		return 0
 	}
 	return f.Bulkheads.Free()
@@ -115,20 +115,20 @@ func (f *Fuser) Run(ctx context.Context) error {
 	var helpers sync.WaitGroup
 	var reporterErr error
 	helpers.Go(func() { reporterErr = f.reporter.Run(working) })
-	helpers.Go(func() { f.reach.run(working) })
-	helpers.Go(func() { f.forgetAfterOutages(working) })
+	helpers.Go(func() { f.connectivity.run(working) })
+	helpers.Go(func() { f.revokeAfterOutages(working) })
 
 	f.intake.run(ctx, working)
 	stop()
 	helpers.Wait()
-	_ = f.forgets.Unsubscribe() // it only fails when the connection is gone
+	_ = f.revocations.Unsubscribe() // it only fails when the connection is gone
 	f.adapters.close()
 	f.cache.close()
 	return reporterErr
 }
 
-// forgetAfterOutages treats every cached number as revoked, since a revocation may have been missed.
-func (f *Fuser) forgetAfterOutages(ctx context.Context) {
+// revokeAfterOutages treats every cached number as revoked, since a revocation may have been missed.
+func (f *Fuser) revokeAfterOutages(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():

@@ -20,7 +20,7 @@ const (
 	ackWait   = 3 * time.Second
 	heartbeat = 750 * time.Millisecond
 
-	// A pull is short, so that stopping, a pause or a new leader strands nothing in it.
+	// A pull is short, so that none is left open for long when the fuser stops or the stream gets a new leader.
 	pullWait  = 250 * time.Millisecond
 	pullBatch = 64
 
@@ -46,8 +46,9 @@ type place struct {
 	seq   uint64
 }
 
-// intake pulls orders. All that it has pulled are kept alive with heartbeats:
-// none lies in a client buffer, where it would outlive ackWait and be paid twice.
+// intake pulls orders, and sends a heartbeat for each until it is done. It never
+// prefetches: an order in the client's buffer gets no heartbeat, so it would go to
+// a second fuser after ackWait, and its providers would be paid twice.
 type intake struct {
 	f         *Fuser
 	consumers [lanes.Classes]jetstream.Consumer
@@ -106,7 +107,7 @@ func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 		if stopping && (!in.f.Alone || in.f.Bus.Connected() != nil) {
 			return
 		}
-		if in.f.reach.cutOff.Load() && !stopping || !in.hasRoom(class) {
+		if in.f.connectivity.cutOff.Load() && !stopping || !in.hasRoom(class) {
 			bus.Pause(working, 2*time.Millisecond)
 			continue
 		}
@@ -157,7 +158,7 @@ func (in *intake) take(working context.Context, class lanes.Class, msg jetstream
 		if errors.Is(err, bus.ErrNewerFormat) {
 			_ = msg.NakWithDelay(time.Second) // for an upgraded fuser; if this is lost, ackWait does the same
 		} else {
-			_ = msg.Term() // not ours, and if this is lost we see it again
+			_ = msg.Term() // no release wrote it; if this is lost, it is delivered again
 		}
 		return
 	}
@@ -167,7 +168,7 @@ func (in *intake) take(working context.Context, class lanes.Class, msg jetstream
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if held := in.inHand[t.place]; held != nil && held.msg.Subject() == msg.Subject() {
-		return // our heartbeats were lost
+		return // a redelivery of an order that is still in work here
 	}
 	in.inHand[t.place] = t
 	in.tasks.Add(1)

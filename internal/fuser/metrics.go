@@ -65,7 +65,7 @@ func newMetrics(registry prometheus.Registerer, cfg *config.Config) *metrics {
 	return m
 }
 
-func (m *metrics) countCall(provider, tenant string, result *carrier.Result, latency time.Duration, cancelled bool) {
+func (m *metrics) countLookup(provider, tenant string, result *carrier.Result, latency time.Duration, cancelled bool) {
 	class := string(result.Class)
 	if cancelled {
 		class = "cancelled"

@@ -31,12 +31,12 @@ type run struct {
 	// calling ends the calls, and waiting only their wait for a seat.
 	calling, waiting context.Context
 	stopWaiting      context.CancelFunc
-	running          []*call
-	ended            chan *call
+	running          []*lookup
+	ended            chan *lookup
 	timer            *time.Timer
 	// unreported are the calls that ended while the first verdict waited. Health
 	// hears of them in one message.
-	unreported []*call
+	unreported []*lookup
 	deciding   bool
 
 	opening      bool
@@ -60,10 +60,10 @@ func (r *run) providers(names []string) []verification.Provider {
 }
 
 // drive runs the machine from its first event to its Done, and gives that one's
-// job. No more than maxCalls calls can be made.
-func (r *run) drive(ctx context.Context, event verification.Event, maxCalls int) (*verification.Job, error) {
+// job. No more than maxLookups calls can be made.
+func (r *run) drive(ctx context.Context, event verification.Event, maxLookups int) (*verification.Job, error) {
 	r.waiting, r.stopWaiting = context.WithCancel(r.calling)
-	r.ended, r.began, r.opening = make(chan *call, maxCalls), time.Now(), true
+	r.ended, r.began, r.opening = make(chan *lookup, maxLookups), time.Now(), true
 	r.unseated.Store(1)
 	defer r.finish()
 	for {
@@ -178,12 +178,12 @@ func (r *run) await(ctx context.Context) verification.Event {
 	return event
 }
 
-func (r *run) receive(c *call) verification.CallEnded {
-	r.running = slices.DeleteFunc(r.running, func(other *call) bool { return other == c })
+func (r *run) receive(c *lookup) verification.LookupEnded {
+	r.running = slices.DeleteFunc(r.running, func(other *lookup) bool { return other == c })
 	if r.deciding {
 		r.unreported = append(r.unreported, c)
 	} else {
-		r.f.reach.report(c)
+		r.f.connectivity.report(c)
 	}
 	return c.result
 }
@@ -208,7 +208,7 @@ func (r *run) decided() {
 	if r.unseated.Load() == 0 {
 		r.providerWait = time.Since(r.began) - time.Duration(r.allSeated.Load())
 	}
-	r.f.reach.report(r.unreported...)
+	r.f.connectivity.report(r.unreported...)
 	r.f.active.Add(-1)
 }
 

@@ -194,7 +194,7 @@ func (m *Machine) giveUp(now time.Time) (providers []string) {
 	plan := m.order.Plan
 	for i := range m.job.Pending {
 		p := &m.job.Pending[i]
-		c := m.round.call(p.Provider)
+		c := m.round.lookup(p.Provider)
 		lastTry := !now.Before(p.Until) && (c != nil && !c.askedTooMuch() || plan.followUp() == 0)
 		if !p.Ended && !p.Until.IsZero() && (p.spent(plan) || lastTry) {
 			p.Ended, providers = true, append(providers, p.Provider)
@@ -207,7 +207,7 @@ func (m *Machine) giveUp(now time.Time) (providers []string) {
 // the id names another request: the unheard, and those that brought a veto.
 func (m *Machine) unpublished() []string {
 	names := m.job.unheard(false)
-	for _, c := range m.round.calls {
+	for _, c := range m.round.lookups {
 		if m.newVetoes(c.facts.Bad) != 0 && !slices.Contains(names, c.Provider) {
 			names = append(names, c.Provider)
 		}

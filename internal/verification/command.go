@@ -7,7 +7,7 @@ import "time"
 // to be run again.
 type Command interface{ isCommand() }
 
-// Ask starts a call, which ends in a CallEnded. A run has one call at a time to a provider.
+// Ask starts a call, which ends in a LookupEnded. A run has one call at a time to a provider.
 type Ask struct {
 	Provider   string
 	SwapWindow time.Duration

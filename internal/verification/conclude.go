@@ -75,7 +75,7 @@ func (r *round) appendMissing(names []string, s *signal) []string {
 		}
 	}
 	unheard := s.Unheard
-	if c := r.call(s.Provider); c != nil && c.shortSighted { // it will only fall further short
+	if c := r.lookup(s.Provider); c != nil && c.shortSighted { // it will only fall further short
 		unheard &^= fusion.SIMSwap
 	}
 	if !s.Unavailable && !unheard.Has(r.policy.RequireAll) {

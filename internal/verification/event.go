@@ -43,8 +43,8 @@ type Provider struct {
 // Seated says that a call no longer waits for a seat.
 type Seated struct{ Provider string }
 
-// CallEnded follows every Ask, even if no call could be made.
-type CallEnded struct {
+// LookupEnded follows every Ask, even if no call could be made.
+type LookupEnded struct {
 	Provider string
 	// Reason says why there is no answer, or only part of one.
 	Reason Reason
@@ -93,11 +93,11 @@ type HoldsFull struct{}
 // IDReused answers a Revise whose id names another request.
 type IDReused struct{}
 
-func (Taken) isEvent()     {}
-func (Due) isEvent()       {}
-func (Seated) isEvent()    {}
-func (CallEnded) isEvent() {}
-func (Timer) isEvent()     {}
-func (Stored) isEvent()    {}
-func (HoldsFull) isEvent() {}
-func (IDReused) isEvent()  {}
+func (Taken) isEvent()       {}
+func (Due) isEvent()         {}
+func (Seated) isEvent()      {}
+func (LookupEnded) isEvent() {}
+func (Timer) isEvent()       {}
+func (Stored) isEvent()      {}
+func (HoldsFull) isEvent()   {}
+func (IDReused) isEvent()    {}

@@ -50,10 +50,10 @@ func (m *Machine) Step(now time.Time, e Event) []Command {
 	case Due:
 		m.resume(now, e)
 	case Seated:
-		m.round.call(e.Provider).seated = true
+		m.round.lookup(e.Provider).seated = true
 		return nil
-	case CallEnded:
-		c := m.round.call(e.Provider)
+	case LookupEnded:
+		c := m.round.lookup(e.Provider)
 		m.round.end(now, c, e)
 		if m.job.Verdict == nil && c.askedTooMuch() && !m.round.denies() { // it may still tell of a swap in time
 			m.do(m.round.startAgain(c))
@@ -133,8 +133,8 @@ func (m *Machine) resume(now time.Time, e Due) {
 }
 
 // ask gives the run's call to a provider, and starts it if there is none.
-func (m *Machine) ask(now time.Time, provider string) *call {
-	if c := m.round.call(provider); c != nil {
+func (m *Machine) ask(now time.Time, provider string) *lookup {
+	if c := m.round.lookup(provider); c != nil {
 		return c
 	}
 	p := m.job.pending(provider)
@@ -156,7 +156,7 @@ func (m *Machine) askAll(now time.Time) {
 }
 
 // track brings the pending providers up to date with a call that has ended.
-func (m *Machine) track(now time.Time, c *call) {
+func (m *Machine) track(now time.Time, c *lookup) {
 	j := m.job
 	m.holdBehind = true
 	for i := range j.Pending {
@@ -179,7 +179,7 @@ func (m *Machine) track(now time.Time, c *call) {
 
 // notePending gives an entry to each provider that a conclusion still lacks.
 func (m *Machine) notePending(now time.Time, waitingFor []string) {
-	for _, c := range m.round.calls {
+	for _, c := range m.round.lookups {
 		unheard := c.unheard()
 		known := m.job.pending(c.Provider) != nil
 		// What a follow-up heard earlier stays heard. A recheck goes by this round alone.
@@ -234,7 +234,7 @@ func (m *Machine) learn(now time.Time, revisions []*Revision) {
 	}
 	// Whoever made the revision may have died with its calls.
 	for _, name := range j.Verdict.Unheard {
-		if m.round.call(name) == nil && j.pending(name) == nil {
+		if m.round.lookup(name) == nil && j.pending(name) == nil {
 			j.expect(now.Add(firstPause), name, m.round.provider(name).Sees)
 		}
 	}

@@ -64,7 +64,7 @@ func (p *Pending) spent(plan *Plan) bool {
 }
 
 // count charges a job's call to the entry.
-func (p *Pending) count(c *call) {
+func (p *Pending) count(c *lookup) {
 	if c.Reached {
 		p.Calls++
 	}
@@ -78,7 +78,7 @@ func (p *Pending) count(c *call) {
 }
 
 // pause sets when and how to ask again, after a call that left the provider unheard.
-func (p *Pending) pause(now, received time.Time, c *call) {
+func (p *Pending) pause(now, received time.Time, c *lookup) {
 	p.Blocked, p.NextAt = c.Blocked, now.Add(pauseAfter(p.Tries))
 	if c.refused() && p.Until.IsZero() && p.Calls > 0 && (c.Narrow || c.answered() || c.Reason != ReasonAccount) {
 		p.NextAt = now.Add(min(max(3*now.Sub(received), firstRefusalPause), longestRefusalPause))

@@ -13,7 +13,7 @@ type round struct {
 	policy    fusion.Policy
 	providers []Provider
 	legs      []leg
-	calls     []*call
+	lookups   []*lookup
 	running   int
 	// seen gathers the bad facts of every answer, used in a verdict or not.
 	seen fusion.Facts
@@ -30,7 +30,7 @@ type round struct {
 // leg is one weighted provider's way down the chain: live, fallback, stale, nothing.
 type leg struct {
 	*Weighted
-	primary, fallback *call
+	primary, fallback *lookup
 }
 
 func newRound(q question, weighted []Weighted, providers []Provider) round {
@@ -38,7 +38,7 @@ func newRound(q question, weighted []Weighted, providers []Provider) round {
 	for i := range weighted {
 		r.legs[i].Weighted = &weighted[i]
 	}
-	r.calls = make([]*call, 0, len(weighted))
+	r.lookups = make([]*lookup, 0, len(weighted))
 	return r
 }
 
@@ -49,9 +49,9 @@ func (r *round) provider(name string) *Provider {
 	return &Provider{Name: name, Sees: unknownSight}
 }
 
-func (r *round) call(provider string) *call {
-	if i := slices.IndexFunc(r.calls, func(c *call) bool { return c.Provider == provider }); i >= 0 {
-		return r.calls[i]
+func (r *round) lookup(provider string) *lookup {
+	if i := slices.IndexFunc(r.lookups, func(c *lookup) bool { return c.Provider == provider }); i >= 0 {
+		return r.lookups[i]
 	}
 	return nil
 }
@@ -62,14 +62,14 @@ func (r *round) weighted(provider string) bool {
 
 // start adds a call. It has ended already if the cache answers it, and is
 // otherwise to be made as the Ask says.
-func (r *round) start(now time.Time, provider string, plainWindow bool) (*call, Ask) {
+func (r *round) start(now time.Time, provider string, plainWindow bool) (*lookup, Ask) {
 	p := r.provider(provider)
-	c := &call{CallEnded: CallEnded{Provider: provider}, sees: p.Sees, plainWindow: plainWindow || !r.stretched}
-	r.calls = append(r.calls, c)
+	c := &lookup{LookupEnded: LookupEnded{Provider: provider}, sees: p.Sees, plainWindow: plainWindow || !r.stretched}
+	r.lookups = append(r.lookups, c)
 	r.running++
 	if a := r.reusable(now, p); a != nil {
 		c.cached = true
-		r.end(now, c, CallEnded{Provider: provider, Answer: a})
+		r.end(now, c, LookupEnded{Provider: provider, Answer: a})
 	}
 	if c.plainWindow {
 		return c, Ask{provider, r.order.Plan.SwapWindow}
@@ -78,15 +78,15 @@ func (r *round) start(now time.Time, provider string, plainWindow bool) (*call, 
 }
 
 // startAgain asks about swap_window, in place of a call that asked about more.
-func (r *round) startAgain(c *call) Ask {
-	*c = call{CallEnded: CallEnded{Provider: c.Provider}, sees: c.sees, plainWindow: true}
+func (r *round) startAgain(c *lookup) Ask {
+	*c = lookup{LookupEnded: LookupEnded{Provider: c.Provider}, sees: c.sees, plainWindow: true}
 	r.running++
 	return Ask{c.Provider, r.order.Plan.SwapWindow}
 }
 
-func (r *round) end(now time.Time, c *call, e CallEnded) {
+func (r *round) end(now time.Time, c *lookup, e LookupEnded) {
 	r.running--
-	c.CallEnded, c.done = e, true
+	c.LookupEnded, c.done = e, true
 	if e.Answer != nil {
 		c.facts = r.factsIn(e.Answer)
 	}
@@ -113,7 +113,7 @@ func (r *round) end(now time.Time, c *call, e CallEnded) {
 
 // continuesEarlier reports whether an undated "no swap" reaches back to the same
 // provider's own "no swap" in the earlier revision. Together they cover the window.
-func (r *round) continuesEarlier(e CallEnded) bool {
+func (r *round) continuesEarlier(e LookupEnded) bool {
 	earlier := r.earlierSignal(e.Provider)
 	if earlier == nil || earlier.Source != SourceLive && earlier.Source != SourceCached || e.Answer == nil || !e.Answer.Swap.Clean {
 		return false
@@ -126,7 +126,7 @@ func (r *round) continuesEarlier(e CallEnded) bool {
 
 // seeCached takes in the cached bad news of the providers that have yet to answer.
 func (r *round) seeCached(now time.Time) {
-	for _, c := range r.calls {
+	for _, c := range r.lookups {
 		if !c.done {
 			r.seen |= r.badNewsIn(now, r.provider(c.Provider).Cached).facts
 		}
@@ -140,7 +140,7 @@ func (r *round) coveredByFallback(provider string) fusion.Facts {
 		if l.Name != provider || r.weighted(l.Fallback) {
 			continue
 		}
-		if fallback := r.call(l.Fallback); fallback != nil {
+		if fallback := r.lookup(l.Fallback); fallback != nil {
 			return fallback.facts.Known
 		}
 	}

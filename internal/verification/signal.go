@@ -26,7 +26,7 @@ func (s *signal) use(source string, a *Answer, facts fusion.Answer) {
 	s.swappedAt, s.asOf = a.Swap.At.UTC(), Stamp(a.AskedAt.Add(a.Latency))
 }
 
-func (s *signal) useCall(source string, c *call) {
+func (s *signal) useCall(source string, c *lookup) {
 	s.use(source, c.Answer, c.facts)
 	if !c.cached {
 		s.latencyMS = new(c.Answer.Latency.Milliseconds())
@@ -46,11 +46,11 @@ func (s *signal) keep(news badNews) {
 // for a provider that neither this round nor the earlier revision has asked.
 func (r *round) signal(now time.Time, l *leg, mayBeStale bool) (s signal, asked bool) {
 	s = signal{Signal: fusion.Signal{Provider: l.Name, Weight: l.Weight, CarrierWeights: l.Carriers}, source: SourceNone}
-	earlier, p := r.earlierSignal(l.Name), r.call(l.Name)
+	earlier, p := r.earlierSignal(l.Name), r.lookup(l.Name)
 	switch {
 	case earlier != nil && !r.full && (p == nil || !p.answered()):
 		r.restore(&s, earlier)
-		if fallback := r.call(l.Fallback); s.Unavailable && s.Answer.Empty() && fallback != nil && fallback.answered() {
+		if fallback := r.lookup(l.Fallback); s.Unavailable && s.Answer.Empty() && fallback != nil && fallback.answered() {
 			s.useCall(SourceFallback, fallback)
 			s.Via = l.Fallback
 		}

@@ -38,7 +38,7 @@ func (m *Machine) awaitAnswers(now time.Time, timer bool) (waiting bool) {
 	}
 
 	var end time.Time
-	for _, c := range r.calls {
+	for _, c := range r.lookups {
 		if _, until := m.timeOf(c); r.awaits(c) && until.After(end) {
 			end = until
 		}
@@ -52,7 +52,7 @@ func (m *Machine) awaitAnswers(now time.Time, timer bool) (waiting bool) {
 
 // timeOf gives the span for which a call is waited for. Grace cuts short a call
 // about a watched fact only after a denial, or where the config asks for it.
-func (m *Machine) timeOf(c *call) (from, until time.Time) {
+func (m *Machine) timeOf(c *lookup) (from, until time.Time) {
 	w, plan := &m.wait, m.order.Plan
 	if w.graceBegan.IsZero() || c.sees.Has(plan.watched()) && !plan.GraceCutsAll && !m.round.denies() {
 		return w.began, w.deadline
@@ -61,7 +61,7 @@ func (m *Machine) timeOf(c *call) (from, until time.Time) {
 }
 
 // awaits reports whether a call still runs and could change the verdict.
-func (r *round) awaits(c *call) bool {
+func (r *round) awaits(c *lookup) bool {
 	if c.done {
 		return false
 	}
@@ -78,7 +78,7 @@ func (r *round) awaits(c *call) bool {
 // enough reports whether the answers in hand give ok or a denial, with the rest
 // counted as unavailable.
 func (r *round) enough(now time.Time) bool {
-	if r.running == len(r.calls) {
+	if r.running == len(r.lookups) {
 		return false
 	}
 	if r.denies() {

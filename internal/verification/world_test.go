@@ -171,7 +171,7 @@ func (p *provider) spellAt(at time.Duration) spell {
 
 // response is how a call ends, in the machine's terms and in the oracle's.
 type response struct {
-	event verification.CallEnded
+	event verification.LookupEnded
 	takes time.Duration
 	// known are the facts that it settles, bad those of them that are bad, and heard
 	// those that it settles or truly has no data on.
@@ -185,7 +185,7 @@ type response struct {
 // respond gives what p says in a spell, to a call that begins at a time and asks
 // about a window. A swap matters if it came after since.
 func (w *world) respond(p *provider, s spell, at, window, since time.Duration) response {
-	r := response{takes: s.latency, event: verification.CallEnded{Reached: s.behaviour != unreachable}}
+	r := response{takes: s.latency, event: verification.LookupEnded{Reached: s.behaviour != unreachable}}
 	if s.latency >= callTimeout {
 		r.takes, r.outage, r.event.Reason = callTimeout, p.sees, verification.ReasonTimeout
 		return r

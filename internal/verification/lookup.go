@@ -6,9 +6,9 @@ import "github.com/fuseline/fuseline/fusion"
 // It may be the one that sees a swap.
 const unknownSight = (fusion.Ported<<1 - 1) &^ fusion.Reassigned
 
-// call is one provider being asked in a run, or answering from the cache.
-type call struct {
-	CallEnded
+// lookup is one provider being asked in a run, or answering from the cache.
+type lookup struct {
+	LookupEnded
 	sees fusion.Facts
 	// facts is what Answer says about the run's question.
 	facts fusion.Answer
@@ -21,16 +21,16 @@ type call struct {
 	shortSighted bool
 }
 
-func (c *call) answered() bool { return !c.facts.Empty() }
+func (c *lookup) answered() bool { return !c.facts.Empty() }
 
 // unavailable tells an outage, which moves down the chain of fallbacks, from an
 // answer or "no data". A call that still runs counts as one.
-func (c *call) unavailable() bool {
+func (c *lookup) unavailable() bool {
 	return !c.done || !c.answered() && (c.Reason.outage() || c.WindowTooLong)
 }
 
 // hidden are the facts that an outage kept from it.
-func (c *call) hidden() fusion.Facts {
+func (c *lookup) hidden() fusion.Facts {
 	switch {
 	case c.unavailable():
 		return c.sees
@@ -43,7 +43,7 @@ func (c *call) hidden() fusion.Facts {
 }
 
 // rejected are the facts that it took no question about.
-func (c *call) rejected() fusion.Facts {
+func (c *lookup) rejected() fusion.Facts {
 	switch {
 	case c.answered():
 		return c.Answer.Rejected &^ c.facts.Known
@@ -54,7 +54,7 @@ func (c *call) rejected() fusion.Facts {
 }
 
 // unheard are the facts that it sees and has not been heard about.
-func (c *call) unheard() fusion.Facts {
+func (c *lookup) unheard() fusion.Facts {
 	if c.shortSighted {
 		return c.hidden() | c.rejected() | fusion.SIMSwap
 	}
@@ -62,15 +62,15 @@ func (c *call) unheard() fusion.Facts {
 }
 
 // refused reports whether asking the same again is likely to be refused again.
-func (c *call) refused() bool {
+func (c *lookup) refused() bool {
 	return c.Reached && !c.askedTooMuch() && (c.Reason == ReasonAccount || c.rejected() != 0 || c.WindowTooLong)
 }
 
 // askedTooMuch reports whether it rejected a window longer than swap_window. It is
 // asked about swap_window next.
-func (c *call) askedTooMuch() bool { return c.WindowTooLong && !c.plainWindow }
+func (c *lookup) askedTooMuch() bool { return c.WindowTooLong && !c.plainWindow }
 
-func (c *call) reason() Reason {
+func (c *lookup) reason() Reason {
 	switch {
 	case c.done:
 		return c.Reason

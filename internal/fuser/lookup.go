@@ -13,8 +13,8 @@ import (
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// call is one provider being asked, or refused before that.
-type call struct {
+// lookup is one provider being asked, or refused before that.
+type lookup struct {
 	provider, country string
 	query             carrier.Query
 	// opening is set for the calls that a run begins with.
@@ -22,9 +22,9 @@ type call struct {
 	seated  atomic.Bool
 
 	// The run may read the rest once the call is handed back.
-	result verification.CallEnded
-	// outcome is what health has yet to hear, if anything.
-	outcome *breakers.Attempt
+	result verification.LookupEnded
+	// attempt is what the breakers have yet to be told, if anything.
+	attempt *breakers.Attempt
 	began   time.Time
 	// silent is set when nothing at all came back.
 	silent bool
@@ -33,10 +33,10 @@ type call struct {
 // ask starts a call, which is handed back through r.ended.
 func (r *run) ask(ask verification.Ask) {
 	o := r.order
-	c := &call{
+	c := &lookup{
 		provider: ask.Provider, country: o.Country, opening: r.opening,
 		query:  carrier.Query{Phone: o.Phone, SwapWindow: ask.SwapWindow, LastVerified: o.LastVerified},
-		result: verification.CallEnded{Provider: ask.Provider},
+		result: verification.LookupEnded{Provider: ask.Provider},
 	}
 	r.running = append(r.running, c)
 
@@ -57,12 +57,12 @@ func (r *run) ask(ask verification.Ask) {
 	}
 	go func() {
 		tune.GrowStack()
-		r.call(c, target)
+		r.lookup(c, target)
 		r.ended <- c
 	}()
 }
 
-func (c *call) block(permit breakers.Permit) {
+func (c *lookup) block(permit breakers.Permit) {
 	c.result.Blocked, c.result.Reason, c.result.RetryAt = true, verification.Reason(permit.Reason), permit.RetryAt
 }
 
@@ -71,15 +71,15 @@ func (f *Fuser) permit(work lanes.Work, provider, country string) breakers.Permi
 	switch {
 	case work == lanes.Live:
 		return f.Breakers.Check(provider, country)
-	case f.reach.cutOff.Load():
+	case f.connectivity.cutOff.Load():
 		return breakers.Permit{Reason: string(verification.ReasonUnavailable)}
 	}
 	return f.Breakers.CheckForJob(provider, country)
 }
 
-// call makes the call. A request's deadline ends only the wait for it, so the
+// lookup makes the call. A request's deadline ends only the wait for it, so the
 // provider is judged on its own timeout.
-func (r *run) call(c *call, target *target) {
+func (r *run) lookup(c *lookup, target *target) {
 	ctx, evict := context.WithCancel(r.calling)
 	defer evict()
 	seat, err := r.takeSeat(c, evict)
@@ -115,25 +115,25 @@ func (r *run) call(c *call, target *target) {
 
 	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !cancelled
 	if !c.silent && !cancelled {
-		r.f.reach.heard()
+		r.f.connectivity.heard()
 	}
-	c.outcome = &breakers.Attempt{
+	c.attempt = &breakers.Attempt{
 		Permit: permit, Phone: c.query.Phone, Result: breakerResult(&result), Latency: latency, Ignored: cancelled,
 		OwnCredentials: target.ownCredentials, RetryAfter: result.RetryAfter, Refused: result.PartRefused, Detail: result.Detail,
 	}
 	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
-		c.outcome.Result = breakers.Failed
+		c.attempt.Result = breakers.Failed
 	}
-	if permit.Lease != 0 { // a probe's lease would run out beside a slower provider
-		c.outcome.Ignored = cancelled || r.f.reach.cutOff.Load()
-		r.f.reach.publish([]breakers.Attempt{*c.outcome})
-		c.outcome, c.result.Probe = nil, true
+	if permit.Lease != 0 { // report a probe at once, or its lease could run out while a slower provider is awaited
+		c.attempt.Ignored = cancelled || r.f.connectivity.cutOff.Load()
+		r.f.connectivity.publish([]breakers.Attempt{*c.attempt})
+		c.attempt, c.result.Probe = nil, true
 	}
 	c.read(&result, target, latency)
 	if result.Class == carrier.Answered {
 		r.f.cache.put(c.query.Phone, c.provider, c.result.Answer)
 	}
-	r.f.metrics.countCall(c.provider, r.order.Tenant, &result, latency, cancelled)
+	r.f.metrics.countLookup(c.provider, r.order.Tenant, &result, latency, cancelled)
 }
 
 // breakerResult says what a lookup showed about its provider's health.
@@ -159,7 +159,7 @@ func breakerResult(result *carrier.Result) breakers.Result {
 	return breakers.Inconclusive
 }
 
-func (r *run) takeSeat(c *call, evict func()) (*bulkhead.Seat, error) {
+func (r *run) takeSeat(c *lookup, evict func()) (*bulkhead.Seat, error) {
 	want := bulkhead.Lookup{
 		Provider: c.provider, Country: c.country, Arrived: r.arrived, Evict: evict,
 		Work: r.work, Urgent: r.order.Class == lanes.P0 && r.work == lanes.Live,
@@ -185,7 +185,7 @@ func (r *run) takeSeat(c *call, evict func()) (*bulkhead.Seat, error) {
 }
 
 // read puts an adapter's result in the machine's terms.
-func (c *call) read(result *carrier.Result, target *target, latency time.Duration) {
+func (c *lookup) read(result *carrier.Result, target *target, latency time.Duration) {
 	e := &c.result
 	e.Reached, e.Narrow, e.WindowTooLong = !result.Unreached, result.Narrow, result.WindowTooLong
 	if result.RetryAfter > 0 {
