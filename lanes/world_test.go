@@ -164,7 +164,7 @@ func (w *world) every(d time.Duration, do func()) {
 func (w *world) runUntil(end time.Duration) {
 	for {
 		if w.events[0].at > w.clock {
-			for i := 0; i < len(w.ready); i++ { // which grows meanwhile
+			for i := 0; i < len(w.ready); i++ { //nolint:intrange // the list grows during the loop
 				w.ready[i]()
 			}
 			w.ready = w.ready[:0]
