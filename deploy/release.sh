@@ -43,7 +43,7 @@ for platform; do
 	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath \
 		-ldflags "-s -w -X github.com/fuseline/fuseline/internal/version.Number=$version" \
 		-o "$stage/$name/" ./cmd/fuseline ./cmd/ingest ./cmd/fuser ./cmd/auditor
-	for extra in README.md LICENSE docs; do
+	for extra in README.md SECURITY.md LICENSE docs; do
 		if [[ -e $extra ]]; then cp -R "$extra" "$stage/$name/"; fi
 	done
 	tar -C "$stage" "${tar_flags[@]}" -cf - "$name" | gzip -n >"$stage/$name.tar.gz"
