@@ -28,14 +28,7 @@ var (
 	bareNumber  = regexp.MustCompile(`^\d+$`)
 )
 
-// Parse returns the instant that text names, in UTC. A date is the start of
-// that day, and an age is counted back from now.
-func Parse(text string, now time.Time) (time.Time, error) {
-	start, _, err := span(text, now)
-	return start, err
-}
-
-// Range reads the two ends of a period that includes start and excludes end.
+// Range reads the two ends of a period that includes start and excludes end, in UTC.
 // An empty text gives the zero time, for "no limit". A date as the end takes
 // in that whole day, so the same date twice is one day.
 func Range(from, to string, now time.Time) (start, end time.Time, err error) {

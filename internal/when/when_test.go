@@ -28,9 +28,9 @@ func TestParse(t *testing.T) {
 		"1d12h ago":                      "2026-03-19T04:30:00Z",
 		"2w":                             "2026-03-06T16:30:00Z",
 	} {
-		got, err := Parse(text, now)
+		got, _, err := span(text, now)
 		if err != nil || got.Format(time.RFC3339Nano) != want {
-			t.Errorf("Parse(%q) = %v, %v; want %s", text, got, err, want)
+			t.Errorf("span(%q) = %v, %v; want %s", text, got, err, want)
 		}
 	}
 }
@@ -51,8 +51,8 @@ func TestParseRefuses(t *testing.T) {
 		"9999999d":             "not a time",
 		"":                     "not a time",
 	} {
-		if got, err := Parse(text, now); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("Parse(%q) = %v, %v; want an error with %q", text, got, err, want)
+		if got, _, err := span(text, now); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("span(%q) = %v, %v; want an error with %q", text, got, err, want)
 		}
 	}
 }
