@@ -79,7 +79,7 @@ func startSimulators(webhookSecret string) (*simulators, error) {
 	}
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, fmt.Errorf("start the simulator: %s", err)
+		return nil, fmt.Errorf("start the simulator: %w", err)
 	}
 	s := &simulators{
 		url: "http://" + socket.Addr().String(), carriers: sim.New(sim.Options{}), telnyx: telnyx.New(telnyx.Options{}),
