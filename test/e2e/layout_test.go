@@ -77,6 +77,8 @@ func TestPackagesKeepToTheirImports(t *testing.T) {
 	t.Parallel()
 	dependencies := map[string][]string{}
 	for _, line := range goList(t, "-f", `{{.ImportPath}}{{range .Deps}},{{.}}{{end}}`, module+"...") {
+		// The standard library's internal packages must not pass for this module's.
+		line = strings.ReplaceAll(line, ",internal/", ",std/internal/")
 		paths := strings.Split(strings.ReplaceAll(line, module, ""), ",")
 		dependencies[paths[0]] = paths[1:]
 	}
