@@ -25,7 +25,7 @@ func (e *Engine) checkEndpoints(ctx context.Context) (found []records.Condition,
 // that have left the config.
 func (e *Engine) tidyStates(ctx context.Context) error {
 	_, err := e.states.rewrite(ctx, func(all map[string]endpointState) {
-		kept := map[string]bool{}
+		configured := map[string]bool{}
 		for _, to := range e.endpoints().all {
 			s := all[to.stateKey]
 			if e.hasRoom(to.kind, to, s.FullSince) {
@@ -37,9 +37,9 @@ func (e *Engine) tidyStates(ctx context.Context) error {
 			if time.Since(s.EnabledAt) > reloadSlack {
 				s.EnabledAt = time.Time{}
 			}
-			all[to.stateKey], kept[to.stateKey] = s, s != endpointState{}
+			all[to.stateKey], configured[to.stateKey] = s, true
 		}
-		maps.DeleteFunc(all, func(key string, _ endpointState) bool { return !kept[key] })
+		maps.DeleteFunc(all, func(key string, _ endpointState) bool { return !configured[key] })
 	})
 	return err
 }

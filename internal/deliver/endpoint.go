@@ -48,7 +48,6 @@ type endpoint struct {
 }
 
 func webhookID(tenant, name string) string { return tenant + "/" + name }
-func channelID(name string) string         { return "alert:" + name }
 
 // retrySpan is how long the retry schedule lasts.
 func (e *endpoint) retrySpan() (sum time.Duration) {
@@ -87,7 +86,7 @@ func (s *Service) endpoints() *directory {
 	}
 	for _, a := range cfg.Alerts {
 		dir.add(&endpoint{
-			sender: alertSender{a}, id: channelID(a.Name), kind: kindAlert, name: a.Name,
+			sender: alertSender{a}, id: "alert:" + a.Name, kind: kindAlert, name: a.Name,
 			url: a.URL, retry: alertRetry, timeout: alertTimeout,
 		})
 	}

@@ -88,12 +88,7 @@ type storedStates struct {
 	writtenAt time.Time // if this process wrote it
 }
 
-func (s *stateStore) of(e *endpoint) endpointState {
-	if l := s.latest.Load(); l != nil {
-		return l.Endpoints[e.stateKey]
-	}
-	return endpointState{}
-}
+func (s *stateStore) of(e *endpoint) endpointState { return s.latest.Load().Endpoints[e.stateKey] }
 
 func (s *stateStore) refresh(ctx context.Context) error {
 	_, err := s.read(ctx)
@@ -123,15 +118,13 @@ func (s *stateStore) read(ctx context.Context) (*storedStates, error) {
 func (s *stateStore) change(ctx context.Context, e *endpoint, edit func(*endpointState)) (bool, error) {
 	return s.rewrite(ctx, func(all map[string]endpointState) {
 		one := all[e.stateKey]
-		if edit(&one); one == (endpointState{}) {
-			delete(all, e.stateKey)
-		} else {
-			all[e.stateKey] = one
-		}
+		edit(&one)
+		all[e.stateKey] = one
 	})
 }
 
 // rewrite applies edit to all the states by compare-and-set, again after a conflict.
+// A healthy endpoint's state is not stored.
 func (s *stateStore) rewrite(ctx context.Context, edit func(map[string]endpointState)) (changed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*bus.AttemptTimeout)
 	defer cancel()
@@ -142,7 +135,9 @@ func (s *stateStore) rewrite(ctx context.Context, edit func(map[string]endpointS
 		}
 		next := &storedStates{Endpoints: map[string]endpointState{}}
 		maps.Copy(next.Endpoints, old.Endpoints)
-		if edit(next.Endpoints); maps.Equal(next.Endpoints, old.Endpoints) {
+		edit(next.Endpoints)
+		maps.DeleteFunc(next.Endpoints, func(_ string, one endpointState) bool { return one == endpointState{} })
+		if maps.Equal(next.Endpoints, old.Endpoints) {
 			return false, nil
 		}
 		value, err := json.Marshal(next)
