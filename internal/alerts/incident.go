@@ -151,12 +151,12 @@ func outranks(a, b alert) bool {
 // next gives the status of the next notice, if there is to be one, and when it is
 // due. With no alerts, at is when the incident may be forgotten.
 func (in *incident) next(now time.Time) (status string, at time.Time) {
-	switch firing := len(in.firing()); {
+	switch {
 	case len(in.Alerts) == 0:
 		return "", in.NotifiedAt.Add(flapWindow)
 	case !in.Announced:
 		return StatusFiring, earlier(in.JoinedAt.Add(groupWait), in.BeganAt.Add(maxGroupWait))
-	case firing == 0:
+	case len(in.firing()) == 0:
 		return StatusResolved, in.ClearedAt.Add(in.quiet())
 	case in.Changed:
 		return StatusUpdated, cmp.Or(in.UpdateAt, in.NotifiedAt.Add(updateEvery))
