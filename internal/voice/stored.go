@@ -47,7 +47,7 @@ type legRef struct {
 }
 
 // LegRef is the text that names a leg in the commands sent for it.
-func LegRef(c *call.Call, leg int) string {
+func LegRef(c *call.Call, leg int) []byte {
 	text, _ := json.Marshal(legRef{c.Tenant, jobKey(c.Tenant, c.ID), c.Nonce, leg}) // strings and integers always encode
-	return string(text)
+	return text
 }
