@@ -30,7 +30,8 @@ type Following struct {
 	Stream   string
 	Subjects []string // empty: all
 	After    Position
-	// LastPerSubject starts a read from the beginning with each subject's newest message.
+	// LastPerSubject starts a read from the beginning with each subject's newest
+	// message. It needs Subjects.
 	LastPerSubject bool
 	HeadersOnly    bool
 
@@ -130,9 +131,6 @@ func (b *Bus) followerAt(ctx context.Context, f *Following) (jetstream.Consumer,
 		c.DeliverPolicy, c.OptStartSeq = jetstream.DeliverByStartSequencePolicy, f.After.Seq+1
 	case f.LastPerSubject:
 		c.DeliverPolicy = jetstream.DeliverLastPerSubjectPolicy
-		if len(c.FilterSubjects) == 0 {
-			c.FilterSubjects = info.Config.Subjects
-		}
 	}
 	return stream.CreateConsumer(ctx, c)
 }

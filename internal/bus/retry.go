@@ -10,18 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Pause waits for d, and reports false if ctx ended first.
-func Pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-		return true
-	}
-}
-
 // AttemptTimeout is how long one exchange with JetStream is waited for. A
 // request sent to a leader that has just died is never answered.
 const AttemptTimeout = 2 * time.Second

@@ -113,11 +113,9 @@ func (b *Bus) EnsureStream(ctx context.Context, spec StreamSpec) (jetstream.Stre
 
 	// Any replica may answer a direct get, and a replica can lag behind its leader.
 	c.AllowDirect = c.Replicas == 1
-	if c.Duplicates == 0 {
-		// We do not deduplicate by message id, and the server refuses a stream whose
-		// window, two minutes by default, is longer than its MaxAge.
-		c.Duplicates = 100 * time.Millisecond
-	}
+	// We do not deduplicate by message id, and the server refuses a stream whose
+	// window, two minutes by default, is longer than its MaxAge.
+	c.Duplicates = 100 * time.Millisecond
 	stream, err := b.createOrUpdate(ctx, c, spec.format())
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process created it first
 		stream, err = b.createOrUpdate(ctx, c, spec.format())
