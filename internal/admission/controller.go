@@ -120,7 +120,7 @@ func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
 	}
 	c.metrics.admitted[r.Class].Inc()
 	if len(limits) > 0 {
-		notify(c.spent)
+		bus.Notify(c.spent)
 	}
 	return ticket, nil
 }
@@ -192,7 +192,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	var parts sync.WaitGroup
 	parts.Go(func() { c.shareSpending(ctx) })
 	parts.Go(func() { c.recorder.run(ctx) })
-	every(ctx, summaryEvery, c.summarise)
+	bus.Every(ctx, summaryEvery, nil, c.summarise)
 	c.summarise()
 	parts.Wait()
 	c.recorder.close(ctx)

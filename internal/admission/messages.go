@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"time"
@@ -96,27 +95,5 @@ func subscribe[T any](p *peers, subject string, handle func(*T)) error {
 func (p *peers) unsubscribe() {
 	for _, sub := range p.subs {
 		_ = sub.Unsubscribe() // fails only when the connection is closed already
-	}
-}
-
-// every calls do at each interval until ctx ends.
-func every(ctx context.Context, interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			do()
-		}
-	}
-}
-
-// notify wakes the reader of a channel that has a buffer of one. It never blocks.
-func notify(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }

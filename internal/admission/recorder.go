@@ -113,23 +113,21 @@ func (r *recorder) write(write func(context.Context) error) {
 
 func (r *recorder) noteShedding(now time.Time, latest tally) {
 	shed, ongoing := !latest.lastShed.IsZero(), !r.episode.lastShed.IsZero()
-	if !shed {
-		if ongoing {
-			r.lull.add(latest)
+	switch {
+	case shed:
+		if !ongoing {
+			r.episode.firstShed = latest.firstShed
+			r.log.Warn("shedding load")
+			r.record(records.TypeSheddingStarted, latest.firstShed, records.Shedding{})
 		}
-		if ongoing && now.Sub(r.episode.lastShed) >= episodeGap {
-			r.endEpisode()
-		}
-		return
+		r.episode.add(r.lull)
+		r.episode.add(latest)
+		r.episode.lastShed, r.lull = latest.lastShed, tally{}
+	case ongoing && now.Sub(r.episode.lastShed) >= episodeGap:
+		r.endEpisode()
+	case ongoing:
+		r.lull.add(latest)
 	}
-	if !ongoing {
-		r.episode.firstShed = latest.firstShed
-		r.log.Warn("shedding load")
-		r.record(records.TypeSheddingStarted, latest.firstShed, records.Shedding{})
-	}
-	r.episode.add(r.lull)
-	r.episode.add(latest)
-	r.episode.lastShed, r.lull = latest.lastShed, tally{}
 }
 
 func (r *recorder) endEpisode() {

@@ -62,14 +62,13 @@ func (r *Reporter) Started(ingestID string, ticket uint64) {
 		r.unreported++
 	}
 	r.mu.Unlock()
-	notify(r.wake)
+	bus.Notify(r.wake)
 }
 
 // Run reports until ctx ends, and then withdraws the fuser's seats.
 func (r *Reporter) Run(ctx context.Context) error {
 	defer func() { r.peers.publish(subjectStarts, startsMessage{Fuser: r.id, Started: r.takeStarted()}) }()
-	poll := time.NewTicker(pollEvery)
-	defer poll.Stop()
+	poll := time.Tick(pollEvery)
 	var lastFree int
 	var lastSent time.Time
 	for {
@@ -85,7 +84,7 @@ func (r *Reporter) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-r.wake:
-		case <-poll.C:
+		case <-poll:
 		}
 	}
 }
