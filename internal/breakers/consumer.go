@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/lease"
@@ -29,18 +30,17 @@ type Consumer struct {
 
 // NewConsumer returns a consumer that can be run once Prepare has succeeded.
 func NewConsumer(deps Deps) *Consumer {
-	c := &Consumer{
+	metrics := promauto.With(deps.Metrics)
+	return &Consumer{
 		deps:     deps,
 		reloaded: deps.Config.Changed(),
-		active: prometheus.NewGauge(prometheus.GaugeOpts{
+		active: metrics.NewGauge(prometheus.GaugeOpts{
 			Name: "fuseline_health_consumer_active", Help: "1 in the process that derives the breakers from the outcome stream.",
 		}),
-		lag: prometheus.NewGauge(prometheus.GaugeOpts{
+		lag: metrics.NewGauge(prometheus.GaugeOpts{
 			Name: "fuseline_health_consumer_lag", Help: "Entries of the outcome stream that wait for the active health consumer.",
 		}),
 	}
-	deps.Metrics.MustRegister(c.active, c.lag)
-	return c
 }
 
 // Prepare puts this process's breaker settings in the stream, ahead of any

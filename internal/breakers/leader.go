@@ -89,8 +89,8 @@ func (l *leader) follow(ctx context.Context) error {
 				l.mu.Lock()
 				defer l.mu.Unlock()
 				l.live = true
-				signal(l.reschedule)
-				signal(l.caughtUp)
+				bus.Notify(l.reschedule)
+				bus.Notify(l.caughtUp)
 			},
 		})
 		if !errors.Is(err, errReplaced) {
@@ -147,7 +147,7 @@ func (l *leader) handle(ctx context.Context, msg bus.Message) error {
 		l.tickSent = time.Time{}
 	}
 	if ticked || !due.Equal(l.state.Machine.Due()) {
-		signal(l.reschedule)
+		bus.Notify(l.reschedule)
 	}
 	return nil
 }
@@ -266,19 +266,11 @@ func (l *leader) save(ctx context.Context, checkpoint bool) error {
 // after a stream or a snapshot was lost. It changes the machine only by
 // appending entries, so that a replay makes the same changes.
 func (l *leader) keepReconciled(ctx context.Context) {
-	ticker := time.NewTicker(reconcileEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		case <-l.caughtUp:
-		}
+	bus.Every(ctx, reconcileEvery, l.caughtUp, func() {
 		if err := l.reconcile(ctx); err != nil {
 			l.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
 		}
-	}
+	})
 }
 
 func (l *leader) reconcile(ctx context.Context) error {

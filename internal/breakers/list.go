@@ -78,8 +78,8 @@ func (v *View) list(traffic []keyTraffic) []Breaker {
 	}
 	v.mu.RUnlock()
 	for _, t := range traffic {
-		b, known := all[t.Key]
-		if !known || b.Cause == "" {
+		b := all[t.Key]
+		if b.Cause == "" { // it has never changed state
 			b.Key, b.State, b.Since = t.Key, health.Closed, t.Since
 		}
 		b.Traffic = &t.Traffic

@@ -67,6 +67,13 @@ func (v *View) post(msg *nats.Msg) error {
 	}
 }
 
+// announce posts a notice that the fleet can afford to miss.
+func (v *View) announce(subject string, notice any) {
+	if msg, err := noticeFormat.Encode(subject, notice); err == nil {
+		_ = v.post(msg)
+	}
+}
+
 func (v *View) send(ctx context.Context) {
 	for ctx.Err() == nil || len(v.outbox) > 0 {
 		select {
@@ -88,7 +95,7 @@ type pause struct {
 }
 
 func (v *View) throttled(a *Attempt) {
-	p := pause{Key: a.Permit.Key, For: min(a.RetryAfter, maxPause)}
+	p := pause{Key: a.Permit.Key, For: min(a.RetryAfter, maxPause), Source: v.deps.ID}
 	if p.For <= 0 {
 		p.For = defaultPause
 	}
@@ -96,14 +103,7 @@ func (v *View) throttled(a *Attempt) {
 		p.Key = p.Whole()
 	}
 	if v.applyPause(p) {
-		v.announce(p)
-	}
-}
-
-func (v *View) announce(p pause) {
-	p.Source = v.deps.ID
-	if msg, err := noticeFormat.Encode(subjectPauses, p); err == nil {
-		_ = v.post(msg)
+		v.announce(subjectPauses, p)
 	}
 }
 

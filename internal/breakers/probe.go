@@ -108,9 +108,7 @@ func (v *View) probesEnded(attempts []Attempt) {
 // ended a probe. It is not stored: a job that misses it only probes sooner.
 func (v *View) announceLiveProbe(key health.Key) {
 	v.noteLiveProbe(key)
-	if msg, err := noticeFormat.Encode(subjectLiveProbes, key); err == nil {
-		_ = v.post(msg)
-	}
+	v.announce(subjectLiveProbes, key)
 }
 
 func (v *View) onLiveProbe(msg *nats.Msg) {

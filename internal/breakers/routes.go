@@ -86,7 +86,7 @@ func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health
 	}
 	if action == health.Reset {
 		v.applyPause(pause{Key: key})
-		v.announce(pause{Key: key})
+		v.announce(subjectPauses, pause{Key: key, Source: v.deps.ID})
 	}
 	v.mu.Lock()
 	breaker := v.replicaOf(key).describe()

@@ -95,22 +95,15 @@ func (v *View) Run(ctx context.Context) error {
 	replaced := make(chan struct{}, 1)
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { v.send(ctx); return nil })
-	g.Go(func() error { v.keepReconciled(ctx, replaced); return nil })
+	g.Go(func() error { bus.Every(ctx, reconcileEvery, replaced, func() { v.reconcile(ctx) }); return nil })
 	g.Go(func() error {
 		return v.deps.Bus.Follow(ctx, bus.Following{
 			Stream: bus.StreamRecords, Subjects: []string{bus.SubjectTransitions}, LastPerSubject: true,
 			Handle:   v.onRecord,
-			Replaced: func(*jetstream.StreamInfo) error { signal(replaced); return nil },
+			Replaced: func(*jetstream.StreamInfo) error { bus.Notify(replaced); return nil },
 		})
 	})
 	return g.Wait()
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 func (v *View) onRecord(msg bus.Message) error {
@@ -135,12 +128,10 @@ func (v *View) learn(t health.Transition) {
 	if t.Generation == 0 {
 		return
 	}
-	r := v.replicaOf(t.Key)
-	if !t.Supersedes(r.last) {
-		return
+	if r := v.replicaOf(t.Key); t.Supersedes(r.last) {
+		r.last, r.nextClaim = t, time.Time{}
+		r.keepForLiveTraffic()
 	}
-	r.last, r.nextClaim = t, time.Time{}
-	r.keepForLiveTraffic()
 }
 
 func (v *View) learnAll(transitions ...health.Transition) {
@@ -162,28 +153,18 @@ func (v *View) replicaOf(key health.Key) *replica {
 	return r
 }
 
-func (v *View) keepReconciled(ctx context.Context, now <-chan struct{}) {
-	ticker := time.NewTicker(reconcileEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		case <-now:
-		}
-		known := map[health.Key]health.Transition{}
-		v.mu.RLock()
-		for key, r := range v.keys {
-			known[key] = r.last
-		}
-		v.mu.RUnlock()
-		newer, err := v.transitions.reconcile(ctx, known)
-		if err != nil {
-			v.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
-		}
-		v.learnAll(newer...)
+func (v *View) reconcile(ctx context.Context) {
+	known := map[health.Key]health.Transition{}
+	v.mu.RLock()
+	for key, r := range v.keys {
+		known[key] = r.last
 	}
+	v.mu.RUnlock()
+	newer, err := v.transitions.reconcile(ctx, known)
+	if err != nil {
+		v.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
+	}
+	v.learnAll(newer...)
 }
 
 // Check says whether a provider may be called about a country's number, from
