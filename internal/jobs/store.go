@@ -103,9 +103,6 @@ func (s *Store) read(ctx context.Context, kind string, a address) (Job, error) {
 // but what it saves and returns is dropped; the handler is then run on this
 // state, when it is due.
 func (s *Store) Update(ctx context.Context, j Job) error {
-	if j.claim != nil {
-		return j.Save(ctx)
-	}
 	if j.Revision == 0 {
 		return ErrChanged
 	}
