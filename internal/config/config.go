@@ -36,6 +36,7 @@ type Config struct {
 	Alerts         []Alert              `yaml:"alerts"`
 	Voice          Voice                `yaml:"voice"`
 
+	// These hold pointers, since fmt would show a Secret in an unexported field.
 	keys   map[digest]tenantKey
 	tokens map[digest]*Token
 }

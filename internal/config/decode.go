@@ -57,12 +57,12 @@ func fieldsOf(v reflect.Value) (fields []field) {
 	if v.Kind() != reflect.Struct {
 		return nil
 	}
-	for i := range v.NumField() {
-		switch key, option, _ := strings.Cut(v.Type().Field(i).Tag.Get("yaml"), ","); {
+	for declared, value := range v.Fields() {
+		switch key, option, _ := strings.Cut(declared.Tag.Get("yaml"), ","); {
 		case option == "inline":
-			fields = append(fields, fieldsOf(v.Field(i))...)
+			fields = append(fields, fieldsOf(value)...)
 		case key != "":
-			fields = append(fields, field{key, v.Field(i), option == "private"})
+			fields = append(fields, field{key, value, option == "private"})
 		}
 	}
 	return fields

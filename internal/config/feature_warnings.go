@@ -81,15 +81,6 @@ func (types providerTypes) sees(p *Provider, country string) fusion.Facts {
 	return kind.Sees(p.SiteFor(country))
 }
 
-// weightedIn reports whether the provider has a weight for any of a country's carriers.
-func (p *Provider) weightedIn(country string) bool {
-	total, byCarrier := p.WeightsFor(country)
-	for _, weight := range byCarrier {
-		total += weight
-	}
-	return total > 0
-}
-
 // warnOfInheritedCache catches a cache that was turned on in the default
 // feature, for sign-ins say, and so reaches payouts too.
 func (f *Feature) warnOfInheritedCache(r *report) {

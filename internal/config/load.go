@@ -52,7 +52,7 @@ func parse(text []byte, types []ProviderType, env environment) (*Config, error) 
 	if fault != nil {
 		return nil, &Error{Faults: []Fault{*fault}}
 	}
-	c, r := &Config{}, newReport()
+	c, r := &Config{}, &report{places: map[any]*place{}}
 	d := decoder{report: r, environment: env, config: c, budget: len(text) + aliasBudget}
 	d.decode(root, reflect.ValueOf(c).Elem(), &place{line: 1})
 	if d.budget < 0 {

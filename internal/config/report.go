@@ -88,8 +88,6 @@ type report struct {
 	faults, warnings []Fault
 }
 
-func newReport() *report { return &report{places: map[any]*place{}} }
-
 func (r *report) placeOf(setting any) *place {
 	if p, ok := r.places[setting]; ok {
 		return p

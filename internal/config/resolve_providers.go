@@ -28,12 +28,14 @@ func (c *Config) resolveProviders(r *report, types providerTypes) {
 
 // weighted reports whether the provider has a weight anywhere.
 func (p *Provider) weighted() bool {
-	total := p.Weight
-	for _, country := range p.Countries {
-		total += country.Weight
-		for _, weight := range country.byCarrier {
-			total += weight
-		}
+	return p.Weight > 0 || slices.ContainsFunc(sortedKeys(p.Countries), p.weightedIn)
+}
+
+// weightedIn reports whether the provider has a weight for any of a country's carriers.
+func (p *Provider) weightedIn(country string) bool {
+	total, byCarrier := p.WeightsFor(country)
+	for _, weight := range byCarrier {
+		total += weight
 	}
 	return total > 0
 }
