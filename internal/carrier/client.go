@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// MaxResponseBytes caps a response's body. Real ones are about 1 KiB.
-	MaxResponseBytes = 1 << 20
+	// maxResponseBytes caps a response's body. Real ones are about 1 KiB.
+	maxResponseBytes = 1 << 20
 
 	maxHeaderBytes = 64 << 10
 	maxPooledBytes = 16 << 10
@@ -39,7 +39,6 @@ type Client struct {
 
 // NewClient returns a client for up to maxConcurrent requests at once.
 func NewClient(maxConcurrent int, timeout time.Duration) *Client {
-	maxConcurrent = max(maxConcurrent, 1)
 	return &Client{transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         network.Dialer(timeout),
@@ -92,10 +91,10 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 
 	body := buffers.Get().(*bytes.Buffer)
 	defer recycle(body)
-	if _, err := body.ReadFrom(io.LimitReader(resp.Body, MaxResponseBytes+1)); err != nil {
+	if _, err := body.ReadFrom(io.LimitReader(resp.Body, maxResponseBytes+1)); err != nil {
 		return networkFailure(ctx, err)
 	}
-	if body.Len() > MaxResponseBytes {
+	if body.Len() > maxResponseBytes {
 		return Failure(Unavailable, "the response is larger than 1 MiB")
 	}
 	result := read(resp.StatusCode, body.Bytes())
@@ -168,16 +167,11 @@ func ByStatus(status int) Result {
 	}
 }
 
-var (
-	jsonType  = []string{"application/json"}
-	userAgent = []string{"fuseline"}
-)
-
 // GetHeader returns the headers of a GET that asks for JSON.
 func GetHeader(authorization string) http.Header {
-	header := http.Header{"Accept": jsonType, "User-Agent": userAgent}
+	header := http.Header{"Accept": {"application/json"}, "User-Agent": {"fuseline"}}
 	if authorization != "" {
-		header["Authorization"] = []string{authorization}
+		header.Set("Authorization", authorization)
 	}
 	return header
 }
@@ -185,7 +179,7 @@ func GetHeader(authorization string) http.Header {
 // PostHeader returns the headers of a POST of JSON.
 func PostHeader(authorization string) http.Header {
 	header := GetHeader(authorization)
-	header["Content-Type"] = jsonType
+	header.Set("Content-Type", "application/json")
 	return header
 }
 

@@ -88,10 +88,7 @@ func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 	if a.sendsPhone {
 		question.Phone = q.Phone
 	}
-	var err error
-	if request.Body, err = json.Marshal(question); err != nil {
-		return carrier.Failure(carrier.Unavailable, "the request cannot be encoded")
-	}
+	request.Body, _ = json.Marshal(question) // strings and integers always encode
 	result, tokenRefused := a.attempt(ctx, q, request)
 	if tokenRefused {
 		result, _ = a.attempt(ctx, q, request)

@@ -26,7 +26,7 @@ const (
 type Adapter struct {
 	*carrier.Client
 	url    string
-	key    []string
+	key    string
 	secret []byte
 }
 
@@ -35,7 +35,7 @@ func New(p *config.Provider, site *config.Site) (*Adapter, error) {
 	return &Adapter{
 		Client: carrier.NewClient(p.MaxConcurrent, p.Timeout),
 		url:    site.BaseURL + "/api/v2" + endpoint,
-		key:    []string{site.Credentials.Key.Reveal()},
+		key:    site.Credentials.Key.Reveal(),
 		secret: []byte(site.Credentials.Secret.Reveal()),
 	}, nil
 }
@@ -45,17 +45,12 @@ func (*Adapter) Sees(carrier.Query) fusion.Facts { return facts }
 
 // Lookup implements carrier.Adapter.
 func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
-	body, err := json.Marshal(struct {
-		MSISDN string `json:"msisdn"`
-	}{q.Phone})
-	if err != nil {
-		return carrier.Failure(carrier.Unavailable, "the request cannot be encoded")
-	}
+	body, _ := json.Marshal(map[string]string{"msisdn": q.Phone}) // strings always encode
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	header := carrier.PostHeader("")
-	header["X-Digest-Key"] = a.key
-	header["X-Digest-Timestamp"] = []string{timestamp}
-	header["X-Digest-Signature"] = []string{a.sign(timestamp, body)}
+	header.Set("X-Digest-Key", a.key)
+	header.Set("X-Digest-Timestamp", timestamp)
+	header.Set("X-Digest-Signature", a.sign(timestamp, body))
 	return a.Do(ctx, carrier.Request{URL: a.url, Header: header, Body: body}, read)
 }
 

@@ -98,10 +98,7 @@ func (a *Identity) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 	if a.sees.Has(fusion.SIMSwap) {
 		request.Insights.SIMSwap = &swapPeriod{int(carrier.SwapPeriod(q.SwapWindow) / time.Hour)}
 	}
-	body, err := json.Marshal(request)
-	if err != nil {
-		return carrier.Failure(carrier.Unavailable, "the request cannot be encoded")
-	}
+	body, _ := json.Marshal(request) // strings and integers always encode
 	return a.Do(ctx, carrier.Request{URL: a.url, Header: header, Body: body}, func(status int, body []byte) carrier.Result {
 		return a.read(q, status, body)
 	})

@@ -12,11 +12,8 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 )
 
-const (
-	// liveFacts come from the mobile network, and the rest from databases.
-	liveFacts   = fusion.Unreachable | fusion.Roaming
-	legacyFacts = liveFacts | fusion.InvalidNumber | fusion.VoIP | fusion.Ported
-)
+// Unreachable and Roaming come from the mobile network, and the rest from databases.
+const legacyFacts = fusion.Unreachable | fusion.Roaming | fusion.InvalidNumber | fusion.VoIP | fusion.Ported
 
 var legacyStatuses = map[carrier.Text]carrier.Result{
 	"1":   carrier.Failure(carrier.Throttled, "Vonage status 1: too many requests"),
