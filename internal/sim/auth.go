@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+	"github.com/maypok86/otter/v2"
 )
 
 const (
@@ -27,13 +28,16 @@ type auth struct {
 	accounts  []Account
 	acceptAny bool
 	tokenKey  string
-	verified  memo[time.Time] // application JWTs, with their expiry
+	verified  *otter.Cache[string, time.Time] // application JWTs, with their expiry
 }
 
 func newAuth(o Options) *auth {
 	public := &ownKey().PublicKey
 	own := []Account{{ID: Key, Secret: Secret}, {ID: ApplicationID, PublicKey: public}, {ID: ClientID, Secret: Secret, PublicKey: public}}
-	return &auth{accounts: append(own, o.Accounts...), acceptAny: o.AnyCredentials, tokenKey: rand.Text()}
+	return &auth{
+		accounts: append(own, o.Accounts...), acceptAny: o.AnyCredentials, tokenKey: rand.Text(),
+		verified: otter.Must(&otter.Options[string, time.Time]{MaximumSize: maxCached}),
+	}
 }
 
 // accepts reports whether an account with this id passes the check.
@@ -85,12 +89,12 @@ func bearer(r *http.Request) string {
 // application checks a Vonage application's JWT.
 func (a *auth) application(r *http.Request) bool {
 	token := bearer(r)
-	if expiry, ok := a.verified.get(token); ok && time.Now().Before(expiry) {
+	if expiry, ok := a.verified.GetIfPresent(token); ok && time.Now().Before(expiry) {
 		return true
 	}
 	c, ok := a.signed(token, func(c claims) string { return c.ApplicationID }, jose.RS256)
 	if ok {
-		a.verified.put(token, c.Expiry.Time())
+		a.verified.Set(token, c.Expiry.Time())
 	}
 	return ok
 }

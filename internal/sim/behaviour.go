@@ -126,28 +126,20 @@ var healthy = &rule{}
 // country, it is for every country that has no behaviour of its own, and those
 // share its seats and quota. The provider may be All too. Set panics on
 // arguments that make no sense.
-func (s *Sim) Set(provider, country string, b Behaviour) {
-	if err := s.set(provider, country, &b); err != nil {
-		panic("sim: " + err.Error())
-	}
-}
+func (s *Sim) Set(provider, country string, b Behaviour) { must(s.set(provider, country, &b)) }
 
 // Clear removes what Set set, so that a country follows its provider again.
-func (s *Sim) Clear(provider, country string) {
-	if err := s.set(provider, country, nil); err != nil {
-		panic("sim: " + err.Error())
-	}
-}
+func (s *Sim) Clear(provider, country string) { must(s.set(provider, country, nil)) }
 
 func (s *Sim) set(provider, country string, b *Behaviour) error {
 	names := providers
-	if orAll(provider) != All {
+	if cmp.Or(provider, All) != All {
 		if err := checkProvider(provider); err != nil {
 			return err
 		}
 		names = []string{provider}
 	}
-	country = orAll(strings.ToUpper(country))
+	country = cmp.Or(strings.ToUpper(country), All)
 	if country != All && phonenumbers.GetCountryCodeForRegion(country) == 0 {
 		return errors.New("a country is an ISO 3166 alpha-2 code, such as GB")
 	}

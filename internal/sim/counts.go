@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -21,7 +22,7 @@ const maxRecords = 100_000
 // Calls counts the lookups that have arrived, whatever came of them. Either
 // argument may be All or empty.
 func (s *Sim) Calls(provider, country string) int {
-	provider, country = orAll(provider), orAll(strings.ToUpper(country))
+	provider, country = cmp.Or(provider, All), cmp.Or(strings.ToUpper(country), All)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	total := 0
@@ -39,7 +40,7 @@ func (s *Sim) Calls(provider, country string) int {
 func (s *Sim) CallsAbout(provider, e164 string) int {
 	total := 0
 	for name, r := range s.recordsOf(e164) {
-		if orAll(provider) == All || provider == name {
+		if cmp.Or(provider, All) == All || provider == name {
 			total += r.Calls
 		}
 	}

@@ -115,13 +115,9 @@ func await[T any](ctx context.Context, s *Sim, ready <-chan T) {
 	panic(http.ErrAbortHandler)
 }
 
-var jsonType = []string{"application/json"}
-
 func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header()["Content-Type"] = jsonType
-	if _, ok := body.(vonageProblem); ok {
-		w.Header().Set("Content-Type", "application/problem+json")
-	}
+	_, isProblem := body.(vonageProblem)
+	w.Header().Set("Content-Type", pick(isProblem, "application/problem+json", "application/json"))
 	w.WriteHeader(status)
 	// A caller that has left cannot be told anything.
 	_ = json.NewEncoder(w).Encode(body)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nyaruka/phonenumbers"
@@ -78,11 +79,7 @@ const (
 
 // SetNumber replaces what is true of one number. It panics on arguments that
 // make no sense.
-func (s *Sim) SetNumber(e164 string, n Number) {
-	if err := s.setNumber(e164, &n); err != nil {
-		panic("sim: " + err.Error())
-	}
-}
+func (s *Sim) SetNumber(e164 string, n Number) { must(s.setNumber(e164, &n)) }
 
 func parseNumber(text string) (e164 string, err error) {
 	number, problem := phone.Parse(text, "")
@@ -211,20 +208,13 @@ func (s *Sim) country(e164 string) string {
 		deciding = 4
 	}
 	prefix := e164[:len(e164)-max(len(national)-deciding, 0)] + "/" + strconv.Itoa(len(national))
-	country, ok := s.countries.get(prefix)
+	country, ok := s.countries.GetIfPresent(prefix)
 	if !ok {
 		number, _ := phone.Parse(e164, "")
 		country = cmp.Or(number.Country, regions[0])
-		s.countries.put(prefix, country)
+		s.countries.Set(prefix, country)
 	}
 	return country
 }
 
-func digits(text string) bool {
-	for i := range len(text) {
-		if text[i] < '0' || text[i] > '9' {
-			return false
-		}
-	}
-	return true
-}
+func digits(text string) bool { return strings.Trim(text, "0123456789") == "" }

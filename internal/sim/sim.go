@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/maypok86/otter/v2"
 )
 
 // The simulated providers.
@@ -24,7 +26,10 @@ const (
 // All stands for every provider, country or package.
 const All = "*"
 
-const maxRequestBytes = 64 << 10
+const (
+	maxRequestBytes = 64 << 10
+	maxCached       = 1 << 15
+)
 
 var providers = []string{Twilio, Vonage, Legacy, HLR, CAMARA}
 
@@ -42,7 +47,7 @@ type scope struct{ provider, country string }
 type Sim struct {
 	mux       *http.ServeMux
 	auth      *auth
-	countries memo[string]
+	countries *otter.Cache[string, string] // by the prefix that decides them
 	started   time.Time
 	closed    chan struct{}
 	close     func()
@@ -57,14 +62,15 @@ type Sim struct {
 // New returns a simulator in which every provider answers at once.
 func New(o Options) *Sim {
 	s := &Sim{
-		mux:     http.NewServeMux(),
-		auth:    newAuth(o),
-		started: time.Now(),
-		closed:  make(chan struct{}),
-		rules:   map[scope]*rule{},
-		numbers: map[string]Number{},
-		lookups: map[scope]int{},
-		records: map[recordKey]record{},
+		mux:       http.NewServeMux(),
+		auth:      newAuth(o),
+		countries: otter.Must(&otter.Options[string, string]{MaximumSize: maxCached}),
+		started:   time.Now(),
+		closed:    make(chan struct{}),
+		rules:     map[scope]*rule{},
+		numbers:   map[string]Number{},
+		lookups:   map[scope]int{},
+		records:   map[recordKey]record{},
 	}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
 	s.route("GET /v2/PhoneNumbers/{number}", Twilio, twilio{})
@@ -101,9 +107,8 @@ func (s *Sim) Reset() {
 	clear(s.records)
 }
 
-func orAll(name string) string {
-	if name == "" {
-		return All
+func must(err error) {
+	if err != nil {
+		panic("sim: " + err.Error())
 	}
-	return name
 }

@@ -19,10 +19,7 @@ func (twilio) read(l *lookup, a *auth) failure {
 	if fields := l.request.URL.Query().Get("Fields"); fields != "" {
 		l.packages = strings.Split(fields, ",")
 	}
-	if !a.basic(l.request) {
-		return badCredentials
-	}
-	return noFailure
+	return pick(a.basic(l.request), noFailure, badCredentials)
 }
 
 func (twilio) refuse(l *lookup, why failure) (int, any) {

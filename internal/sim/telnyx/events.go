@@ -98,7 +98,7 @@ func (s *Sim) post(e event) bool {
 	if err != nil {
 		return false
 	}
-	request.Header = sign(s.key, body, time.Now())
+	request.Header = Sign(body, time.Now())
 	answer, err := s.client.Do(request)
 	if err != nil {
 		return false
@@ -108,14 +108,12 @@ func (s *Sim) post(e event) bool {
 }
 
 // Sign returns the headers with which the account would send body at a time.
-func Sign(body []byte, at time.Time) http.Header { return sign(privateKey(), body, at) }
-
-func sign(key ed25519.PrivateKey, body []byte, at time.Time) http.Header {
+func Sign(body []byte, at time.Time) http.Header {
 	timestamp := strconv.FormatInt(at.Unix(), 10)
 	header := http.Header{}
 	header.Set("Content-Type", "application/json")
 	header.Set("Telnyx-Timestamp", timestamp)
-	header.Set("Telnyx-Signature-Ed25519", base64.StdEncoding.EncodeToString(ed25519.Sign(key, fmt.Appendf(nil, "%s|%s", timestamp, body))))
+	header.Set("Telnyx-Signature-Ed25519", base64.StdEncoding.EncodeToString(ed25519.Sign(privateKey(), fmt.Appendf(nil, "%s|%s", timestamp, body))))
 	return header
 }
 

@@ -33,10 +33,10 @@ var Patterns = []string{"/v2/calls", "/v2/calls/", "/v2/messages", "/sim/telnyx/
 // maxKept bounds the legs, and the texts, that a Sim keeps.
 const maxKept = 10_000
 
-func privateKey() ed25519.PrivateKey {
+var privateKey = sync.OnceValue(func() ed25519.PrivateKey {
 	seed := sha256.Sum256([]byte("fuseline simulator"))
 	return ed25519.NewKeyFromSeed(seed[:])
-}
+})
 
 // PublicKey is the account's public key, in base64.
 func PublicKey() string {
@@ -67,7 +67,6 @@ type Options struct {
 type Sim struct {
 	mux    *http.ServeMux
 	client *http.Client
-	key    ed25519.PrivateKey
 	pace   time.Duration
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -91,7 +90,6 @@ func New(o Options) *Sim {
 	s := &Sim{
 		mux:        http.NewServeMux(),
 		client:     &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256}},
-		key:        privateKey(),
 		pace:       o.Pace,
 		random:     rand.New(rand.NewPCG(0, 0)),
 		webhookURL: o.WebhookURL,
