@@ -29,7 +29,7 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
 		record := records.Feedback{ID: r.pathID, Tenant: r.tenant.Name, Outcome: feedback.Outcome}
-		if err := s.bus.Record(ctx, "", records.TypeFeedback, r.received, record); err != nil {
+		if err := s.Bus.Record(ctx, "", records.TypeFeedback, r.received, record); err != nil {
 			return answer{}, bus.FailedWrite(r.pathID, err)
 		}
 		return accepted(r.pathID)

@@ -22,7 +22,7 @@ func (s *Service) admitGet(r *request) (work, *streams.Problem) {
 		return nil, problem
 	}
 	return s.admitRead(func(ctx context.Context) (answer, error) {
-		found, err := s.verdicts.Find(ctx, verdicts.Key(r.tenant.Name, wanted.ID), bus.StreamLanes, bus.StreamLanesP0)
+		found, err := s.Verdicts.Find(ctx, verdicts.Key(r.tenant.Name, wanted.ID), bus.StreamLanes, bus.StreamLanesP0)
 		switch {
 		case errors.Is(err, bus.ErrNotFound):
 			return answer{}, streams.NewProblem(streams.CodeNotFound, "no verification with this id is kept")

@@ -17,7 +17,7 @@ func (s *Service) httpHandler(op *operation) http.HandlerFunc {
 	return func(w http.ResponseWriter, hr *http.Request) {
 		r := &request{
 			secret:  wire.Bearer(hr.Header.Get("Authorization")),
-			address: sourceAddress(hr, s.config.Get().TrustedProxies),
+			address: sourceAddress(hr, s.Config.Get().TrustedProxies),
 			pathID:  hr.PathValue("id"),
 			async:   prefersAsync(hr.Header["Prefer"]),
 		}

@@ -38,7 +38,7 @@ type arrival struct {
 }
 
 func (s *Service) listenNATS() (err error) {
-	conn := s.bus.Conn
+	conn := s.Bus.Conn
 	// micro stops a service for good on any asynchronous error of one of its
 	// subscriptions, and a flood that fills a queue is such an error. So the error
 	// handler that micro installs is replaced by the connection's own again.
@@ -90,11 +90,11 @@ func (s *Service) stopNATS() {
 	for _, sub := range s.subs {
 		_ = sub.Drain()
 	}
-	if !s.bus.Conn.IsConnected() || s.bus.Conn.FlushTimeout(bus.AttemptTimeout) != nil {
+	if !s.Bus.Conn.IsConnected() || s.Bus.Conn.FlushTimeout(bus.AttemptTimeout) != nil {
 		return
 	}
 	drained := make(chan struct{})
-	if s.bus.Conn.Barrier(func() { close(drained) }) == nil {
+	if s.Bus.Conn.Barrier(func() { close(drained) }) == nil {
 		select {
 		case <-drained:
 		case <-time.After(bus.AttemptTimeout):
@@ -171,7 +171,7 @@ func (s *Service) replyNATS(op *operation, r *request, replyTo string, a answer,
 			msg.Header.Set("Retry-After", after)
 		}
 	}
-	if err := s.bus.Conn.PublishMsg(msg); err != nil {
-		s.log.Debug("a reply was not sent", "operation", op.name, "err", err)
+	if err := s.Bus.Conn.PublishMsg(msg); err != nil {
+		s.Log.Debug("a reply was not sent", "operation", op.name, "err", err)
 	}
 }

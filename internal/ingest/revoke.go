@@ -17,15 +17,7 @@ type Revocations interface {
 	ServeMetadata(http.ResponseWriter, *http.Request)
 }
 
-// ServeRevocations adds their routes.
-func (s *Service) ServeRevocations(revocations Revocations) {
-	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations",
-		admit: func(r *request) (work, *streams.Problem) { return s.admitRevocation(revocations, r) }})
-	s.Handle("GET /.well-known/jwks.json", http.HandlerFunc(revocations.ServeJWKS))
-	s.Handle("GET /.well-known/ssf-configuration", http.HandlerFunc(revocations.ServeMetadata))
-}
-
-func (s *Service) admitRevocation(revocations Revocations, r *request) (work, *streams.Problem) {
+func (s *Service) admitRevocation(r *request) (work, *streams.Problem) {
 	if !slices.Contains(r.key.Classes, lanes.P0) {
 		return nil, streams.NewProblem(streams.CodeClassForbidden, "a revocation needs a key with the class p0")
 	}
@@ -39,7 +31,7 @@ func (s *Service) admitRevocation(revocations Revocations, r *request) (work, *s
 	}
 	return func(ctx context.Context) (answer, error) {
 		// The revocation is stored even if the caller hangs up meanwhile.
-		stored, problem := revocations.Revoke(context.WithoutCancel(ctx), r.tenant.Name, revocation)
+		stored, problem := s.Revocations.Revoke(context.WithoutCancel(ctx), r.tenant.Name, revocation)
 		if problem != nil {
 			return answer{}, problem
 		}

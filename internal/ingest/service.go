@@ -19,6 +19,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -26,25 +27,22 @@ import (
 // Deps is what a Service uses.
 type Deps struct {
 	// ID names this run of this process. Fusers send it their replies by it.
-	ID        string
-	Bus       *bus.Bus
-	Config    *config.Live
-	Log       *slog.Logger
-	Metrics   prometheus.Registerer
-	Admission *admission.Controller
-	Verdicts  *verdicts.Store
+	ID          string
+	Bus         *bus.Bus
+	Config      *config.Live
+	Log         *slog.Logger
+	Metrics     prometheus.Registerer
+	Admission   *admission.Controller
+	Verdicts    *verdicts.Store
+	Revocations Revocations
+	Calls       *voice.Intake
 }
 
-// Service is one ingest. Add its operations and routes before it runs.
+// Service is one ingest.
 type Service struct {
-	id        string
-	bus       *bus.Bus
-	config    *config.Live
-	log       *slog.Logger
-	admission *admission.Controller
-	verdicts  *verdicts.Store
-	metrics   *metrics
-	mux       *http.ServeMux
+	Deps
+	metrics *metrics
+	mux     *http.ServeMux
 
 	operations []*operation
 	patterns   []string
@@ -73,11 +71,10 @@ const (
 	drainTimeout = maxDeadline + 5*time.Second
 )
 
-// New makes an ingest that serves verifications.
+// New makes an ingest. Listen and Run must follow.
 func New(deps Deps) *Service {
 	s := &Service{
-		id: deps.ID, bus: deps.Bus, config: deps.Config, log: deps.Log, admission: deps.Admission, verdicts: deps.Verdicts,
-		metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
+		Deps: deps, metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
 		reads: make(chan struct{}, maxReads), idle: make(chan struct{}), stopTaking: make(chan struct{}),
 	}
 	s.mux.Handle("/", wire.Unrouted(s.mux))
@@ -88,6 +85,12 @@ func New(deps Deps) *Service {
 	}})
 	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitGet})
 	s.serve(operation{name: "feedback", pattern: "POST /v1/verifications/{id}/feedback", admit: s.admitFeedback})
+	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations", admit: s.admitRevocation})
+	s.serve(operation{name: "call", subject: streams.SubjectCall, pattern: "POST /v1/calls", admit: s.admitCall})
+	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: s.admitGetCall})
+	s.Handle("GET /.well-known/jwks.json", s.Revocations.ServeJWKS)
+	s.Handle("GET /.well-known/ssf-configuration", s.Revocations.ServeMetadata)
+	s.Handle("POST "+voice.EventsPath, s.takeCallEvent)
 	return s
 }
 
@@ -98,8 +101,8 @@ func (s *Service) serve(op operation) {
 	}
 }
 
-// Handle adds a public route that needs no key.
-func (s *Service) Handle(pattern string, h http.Handler) {
+// Handle adds a public route that needs no key. Call it before the service runs.
+func (s *Service) Handle(pattern string, h http.HandlerFunc) {
 	s.patterns = append(s.patterns, pattern)
 	s.mux.Handle(pattern, h)
 }
@@ -109,7 +112,7 @@ func (s *Service) Patterns() []string { return s.patterns }
 
 // Listen starts taking NATS requests.
 func (s *Service) Listen() (err error) {
-	if s.replies, err = verdicts.HearReplies(s.bus.Conn, s.id, s.waiters.deliver); err != nil {
+	if s.replies, err = verdicts.HearReplies(s.Bus.Conn, s.ID, s.waiters.deliver); err != nil {
 		return fmt.Errorf("subscribe to replies: %w", err)
 	}
 	return s.listenNATS()
@@ -135,13 +138,13 @@ func (s *Service) Run(ctx context.Context) error {
 
 // begin authenticates and admits. Unless it refuses, call end after answering.
 func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
-	r.config = s.config.Get()
+	r.config = s.Config.Get()
 	tenant, key := r.config.Authenticate(r.secret)
 	if tenant == nil || r.account != "" && r.account != tenant.Name {
 		return nil, streams.NewProblem(streams.CodeUnauthorized, "send a valid API key as Authorization: Bearer KEY")
 	}
 	r.tenant, r.key, r.class = tenant, key, key.Classes[0]
-	if !s.bus.Conn.IsConnected() {
+	if !s.Bus.Conn.IsConnected() {
 		return nil, wire.StoreUnreachable()
 	}
 
@@ -174,12 +177,12 @@ func (s *Service) execute(ctx context.Context, op *operation, do work) (answer, 
 	if err == nil {
 		return a, nil
 	}
-	s.log.Debug("a request failed", "operation", op.name, "err", err)
+	s.Log.Debug("a request failed", "operation", op.name, "err", err)
 	return answer{}, wire.AsProblem(err)
 }
 
 // charge takes a token from the caller's buckets, for work that uses no lane.
 func (s *Service) charge(r *request) *streams.Problem {
-	_, problem := s.admission.Admit(admission.Request{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, BucketsOnly: true})
+	_, problem := s.Admission.Admit(admission.Request{Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, BucketsOnly: true})
 	return problem
 }

@@ -23,7 +23,7 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	if problem != nil {
 		return nil, problem
 	}
-	ticket, problem := s.admission.Admit(admission.Request{
+	ticket, problem := s.Admission.Admit(admission.Request{
 		Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async, Queued: time.Since(r.received),
 	})
 	if problem != nil {
@@ -37,16 +37,16 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	queued := false
 	defer func() {
 		if queued { // the order takes up room in its lane until a fuser starts it, even if its caller has gone
-			s.admission.Abandon(ticket)
+			s.Admission.Abandon(ticket)
 		} else {
-			s.admission.Leave(ticket)
+			s.Admission.Leave(ticket)
 		}
 	}()
 	o, problem := v.order(r)
 	if problem != nil {
 		return answer{}, problem
 	}
-	o.Ingest, o.Ticket = s.id, uint64(ticket)
+	o.Ingest, o.Ticket = s.ID, uint64(ticket)
 	plan, err := s.plans.get(r.config, r.tenant, v.feature, o.Country)
 	if err != nil {
 		return answer{}, err
@@ -71,20 +71,20 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	case decided != nil:
 		return answer{http.StatusOK, decided.JSON}, nil
 	case !queued:
-		s.admission.Leave(ticket)
+		s.Admission.Leave(ticket)
 	}
 
 	reply, err := s.await(ctx, o, key, replies, !queued)
 	// A caller who left, or set a short deadline of their own, says nothing about our latency.
 	if queued && (err == nil || ctx.Err() == nil && o.Deadline >= v.feature.Deadline) {
 		latency := time.Since(o.Received)
-		s.admission.Finish(ticket, latency, reply.ProviderWait)
+		s.Admission.Finish(ticket, latency, reply.ProviderWait)
 		s.metrics.duration[o.Class].Observe(latency.Seconds())
 	}
 	if err != nil {
 		return answer{}, err
 	}
-	s.admission.Leave(ticket)
+	s.Admission.Leave(ticket)
 	if reply.BodyHash != o.BodyHash {
 		return answer{}, wire.Conflict()
 	}
@@ -116,7 +116,7 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 	}
 	for look := other; ; look = own {
 		var found verdicts.Found
-		found, err = s.verdicts.Find(ctx, key, look)
+		found, err = s.Verdicts.Find(ctx, key, look)
 		switch {
 		case err == nil && found.BodyHash != o.BodyHash:
 			return nil, false, wire.Conflict()
@@ -130,7 +130,7 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 	if err == nil && !o.Waiting {
 		// Another request with this id may have been queued and decided since we looked.
 		// A waiting caller learns that from the reply, but a 202 cannot be taken back.
-		if rival, err := s.verdicts.Latest(ctx, key); err == nil && rival.BodyHash != o.BodyHash {
+		if rival, err := s.Verdicts.Latest(ctx, key); err == nil && rival.BodyHash != o.BodyHash {
 			return nil, true, wire.Conflict()
 		}
 	}
@@ -139,7 +139,7 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 
 // enqueue writes the order to its lane, or returns bus.ErrConflict if its key is there.
 func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.Msg) error {
-	_, err := s.bus.Put(ctx, msg, 0)
+	_, err := s.Bus.Put(ctx, msg, 0)
 	if err == nil || errors.Is(err, bus.ErrConflict) {
 		return err
 	}
@@ -167,7 +167,7 @@ func (s *Service) await(ctx context.Context, o *verification.Order, key string, 
 			return verdicts.Reply{}, wire.Timeout(o.ID)
 		}
 		look, cancel := context.WithDeadline(ctx, deadline)
-		decided, err := s.verdicts.Latest(look, key)
+		decided, err := s.Verdicts.Latest(look, key)
 		cancel()
 		if err == nil {
 			return verdicts.Reply{BodyHash: decided.BodyHash, JSON: decided.JSON}, nil

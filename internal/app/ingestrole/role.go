@@ -4,7 +4,6 @@ package ingestrole
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/app"
@@ -32,11 +31,10 @@ func wire(ctx context.Context, w *app.Wiring) error {
 	}
 
 	service := ingest.New(ingest.Deps{
-		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Admission: controller, Verdicts: w.Verdicts,
+		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
+		Admission: controller, Verdicts: w.Verdicts, Revocations: w.Revocations, Calls: calls,
 	})
-	service.ServeRevocations(w.Revocations)
-	service.ServeCalls(calls)
-	service.Handle(openapi.Pattern, http.HandlerFunc(openapi.Serve))
+	service.Handle(openapi.Pattern, openapi.Serve)
 	service.Handle("GET /status", console.StatusHandler(w.Fleet.Snapshot))
 	w.Public = service
 	w.Add(app.StageIntake, "ingest", service.Run)
