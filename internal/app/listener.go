@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/network"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -29,7 +30,7 @@ const (
 )
 
 // listener is an HTTP server. It answers probes from the start, and every other
-// request with a 503 until open is called.
+// request with a 503 until opened is set.
 type listener struct {
 	socket net.Listener
 	secure bool
@@ -104,7 +105,7 @@ func probe(check func() error) http.HandlerFunc {
 // CPU and reveals the process's internals.
 func (p *Process) forOperators(h http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if token, known := p.config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization"))); !known || token.Role != "operator" {
+		if token, known := p.config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization"))); !known || token.Role != config.RoleOperator {
 			wire.WriteProblem(w, streams.NewProblem(streams.CodeUnauthorized, "profiles need an operator's token"))
 			return
 		}
@@ -122,8 +123,6 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		wire.WriteProblem(w, wire.Unavailable("the service is starting, or waiting for NATS"))
 	}
 }
-
-func (l *listener) open() { l.opened.Store(true) }
 
 func (l *listener) url() string {
 	switch {

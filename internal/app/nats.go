@@ -1,6 +1,7 @@
 package app
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -23,18 +24,14 @@ type Broker interface {
 func (p *Process) connect() (err error) {
 	o := p.options
 	url, options := o.NATSURL, []nats.Option{nats.Name(p.id)}
-	switch password := o.Config.NATS.Password.Reveal(); {
-	case url == "":
+	if url == "" {
 		if p.broker, err = o.Embed(o, p.certificate.config()); err != nil {
 			return err
 		}
 		p.closers = append(p.closers, p.broker.Stop)
 		options = append(options, p.broker.ClientOptions()...)
-	case password != "":
-		options = append(options, serviceLogin(url, o.NATSOptions, p.config)...)
-		fallthrough
-	default:
-		options = append(options, o.NATSOptions...)
+	} else {
+		options = slices.Concat(options, serviceLogin(url, o.NATSOptions, p.config), o.NATSOptions)
 	}
 	if p.bus, err = bus.Connect(url, o.Log, options...); err != nil {
 		return err
@@ -44,13 +41,15 @@ func (p *Process) connect() (err error) {
 }
 
 // serviceLogin logs in with the config's nats.password, read anew at each
-// reconnection. It returns nothing if the flags or the URL have credentials.
+// reconnection. It returns nothing if there is none, or if the flags or the URL
+// have credentials.
 func serviceLogin(url string, given []nats.Option, cfg *config.Live) []nats.Option {
 	var set nats.Options
 	for _, option := range given {
 		_ = option(&set) // Connect reports a bad one
 	}
-	if strings.Contains(url, "@") || set.User != "" || set.Token != "" || set.Nkey != "" || set.UserJWT != nil {
+	hasCredentials := strings.Contains(url, "@") || set.User != "" || set.Token != "" || set.Nkey != "" || set.UserJWT != nil
+	if hasCredentials || cfg.Get().NATS.Password == "" {
 		return nil
 	}
 	return []nats.Option{nats.UserInfoHandler(func() (string, string) { return config.ServiceUser, cfg.Get().NATS.Password.Reveal() })}

@@ -3,7 +3,6 @@ package app
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 )
 
@@ -29,10 +28,9 @@ func (r *Readiness) Check(name string, run func() error) {
 // Err names every check that fails.
 func (r *Readiness) Err() error {
 	r.mu.Lock()
-	checks := slices.Clone(r.checks)
-	r.mu.Unlock()
+	defer r.mu.Unlock()
 	var faults []error
-	for _, c := range checks {
+	for _, c := range r.checks {
 		if err := c.run(); err != nil {
 			faults = append(faults, fmt.Errorf("%s: %w", c.name, err))
 		}

@@ -113,7 +113,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 		return err
 	}
 	p.admin.mux.Handle("/admin/", w.Operator)
-	p.admin.open()
+	p.admin.opened.Store(true)
 	if w.Public == nil {
 		return nil
 	}
@@ -121,7 +121,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 		return err
 	}
 	p.public.mux.Handle("/", w.Public)
-	p.public.open()
+	p.public.opened.Store(true)
 	return nil
 }
 
