@@ -74,5 +74,5 @@ func Routes(mux *admin.Mux, deps Deps) {
 		wire.WriteJSON(w, http.StatusOK, Session{r.Operator, token.Role == config.RoleOperator, version.Number, deps.ID, deps.Abilities})
 		return nil
 	})
-	mux.Act("POST /admin/v1/playground", playground{deps.Config, deps.Conn, deps.Verdicts}.serve)
+	mux.Act("POST /admin/v1/playground", deps.servePlayground)
 }

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/fuseline/fuseline/client"
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/admin"
@@ -63,20 +61,14 @@ type Percentiles struct {
 	P99MS float64 `json:"p99_ms"`
 }
 
-// playground sends verifications over NATS as a tenant would, so it works in
+// servePlayground sends verifications over NATS as a tenant would, so it works in
 // a process of any role.
-type playground struct {
-	config   *config.Live
-	conn     *nats.Conn
-	verdicts *verdicts.Store
-}
-
-func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
+func (d Deps) servePlayground(w http.ResponseWriter, r *admin.Request) error {
 	var trial Trial
 	if err := r.Decode(&trial); err != nil {
 		return err
 	}
-	cfg, key := p.config.Get(), strings.TrimSpace(trial.Key)
+	cfg, key := d.Config.Get(), strings.TrimSpace(trial.Key)
 	tenant, _ := cfg.Authenticate(key)
 	if tenant == nil {
 		// Not a 401, which would say that the operator's token is wrong.
@@ -87,7 +79,7 @@ func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 		return wire.Fault(streams.CodeUnknownFeature, "feature", "is not in the config")
 	}
 	// A negative RetryFor turns retries off, so that a refusal is shown.
-	caller, err := client.New(client.Config{Key: key, NATS: p.conn, RetryFor: -time.Second, AttemptTimeout: feature.Deadline + answerMargin})
+	caller, err := client.New(client.Config{Key: key, NATS: d.Conn, RetryFor: -time.Second, AttemptTimeout: feature.Deadline + answerMargin})
 	if err != nil {
 		return err
 	}
@@ -111,7 +103,7 @@ func (p playground) serve(w http.ResponseWriter, r *admin.Request) error {
 		policy.MinTrust = tenant.MinTrust
 		result.Verdict = runs[i].verdict
 		// The explanation needs the stored revision. If that cannot be read, the verdict is shown without one.
-		if found, err := p.verdicts.Find(r.Context(), verdicts.Key(tenant.Name, result.Verdict.ID)); err == nil {
+		if found, err := d.Verdicts.Find(r.Context(), verdicts.Key(tenant.Name, result.Verdict.ID)); err == nil {
 			result.Verdict, result.Rules = &found.Verdict, found.Explain(policy)
 		}
 	}
