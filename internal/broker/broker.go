@@ -63,7 +63,7 @@ func Start(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
-	log := newLogger(o.Log)
+	log := &logger{log: o.Log, fatal: make(chan error, 1)}
 	b.server.SetLogger(log, false, false)
 	b.server.Start()
 	for !b.server.ReadyForConnections(100 * time.Millisecond) {

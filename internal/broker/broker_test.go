@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ tenants:
 `
 )
 
+var quiet = slog.New(slog.DiscardHandler)
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -59,7 +62,7 @@ func start(t *testing.T, o broker.Options) *broker.Broker {
 	if o.Config == nil {
 		o.Config = parse(twoTenants)
 	}
-	o.Listen = "127.0.0.1:0"
+	o.Listen, o.Log = "127.0.0.1:0", cmp.Or(o.Log, quiet)
 	b, err := broker.Start(o)
 	if err != nil {
 		t.Fatal(err)
@@ -258,7 +261,7 @@ func TestReloadChangesTenantsAndKeepsTheRest(t *testing.T) {
 }
 
 func TestStreamsSurviveARestart(t *testing.T) {
-	o := broker.Options{Dir: t.TempDir(), Config: parse(strings.Replace(twoTenants, "nats: {", "nats: {sync: always, ", 1))}
+	o := broker.Options{Dir: t.TempDir(), Log: quiet, Config: parse(strings.Replace(twoTenants, "nats: {", "nats: {sync: always, ", 1))}
 	for want := uint64(1); want <= 2; want++ {
 		b := must(broker.Start(o))
 		js := must(jetstream.New(connect(t, b.URL(), b.ClientOptions()...)))
@@ -280,7 +283,7 @@ func TestStartSaysWhyItFailed(t *testing.T) {
 		"not host:port":          {Dir: t.TempDir(), Listen: "4222"},
 		"not a directory":        {Dir: file, Listen: "127.0.0.1:0"},
 	} {
-		o.Config = parse(twoTenants)
+		o.Config, o.Log = parse(twoTenants), quiet
 		if _, err := broker.Start(o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -13,13 +14,6 @@ type logger struct {
 	log *slog.Logger
 	// fatal holds the first reason why the server cannot run.
 	fatal chan error
-}
-
-func newLogger(log *slog.Logger) *logger {
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
-	return &logger{log: log, fatal: make(chan error, 1)}
 }
 
 // Notices only describe the server's start-up and reloads, so they are debug lines.
@@ -55,10 +49,7 @@ func (l *logger) write(level slog.Level, format string, args []any) {
 	// A line about a client quotes what it sent: its name, its login, a subject
 	// or raw bytes. Any of them may be a key or a phone number.
 	if parts := aboutClient.FindStringSubmatch(text); parts != nil {
-		fault := knownFault.FindString(parts[2])
-		if fault == "" {
-			fault = "protocol fault"
-		}
+		fault := cmp.Or(knownFault.FindString(parts[2]), "protocol fault")
 		level, text = min(level, slog.LevelWarn), parts[1]+": "+fault
 	}
 	l.log.Log(context.Background(), level, "embedded NATS", "detail", text)
