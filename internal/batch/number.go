@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -155,11 +156,7 @@ func (c cell) number(evidence plusEvidence, countries ...string) (string, *strea
 			return "", unreadable("the country of this number is unclear: pass --country, or write it with + and its country code")
 		}
 	}
-	country := ""
-	if len(countries) > 0 {
-		country = countries[0]
-	}
-	number, problem := phone.Parse(string(c), country)
+	number, problem := phone.Parse(string(c), cmp.Or(countries...))
 	return number.E164, problem
 }
 

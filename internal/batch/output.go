@@ -80,13 +80,12 @@ func JSON(w io.Writer) func(Result) error {
 // Summary counts a run's results.
 type Summary struct {
 	Rows, Errors int
-	// FirstError is the first row that has no verdict.
-	FirstError Result
 
-	began     time.Time
-	decisions map[string]int
-	reused    int
-	oldest    time.Time
+	firstError Result
+	began      time.Time
+	decisions  map[string]int
+	reused     int
+	oldest     time.Time
 }
 
 // NewSummary starts a summary of a run that begins now.
@@ -101,7 +100,7 @@ func (s *Summary) Add(result Result) {
 	v := result.Verdict
 	if v == nil {
 		if s.Errors++; s.Errors == 1 {
-			s.FirstError = result
+			s.firstError = result
 		}
 		return
 	}
@@ -121,7 +120,7 @@ func (s *Summary) String() string {
 	}
 	text := strings.Join(append(parts, count(s.Errors, "error")), ", ") + "."
 	if s.Errors > 0 {
-		text += fmt.Sprintf("\nThe first error is on line %d: %s.", s.FirstError.Row.Line, s.FirstError.Problem.Detail)
+		text += fmt.Sprintf("\nThe first error is on line %d: %s.", s.firstError.Row.Line, s.firstError.Problem.Detail)
 	}
 	if s.reused > 0 {
 		text += fmt.Sprintf("\n%s came from an earlier run, the oldest decided at %s. To ask again, pass a new --run name.",
