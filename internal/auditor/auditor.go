@@ -159,8 +159,7 @@ func (a *Auditor) follow(ctx context.Context) error {
 	}
 	messages, stop := a.read(ctx)
 	defer stop()
-	checks := time.NewTicker(checkEvery)
-	defer checks.Stop()
+	checks := time.Tick(checkEvery)
 	for {
 		var err error
 		select {
@@ -169,7 +168,7 @@ func (a *Auditor) follow(ctx context.Context) error {
 				return errMoved
 			}
 			err = a.store(ctx, gather(first, messages))
-		case <-checks.C:
+		case <-checks:
 			err = a.checkState(ctx, 0)
 			a.trim(ctx)
 		}
@@ -224,8 +223,7 @@ func (a *Auditor) read(ctx context.Context) (_ <-chan bus.Message, stop func()) 
 
 func gather(first bus.Message, messages <-chan bus.Message) []bus.Message {
 	batch := []bus.Message{first}
-	timer := time.NewTimer(linger)
-	defer timer.Stop()
+	lingered := time.After(linger)
 	for len(batch) < maxBatch {
 		select {
 		case m, open := <-messages:
@@ -233,7 +231,7 @@ func gather(first bus.Message, messages <-chan bus.Message) []bus.Message {
 				return batch
 			}
 			batch = append(batch, m)
-		case <-timer.C:
+		case <-lingered:
 			return batch
 		}
 	}
