@@ -34,15 +34,7 @@ const anyCountry = "*"
 func ParseQuery(values url.Values, now time.Time) (q Query, err error) {
 	for name := range values {
 		switch name {
-		case "from", "to":
-		case "type":
-			q.Types = list(values[name])
-		case "provider":
-			q.Providers = list(values[name])
-		case "country":
-			q.Countries = list([]string{strings.ToUpper(strings.Join(values[name], ","))})
-		case "tenant":
-			q.Tenants = list(values[name])
+		case "from", "to", "type", "provider", "country", "tenant":
 		case "checkpoint":
 			q.Checkpoint = []byte(values.Get(name))
 		case "format":
@@ -53,6 +45,8 @@ func ParseQuery(values url.Values, now time.Time) (q Query, err error) {
 			return q, streams.NewProblem(streams.CodeInvalidRequest, "the parameters are from, to, type, provider, country, tenant, format and checkpoint")
 		}
 	}
+	q.Types, q.Providers, q.Tenants = list(values["type"]...), list(values["provider"]...), list(values["tenant"]...)
+	q.Countries = list(strings.ToUpper(strings.Join(values["country"], ",")))
 	if q.From, q.To, err = when.Range(values.Get("from"), values.Get("to"), now); err != nil {
 		return q, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
 	}
@@ -65,7 +59,7 @@ func ParseQuery(values url.Values, now time.Time) (q Query, err error) {
 	return q, nil
 }
 
-func list(values []string) (items []string) {
+func list(values ...string) (items []string) {
 	for item := range strings.SplitSeq(strings.Join(values, ","), ",") {
 		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
@@ -75,10 +69,8 @@ func list(values []string) (items []string) {
 }
 
 // Proves reports whether the export of q carries a proof.
-func (q Query) Proves() bool { return !q.CSV && !q.narrowed() }
-
-func (q Query) narrowed() bool {
-	return len(q.Types)+len(q.Providers)+len(q.Countries)+len(q.Tenants) > 0
+func (q Query) Proves() bool {
+	return !q.CSV && len(q.Types)+len(q.Providers)+len(q.Countries)+len(q.Tenants) == 0
 }
 
 func matches(wanted []string, value string) bool {

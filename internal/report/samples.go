@@ -32,17 +32,14 @@ type answer struct {
 // with the feedback.
 func eachSample(ctx context.Context, log *audit.Log, q Query, use func(*sample)) error {
 	samples := map[verificationKey]*sample{}
-	feedback := func(r record) (f records.Feedback, name verificationKey, err error) {
-		err = r.decode(&f)
-		return f, verificationKey{f.Tenant, f.ID}, err
-	}
 	err := scan(ctx, log, q.From, time.Time{}, func(r record) error {
 		if r.recordType() != records.TypeFeedback {
 			return nil
 		}
-		_, name, err := feedback(r)
-		if matches(q.Tenants, name.tenant) {
-			samples[name] = &sample{}
+		var f records.Feedback
+		err := r.decode(&f)
+		if matches(q.Tenants, f.Tenant) {
+			samples[verificationKey{f.Tenant, f.ID}] = &sample{}
 		}
 		return err
 	})
@@ -53,8 +50,9 @@ func eachSample(ctx context.Context, log *audit.Log, q Query, use func(*sample))
 	err = scan(ctx, log, q.From, time.Time{}, func(r record) error {
 		switch r.recordType() {
 		case records.TypeFeedback:
-			f, name, err := feedback(r)
-			if s := samples[name]; s != nil {
+			var f records.Feedback
+			err := r.decode(&f)
+			if s := samples[verificationKey{f.Tenant, f.ID}]; s != nil {
 				s.outcome = f.Outcome
 			}
 			return err
