@@ -68,7 +68,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	d.addresses = addressesOf(process)
+	d.addresses = addresses{reachable(process.URL()), reachable(process.AdminURL()), reachable(process.NATSURL())}
 	d.simulators.telnyx.SetWebhookURL(d.addresses.api + "/v1/carrier-events/telnyx")
 
 	// The service stops only after the callers have, so that no request fails at the end.

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
 )
@@ -84,10 +83,6 @@ func claimFolder(dir string) (string, error) {
 
 // addresses are the listeners' URLs, as this machine reaches them.
 type addresses struct{ api, admin, nats string }
-
-func addressesOf(p *app.Process) addresses {
-	return addresses{reachable(p.URL()), reachable(p.AdminURL()), reachable(p.NATSURL())}
-}
 
 func reachable(address string) string {
 	u, err := url.Parse(address)

@@ -99,14 +99,13 @@ func every(ctx context.Context, period time.Duration, limit int, tick func(n int
 	var running errgroup.Group
 	running.SetLimit(limit)
 	start := func(work func()) { running.TryGo(func() error { work(); return nil }) }
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
+	ticks := time.Tick(period)
 	for n := 0; ; n++ {
 		select {
 		case <-ctx.Done():
 			_ = running.Wait() // no work returns an error
 			return
-		case <-ticker.C:
+		case <-ticks:
 			tick(n, start)
 		}
 	}
