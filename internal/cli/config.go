@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -17,7 +16,7 @@ type checkConfigCmd struct {
 	Files []string `arg:"" optional:"" name:"file" default:"fuseline.yaml" help:"The configs to check (fuseline.yaml). - is standard input."`
 }
 
-func (c *checkConfigCmd) Run(_ context.Context, s *program.Stdio) error {
+func (c *checkConfigCmd) Run(s *program.Stdio) error {
 	var faults []error
 	for _, file := range c.Files {
 		cfg, err := readConfig(file, s.Stdin)
@@ -62,7 +61,7 @@ const natsConfigHeader = `# Fuseline's accounts. Include this file in the config
 # twice: a new account's imports work only from the second reload.
 `
 
-func (c *natsConfigCmd) Run(_ context.Context, s *program.Stdio) error {
+func (c *natsConfigCmd) Run(s *program.Stdio) error {
 	cfg, err := readConfig(c.Config, s.Stdin)
 	if err != nil {
 		return program.UsageError(err)

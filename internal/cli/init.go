@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"crypto/rand"
 	_ "embed"
 	"fmt"
@@ -26,7 +25,7 @@ type initCmd struct {
 	IfMissing bool   `help:"For scripts: leave an existing file alone without failing, and print no secret."`
 }
 
-func (c *initCmd) Run(_ context.Context, s *program.Stdio) error {
+func (c *initCmd) Run(s *program.Stdio) error {
 	key, token := "fl_"+rand.Text(), "fla_"+rand.Text()
 	text := strings.NewReplacer(
 		"@KEY@", key, "@TOKEN@", token, "@NATS_PASSWORD@", "fln_"+rand.Text(),

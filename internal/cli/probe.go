@@ -17,7 +17,7 @@ type probeCmd struct {
 	caFlag
 }
 
-func (c *probeCmd) Run(ctx context.Context, _ *program.Stdio) error {
+func (c *probeCmd) Run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/deliver"
@@ -143,10 +143,7 @@ func (c *webhooksAttemptsCmd) Run(ctx context.Context, s *program.Stdio, parent 
 func printAttempts(w io.Writer, attempts ...deliver.Attempt) error {
 	var rows [][]string
 	for _, a := range attempts {
-		result := a.Error
-		if result == "" {
-			result = fmt.Sprintf("delivered (HTTP %d)", a.Status)
-		}
+		result := cmp.Or(a.Error, fmt.Sprintf("delivered (HTTP %d)", a.Status))
 		rows = append(rows, []string{deliveryTime(a.At), fmt.Sprint(a.LatencyMS, " ms"), result})
 	}
 	return printTable(w, []string{"AT", "TOOK", "RESULT"}, rows)
@@ -180,11 +177,11 @@ func (c *webhooksEnableCmd) Run(ctx context.Context, s *program.Stdio, parent *w
 		return err
 	}
 	return parent.print(s.Stdout, status, func() error {
-		lines := []string{status.Endpoint + " is enabled."}
+		text := status.Endpoint + " is enabled."
 		if status.DeadLetters > 0 {
-			lines = append(lines, fmt.Sprintf("Dead letters: %d. To send them: fuseline webhooks replay %s --all --undelivered --reason TEXT", status.DeadLetters, status.Endpoint))
+			text += fmt.Sprintf("\nDead letters: %d. To send them: fuseline webhooks replay %s --all --undelivered --reason TEXT", status.DeadLetters, status.Endpoint)
 		}
-		_, err := fmt.Fprintln(s.Stdout, strings.Join(lines, "\n"))
+		_, err := fmt.Fprintln(s.Stdout, text)
 		return err
 	})
 }

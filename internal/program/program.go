@@ -30,8 +30,8 @@ const (
 type Program struct {
 	Name, Description string
 	// Grammar returns a new struct for kong to parse the arguments into. Each
-	// command in it has the method Run(context.Context, *Stdio) error, whose
-	// context ends at SIGINT or SIGTERM.
+	// command in it has a Run method, which may take a *Stdio, and a
+	// context that ends at SIGINT or SIGTERM.
 	Grammar func() any
 }
 
