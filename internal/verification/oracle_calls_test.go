@@ -59,6 +59,7 @@ func (o *oracle) followUpsKeepTheirLimits() error {
 		return nil
 	}
 	// A settlement drops what the calls that it overtook had learned, bad news apart.
+	// It also has a running hold run again, which can store its follow-up a second time.
 	settled := slices.ContainsFunc(o.stored, func(r *revision) bool { return r.run == nil })
 	for _, name := range o.names() {
 		var previous *call
@@ -77,7 +78,7 @@ func (o *oracle) followUpsKeepTheirLimits() error {
 				return err
 			}
 			// The limits start afresh after a hold, and for one that takes over from a removed provider.
-			if previous != nil && previous.run.job != c.run.job && previous.run.after != c.run.after || slices.ContainsFunc(o.providers, func(p *provider) bool {
+			if previous != nil && previous.run.job != c.run.job && (previous.run.after != c.run.after || settled) || slices.ContainsFunc(o.providers, func(p *provider) bool {
 				return p.reloadAt <= c.run.started.at && (previous == nil || p.reloadAt > previous.run.started.at)
 			}) {
 				calls, afterRefusal, previous, refused = 0, 0, nil, false
@@ -111,7 +112,7 @@ func (o *oracle) mayFollowUp(c *call) error {
 		return fmt.Errorf("%s is asked after a denial", c.name)
 	case c.asked.at > after.made.at+o.followUp()+time.Minute || o.followUp() == 0:
 		return fmt.Errorf("%s is asked at %v, after follow_up", c.name, c.asked.at)
-	case c.provider.weight == 0 || slices.ContainsFunc(o.providers, func(p *provider) bool { return p.reloadAt <= c.asked.at }):
+	case c.provider.weight == 0 || o.reloadedBy(c.asked):
 		return nil // it may stand in for another
 	case o.hasHeard(c.run, c.provider, c.asked) || after == o.first && o.hasHeard(o.first.run, c.provider, c.asked):
 		return fmt.Errorf("%s is asked at %v, though it was heard", c.name, c.asked.at)

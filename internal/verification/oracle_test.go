@@ -82,7 +82,7 @@ func (o *oracle) revisionsAreInOrder() error {
 		switch {
 		case r.Revision.Revision != i+1 || (r.Cause == verification.CauseRequest) != (i == 0):
 			return fmt.Errorf("place %d has %s", i+1, describe(r.Revision))
-		case !slices.ContainsFunc(o.announced, r.Same):
+		case !slices.ContainsFunc(o.announced, r.Same) && !o.strandedByCrash(i):
 			return fmt.Errorf("revision %d is never announced", i+1)
 		case r.Final && r.decision() == fusion.Hold:
 			return fmt.Errorf("revision %d is a final hold", i+1)
@@ -111,6 +111,13 @@ func (o *oracle) revisionsAreInOrder() error {
 		}
 	}
 	return nil
+}
+
+// strandedByCrash is the one exception to announcing, which the package's comment states:
+// a revision with no hold, whose run died when no order was left to repeat it.
+func (o *oracle) strandedByCrash(i int) bool {
+	r := o.stored[i]
+	return i > 0 && r.run != nil && r.run.orphaned && r.Final && o.stored[i-1].Final
 }
 
 // waitEnd is when a run of the order has to stop waiting.
@@ -344,12 +351,18 @@ func (o *oracle) unheardIsTruthful() error {
 				!o.replaced(p, facts, r.made, lists) && (p.nameAt(r.made.at) == p.name || !o.wasReported(p)) {
 				return fmt.Errorf("revision %d leaves out %s, unheard about %v", r.Revision.Revision, p.name, facts)
 			}
-			if listed && r.run != nil && p.reloadAt > r.made.at && o.hasHeard(r.run, p, r.made) {
+			if listed && r.run != nil && !o.reloadedBy(r.made) && o.hasHeard(r.run, p, r.made) {
 				return fmt.Errorf("revision %d lists %s, which its run had heard", r.Revision.Revision, p.name)
 			}
 		}
 	}
 	return nil
+}
+
+// reloadedBy reports whether a provider had been renamed or removed. A job may then ask
+// any other in its place, heard or not.
+func (o *oracle) reloadedBy(m moment) bool {
+	return slices.ContainsFunc(o.providers, func(p *provider) bool { return p.reloadAt <= m.at })
 }
 
 // hasHeard reports whether a run, or an earlier run of its follow-up, had a whole answer from p.
@@ -450,6 +463,9 @@ func (o *oracle) okIsEarned() error {
 			case c.cachedFor(o.plan.MaxStale, r.run.started) && policy.Posture != fusion.PostureClosed:
 				stale |= c.known
 			}
+			if o.clears(c.provider, carrierKnown) && c.cachedFor(o.plan.MaxStale, r.run.started) {
+				fresh |= c.bad // it stands beside the provider's later answers, and costs its penalty
+			}
 		}
 		for _, p := range o.providers {
 			if p.weight == 0 || p.zeroForCarrier && carrierKnown {
@@ -514,15 +530,15 @@ func (o *oracle) cleanNumberIsAllowed() error {
 }
 
 func (o *oracle) lateVetoRevokes() error {
-	allowed, overturned := false, false
+	allowed, overturned, stranded := false, false, false
 	for i, r := range o.stored {
 		if allowed && (r.findings() &^ o.stored[i-1].findings()).Has(o.plan.Policy.Vetoes()) {
-			overturned = true
+			overturned, stranded = true, stranded || o.strandedByCrash(i)
 		}
 		allowed = allowed || r.decision() == fusion.Allow
 	}
 	o.count("revocation", len(o.revoked) > 0)
-	if want := overturned && o.plan.Revoke; want != (len(o.revoked) > 0) {
+	if want := overturned && o.plan.Revoke; len(o.revoked) > 0 && !want || len(o.revoked) == 0 && want && !stranded {
 		return fmt.Errorf("%d revocations, though it is %t that one is due", len(o.revoked), want)
 	}
 	return nil

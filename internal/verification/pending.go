@@ -80,7 +80,7 @@ func (p *Pending) count(c *lookup) {
 // pause sets when and how to ask again, after a call that left the provider unheard.
 func (p *Pending) pause(now, received time.Time, c *lookup) {
 	p.Blocked, p.NextAt = c.Blocked, now.Add(pauseAfter(p.Tries))
-	if c.refused() && p.Until.IsZero() && p.Calls > 0 && (c.Narrow || c.answered() || c.Reason != ReasonAccount) {
+	if c.refused() && p.Until.IsZero() && p.Calls > 0 && (c.Narrow || c.Answer != nil || c.Reason != ReasonAccount) {
 		p.NextAt = now.Add(min(max(3*now.Sub(received), firstRefusalPause), longestRefusalPause))
 	}
 	if !c.Blocked && c.RetryAt.After(p.NextAt) {

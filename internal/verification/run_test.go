@@ -18,7 +18,9 @@ type run struct {
 	after *revision
 	// over is set once it has crashed or is done. A run that was superseded is not kept.
 	over, done, kept bool
-	calls            []*call
+	// orphaned is set if it crashed with its order off the lane, so that nothing repeats it.
+	orphaned bool
+	calls    []*call
 
 	machine  verification.Machine
 	commands []verification.Command
@@ -139,6 +141,7 @@ func (r *run) struck(step string) bool {
 		l.crashedAfterHold = l.crashedAfterHold || r.standing != nil
 		l.log(r, "crashes")
 		if r.over = true; r.job == nil {
+			r.orphaned = !l.inLane
 			l.schedule(l.now.at+redelivery, l.deliver)
 		} else {
 			r.job.running = false

@@ -98,7 +98,8 @@ func (j *Job) succeed(now time.Time, today []Weighted, providers []Provider) suc
 				heir.Until = p.Until
 			}
 			if waited && !j.waitsFor(name) {
-				j.WaitingFor = append(j.WaitingFor, name)
+				// Any answer of the heir's calls for the recheck, even one that it has given before.
+				j.WaitingFor, j.pending(name).Outage = append(j.WaitingFor, name), true
 			}
 		}
 		s.recheckNow = s.recheckNow || waited && len(heirs) == 0
