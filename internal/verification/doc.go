@@ -17,7 +17,7 @@
 //  2. A veto that a run sees is in the latest revision when that run ends.
 //  3. The store decides which revision comes next. A run announces each one that
 //     it learns of, and ends only after that, so a crash repeats an announcement
-//     and never loses one. The exception is a run that dies after a second run has
-//     taken its order off the lane: with no job left, a late veto that it has just
-//     stored can be looked up, and is not announced.
+//     and never loses one. The exception is a run that dies while a second run of its
+//     order ends: with no order or job left, a late veto that it has just stored can
+//     be looked up, and is not announced.
 package verification

@@ -18,7 +18,7 @@ type run struct {
 	after *revision
 	// over is set once it has crashed or is done. A run that was superseded is not kept.
 	over, done, kept bool
-	// orphaned is set if it crashed with its order off the lane, so that nothing repeats it.
+	// orphaned is set if it crashed and another run took its order off the lane, so that nothing repeats it.
 	orphaned bool
 	calls    []*call
 
@@ -141,8 +141,10 @@ func (r *run) struck(step string) bool {
 		l.crashedAfterHold = l.crashedAfterHold || r.standing != nil
 		l.log(r, "crashes")
 		if r.over = true; r.job == nil {
-			r.orphaned = !l.inLane
-			l.schedule(l.now.at+redelivery, l.deliver)
+			l.schedule(l.now.at+redelivery, func() {
+				r.orphaned = !l.inLane
+				l.deliver()
+			})
 		} else {
 			r.job.running = false
 			l.wake(r.job, l.now.at+redelivery)
