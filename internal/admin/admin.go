@@ -61,7 +61,7 @@ func (m *Mux) handle(pattern string, acts bool, h Handler) {
 			err = streams.NewProblem(streams.CodeUnauthorized, "the operator API is off: the config has no admin.tokens")
 		case !known:
 			err = streams.NewProblem(streams.CodeUnauthorized, "send an admin token as Authorization: Bearer TOKEN")
-		case acts && token.Role != "operator":
+		case acts && token.Role != config.RoleOperator:
 			err = streams.NewProblem(streams.CodeForbidden, "a viewer's token can change nothing")
 		default:
 			err = h(w, &Request{Request: r, Operator: token.Name, bus: m.bus, w: w})

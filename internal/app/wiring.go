@@ -38,6 +38,8 @@ type PublicAPI interface {
 	http.Handler
 	// Listen starts taking requests over NATS. It is called once every role is wired.
 	Listen() error
+	// Run is called only if Listen succeeded.
+	Run(context.Context) error
 }
 
 // Wiring is what a role builds on: the parts that every process has.
@@ -120,6 +122,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 	if err := w.Public.Listen(); err != nil {
 		return err
 	}
+	w.Add(StageIntake, "ingest", w.Public.Run)
 	p.public.mux.Handle("/", w.Public)
 	p.public.opened.Store(true)
 	return nil

@@ -2,12 +2,14 @@ package e2e_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -170,6 +172,20 @@ func TestASecondServerLeavesTheDataFolderAlone(t *testing.T) {
 	second := n.Command("fuseline", "serve")
 	if second.Launch(); second.Wait() != 1 || !strings.Contains(second.Logs(), "another process") {
 		t.Errorf("the second server: %s", second.Logs())
+	}
+}
+
+func TestARoleThatCannotStartEndsTheProcessWithItsError(t *testing.T) {
+	t.Parallel()
+	w := testbed.New(t)
+	folder := filepath.Join(w.DataDir, "audit")
+	if err := errors.Join(os.MkdirAll(folder, 0o700), os.WriteFile(filepath.Join(folder, "FORMAT"), []byte("99\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	// With an external server, the ingest is made before the auditor finds the folder.
+	n := w.Command("fuseline", "serve", "--nats-url", bustest.NewServer(t).URL())
+	if n.Launch(); n.Wait() != 1 || !strings.Contains(n.Logs(), "newer release") {
+		t.Errorf("serve logged %s", n.Logs())
 	}
 }
 

@@ -37,6 +37,5 @@ func wire(ctx context.Context, w *app.Wiring) error {
 	service.Handle(openapi.Pattern, openapi.Serve)
 	service.Handle("GET /status", console.StatusHandler(w.Fleet.Snapshot))
 	w.Public = service
-	w.Add(app.StageIntake, "ingest", service.Run)
 	return nil
 }
