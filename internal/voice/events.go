@@ -84,9 +84,9 @@ func signersOf(cfg *config.Config, header http.Header, body []byte) (routes []st
 	return routes
 }
 
-func (in *Intake) addEvent(ctx context.Context, cfg *config.Config, signers []string, state []byte, event call.Event) error {
+func (in *Intake) addEvent(ctx context.Context, cfg *config.Config, signers []string, state string, event call.Event) error {
 	var ref legRef
-	if json.Unmarshal(state, &ref) != nil || ref.Key == "" {
+	if json.Unmarshal([]byte(state), &ref) != nil || ref.Key == "" {
 		return errNotOurs
 	}
 	return in.store.Modify(ctx, JobKind, ref.Tenant, ref.Key, func(job *jobs.Job) error {

@@ -93,7 +93,7 @@ func TestAStoredCallCanBeCarriedOn(t *testing.T) {
 	if got := fingerprint(c); got != c.Fingerprint {
 		t.Errorf("fingerprint %s", got)
 	}
-	if got, want := string(LegRef(c, 1)), `{"t":"acme","k":"LWLNzr5Ad8hdu7THF-ZXAQ","n":"QX4N7T2BKM5WZ3RJ6CDHVLPAFE","l":1}`; got != want {
+	if got, want := LegRef(c, 1), `{"t":"acme","k":"LWLNzr5Ad8hdu7THF-ZXAQ","n":"QX4N7T2BKM5WZ3RJ6CDHVLPAFE","l":1}`; got != want {
 		t.Errorf("client state %s", got)
 	}
 	rules := call.Rules{Confirmation: "{result} {case_number}"}

@@ -47,7 +47,7 @@ type legRef struct {
 }
 
 // LegRef is the text that names a leg in the commands sent for it.
-func LegRef(c *call.Call, leg int) []byte {
+func LegRef(c *call.Call, leg int) string {
 	text, _ := json.Marshal(legRef{c.Tenant, jobKey(c.Tenant, c.ID), c.Nonce, leg}) // strings and integers always encode
-	return text
+	return string(text)
 }

@@ -94,7 +94,7 @@ func newRig(t *testing.T, wrap func(http.Handler) http.Handler, observe func(kin
 }
 
 func (r *rig) dial(ending, commandID string) call.Reply {
-	return r.client.Dial(r.t.Context(), telnyx.Step{CommandID: commandID, State: []byte("ours")}, telnyx.Dial{To: "+1202555" + ending, WebhookURL: r.hookURL})
+	return r.client.Dial(r.t.Context(), telnyx.Step{CommandID: commandID, State: "ours"}, telnyx.Dial{To: "+1202555" + ending, WebhookURL: r.hookURL})
 }
 
 func (r *rig) await(leg string, match func(call.Event) bool) (event call.Event) {

@@ -167,8 +167,8 @@ func (c *Call) Chose() bool {
 	return c.Result != "" && c.Result != NoInput && c.Result != Unreached && c.Result != Failed
 }
 
-// lastLeg is nil before the first.
-func (c *Call) lastLeg() *Leg {
+// LastLeg returns the newest leg, or nil before the first.
+func (c *Call) LastLeg() *Leg {
 	if len(c.Legs) == 0 {
 		return nil
 	}

@@ -86,7 +86,7 @@ func (s stepper) step() (Action, bool) {
 }
 
 func (s stepper) advance() (Action, bool) {
-	last := s.lastLeg()
+	last := s.LastLeg()
 	switch {
 	case s.Published:
 		if expiry := s.Completed.Add(s.rules.Retention); s.now.Before(expiry) {
@@ -183,7 +183,7 @@ func (c *Call) waitOrGiveUp(now, resume time.Time) {
 
 // wrapUp says goodbye to the customer and sends the receipt.
 func (s stepper) wrapUp() (Action, bool) {
-	if l := s.lastLeg(); l != nil && l.Disposition == Answered && !l.Events.isOver() {
+	if l := s.LastLeg(); l != nil && l.Disposition == Answered && !l.Events.isOver() {
 		if action, ok := s.sayGoodbye(len(s.Legs) - 1); ok {
 			return action, true
 		}
@@ -207,7 +207,7 @@ func (s stepper) text() (Action, bool) {
 	if m.textSettled() {
 		return Action{}, false
 	}
-	route := s.lastLeg().Name
+	route := s.LastLeg().Name
 	if routes := s.rules.Routes; len(routes) > 0 {
 		route = routes[(max(slices.Index(routes, route), 0)+m.Tries)%len(routes)]
 	}

@@ -30,6 +30,8 @@ const (
 	seats = 256
 	// A step is tried for this long before the job's own backoff takes over.
 	saveTries, savePause = 60, 500 * time.Millisecond
+	// saveUpdateTimeout is how long saveUpdate tries.
+	saveUpdateTimeout = 2 * bus.AttemptTimeout
 )
 
 // Deps is what a Driver uses.
@@ -149,7 +151,7 @@ func (d *Driver) saveUpdate(ctx context.Context, job *jobs.Job, unsaved update) 
 	if unsaved == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*bus.AttemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, saveUpdateTimeout)
 	defer cancel()
 	return d.store.Modify(ctx, job.Kind, job.Queue, job.Key, func(stored *jobs.Job) error {
 		c, err := voice.Load(stored)

@@ -5,6 +5,7 @@ package telnyx
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -33,8 +34,8 @@ type Client struct {
 // Step identifies a command, so that Telnyx ignores its repeats, and carries
 // the state that Telnyx echoes in the leg's events.
 type Step struct {
-	CommandID string `json:"command_id"`
-	State     []byte `json:"client_state"` // JSON gives bytes the base64 that Telnyx wants
+	CommandID string
+	State     string
 }
 
 // Speech is text to be read aloud. It is never taken for markup.
@@ -57,6 +58,15 @@ type Gather struct {
 	Timeout  time.Duration // after each reading
 }
 
+type stepBody struct {
+	CommandID   string `json:"command_id"`
+	ClientState string `json:"client_state"`
+}
+
+func (s Step) body() stepBody {
+	return stepBody{s.CommandID, base64.StdEncoding.EncodeToString([]byte(s.State))}
+}
+
 type speechBody struct {
 	Payload     string `json:"payload"`
 	PayloadType string `json:"payload_type"`
@@ -69,14 +79,14 @@ func (s Speech) body() speechBody { return speechBody{s.Text, "text", s.Voice, s
 // Dial places a leg.
 func (c *Client) Dial(ctx context.Context, step Step, d Dial) call.Reply {
 	return c.do(ctx, http.MethodPost, "/calls", struct {
-		Step
+		stepBody
 		ConnectionID  string `json:"connection_id"`
 		From          string `json:"from"`
 		To            string `json:"to"`
 		TimeoutSecs   int    `json:"timeout_secs"`
 		TimeLimitSecs int    `json:"time_limit_secs"`
 		WebhookURL    string `json:"webhook_url,omitempty"`
-	}{step, c.ConnectionID, c.From, d.To, seconds(d.RingTimeout, 5, 600), seconds(d.TimeLimit, 30, 14400), d.WebhookURL})
+	}{step.body(), c.ConnectionID, c.From, d.To, seconds(d.RingTimeout, 5, 600), seconds(d.TimeLimit, 30, 14400), d.WebhookURL})
 }
 
 // Check asks whether a leg is alive.
@@ -87,27 +97,27 @@ func (c *Client) Check(ctx context.Context, controlID string) call.Reply {
 // Gather speaks, and waits for one key.
 func (c *Client) Gather(ctx context.Context, controlID string, step Step, s Speech, g Gather) call.Reply {
 	return c.act(ctx, controlID, "gather_using_speak", struct {
-		Step
+		stepBody
 		speechBody
 		ValidDigits   string `json:"valid_digits"`
 		MinimumDigits int    `json:"minimum_digits"`
 		MaximumDigits int    `json:"maximum_digits"`
 		MaximumTries  int    `json:"maximum_tries"`
 		TimeoutMillis int64  `json:"timeout_millis"`
-	}{step, s.body(), g.Keys, 1, 1, g.Readings, g.Timeout.Milliseconds()})
+	}{step.body(), s.body(), g.Keys, 1, 1, g.Readings, g.Timeout.Milliseconds()})
 }
 
 // Speak reads text aloud.
 func (c *Client) Speak(ctx context.Context, controlID string, step Step, s Speech) call.Reply {
 	return c.act(ctx, controlID, "speak", struct {
-		Step
+		stepBody
 		speechBody
-	}{step, s.body()})
+	}{step.body(), s.body()})
 }
 
 // Hangup ends a leg.
 func (c *Client) Hangup(ctx context.Context, controlID string, step Step) call.Reply {
-	return c.act(ctx, controlID, "hangup", step)
+	return c.act(ctx, controlID, "hangup", step.body())
 }
 
 // Text sends an SMS. Sending it again would deliver it again.
@@ -143,7 +153,7 @@ func (c *Client) do(ctx context.Context, method, path string, body any) call.Rep
 	case err != nil:
 		return call.Reply{Status: call.Unknown, Detail: "the connection broke"}
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	// The status alone is enough to go on, if the body is cut short.
 	raw, _ := io.ReadAll(io.LimitReader(response.Body, maxResponse))
 	return readReply(response, raw)

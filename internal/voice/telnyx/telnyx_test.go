@@ -140,7 +140,7 @@ func TestParseEvent(t *testing.T) {
 			wantState, tc.want.Connection, tc.want.ControlID = "ours", "17", "v3:a"
 		}
 		state, got, err := telnyx.ParseEvent(body)
-		if !errors.Is(err, tc.err) || string(state) != wantState || !reflect.DeepEqual(got, tc.want) {
+		if !errors.Is(err, tc.err) || state != wantState || !reflect.DeepEqual(got, tc.want) {
 			t.Errorf("%s: got %q, %+v, %v", body, state, got, err)
 		}
 	}

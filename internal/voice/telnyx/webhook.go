@@ -58,7 +58,7 @@ type eventPayload struct {
 
 // ParseEvent reads an authentic webhook. The state is that of the [Step] that
 // dialled the leg, or somebody else's if the leg is not ours.
-func ParseEvent(body []byte) (state []byte, event call.Event, err error) {
+func ParseEvent(body []byte) (state string, event call.Event, err error) {
 	var envelope struct {
 		Data struct {
 			Type    string          `json:"event_type"`
@@ -66,7 +66,7 @@ func ParseEvent(body []byte) (state []byte, event call.Event, err error) {
 		} `json:"data"`
 	}
 	if json.Unmarshal(body, &envelope) != nil || envelope.Data.Type == "" {
-		return nil, call.Event{}, ErrMalformed
+		return "", call.Event{}, ErrMalformed
 	}
 	var p eventPayload
 	// Other kinds of event give these names other types, so an error counts
@@ -94,16 +94,16 @@ func ParseEvent(body []byte) (state []byte, event call.Event, err error) {
 			event.Cleared.SIP = sip
 		}
 	default:
-		return nil, call.Event{}, ErrIrrelevant
+		return "", call.Event{}, ErrIrrelevant
 	}
 	if unreadable != nil {
-		return nil, call.Event{}, ErrMalformed
+		return "", call.Event{}, ErrMalformed
 	}
-	state, err = base64.StdEncoding.DecodeString(p.ClientState)
+	decoded, err := base64.StdEncoding.DecodeString(p.ClientState)
 	if err != nil {
-		return nil, call.Event{}, ErrIrrelevant
+		return "", call.Event{}, ErrIrrelevant
 	}
-	return state, event, nil
+	return string(decoded), event, nil
 }
 
 func word(text string) string {
