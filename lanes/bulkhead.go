@@ -49,7 +49,8 @@ type Call struct {
 	overdue     bool
 	onShare     bool // a recheck that was seated although no seat was spare
 
-	earlierStarts int // the calls that started in the second before it
+	unanswered bool      // it has ended with no answer
+	inQuotaOf  time.Time // it was counted in the quota learned at this time
 }
 
 type callState uint8
@@ -277,6 +278,7 @@ func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 		c.pool.overdue--
 	}
 	if !answered {
+		b.quota.unanswered(c)
 		return
 	}
 	latency := now.Sub(c.started)

@@ -17,7 +17,7 @@ const (
 // quota is a provider's limit on calls a second, as learned from its throttling.
 // Background calls get what live calls leave of it. Live calls are never held back.
 type quota struct {
-	starts         []time.Time // of the last second, oldest first
+	starts         []*Call // of the last second, oldest first
 	lastBackground time.Time
 
 	calls     int // a second; zero if none is known
@@ -29,13 +29,25 @@ type quota struct {
 // Call it before Leave.
 func (b *Bulkhead) Throttled(now time.Time, c *Call) {
 	q := &b.quota
-	switch {
-	case c.earlierStarts == 0: // it refuses even a second's first call, which is an outage
-		q.calls, q.learnedAt = 0, now
-	case !c.started.After(q.learnedAt): // one more of the same burst, whose answers come in any order
-		q.calls = min(q.calls, c.earlierStarts)
-	case c.started.Sub(q.lastBackground) < time.Second: // otherwise holding them back would not have helped
-		q.calls, q.learnedAt = c.earlierStarts, now
+	// One of a burst that is known, or one that holding background calls back would not have helped.
+	if !c.started.After(q.learnedAt) || c.started.Sub(q.lastBackground) >= time.Second {
+		return
+	}
+	// Calls reach the provider in any order, so the quota is the number of the last
+	// second's calls that it answers. If that comes to none, this is an outage.
+	q.calls, q.learnedAt = 0, now
+	for _, recent := range q.starts {
+		if !recent.unanswered {
+			recent.inQuotaOf = now
+			q.calls++
+		}
+	}
+}
+
+// unanswered notes that c has ended with no answer.
+func (q *quota) unanswered(c *Call) {
+	if c.unanswered = true; q.calls > 0 && c.inQuotaOf.Equal(q.learnedAt) {
+		q.calls--
 	}
 }
 
@@ -43,10 +55,10 @@ func (q *quota) known(now time.Time) bool { return q.calls > 0 && now.Sub(q.lear
 
 // spend notes that c starts.
 func (q *quota) spend(now time.Time, c *Call) {
-	for len(q.starts) > 0 && now.Sub(q.starts[0]) >= time.Second {
+	for len(q.starts) > 0 && now.Sub(q.starts[0].started) >= time.Second {
 		q.starts = q.starts[1:]
 	}
-	c.earlierStarts, q.starts = len(q.starts), append(q.starts, now)
+	q.starts = append(q.starts, c)
 	if c.Work != Live {
 		q.lastBackground = now
 	}

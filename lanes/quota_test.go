@@ -16,7 +16,7 @@ func throttleBurst(b *Bulkhead, now time.Time, work Work, taken int) {
 		if i >= taken {
 			b.Throttled(now, &calls[i])
 		}
-		b.Leave(now, &calls[i], false)
+		b.Leave(now, &calls[i], i < taken)
 	}
 }
 
