@@ -60,6 +60,12 @@ func (p *process) awaitEmpty(t *testing.T) {
 	bustest.Eventually(t, "every job to be done", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), bus.AttemptTimeout)
 		defer cancel()
+		// Count alone can miss a job that is rewritten just as it starts.
+		for j, err := range p.List(ctx, kind, "") {
+			if err != nil || j.Revision > 0 {
+				return false
+			}
+		}
 		n, err := p.Count(ctx, kind, "")
 		return n == 0 && err == nil
 	})
@@ -155,11 +161,21 @@ func checkFullKind(t *testing.T, p *process) {
 	t.Helper()
 	ctx := t.Context()
 	p.limit = 2
-	must(t, p.Create(ctx, Job{Kind: "full", Key: "1"}))
+	// In a cluster, a new stream takes no write until every server has heard of it.
+	createFirst := func(kind string) {
+		bustest.Eventually(t, "the first job of its kind", func() bool {
+			err := p.Create(ctx, Job{Kind: kind, Key: "1"})
+			if err != nil && !errors.Is(err, bus.ErrNotStored) {
+				t.Fatal(err)
+			}
+			return err == nil
+		})
+	}
+	createFirst("full")
 	must(t, p.Create(ctx, Job{Kind: "full", Key: "2"}))
 	wantErr(t, "one too many", p.Create(ctx, Job{Kind: "full", Key: "3"}), ErrFull)
 	wantErr(t, "a repeat", p.Create(ctx, Job{Kind: "full", Key: "2"}), ErrExists)
-	must(t, p.Create(ctx, Job{Kind: "other", Key: "1"}))
+	createFirst("other")
 	must(t, p.Modify(ctx, "full", "", "1", func(j *Job) error { j.State = []byte(`"longer"`); return nil }))
 	j, err := p.Get(ctx, "full", "", "1")
 	must(t, err)
