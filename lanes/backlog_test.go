@@ -24,14 +24,8 @@ type backlog struct {
 	lastAnswer               time.Duration
 }
 
-// start is a call that got a seat at the first provider.
-type start struct {
-	at   time.Duration
-	work Work
-}
-
 func (w *world) addBacklog(work Work, country string, calls int) {
-	for p := range providerCount {
+	for p := range operator {
 		b := &backlog{work: work, country: country, p: p, due: calls, unanswered: calls}
 		w.backlogs = append(w.backlogs, b)
 		w.offer(b)
@@ -73,7 +67,7 @@ func (w *world) tellBackground(c *call, fate Fate) {
 func (w *world) endBackground(b *backlog, answered bool) {
 	if answered {
 		b.unanswered--
-		b.lastAnswer = w.clock
+		b.lastAnswer = w.elapsed
 		return
 	}
 	w.after(backlogWait, func() {
@@ -95,16 +89,4 @@ func (w *world) drained(work Work, country string) float64 {
 		}
 	}
 	return slices.Max(ends)
-}
-
-func (w *world) shareOfStarts(work Work, from, to time.Duration) float64 {
-	var its, all float64
-	for _, s := range w.starts {
-		if from <= s.at && s.at < to {
-			if all++; s.work == work {
-				its++
-			}
-		}
-	}
-	return its / all
 }

@@ -105,10 +105,10 @@ func (s *Buckets) Tell() []Spending {
 
 // Hear applies what a peer told at the time sent, by its own clock.
 func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
-	if !s.rules.on(ruleSharedSpending) {
+	if !s.rules.on(ruleSharedBuckets) {
 		return
 	}
-	sameClock := now.Sub(sent).Abs() < maxSkew && s.rules.on(ruleSharedLevel)
+	sameClock := now.Sub(sent).Abs() < maxSkew
 	for _, one := range spent {
 		if one.Bucket.Rate <= 0 || one.Tokens <= 0 {
 			continue

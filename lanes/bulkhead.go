@@ -1,118 +1,50 @@
 package lanes
 
 import (
+	"math"
 	"slices"
 	"time"
 )
 
 const (
-	maxQueue = 1 << 14 // calls outside P0 that may wait for one provider
+	maxQueue = 1 << 14 // calls of a kind, outside P0, that may wait for one account
 
-	// Paced calls start at paceFactor times the rate that the seats can
-	// sustain, and up to paceBurst of them at once.
-	paceFactor = 1.15
-	paceBurst  = 4
-	// timerSlack is how late a timer may fire without the pace losing starts.
-	timerSlack = 2 * time.Millisecond
+	// Full seats are paced at paceFactor times the rate that they can sustain,
+	// until they have not been full for pacedLatencies times the usual latency.
+	paceFactor     = 1.15
+	pacedLatencies = 2
 
-	scanEvery = 10 * time.Millisecond // for calls that have gone overdue
-	// stuckSeats is how many seats a stuck key may hold, so that its recovery is noticed.
-	stuckSeats = 2
-	// sparedBackground is how many overdue background calls are never evicted.
-	sparedBackground = 2
+	// The number of live calls varies by about its square root. Background
+	// calls leave room for headroomFactor times that many.
+	headroomFactor = 1.35
+	minHeadroom    = 2
 )
 
-// Fate is what a Bulkhead tells a call.
-type Fate uint8
-
-// The fates. A call is Seated or Refused once, and a seated one may be Evicted.
-const (
-	Seated  Fate = iota + 1
-	Refused      // its key is stuck, or the queue is full
-	Evicted      // cancel the call, then Leave
-)
-
-// Call is one lookup at a provider, from Enter to Leave. It is not a phone call.
-type Call struct {
-	Key     string    // groups the calls that tend to hang together, such as those for one country
-	Urgent  bool      // P0
-	Arrived time.Time // when its request was admitted
-	Work    Work      // Urgent and Arrived count only for Live
-	// Tell is called from inside the Bulkhead's methods, and must not call them.
-	Tell func(Fate)
-
-	pool        *pool
-	key         *keyState
-	state       callState
-	started     time.Time
-	concurrency int // the live calls in flight once it had started
-	overdue     bool
-	onShare     bool // a recheck that was seated although no seat was spare
-
-	unanswered bool      // it has ended with no answer
-	inQuotaOf  time.Time // it was counted in the quota learned at this time
-}
-
-type callState uint8
-
-const (
-	outside callState = iota
-	queued
-	running
-	evicted
-)
-
-// Bulkhead gives out one provider's seats. After any method, call Step by the
-// time that Due names.
+// Bulkhead gives out one provider's seats, within its quotas. After any method,
+// call Step by the time that Due names.
 type Bulkhead struct {
 	slo   time.Duration
 	rules switches
+	// Each live start earns a recheck this much credit, and a recheck costs that much.
+	recheckEarns, recheckCosts int
 
-	queue    []*Call // of live calls, in the order of service
+	accounts []*account
 	running  []*Call // oldest first
-	evicting int     // of running
-
-	live       pool
-	background background
-	quota      quota
-
+	live     int     // of running
 	seats    seatLimit
-	nextScan time.Time
+	pace     pace
+	fullAt   time.Time // when a call last found the seats full of live ones
 	due      time.Time
+
+	hangs
 }
 
-// pool is what a bulkhead tracks about its live calls, or its background ones.
-type pool struct {
-	running int
-	overdue int // of running, not counting the evicted
-	keys    map[string]*keyState
-	usual   average
-	// nextStart is when the next call would start at an even pace. A burst may run ahead of it.
-	nextStart time.Time
-}
-
-func (p *pool) key(name string) *keyState {
-	if p.keys == nil {
-		p.keys = make(map[string]*keyState)
-	}
-	if p.keys[name] == nil {
-		p.keys[name] = new(keyState)
-	}
-	return p.keys[name]
-}
-
-// reserveStart spreads starts evenly over so many seats. It returns when the
-// next call may start. If that is now, it counts the call as started.
-func (p *pool) reserveStart(now time.Time, latency time.Duration, seats int) time.Time {
-	gap := time.Duration(float64(latency) / (paceFactor * float64(seats)))
-	if at := p.nextStart.Add(-max((paceBurst-1)*gap, timerSlack)); at.After(now) {
-		return at
-	}
-	if p.nextStart.Before(now) {
-		p.nextStart = now
-	}
-	p.nextStart = p.nextStart.Add(gap)
-	return now
+// account holds the calls that wait for a seat under one quota.
+type account struct {
+	name          string
+	queues        [works][]*Call // each in the order of service
+	quota         quota
+	recheckCredit int
 }
 
 // NewBulkhead returns a bulkhead of so many seats.
@@ -131,32 +63,48 @@ func (b *Bulkhead) Configure(seats int, slo time.Duration) {
 	}
 }
 
+// SetWeights gives rechecks the share that these weights give P3. Until it is
+// called, that is 1 in 20.
+func (b *Bulkhead) SetWeights(weights [Classes]int) {
+	b.recheckEarns, b.recheckCosts = max(1, weights[P3]), max(1, weights[P1])+max(1, weights[P2])
+}
+
+func (b *Bulkhead) account(name string) *account {
+	for _, a := range b.accounts {
+		if a.name == name {
+			return a
+		}
+	}
+	a := &account{name: name, quota: quota{rules: b.rules}}
+	b.accounts = append(b.accounts, a)
+	return a
+}
+
 // Enter asks for a seat.
 func (b *Bulkhead) Enter(now time.Time, c *Call) {
-	c.pool = &b.live
-	if c.Work != Live {
-		c.pool = &b.background.pool
-	}
-	if c.key = c.pool.key(c.Key); !b.rules.on(ruleSeparateKeys) {
-		c.key = b.live.key(c.Key)
-	}
 	b.scan(now)
-	switch {
-	case c.Work != Live:
-		b.enterBackground(c)
-	case b.stuck(c.key):
-		b.seatOrRefuse(now, c)
-	case len(b.queue) >= maxQueue && !c.Urgent:
+	c.key, c.account, c.servedAs = b.key(c), b.account(c.Account), c.Work
+	if len(c.account.queues[c.Work]) >= maxQueue && !c.urgent(b.rules) || b.barred(c) {
 		c.Tell(Refused)
-	default:
-		at := len(b.queue)
-		for at > 0 && b.before(c, b.queue[at-1]) {
-			at--
-		}
-		c.state = queued
-		b.queue = slices.Insert(b.queue, at, c)
+		return
 	}
+	c.state, c.overdue = queued, false
+	b.enqueue(c)
 	b.Step(now)
+}
+
+func (b *Bulkhead) enqueue(c *Call) {
+	queue := &c.account.queues[c.servedAs]
+	at := len(*queue)
+	for at > 0 && c.before((*queue)[at-1], b.rules) {
+		at--
+	}
+	*queue = slices.Insert(*queue, at, c)
+}
+
+func (b *Bulkhead) dequeue(c *Call) {
+	queue := &c.account.queues[c.servedAs]
+	*queue = without(*queue, c)
 }
 
 // Leave gives up a seat, or a place in the queue. Answered says that the
@@ -167,227 +115,204 @@ func (b *Bulkhead) Leave(now time.Time, c *Call, answered bool) {
 	case outside:
 		return
 	case queued:
-		queue := &b.queue
-		if c.Work != Live {
-			queue = b.background.queueOf(c)
+		if b.dequeue(c); c.servedAs != c.Work { // its share goes to another
+			c.account.recheckCredit += b.recheckCosts
 		}
-		*queue = without(*queue, c)
 	case running, evicted:
 		b.unseat(now, c, answered)
 	}
-	c.state = outside
+	b.forget(c)
 	b.Step(now)
 }
 
 // Step does what has come due.
 func (b *Bulkhead) Step(now time.Time) {
 	b.scan(now)
-	b.due = time.Time{}
-	for len(b.queue) > 0 {
-		if b.startShare(now) {
-			continue
-		}
-		if b.free() <= 0 {
-			b.evict()
-			b.due = b.nextScan
-			return
-		}
-		c := b.queue[0]
-		if at := b.pace(now, c); at.After(now) {
-			b.due = at
-			if b.nextScan.Before(at) {
-				b.due = b.nextScan
-			}
-			return
-		}
-		b.queue[0] = nil
-		b.queue = b.queue[1:]
+	for c := b.next(now); c != nil; c = b.next(now) {
+		b.dequeue(c)
 		b.seat(now, c)
-	}
-	b.startSpare(now)
-	for b.startShare(now) {
 	}
 }
 
-func (b *Bulkhead) free() int { return b.seats.limit - len(b.running) }
+// next gives the call that starts now, if any. Otherwise it sets b.due.
+func (b *Bulkhead) next(now time.Time) *Call {
+	b.due = time.Time{}
+	var first *Call
+	waiting := 0 // live calls that only a seat keeps back
+	for _, a := range b.accounts {
+		c := a.head()
+		if c == nil {
+			continue
+		}
+		b.dueBy(b.nextScan)
+		if at := a.quota.next(now, c); at.After(now) {
+			b.dueBy(at)
+			continue
+		}
+		waiting += len(a.queues[Live])
+		if first == nil || c.before(first, b.rules) {
+			first = c
+		}
+	}
+	if first == nil {
+		return nil
+	}
+	if b.freeFor(first) <= 0 {
+		if b.live >= b.seats.limit {
+			b.fullAt = now
+		}
+		b.evict(waiting)
+		return nil
+	}
+	if first.servedAs != Live || b.paced(now) && !first.urgent(b.rules) {
+		if at := b.pace.next(b.gap(), first.servedAs); at.After(now) && b.rules.on(rulePacing) {
+			b.dueBy(at)
+			return nil
+		}
+	}
+	return first
+}
+
+func (a *account) head() *Call {
+	for _, queue := range a.queues {
+		if len(queue) > 0 {
+			return queue[0]
+		}
+	}
+	return nil
+}
+
+func (b *Bulkhead) dueBy(at time.Time) {
+	if b.due.IsZero() || at.Before(b.due) {
+		b.due = at
+	}
+}
 
 // Due is when Step next has something to do. It is zero if nothing will happen
 // until a call enters or leaves.
 func (b *Bulkhead) Due() time.Time { return b.due }
+
+// freeFor is how many seats a call can choose from. Seats that were withdrawn are
+// taken from background calls first, and never from P0.
+func (b *Bulkhead) freeFor(c *Call) int {
+	free := b.seats.configured - len(b.running)
+	switch {
+	case c.urgent(b.rules):
+		return free
+	case c.servedAs == Live:
+		return min(free, b.seats.limit-b.live)
+	}
+	return b.seats.limit - len(b.running) - headroom(b.live, b.seats.limit, b.rules)
+}
+
+// headroom is the part of a limit that background calls leave for live ones to come.
+func headroom(live, limit int, rules switches) int {
+	if !rules.on(ruleHeadroom) {
+		return 0
+	}
+	return min(max(minHeadroom, int(headroomFactor*math.Sqrt(float64(live)))-1), limit/2)
+}
+
+// paced reports whether live calls keep to the pace. Without it, calls that start
+// together also end together, so that no seat comes free in between and even P0
+// waits for as long as a call takes. On fast carriers that is short enough.
+func (b *Bulkhead) paced(now time.Time) bool {
+	latency := b.latency()
+	return latency > b.slo/2 && now.Sub(b.fullAt) < pacedLatencies*latency && b.rules.on(rulePacing)
+}
+
+// latency is the usual one, less what a queue added before seats were withdrawn.
+func (b *Bulkhead) latency() time.Duration {
+	if b.seats.limit < b.seats.configured {
+		return min(b.all.usual.value, b.seats.base())
+	}
+	return b.all.usual.value
+}
+
+func (b *Bulkhead) gap() time.Duration {
+	return time.Duration(float64(b.latency()) / (paceFactor * float64(b.seats.limit)))
+}
 
 // Load returns three counts of seats. Free are those that new live calls could
 // have, which includes those that eviction would free and the spare ones that
 // background calls hold. Busy are those in use, and seats is the present limit.
 func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 	b.Step(now)
-	free = b.free() + b.lent() + b.evicting + b.evictable()
+	free = b.seats.limit - b.live + b.evicting + b.evictable()
+	if b.paced(now) && b.evictable() == 0 {
+		free = min(free, b.pace.room(now, b.gap()))
+	}
 	return min(max(0, free), b.seats.limit), len(b.running), b.seats.limit
 }
 
-// lent is how many spare seats background calls hold. Each goes back to live
-// calls when it ends, if they want it.
-func (b *Bulkhead) lent() int {
-	if !b.rules.on(ruleLentSeats) {
+// Crowded reports whether a live call waits for a seat. One may, though Load counts
+// the seats of background calls as free.
+func (b *Bulkhead) Crowded(now time.Time) bool {
+	return slices.ContainsFunc(b.accounts, func(a *account) bool {
+		return len(a.queues[Live]) > 0 && !a.quota.next(now, a.head()).After(now)
+	})
+}
+
+// Capacity is how many calls a second the seats can serve, or 0 before any answer.
+func (b *Bulkhead) Capacity() float64 {
+	if b.all.usual.value <= 0 {
 		return 0
 	}
-	return len(b.running) - b.live.running - b.background.onShare
-}
-
-func (b *Bulkhead) before(c, other *Call) bool {
-	if c.Urgent != other.Urgent && b.rules.on(ruleP0First) {
-		return c.Urgent
-	}
-	return c.Arrived.Before(other.Arrived)
-}
-
-// pace returns when c may start, and counts it as started if that is now.
-// Without pacing, calls that start together also end together, so that no seat
-// comes free in between and even P0 waits for as long as a call takes.
-func (b *Bulkhead) pace(now time.Time, c *Call) time.Time {
-	if c.Urgent || 2*b.live.running < b.seats.limit || !b.rules.on(rulePacing) {
-		return now
-	}
-	return b.live.reserveStart(now, b.live.usual.value, b.seats.limit)
+	return float64(b.seats.limit) / b.latency().Seconds()
 }
 
 func (b *Bulkhead) seat(now time.Time, c *Call) {
-	c.state, c.started = running, now
-	b.quota.spend(now, c)
-	c.key.seats++
 	b.running = append(b.running, c)
-	c.pool.running++
-	if c.concurrency = b.live.running; !b.rules.on(ruleLiveSamples) {
-		c.concurrency = len(b.running)
+	c.state, c.started = running, now
+	b.seats.start(c, len(b.running))
+	if c.servedAs == Live {
+		b.live++
 	}
-	if c.Work == Live && !c.Urgent {
-		b.background.earn()
-	}
+	b.pace.start(now, b.gap())
+	c.account.quota.start(now, c)
+	b.giveRecheckShare(c)
 	c.Tell(Seated)
+}
+
+// giveRecheckShare counts a start, and lets a recheck join the live calls when
+// their starts have earned it that. Credit does not pile up, so rechecks never
+// come in a burst.
+func (b *Bulkhead) giveRecheckShare(started *Call) {
+	a := started.account
+	switch {
+	case started.servedAs == Recheck:
+		a.recheckCredit = 0
+	case started.Work == Live && !started.Urgent:
+		a.recheckCredit = min(a.recheckCredit+b.recheckEarns, 2*b.recheckCosts-1+b.recheckEarns)
+	}
+	for a.recheckCredit >= b.recheckCosts && len(a.queues[Recheck]) > 0 && b.rules.on(ruleRecheckShare) {
+		a.recheckCredit -= b.recheckCosts
+		c := a.queues[Recheck][0]
+		b.dequeue(c)
+		c.servedAs, c.Arrived = Live, time.Time{}
+		b.enqueue(c)
+	}
 }
 
 func (b *Bulkhead) unseat(now time.Time, c *Call, answered bool) {
 	b.running = without(b.running, c)
-	c.key.seats--
-	c.pool.running--
-	if c.onShare {
-		b.background.onShare--
+	if c.servedAs == Live {
+		b.live--
 	}
-	if c.state == evicted {
-		b.evicting--
-	} else if c.overdue {
-		c.pool.overdue--
+	if b.seats.end(now, c, len(b.running)+1, answered); !b.rules.on(ruleHiddenQueue) {
+		b.seats.limit = b.seats.configured
 	}
-	if !answered {
-		b.quota.unanswered(c)
-		return
+	if answered {
+		b.noteAnswer(now, c)
+		c.account.quota.answered(now, c)
 	}
-	latency := now.Sub(c.started)
-	c.key.mayProbe = b.stuck(c.key) && b.rules.on(ruleStuckProbe)
-	c.key.usual.add(latency, keyMemory)
-	c.key.note(false)
-	c.pool.usual.add(latency, providerMemory)
-	if b.rules.on(ruleHiddenQueue) && (c.Work == Live || !b.rules.on(ruleLiveSamples)) {
-		b.seats.observe(now, c, b.rules)
-	}
-}
-
-// seatOrRefuse decides at once about a call of a stuck key, since those never wait.
-func (b *Bulkhead) seatOrRefuse(now time.Time, c *Call) {
-	if b.free() > 0 && (c.Urgent || c.key.mayProbe || c.key.seats < stuckSeats || 2*b.live.running < b.seats.limit) {
-		c.key.mayProbe = false
-		b.seat(now, c)
-		return
-	}
-	c.state = outside
-	c.Tell(Refused)
-	if c.key.seats > b.spared() && b.rules.on(ruleStuckProbe) {
-		b.makeRoomToProbe(c.key)
-	}
-}
-
-// makeRoomToProbe evicts a stuck key's youngest call, once it is overdue, so that
-// a new call can find out whether the key has recovered. Otherwise a moment's
-// hang would shut the key out until its calls time out.
-func (b *Bulkhead) makeRoomToProbe(key *keyState) {
-	for _, c := range slices.Backward(b.running) {
-		if c.key != key {
-			continue
-		}
-		if c.overdue && c.state == running && !key.mayProbe {
-			key.mayProbe = true
-			b.cancel(c)
-		}
-		return
-	}
-}
-
-func (b *Bulkhead) stuck(k *keyState) bool { return k.stuck() && b.rules.on(ruleStuckKey) }
-
-// scan marks the calls that have gone overdue, and clears the queue of keys
-// that are stuck as a result.
-func (b *Bulkhead) scan(now time.Time) {
-	if now.Before(b.nextScan) {
-		return
-	}
-	b.nextScan = now.Add(scaled(scanEvery, b.slo))
-	before := b.live.overdue
-	for _, c := range b.running {
-		if !c.overdue && now.Sub(c.started) > c.key.overdueAfter(c.pool.usual, b.slo) {
-			c.overdue = true
-			c.key.note(true)
-			c.pool.overdue++
-		}
-	}
-	if b.live.overdue == before {
-		return
-	}
-	b.queue = slices.DeleteFunc(b.queue, func(c *Call) bool {
-		if !b.stuck(c.key) {
-			return false
-		}
-		b.seatOrRefuse(now, c)
-		return true
-	})
-}
-
-// spared is how many overdue calls are never cancelled, so that a hung
-// provider still has timeouts to open its breaker.
-func (b *Bulkhead) spared() int { return max(1, b.seats.limit/4) }
-
-func (b *Bulkhead) evictable() int {
-	if !b.rules.on(ruleEviction) {
-		return 0
-	}
-	return max(0, b.live.overdue-b.spared())
-}
-
-// evict cancels overdue calls, one for each live call that waits. Background
-// calls go first, but a few are spared, to end as timeouts that the breaker counts.
-func (b *Bulkhead) evict() {
-	if b.rules.on(ruleEviction) {
-		b.evictFrom(&b.background.pool, min(len(b.queue)-b.evicting, b.background.overdue-sparedBackground))
-	}
-	b.evictFrom(&b.live, min(len(b.queue)-b.evicting, b.evictable()))
-}
-
-// evictFrom cancels a pool's youngest overdue calls.
-func (b *Bulkhead) evictFrom(p *pool, wanted int) {
-	for i := len(b.running) - 1; i >= 0 && wanted > 0; i-- {
-		if c := b.running[i]; c.pool == p && c.overdue && c.state == running {
-			b.cancel(c)
-			wanted--
-		}
-	}
-}
-
-func (b *Bulkhead) cancel(c *Call) {
-	c.state = evicted
-	c.pool.overdue--
-	b.evicting++
-	c.Tell(Evicted)
 }
 
 func without(calls []*Call, c *Call) []*Call {
 	i := slices.Index(calls, c)
+	if i == 0 { // the usual case in a queue, which may be long
+		calls[0] = nil
+		return calls[1:]
+	}
 	return slices.Delete(calls, i, i+1)
 }

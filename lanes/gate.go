@@ -1,33 +1,21 @@
 package lanes
 
-import "time"
+import (
+	"math"
+	"slices"
+	"time"
+)
 
 const (
-	ratePeriod = 100 * time.Millisecond // between updates of the start rate
-	rateWeight = 0.25                   // of the latest period, in the rate's moving average
+	gatePeriod = 100 * time.Millisecond // between looks at the own limits and for lost reports
 
-	// Each ceiling is the number of requests that start in this time, but no
-	// less than its floor.
-	softWait, softFloor = 10 * time.Millisecond, 2
-	hardWait, hardFloor = 60 * time.Millisecond, 16
-	// While shedding, idle seats raise the ceilings by at most the starts in
-	// idleWait, or by idleFloor if that is more.
-	idleWait, idleFloor = 30 * time.Millisecond, 4
-
-	// quietHeadroom is how far over the hard ceiling the quietest tenant may
-	// go, as a share of that ceiling.
-	quietHeadroom = 0.5
-
-	// sheddingMemory is how long after a refusal the gate counts as shedding.
-	sheddingMemory = time.Second
-
-	// A request that waited this long to reach the gate shows that requests
-	// arrive faster than the ingest can even refuse them. The gate then counts
-	// as behind for the same length of time.
-	behindAfter = 10 * time.Millisecond
+	// The transit time is the mean of the last transitMemory requests that found
+	// room. It fades while none does, or a passing delay would become a queue.
+	transitMemory, transitFade = 16, 512
+	maxTransit                 = 30 * time.Millisecond
 
 	// A request whose start was never reported stops counting after lostAfter
-	// if fusers have seats for it, and after forgottenAfter in any case.
+	// if fusers have room for it, and after forgottenAfter in any case.
 	lostAfter      = time.Second
 	forgottenAfter = 10 * time.Second
 )
@@ -59,54 +47,48 @@ type Request struct {
 	Queued time.Duration
 }
 
-// awaited is an admitted request whose caller waits for the answer.
-type awaited struct {
-	admitted  time.Time
-	creditDue bool // it has started, and earns its credit when it is answered
-}
-
-// Gate is one ingest's ceiling on waiting requests. A request waits from its
-// admission until all its calls have started. The gate limits waiting requests
-// rather than requests in flight, so that a slow provider does not look like
-// overload.
+// Gate decides at one ingest which requests are let in. A request waits from
+// its admission until all its calls have started. The gate limits the requests
+// that wait for each resource, such as a provider's seats or its quota. It does
+// not limit those in flight, so a slow provider does not look like overload.
 //
-// Below the soft ceiling, every request is admitted. Between the soft and the
-// hard ceiling, a request needs a credit of its class. Above that, none is admitted.
-//
-// P0 is always admitted and never counted. The seats that it uses lower the
-// start rate of the other classes, and so their ceilings.
+// P0 is always admitted and never counted. What it uses lowers the start rate of
+// the other classes, and so their ceilings.
 type Gate struct {
-	slo    time.Duration
-	shares shares
-	loop   sloLoop
-	rules  switches
+	slo     time.Duration
+	weights [Classes]int
+	rules   switches
 
-	issued   Ticket
-	waiting  map[Ticket]time.Time // when each was admitted
-	inFlight map[Ticket]awaited
+	resources map[string]*resource
+	// Fuseline's own CPU and storage show in two places: the time until a
+	// request starts, and our part of the time until it is answered.
+	starting, answering ownLimit
 
+	// transit is the time from an admission to the report of its start, where there is room.
+	transit time.Duration
+
+	issued      Ticket
+	admitted    map[Ticket]*admission
 	periodStart time.Time
-	starts      int     // in this period
-	rate        float64 // starts a second
-	lastShed    time.Time
-	lateSince   time.Time // of an unbroken run of requests that queued too long
-	behindUntil time.Time
-
-	free    [Classes]int
-	assumed bool         // free is a guess, since no fuser is reporting
-	idle    [Classes]int // the mean of free over the last period
-	freeSum [Classes]int // over this period's reports
-	reports int
 }
+
+// admission is a request that still waits, or is still awaited.
+type admission struct {
+	at               time.Time
+	queued           time.Duration
+	uses             []*resource
+	waiting, awaited bool
+	// heldUp is the time until it started, if some resource was full. That was a
+	// wait for a provider, and says nothing of our own load.
+	heldUp time.Duration
+}
+
+// unnamed is the one resource of a gate that is used through Admit and Seats.
+var unnamed = []string{""}
 
 // NewGate returns a gate that knows of no free seats yet.
 func NewGate(now time.Time, slo time.Duration, weights [Classes]int) *Gate {
-	g := &Gate{
-		waiting:     make(map[Ticket]time.Time),
-		inFlight:    make(map[Ticket]awaited),
-		shares:      newShares(now),
-		periodStart: now,
-	}
+	g := &Gate{resources: make(map[string]*resource), admitted: make(map[Ticket]*admission), periodStart: now}
 	g.Configure(slo, weights)
 	return g
 }
@@ -114,112 +96,84 @@ func NewGate(now time.Time, slo time.Duration, weights [Classes]int) *Gate {
 // Configure changes the SLO and the class weights, keeping what was learned.
 func (g *Gate) Configure(slo time.Duration, weights [Classes]int) {
 	g.slo = slo
-	g.shares.turns = NewRoundRobin(weights)
+	for c, weight := range weights {
+		g.weights[c] = max(1, weight)
+	}
 }
 
-// Admit lets a request in, or says why not.
-func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) {
+// Admit is AdmitTo, where all requests use the same seats: those given to Seats.
+func (g *Gate) Admit(now time.Time, r Request) (Ticket, Refusal) { return g.AdmitTo(now, r, unnamed) }
+
+// AdmitTo lets in a request that will use the named resources, or says why not.
+func (g *Gate) AdmitTo(now time.Time, r Request, resources []string) (Ticket, Refusal) {
 	g.advance(now)
-	g.noteQueue(now, r.Queued)
-	exempt := r.Class == P0 && g.rules.on(ruleP0Enters)
-	if !exempt {
-		if why := g.refusal(now, r); why != NotRefused {
-			g.lastShed = now
+	if r.Class != P0 || !g.rules.on(rulePriority) {
+		if why := g.refusal(now, r, resources); why != NotRefused {
 			return 0, why
 		}
+		g.admitted[g.nextTicket(r.Class)] = g.enter(now, r, resources)
 	}
+	ticket := g.nextTicket(r.Class)
 	g.issued++
-	ticket := g.issued*Classes + Ticket(r.Class)
-	if !exempt {
-		g.shares.admitted(r.Class, r.Tenant)
-		g.waiting[ticket] = now
-		if r.Awaited {
-			g.inFlight[ticket] = awaited{admitted: now}
-		}
-	}
 	return ticket, NotRefused
 }
 
-// noteQueue notices when the ingest itself is falling behind.
-func (g *Gate) noteQueue(now time.Time, queued time.Duration) {
-	after := scaled(behindAfter, g.slo)
-	if queued <= after || !g.rules.on(ruleCatchUp) {
-		g.lateSince = time.Time{}
-		return
+func (g *Gate) nextTicket(class Class) Ticket { return (g.issued+1)*Classes + Ticket(class) }
+
+func (g *Gate) refusal(now time.Time, r Request, resources []string) Refusal {
+	for _, name := range resources {
+		res := g.resource(name)
+		if why := res.refusal(g, now, r, res.excess(r.Class)); why != NotRefused {
+			return why
+		}
 	}
-	if g.lateSince.IsZero() {
-		g.lateSince = now
+	for _, own := range g.ownLimits() {
+		if why := own.refusal(g, now, r, own.excess(g, now, r.Queued)); why != NotRefused {
+			return why
+		}
 	}
-	// A pause or a burst also leaves a queue, but one that is gone in a moment.
-	// So unless the gate is shedding already, the queue has to last a period.
-	if g.shedding(now) || now.Sub(g.lateSince) > scaled(ratePeriod, g.slo) {
-		g.behindUntil = now.Add(after)
-	}
+	return NotRefused
 }
 
-func (g *Gate) refusal(now time.Time, r Request) Refusal {
-	excess := g.excess(now, r.Class)
-	if excess < g.softCeiling() || !g.rules.on(ruleCeiling) {
-		return NotRefused
+func (g *Gate) enter(now time.Time, r Request, resources []string) *admission {
+	a := &admission{at: now, queued: r.Queued, uses: make([]*resource, len(resources)), waiting: true, awaited: r.Awaited}
+	for i, name := range resources {
+		res := g.resource(name)
+		a.uses[i] = res
+		res.enter(g, now, r, res.excess(r.Class))
 	}
-	usage := 1.0
-	if g.rules.on(ruleTenantReserve) {
-		usage = g.shares.relativeUsage(r.Class, r.Tenant)
+	g.starting.enter(g, now, r, g.starting.excess(g, now, r.Queued))
+	if a.awaited {
+		g.answering.enter(g, now, r, g.answering.excess(g, now, r.Queued))
 	}
-	// As a flood begins, its tenant has saved enough credits to reach the hard
-	// ceiling. Quieter tenants get a higher ceiling, so that they still get in.
-	hard := g.hardCeiling(r.Class) * (1 + quietHeadroom*(1-usage))
-	switch {
-	case excess >= hard && g.rules.on(ruleHardCeiling):
-		return AtCeiling
-	case !g.rules.on(ruleClassShares) || g.shares.spend(r.Class, usage):
-		return NotRefused
-	}
-	return OverShare
+	return a
 }
 
-// excess is the figure that the ceilings apply to: the waiting requests that
-// have no seat to go to. While the SLO loop limits the callers in flight, it
-// is raised so that reaching that limit counts as reaching the soft ceiling.
-func (g *Gate) excess(now time.Time, class Class) float64 {
-	excess := float64(len(g.waiting)) - g.seatsFor(now, class)
-	if g.loop.limit > 0 {
-		excess = max(excess, float64(len(g.inFlight))-g.loop.limit+g.softCeiling())
-	}
-	if now.Before(g.behindUntil) {
-		// Count as crowded, so that fewer are admitted and the CPU can catch up.
-		excess = max(excess, 2*g.softCeiling()+1)
-	}
-	return excess
-}
-
-// Started notes a fuser's report that a request's calls have all started. It
-// counts towards the rate even if the answer arrived before the report.
+// Started notes a fuser's report that a request's calls have all started.
 func (g *Gate) Started(now time.Time, t Ticket) {
 	g.advance(now)
-	delete(g.waiting, t)
-	if t.class() == P0 {
+	a := g.admitted[t]
+	if a == nil || !a.waiting {
 		return
 	}
-	g.starts++
-	if f, ok := g.inFlight[t]; ok && g.loop.limit > 0 {
-		// The limit is on callers in flight, so only the answer makes room.
-		f.creditDue = true
-		g.inFlight[t] = f
-		return
+	took := now.Sub(a.at)
+	if a.foundRoom(t.class()) {
+		g.transit += (min(took, scaled(maxTransit, g.slo)) - g.transit) / transitMemory
+	} else {
+		a.heldUp = took
+		g.transit -= g.transit / transitFade
 	}
-	g.earn(now)
-}
-
-func (g *Gate) earn(now time.Time) {
-	g.shares.earn(g.excess(now, P1) > 2*g.softCeiling() && g.rules.on(ruleDrain))
+	g.starting.observe(a.at, a.queued+took, a.heldUp, g.slo*3/4)
+	g.stopWaiting(now, t, a)
 }
 
 // Leave notes that a request is neither waiting nor awaited any more. It may
 // be repeated.
 func (g *Gate) Leave(now time.Time, t Ticket) {
-	delete(g.waiting, t)
-	g.Abandon(now, t)
+	if a := g.admitted[t]; a != nil {
+		g.stopWaiting(now, t, a)
+		g.stopAwaiting(now, t, a)
+	}
 }
 
 // Finish notes how long a caller waited in all, and how much of that was for
@@ -227,98 +181,124 @@ func (g *Gate) Leave(now time.Time, t Ticket) {
 // whose caller timed out goes on waiting.
 func (g *Gate) Finish(now time.Time, t Ticket, latency, providerWait time.Duration) bool {
 	g.advance(now)
-	g.Abandon(now, t)
-	if !g.rules.on(ruleOwnTime) {
-		providerWait = 0
+	budget := budget(g.slo, providerWait)
+	if a := g.admitted[t]; a != nil && a.awaited {
+		if a.waiting && !a.foundRoom(t.class()) {
+			a.heldUp = latency - providerWait
+		}
+		g.answering.observe(a.at, latency, providerWait+a.heldUp, budget)
+		g.stopAwaiting(now, t, a)
 	}
-	own, budget := latency-providerWait, budget(g.slo, providerWait)
-	g.loop.observe(now.Add(-latency), providerWait, own, budget)
-	return own <= budget
+	return latency-providerWait <= budget
+}
+
+// budget is what our own time may be: what the providers leave of the SLO, or
+// all of it where they alone take over half.
+func budget(slo, providerWait time.Duration) time.Duration {
+	if providerWait > slo/2 {
+		return slo
+	}
+	return slo - providerWait
 }
 
 // Abandon notes that a caller has gone, though its request may still be
 // waiting. It may be repeated, and may follow Finish or Leave.
 func (g *Gate) Abandon(now time.Time, t Ticket) {
-	creditDue := g.inFlight[t].creditDue
-	delete(g.inFlight, t)
-	if creditDue {
-		g.earn(now)
+	if a := g.admitted[t]; a != nil {
+		g.stopAwaiting(now, t, a)
 	}
 }
 
-// Seats sets this gate's part of the seats that are free for each class.
-// They are assumed when no fuser has been heard from.
-func (g *Gate) Seats(now time.Time, free [Classes]int, assumed bool) {
-	g.advance(now)
-	g.free, g.assumed = free, assumed
-	for c, n := range free {
-		g.freeSum[c] += n
-	}
-	g.reports++
-}
-
-// Load returns the requests waiting, and how many may wait before P1 is refused.
-func (g *Gate) Load(now time.Time) (waiting, ceiling int) {
-	g.advance(now)
-	return len(g.waiting), max(0, len(g.waiting)+int(g.hardCeiling(P1)-g.excess(now, P1)))
-}
-
-func (g *Gate) softCeiling() float64 { return max(softFloor, g.startsIn(softWait)) }
-
-func (g *Gate) hardCeiling(class Class) float64 {
-	hard := max(hardFloor, g.startsIn(hardWait))
-	if class > P1 {
-		return hard / 2
-	}
-	return hard
-}
-
-func (g *Gate) startsIn(d time.Duration) float64 {
-	if !g.rules.on(ruleStartRate) {
-		return 0
-	}
-	return g.rate * scaled(d, g.slo).Seconds()
-}
-
-// seatsFor is how many of the waiting requests have a seat to go to.
-func (g *Gate) seatsFor(now time.Time, class Class) float64 {
-	shedding := g.shedding(now) && g.rules.on(ruleSheddingMemory)
-	switch {
-	case !shedding && g.rules.on(ruleFreeSeats):
-		return float64(g.free[class])
-	case shedding && g.rules.on(ruleIdleSeats):
-		// In a flood, a seat that is free for a moment is about to be taken, so
-		// it does not count. But seats that stay free show that the waiting
-		// requests are still on their way to a fuser. Ignoring those seats
-		// would keep the gate shedding for ever.
-		return min(float64(g.idle[class]), max(idleFloor, g.startsIn(idleWait)))
-	}
-	return 0
-}
-
-func (g *Gate) shedding(now time.Time) bool { return now.Sub(g.lastShed) < sheddingMemory }
-
-// advance updates the rate, the SLO loop and the idle seats once a period has passed.
-func (g *Gate) advance(now time.Time) {
-	period := scaled(ratePeriod, g.slo)
-	elapsed := now.Sub(g.periodStart)
-	if elapsed < period {
+func (g *Gate) stopWaiting(now time.Time, t Ticket, a *admission) {
+	if !a.waiting {
 		return
 	}
-	latest := float64(g.starts) / elapsed.Seconds()
-	const maxPeriods = 64 // after so many, the old rate has no weight left
-	for range min(elapsed/period, maxPeriods) {
-		g.rate += rateWeight * (latest - g.rate)
+	for _, res := range a.uses {
+		res.leave(g, now)
 	}
-	if g.rules.on(ruleSLOLoop) {
-		g.loop.adjust(now, elapsed, len(g.inFlight), g.shedding(now), g.rules)
+	g.starting.leave(g, now)
+	if a.waiting = false; !a.awaited {
+		delete(g.admitted, t)
 	}
-	g.periodStart, g.starts = now, 0
-	for c, sum := range g.freeSum {
-		g.idle[c] = (sum + g.free[c]) / (g.reports + 1)
+}
+
+func (g *Gate) stopAwaiting(now time.Time, t Ticket, a *admission) {
+	if !a.awaited {
+		return
 	}
-	g.freeSum, g.reports = [Classes]int{}, 0
-	g.shares.age(now)
+	g.answering.leave(g, now)
+	if a.awaited = false; !a.waiting {
+		delete(g.admitted, t)
+	}
+}
+
+// Seats is SetRoom, for the requests that come through Admit.
+func (g *Gate) Seats(now time.Time, free [Classes]int, assumed bool) {
+	g.SetRoom(now, "", Room{Free: free, Assumed: assumed})
+}
+
+// Room is one gate's part of a resource.
+type Room struct {
+	// Free is how many requests it could start at once, for each class.
+	Free [Classes]int
+	// PerSecond is how many it can start in the long run, or 0 if that is not known.
+	PerSecond float64
+	// Crowded says that calls are waiting for it, whatever is Free.
+	Crowded bool
+	// Assumed says that this is a guess, since no fuser has been heard from.
+	Assumed bool
+}
+
+// SetRoom says how much room a resource has now.
+func (g *Gate) SetRoom(now time.Time, resource string, room Room) {
+	g.advance(now)
+	res := g.resource(resource)
+	if res.room, res.setAt = room, now; room.Free[P1] == 0 || room.Crowded {
+		res.fullAt = now
+	}
+}
+
+// Load returns the requests waiting, and how many may wait before P1 is
+// refused, going by the fullest resource.
+func (g *Gate) Load(now time.Time) (waiting, ceiling int) {
+	g.advance(now)
+	room := math.Inf(1)
+	for _, res := range g.resources {
+		if now.Sub(res.setAt) < forgottenAfter { // one that is no longer reported has left the config
+			room = min(room, res.hardCeiling(g, now)-res.excess(P1))
+		}
+	}
+	if math.IsInf(room, 1) {
+		room = hardFloor - float64(g.starting.count)
+	}
+	for _, own := range g.ownLimits() {
+		room = min(room, own.hardCeiling(g, now)-own.excess(g, now, 0))
+	}
+	return g.starting.count, max(0, g.starting.count+int(room))
+}
+
+func (g *Gate) resource(name string) *resource {
+	res := g.resources[name]
+	if res == nil {
+		res = new(resource)
+		g.resources[name] = res
+	}
+	return res
+}
+
+func (g *Gate) ownLimits() [2]*ownLimit { return [...]*ownLimit{&g.starting, &g.answering} }
+
+// advance does what is due once a period has passed.
+func (g *Gate) advance(now time.Time) {
+	period := now.Sub(g.periodStart)
+	if period < scaled(gatePeriod, g.slo) {
+		return
+	}
+	g.periodStart = now
+	if g.rules.on(ruleOwnLimit) {
+		g.starting.adjust(now, period)
+		g.answering.adjust(now, period)
+	}
 	if g.rules.on(ruleLostReports) {
 		g.expire(now)
 	}
@@ -326,18 +306,21 @@ func (g *Gate) advance(now time.Time) {
 
 // expire forgets the requests whose start or answer was never reported.
 func (g *Gate) expire(now time.Time) {
-	for ticket, since := range g.waiting {
-		limit := forgottenAfter
-		if !g.assumed && g.idle[ticket.class()] > 0 {
-			limit = lostAfter
-		}
-		if now.Sub(since) > max(limit, scaled(limit, g.slo)) {
-			delete(g.waiting, ticket)
-		}
-	}
-	for ticket, f := range g.inFlight {
-		if now.Sub(f.admitted) > max(forgottenAfter, scaled(forgottenAfter, g.slo)) {
-			delete(g.inFlight, ticket)
+	for ticket, a := range g.admitted {
+		switch age := now.Sub(a.at); {
+		case age > max(forgottenAfter, scaled(forgottenAfter, g.slo)):
+			g.Leave(now, ticket)
+		case age > max(lostAfter, scaled(lostAfter, g.slo)) && a.hasRoom(ticket.class()):
+			g.stopWaiting(now, ticket, a)
 		}
 	}
+}
+
+func (a *admission) hasRoom(class Class) bool {
+	return !slices.ContainsFunc(a.uses, func(res *resource) bool { return res.room.Assumed || res.room.Free[class] == 0 })
+}
+
+// foundRoom reports whether all its resources have had room since it was admitted.
+func (a *admission) foundRoom(class Class) bool {
+	return a.hasRoom(class) && !slices.ContainsFunc(a.uses, func(res *resource) bool { return res.fullAt.After(a.at) })
 }

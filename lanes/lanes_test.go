@@ -126,7 +126,7 @@ func TestWithNoFuserAGateAcceptsABoundedAmount(t *testing.T) {
 			admitted++
 		}
 	}
-	if want := 256 + hardFloor; admitted != want {
+	if want := 256 + int(hardFloor); admitted != want {
 		t.Errorf("admitted %d, want %d", admitted, want)
 	}
 }
@@ -172,7 +172,7 @@ func TestBulkheadKeepsItsInvariants(t *testing.T) {
 				if seated > seats {
 					t.Fatalf("%d calls hold %d seats", seated, seats)
 				}
-				if len(b.queue) > 0 && !b.Due().After(now) {
+				if b.account("").head() != nil && !b.Due().After(now) {
 					t.Fatalf("calls wait, and the next step is due at %v", b.Due())
 				}
 			},
@@ -180,8 +180,8 @@ func TestBulkheadKeepsItsInvariants(t *testing.T) {
 		for _, c := range calls {
 			b.Leave(now, c, false)
 		}
-		overdue := b.live.overdue + b.background.overdue
-		if free, busy, _ := b.Load(now); free != seats || busy != 0 || overdue != 0 || b.lent() != 0 || !b.Due().IsZero() {
+		overdue := b.overdue + b.evicting + b.probes
+		if free, busy, _ := b.Load(now); free != seats || busy != 0 || overdue != 0 || b.live != 0 || !b.Due().IsZero() {
 			t.Fatalf("after every call left: %d free, %d busy, %d overdue", free, busy, overdue)
 		}
 	})
@@ -215,17 +215,6 @@ func enterAll(b *Bulkhead, now time.Time, n int, c Call) []Fate {
 		b.Enter(now, &call)
 	}
 	return fates
-}
-
-func TestBackgroundCallsLeaveAStuckKeyItsSeats(t *testing.T) {
-	b, later := NewBulkhead(16, tunedSLO), epoch.Add(2*overdueIfUnknown)
-	enterAll(b, epoch, 8, Call{Key: "GB"})
-	b.live.key("NG").events = 0xff
-	enterAll(b, epoch, 100, Call{Key: "NG", Work: Recheck})
-	want := []Fate{Seated, Seated, Refused}
-	if got := enterAll(b, later, 3, Call{Key: "NG"}); !slices.Equal(got, want) {
-		t.Errorf("live calls were told %v, want %v", got, want)
-	}
 }
 
 func TestOnlyLiveCallsEvictAndBackgroundCallsGoFirst(t *testing.T) {

@@ -2,81 +2,295 @@ package lanes
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
-// A learned quota may be too low. The only way to find out is to exceed it, and
-// a throttled call pauses live calls too. So the quota is kept for a while, then
-// grows, and is finally forgotten.
 const (
-	quotaStands       = time.Minute
-	quotaDoublesEvery = 20 * time.Second
-	quotaMemory       = 4 * time.Minute
+	// quotaWindow is a little over a second, since calls do not reach the
+	// provider with exactly the gaps at which they started.
+	quotaWindow = 1020 * time.Millisecond
+	// quotaHeadroom is how many of a second's calls background work leaves for live ones to come.
+	quotaHeadroom = 4
+	// logMemory is how long starts are kept. A throttled call is judged only once
+	// a later one has been answered, which may take a call's timeout.
+	logMemory = 8 * time.Second
+
+	// A second shows a quota if at least this many of its calls, and this share
+	// of them, were throttled.
+	tellingThrottles, tellingShare = 2, 0.035
+	// A learned quota may be too low, and only exceeding it can show that. So it
+	// grows with the cube of its age: slowly at first, and to double in creepDoubles.
+	creepDoubles = time.Minute
+	learnedFor   = 2 * time.Minute
+	// After a pause the second's other calls were never made, so all that is known
+	// is that the quota is lower. It is then taken as this share of the calls.
+	pausedShare = 0.8
+	// throttlingGap is the time without a throttled call after which the next is a first one.
+	throttlingGap = time.Minute
+
+	// A provider that takes under brownoutShare of its usual calls a second has an
+	// outage, until outageFor after its last throttled call.
+	brownoutShare = 0.25
+	usualSeconds  = 3600
+	outageFor     = 10 * time.Second
+	// A Retry-After of up to shortPause is how a limit by the second rounds up.
+	// One of longPause or more is an outage.
+	shortPause, longPause = time.Second, 10 * time.Second
 )
 
-// quota is a provider's limit on calls a second, as learned from its throttling.
-// Background calls get what live calls leave of it. Live calls are never held back.
-type quota struct {
-	starts         []*Call // of the last second, oldest first
-	lastBackground time.Time
+// Quota is what a bulkhead knows of an account's limit on calls a second.
+type Quota struct {
+	// Rate is the limit in force across the fleet, or 0 if there is none.
+	Rate float64 `json:"rate,omitempty"`
+	// Free is how many live calls could start at once, if there is a limit.
+	Free int `json:"free,omitempty"`
+	// Learned is the limit that the provider's throttling showed, or 0. Rate creeps up from it.
+	Learned float64 `json:"learned,omitempty"`
+	// Outage is set while the provider throttles nearly everything, or has asked for a long pause.
+	Outage bool `json:"outage,omitempty"`
+}
 
-	calls     int // a second; zero if none is known
+// Usage is what one member of a fleet did with an account since its last Tell.
+type Usage struct {
+	Calls     int        `json:"calls,omitempty"`
+	Throttled []Throttle `json:"throttled,omitempty"`
+}
+
+// Throttle is a call that the provider refused as over its rate limit.
+type Throttle struct {
+	Age        time.Duration `json:"age"` // of the call, when it was refused
+	RetryAfter time.Duration `json:"retry_after,omitempty"`
+}
+
+// quota holds the fleet's calls to an account to so many in any one second. That
+// is safe however the provider counts them. Every member logs the whole fleet's
+// calls, so each comes to the same limit by itself.
+type quota struct {
+	rules      switches
+	configured float64
+
+	starts    []time.Time // oldest first
+	throttled []time.Time // the starts of those that were throttled, oldest first
+	pace      pace
+	unsent    Usage
+
+	learned   float64
 	learnedAt time.Time
-	nextStart time.Time // of a background call, given the starts so far
+	judged    time.Time // the start of the last throttled call that was judged
+
+	throttlingSince, lastThrottled, outageUntil time.Time
+	pauses                                      bool // the last throttled call was asked for more than a short pause
+
+	// usual is the mean of the calls taken, over the seconds that had any.
+	usual        float64
+	usualCount   int
+	second       time.Time
+	secondsCalls int
+}
+
+// SetRate limits an account's calls a second across the fleet. With 0, or if the
+// provider throttles at fewer, the limit is learned.
+func (b *Bulkhead) SetRate(account string, rate float64) { b.account(account).quota.configured = rate }
+
+// Quota describes an account's limit.
+func (b *Bulkhead) Quota(now time.Time, account string) Quota {
+	q := &b.account(account).quota
+	state := Quota{Rate: q.rate(now), Outage: now.Before(q.outageUntil)}
+	if q.hasLearned(now) {
+		state.Learned = q.learned
+	}
+	if state.Rate > 0 {
+		w := q.window(now, state.Rate)
+		state.Free = max(0, min(w.room, max(w.unpaced, q.pace.room(now, w.gap))))
+	}
+	return state
 }
 
 // Throttled says that the provider refused a seated call as over its rate limit.
-// Call it before Leave.
-func (b *Bulkhead) Throttled(now time.Time, c *Call) {
-	q := &b.quota
-	// One of a burst that is known, or one that holding background calls back would not have helped.
-	if !c.started.After(q.learnedAt) || c.started.Sub(q.lastBackground) >= time.Second {
+// Call it before Leave. It reports whether all calls to the account should pause,
+// which they need not where keeping to a quota is the remedy.
+func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (pause bool) {
+	q, t := &c.account.quota, Throttle{Age: now.Sub(c.started), RetryAfter: retryAfter}
+	if len(q.unsent.Throttled) < maxQueue {
+		q.unsent.Throttled = append(q.unsent.Throttled, t)
+	}
+	return q.throttle(now, t)
+}
+
+// Tell returns what was done with an account since the last call, for the peers to Hear.
+func (b *Bulkhead) Tell(account string) Usage {
+	q := &b.account(account).quota
+	defer func() { q.unsent = Usage{} }()
+	return q.unsent
+}
+
+// Hear applies what a peer told.
+func (b *Bulkhead) Hear(now time.Time, account string, u Usage) {
+	q := &b.account(account).quota
+	if !b.rules.on(ruleSharedBuckets) {
 		return
 	}
-	// Calls reach the provider in any order, so the quota is the number of the last
-	// second's calls that it answers. If that comes to none, this is an outage.
-	q.calls, q.learnedAt = 0, now
-	for _, recent := range q.starts {
-		if !recent.unanswered {
-			recent.inQuotaOf = now
-			q.calls++
-		}
+	for range min(u.Calls, maxQueue) {
+		q.log(now)
+	}
+	for _, t := range u.Throttled {
+		q.throttle(now, t)
 	}
 }
 
-// unanswered notes that c has ended with no answer.
-func (q *quota) unanswered(c *Call) {
-	if c.unanswered = true; q.calls > 0 && c.inQuotaOf.Equal(q.learnedAt) {
-		q.calls--
+func (q *quota) hasLearned(now time.Time) bool {
+	return q.learned > 0 && now.Sub(q.learnedAt) < learnedFor
+}
+
+func (q *quota) rate(now time.Time) float64 {
+	if !q.hasLearned(now) {
+		return q.configured
+	}
+	age := float64(now.Sub(q.learnedAt)) / float64(creepDoubles)
+	crept := q.learned * (1 + age*age*age)
+	if q.configured > 0 {
+		return min(crept, q.configured)
+	}
+	return crept
+}
+
+// window is the state of the last second, under some rate.
+type window struct {
+	calls, room int
+	// Half of a second's calls may start at once. The rest keep to a pace.
+	unpaced int
+	gap     time.Duration
+	opens   time.Time // when there is room again, if there is none
+}
+
+func (q *quota) window(now time.Time, rate float64) window {
+	calls := int(min(max(1, rate), math.MaxInt32))
+	length := time.Duration(min(float64(quotaWindow)*float64(calls)/rate, float64(longestRefill)))
+	recent := q.starts[after(q.starts, now.Add(-length)):]
+	w := window{calls: calls, room: calls - len(recent), unpaced: calls/2 - len(recent), gap: length / time.Duration(calls)}
+	switch {
+	case w.room <= 0:
+		w.opens = recent[-w.room].Add(length)
+	case w.unpaced <= 0 && len(recent) > 0:
+		// What a burst has left must last until the burst is out of the window.
+		w.gap = max(w.gap, recent[0].Add(length).Sub(now)/time.Duration(w.room+1))
+	}
+	return w
+}
+
+// next is when c may start.
+func (q *quota) next(now time.Time, c *Call) time.Time {
+	rate := q.rate(now)
+	if rate == 0 {
+		return now
+	}
+	switch w := q.window(now, rate); {
+	case w.room <= 0:
+		return w.opens
+	case c.servedAs != Live && w.room <= min(quotaHeadroom, w.calls/2) && q.rules.on(ruleHeadroom):
+		return now.Add(w.gap)
+	case c.urgent(q.rules) || c.servedAs == Live && w.unpaced > 0 || !q.rules.on(rulePacing):
+		return now
+	default:
+		return q.pace.next(w.gap, c.servedAs)
 	}
 }
 
-func (q *quota) known(now time.Time) bool { return q.calls > 0 && now.Sub(q.learnedAt) < quotaMemory }
+func (q *quota) start(now time.Time, _ *Call) {
+	q.unsent.Calls++
+	q.log(now)
+}
 
-// spend notes that c starts.
-func (q *quota) spend(now time.Time, c *Call) {
-	for len(q.starts) > 0 && now.Sub(q.starts[0].started) >= time.Second {
+func (q *quota) log(now time.Time) {
+	memory := logMemory
+	if rate := q.rate(now); rate > 0 {
+		gap := q.window(now, rate).gap
+		q.pace.start(now, gap)
+		memory = max(memory, gap)
+	}
+	for len(q.starts) > 0 && now.Sub(q.starts[0]) > memory {
 		q.starts = q.starts[1:]
 	}
-	q.starts = append(q.starts, c)
-	if c.Work != Live {
-		q.lastBackground = now
+	q.starts = append(q.starts, now)
+
+	if now.Sub(q.second) >= time.Second {
+		// An outage must not become the usual rate of a process that started a minute ago.
+		if q.usualCount = min(q.usualCount+1, usualSeconds); now.Before(q.outageUntil) {
+			q.usual += (float64(q.secondsCalls) - q.usual) / usualSeconds
+		} else {
+			q.usual += (float64(q.secondsCalls) - q.usual) / float64(q.usualCount)
+		}
+		q.second, q.secondsCalls = now, 0
 	}
-	if !q.known(now) {
-		return
-	}
-	calls := float64(q.calls)
-	rate := max(calls/2, calls-headroomFactor*math.Sqrt(calls))
-	rate *= math.Exp2(max(0, now.Sub(q.learnedAt)-quotaStands).Seconds() / quotaDoublesEvery.Seconds())
-	// A late timer loses no start, and a burst of live calls is forgotten after a second.
-	owed := max(q.nextStart.Sub(now), -timerSlack) + seconds(1/rate)
-	q.nextStart = now.Add(min(owed, time.Second))
+	q.secondsCalls++
 }
 
-// next is when a background call may start.
-func (q *quota) next(now time.Time) time.Time {
-	if q.known(now) && q.nextStart.After(now) {
-		return q.nextStart
+func (q *quota) throttle(now time.Time, t Throttle) (pause bool) {
+	started := now.Add(-t.Age)
+	q.throttled = q.throttled[after(q.throttled, now.Add(-logMemory)):]
+	q.throttled = slices.Insert(q.throttled, after(q.throttled, started), started)
+	q.secondsCalls--
+	q.pauses = t.RetryAfter > shortPause
+
+	first := now.Sub(q.lastThrottled) > throttlingGap
+	if q.lastThrottled = now; first {
+		q.throttlingSince = started
 	}
-	return now
+	taken, _ := q.secondBefore(started)
+	down := q.isBrownout(taken)
+	if until := now.Add(t.RetryAfter + outageFor); until.After(q.outageUntil) && (t.RetryAfter >= longPause || down && !first) {
+		q.outageUntil, q.learned = until, 0
+	}
+	return down || q.pauses || first && q.rate(now) == 0 || !q.rules.on(ruleLearnedQuota)
+}
+
+// secondBefore counts the calls that started in the second up to a throttled one.
+// The provider had no more to give, so those it took are at least its quota.
+func (q *quota) secondBefore(at time.Time) (taken, throttled int) {
+	count := func(log []time.Time) int { return after(log, at) - after(log, at.Add(-time.Second)) }
+	throttled = count(q.throttled)
+	return max(0, count(q.starts)-throttled), throttled
+}
+
+func (q *quota) isBrownout(taken int) bool {
+	return taken == 0 || float64(taken) < brownoutShare*q.usual && q.rules.on(ruleBrownout)
+}
+
+// answered learns from the last throttled call that started before c. That c was
+// answered shows that the provider does not refuse everything.
+func (q *quota) answered(now time.Time, c *Call) {
+	if len(q.throttled) == 0 || !q.rules.on(ruleLearnedQuota) {
+		return
+	}
+	i := after(q.throttled, c.started.Add(-1)) - 1
+	if i < 0 || !q.throttled[i].After(q.judged) {
+		return
+	}
+	q.judged = q.throttled[i]
+	// Whatever pause it asked for is over.
+	if until := q.lastThrottled.Add(outageFor); q.outageUntil.After(until) && c.started.After(q.lastThrottled) {
+		q.outageUntil = until
+	}
+	taken, throttled := q.secondBefore(q.judged)
+	switch {
+	case q.judged.Sub(q.throttlingSince) < time.Second: // that second began before the throttling did
+	case q.isBrownout(taken):
+	case q.pauses:
+		q.learn(now, math.Ceil(pausedShare*float64(taken)))
+	case throttled < tellingThrottles || float64(throttled) < tellingShare*float64(taken+throttled):
+	case q.configured > 0 && float64(taken) >= (1-2*tellingShare)*q.configured:
+	default:
+		q.learn(now, float64(taken))
+	}
+}
+
+func (q *quota) learn(now time.Time, rate float64) {
+	q.learned, q.learnedAt, q.outageUntil = rate, now, time.Time{}
+}
+
+// after is the index of the first time in log that is after at.
+func after(log []time.Time, at time.Time) int {
+	i, _ := slices.BinarySearchFunc(log, at.Add(1), time.Time.Compare)
+	return i
 }

@@ -4,41 +4,24 @@ package lanes
 type rule uint64
 
 const (
-	ruleSharedSpending rule = 1 << iota
-	ruleSharedLevel
+	ruleSharedBuckets rule = 1 << iota
 	ruleLateToken
 
 	ruleCeiling
-	ruleStartRate
-	ruleFreeSeats
-	ruleSheddingMemory
-	ruleIdleSeats
-	ruleP0Enters
-	ruleClassShares
-	ruleHardCeiling
-	ruleDrain
-	ruleTenantReserve
+	ruleCredits
+	ruleOwnLimit
 	ruleLostReports
-	ruleCatchUp
-	ruleSLOLoop
-	ruleOwnTime
-	ruleSecondLook
 
-	ruleP0First
+	rulePriority
 	rulePacing
-	ruleEviction
 	ruleStuckKey
-	ruleStuckProbe
+	ruleEviction
 	ruleHiddenQueue
-	ruleUndoHalving
-
 	ruleHeadroom
-	ruleBackgroundPacing
-	ruleRechecksFirst
 	ruleRecheckShare
-	ruleSeparateKeys
-	ruleLiveSamples
-	ruleLentSeats
+
+	ruleLearnedQuota
+	ruleBrownout
 
 	allRules rule = 1<<iota - 1
 )

@@ -2,9 +2,8 @@ package lanes
 
 import (
 	"cmp"
-	"fmt"
+	"flag"
 	"maps"
-	"math"
 	"os"
 	"regexp"
 	"runtime/debug"
@@ -19,40 +18,24 @@ import (
 )
 
 var ruleNames = map[string]rule{
-	"shared-spending": ruleSharedSpending,
-	"shared-level":    ruleSharedLevel,
-	"late-token":      ruleLateToken,
-	"ceiling":         ruleCeiling,
-	"start-rate":      ruleStartRate,
-	"free-seats":      ruleFreeSeats,
-	"shedding-memory": ruleSheddingMemory,
-	"idle-seats":      ruleIdleSeats,
-	"p0-enters":       ruleP0Enters,
-	"class-shares":    ruleClassShares,
-	"hard-ceiling":    ruleHardCeiling,
-	"drain":           ruleDrain,
-	"tenant-reserve":  ruleTenantReserve,
-	"lost-reports":    ruleLostReports,
-	"catch-up":        ruleCatchUp,
-	"slo-loop":        ruleSLOLoop,
-	"own-time":        ruleOwnTime,
-	"second-look":     ruleSecondLook,
-	"p0-first":        ruleP0First,
-	"pacing":          rulePacing,
-	"eviction":        ruleEviction,
-	"stuck-key":       ruleStuckKey,
-	"stuck-probe":     ruleStuckProbe,
-	"hidden-queue":    ruleHiddenQueue,
-	"undo-halving":    ruleUndoHalving,
-
-	"headroom":          ruleHeadroom,
-	"background-pacing": ruleBackgroundPacing,
-	"rechecks-first":    ruleRechecksFirst,
-	"recheck-share":     ruleRecheckShare,
-	"separate-keys":     ruleSeparateKeys,
-	"live-samples":      ruleLiveSamples,
-	"lent-seats":        ruleLentSeats,
+	"shared-limits": ruleSharedBuckets,
+	"late-token":    ruleLateToken,
+	"ceiling":       ruleCeiling,
+	"credits":       ruleCredits,
+	"own-limit":     ruleOwnLimit,
+	"lost-reports":  ruleLostReports,
+	"p0-first":      rulePriority,
+	"pacing":        rulePacing,
+	"stuck-key":     ruleStuckKey,
+	"eviction":      ruleEviction,
+	"hidden-queue":  ruleHiddenQueue,
+	"headroom":      ruleHeadroom,
+	"recheck-share": ruleRecheckShare,
+	"learned-quota": ruleLearnedQuota,
+	"brownout":      ruleBrownout,
 }
+
+var seed = flag.Uint64("seed", 2, "of the scenarios' random numbers")
 
 // TestScenarios runs the files in testdata/scenarios, whose README gives the
 // language. Run it with -v to see every figure, and with -tags ruleswitches to
@@ -66,17 +49,24 @@ func TestScenarios(t *testing.T) {
 			return
 		}
 		var last datadriven.TestData
+		// Failing only at the end lets the rest of the file run.
+		var failures []string
+		defer func() {
+			if len(failures) > 0 {
+				t.Error(strings.Join(failures, "\n"))
+			}
+		}()
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
-			if !switchable && (d.Cmd == "without" || d.HasArg("off")) {
+			if !switchable && d.Cmd == "without" {
 				t.Logf("%s: NOT CHECKED: turning a rule off needs -tags ruleswitches", d.Pos)
 				return d.Expected
 			}
 			switch d.Cmd {
 			case "simulate":
 				last = *d
-				// Failing here keeps -rewrite from recording a miss as expected.
+				// The output is the same either way, so that -rewrite cannot record a miss as expected.
 				if missed := simulate(t, &last, 0); len(missed) > 0 {
-					t.Errorf("%s: missed:\n%s", d.Pos, strings.Join(missed, "\n"))
+					failures = append(failures, d.Pos+": missed:\n"+strings.Join(missed, "\n"))
 				}
 				return "met"
 			case "without":
@@ -87,7 +77,7 @@ func TestScenarios(t *testing.T) {
 				t.Logf("without %s:", name)
 				missed := simulate(t, &last, ruleNames[name])
 				if len(missed) == 0 {
-					t.Errorf("%s: this scenario does not need the rule %s", d.Pos, name)
+					failures = append(failures, d.Pos+": this scenario does not need the rule "+name)
 				}
 				return "missed: " + strings.Join(missed, "\nmissed: ")
 			}
@@ -196,20 +186,23 @@ func number(t *testing.T, text string) float64 {
 }
 
 // play runs a scenario's changes, and returns what they leave.
-func play(t *testing.T, d *datadriven.TestData, off rule, liveOnly bool) (w *world, end time.Duration, expectations []string) {
+func play(t *testing.T, d *datadriven.TestData, on carriers, off rule, liveOnly bool) (w *world, end time.Duration, expectations []string) {
 	var words []string
 	for _, arg := range d.CmdArgs {
 		words = append(words, arg.String())
 	}
 	s := parseSettings(t, words)
-	off |= ruleNames[s.text("off", "")]
-	w = newWorld(int(s.number("ingests", "1")), int(s.number("fusers", "1")), int(s.number("seats", "16")), off)
+	w = newWorld(on, int(s.number("ingests", "1")), int(s.number("fusers", "1")), off, *seed)
 	w.liveOnly = liveOnly
-	end = s.duration("for", "10s")
+	fast, slow, _ := strings.Cut(s.text("for", "10s"), "/")
+	if end = seconds(number(t, fast)); on.name == "slow" {
+		end = seconds(number(t, cmp.Or(slow, fast)))
+	}
 	s.done()
 
 	for line := range strings.Lines(d.Input) {
-		switch words := strings.Fields(line); words[0] {
+		switch words := strings.Fields(strings.TrimPrefix(line, on.name+":")); words[0] {
+		case "fast:", "slow:":
 		case "at":
 			w.after(seconds(number(t, words[1])), func() { w.change(parseSettings(t, words[2:])) })
 		case "expect":
@@ -222,14 +215,18 @@ func play(t *testing.T, d *datadriven.TestData, off rule, liveOnly bool) (w *wor
 	for f := range w.flows {
 		w.setRate(f, 0)
 	}
-	w.runUntil(end + time.Second)
+	w.runUntil(end + deadline + time.Second)
 	return w, end, expectations
 }
 
-// simulate runs a scenario and returns the expectations that it missed.
-func simulate(t *testing.T, d *datadriven.TestData, off rule) (missed []string) {
-	w, end, expectations := play(t, d, off, false)
-	liveOnly := sync.OnceValue(func() *world { w, _, _ := play(t, d, off, true); return w })
+// simulate runs a scenario on both kinds of carrier, and returns the expectations that it missed.
+func simulate(t *testing.T, d *datadriven.TestData, off rule) []string {
+	return append(simulateOn(t, d, fastCarriers, off), simulateOn(t, d, slowCarriers, off)...)
+}
+
+func simulateOn(t *testing.T, d *datadriven.TestData, on carriers, off rule) (missed []string) {
+	w, end, expectations := play(t, d, on, off, false)
+	liveOnly := sync.OnceValue(func() *world { w, _, _ := play(t, d, on, off, true); return w })
 	for _, expectation := range expectations {
 		words := strings.Fields(expectation)
 		last := len(words) - 1
@@ -243,136 +240,10 @@ func simulate(t *testing.T, d *datadriven.TestData, off rule) (missed []string) 
 		if !known {
 			d.Fatalf(t, "cannot read %q", expectation)
 		}
-		t.Logf("%s: %s: got %.4g, met: %t", d.Pos, expectation, got, met)
+		t.Logf("%s: %s: %s: got %.4g, met: %t", d.Pos, on.name, expectation, got, met)
 		if !met {
-			missed = append(missed, expectation)
+			missed = append(missed, on.name+": "+expectation)
 		}
 	}
 	return missed
-}
-
-// change applies an "at" line.
-func (w *world) change(s settings) {
-	defer s.done()
-	if s.has("load") {
-		load := s.number("load", "")
-		for class, share := range defaultMix {
-			w.setRate(flow{class: Class(class), tenant: "acme"}, load*capacity*share)
-		}
-	}
-	if s.has("rate") || s.has("burst") {
-		f := flow{s.class("p1"), s.text("tenant", "acme"), int(s.number("ingest", "0"))}
-		for range int(s.number("burst", "0")) {
-			w.arrive(f)
-		}
-		if s.has("rate") {
-			w.setRate(f, s.number("rate", ""))
-		}
-	}
-	if s.has("backlog") {
-		if work, country, calls := s.work(), s.text("country", ""), int(s.number("backlog", "")); !w.liveOnly {
-			w.addBacklog(work, country, calls)
-		}
-	}
-	if s.has("bucket") {
-		w.limits[s.text("tenant", "acme")] = s.number("bucket", "")
-	}
-	if s.has("deaf") {
-		deaf := int(s.number("deaf", ""))
-		for i, in := range w.ingests {
-			in.deaf = i+1 == deaf
-		}
-	}
-	for key, field := range map[string]*time.Duration{"transit": &w.transit, "intake": &w.intake.cost, "cpu": &w.cpu.cost, "disk": &w.disk.cost} {
-		*field = s.duration(key, field.String())
-	}
-	w.cpu.freeAt = max(w.cpu.freeAt, w.clock) + s.duration("pause", "0")
-	for key, field := range map[string]*float64{"lost-reports": &w.lostReports, "async": &w.async, "sigma": &w.sigma} {
-		*field = s.number(key, fmt.Sprint(*field))
-	}
-
-	first := &w.providers[0]
-	first.hang = s.text("hang", first.hang)
-	first.latency = s.duration("latency", first.latency.String())
-	first.slowShare = s.number("slow", fmt.Sprint(first.slowShare))
-	first.slowLatency = s.duration("slow-latency", first.slowLatency.String())
-	first.workers = int(s.number("workers", fmt.Sprint(first.workers)))
-	for i := 1; i < providerCount; i++ {
-		p := &w.providers[i]
-		p.latency, p.slowShare, p.slowLatency, p.workers = first.latency, first.slowShare, first.slowLatency, first.workers
-	}
-}
-
-// measure gives one figure about the requests that s selects.
-func (w *world) measure(figure string, s settings, end time.Duration) float64 {
-	from, to := s.duration("from", "0"), s.duration("to", end.String())
-	anyClass, class := !s.has("class"), s.class("p0")
-	tenant, country, ingest := s.text("tenant", ""), s.text("country", ""), int(s.number("ingest", "0"))
-	work := s.work()
-	s.done()
-
-	var sent, inside, whole, turnedAway, answered float64
-	var latencies, own []time.Duration
-	for _, r := range w.requests {
-		if !anyClass && r.class != class || r.tenant != cmp.Or(tenant, r.tenant) ||
-			r.country != cmp.Or(country, r.country) || r.ingest != cmp.Or(ingest, r.ingest) {
-			continue
-		}
-		if at := r.arrived + r.latency; r.latency > 0 && from <= at && at < to {
-			answered++
-		}
-		if r.arrived < from || r.arrived >= to {
-			continue
-		}
-		if sent++; r.ticket == 0 {
-			continue
-		}
-		latency := cmp.Or(r.latency, time.Hour)
-		latencies, own = append(latencies, latency), append(own, latency-r.providerWait)
-		if latency <= tunedSLO {
-			inside++
-		}
-		if r.whole {
-			whole++
-		}
-		if r.turnedAway {
-			turnedAway++
-		}
-	}
-	admitted := float64(len(latencies))
-	switch figure {
-	case "p99":
-		return p99(latencies)
-	case "own-p99":
-		return p99(own)
-	case "inside":
-		return inside / admitted
-	case "whole":
-		return whole / admitted
-	case "turned-away":
-		return turnedAway / admitted
-	case "shed":
-		return 1 - admitted/sent
-	case "drained":
-		return w.drained(work, country)
-	case "starts":
-		return w.shareOfStarts(work, from, to)
-	case "seats":
-		return float64(w.fewestSeats)
-	case "admitted":
-		return admitted
-	case "goodput":
-		return answered / (to - from).Seconds() / capacity
-	}
-	s.t.Fatalf("no figure is named %s", figure)
-	return 0
-}
-
-// p99 is in seconds. Of nothing it is NaN, which meets no expectation.
-func p99(latencies []time.Duration) float64 {
-	if len(latencies) == 0 {
-		return math.NaN()
-	}
-	slices.Sort(latencies)
-	return latencies[(len(latencies)*99+99)/100-1].Seconds()
 }

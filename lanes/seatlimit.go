@@ -1,64 +1,151 @@
 package lanes
 
 import (
-	"slices"
+	"math"
+	"math/bits"
 	"time"
 )
 
 const (
-	batchSize = 32  // answers for each decision
-	saturated = 0.9 // the share of seats in use at which they count as full
+	// A period lasts for periodLatencies times the base latency, and for at least
+	// periodAnswers answers.
+	periodLatencies = 3
+	periodAnswers   = 64
+
+	saturated = 0.85 // the share of seats in use at which they count as full
 	minSeats  = 4
-	// A batch's median, as a multiple of the lowest median, shows a queue above
-	// the first of these, and no queue below the second.
-	queueing, flowing = 2.25, 1.25
-	// Halving the seats has helped if the median falls to this share of what
-	// it was.
-	halvingGain = 0.75
+	// Seats in use, as a multiple of those that the provider's throughput needs
+	// at its base latency, show a queue above queueing. A cut leaves flowing.
+	queueing, flowing = 2, 1.3
+	// A cut stands if each seat in use then yields this many times the answers.
+	yieldGain = 1.25
+
+	baseSamples, baseMemory = 16, 128
 )
 
 // seatLimit finds a queue hidden inside a provider, and moves it to our side,
 // where it can be seen and shed, by using fewer seats than are configured.
+//
+// A queue means that more calls in flight bring no more answers a second. So a
+// cut is kept only if the answers a second hold. Latency alone cannot tell a
+// queue from a provider that has become slower.
 type seatLimit struct {
 	configured, limit int
 
-	base        time.Duration // the lowest median
-	batch       []time.Duration
-	concurrency int       // of the calls in the batch, summed
-	changed     time.Time // calls started earlier say nothing about the present limit
+	// latency is kept by the calls in flight at a call's start, in powers of two.
+	// Calls are added in the order of their starts, and wait in samples until
+	// then, since the first to end are the fastest.
+	latency [bits.UintSize + 1]moments
+	samples []*sample
 
-	// The seats and the median before the latest halving, until the next batch
-	// shows whether it helped.
-	trialSeats  int
-	trialMedian time.Duration
+	period period
+	// The limit and the answers a second for each seat in use before the latest
+	// cut, until the next period judges it.
+	uncutLimit int
+	uncutYield float64
 }
 
-func (s *seatLimit) observe(now time.Time, c *Call, rules switches) {
-	if c.started.Before(s.changed) {
-		return
-	}
-	s.concurrency += c.concurrency
-	if s.batch = append(s.batch, now.Sub(c.started)); len(s.batch) < batchSize {
-		return
-	}
-	slices.Sort(s.batch)
-	median := s.batch[batchSize/2]
-	// A call's latency reflects the seats in use when it started, not now.
-	full := float64(s.concurrency) >= saturated*float64(s.limit*batchSize)
-	s.batch, s.concurrency = s.batch[:0], 0
-	if s.base == 0 || median < s.base {
-		s.base = median
-	}
+// sample is what a call shows of the provider's latency.
+type sample struct {
+	concurrency int
+	ended       bool
+	latency     float64 // in seconds; 0 if there was no answer
+}
 
-	trialSeats := s.trialSeats
-	s.trialSeats = 0
-	switch ratio := float64(median) / float64(s.base); {
-	case trialSeats > 0 && float64(median) > halvingGain*float64(s.trialMedian) && rules.on(ruleUndoHalving):
-		s.limit, s.base, s.changed = trialSeats, median, now // the provider is slower, and has no queue
-	case full && ratio > queueing && s.limit > minSeats:
-		s.trialSeats, s.trialMedian = s.limit, median
-		s.limit, s.changed = max(minSeats, s.limit/2), now
-	case ratio < flowing && s.limit < s.configured:
-		s.limit, s.changed = min(s.configured, s.limit+max(1, s.limit/8)), now
+// period is a run of answers in which the seats were full throughout, or were not.
+type period struct {
+	start   time.Time
+	full    bool
+	answers int
+	latency time.Duration // summed
+	busy    int           // the calls in flight at each answer, summed
+}
+
+// start notes a call that makes busy in flight.
+func (s *seatLimit) start(c *Call, busy int) {
+	c.sample = &sample{concurrency: busy}
+	s.samples = append(s.samples, c.sample)
+}
+
+// end notes that a call has ended, as one of busy in flight.
+func (s *seatLimit) end(now time.Time, c *Call, busy int, answered bool) {
+	if c.sample.ended = true; answered {
+		c.sample.latency = now.Sub(c.started).Seconds()
+	}
+	for len(s.samples) > 0 && (s.samples[0].ended || len(s.samples) > maxQueue) {
+		if first := s.samples[0]; first.latency > 0 {
+			s.latency[bits.Len(uint(first.concurrency))].add(moments{1, first.latency, first.latency * first.latency})
+		}
+		s.samples[0], s.samples = nil, s.samples[1:]
+	}
+	if answered {
+		s.observe(now, now.Sub(c.started), busy)
+	}
+}
+
+func (s *seatLimit) observe(now time.Time, latency time.Duration, busy int) {
+	p := &s.period
+	draining := s.uncutLimit > 0 && busy > s.limit+1 && p.answers == 0
+	if filled := busy >= s.limit && !p.full; filled || draining || p.start.IsZero() {
+		*p = period{start: now, full: busy >= s.limit}
+		return
+	}
+	p.answers, p.latency, p.busy = p.answers+1, p.latency+latency, p.busy+busy
+	if p.answers < periodAnswers || p.answers%8 != 0 {
+		return
+	}
+	if base := s.base(); now.Sub(p.start) >= periodLatencies*base {
+		s.adjust(now, base)
+		*p = period{start: now, full: busy >= s.limit}
+	}
+}
+
+// base is the provider's mean latency with no queue: the lowest of any group,
+// where small groups are pooled. Each is taken at the top of its margin of error,
+// or the lowest would be the one that chance favoured.
+func (s *seatLimit) base() time.Duration {
+	base := time.Hour.Seconds() // until there are samples
+	var pool moments
+	for _, group := range s.latency {
+		if pool.add(group); pool.count >= baseSamples {
+			variance := max(0, pool.meanSquare-pool.mean*pool.mean)
+			base, pool = min(base, pool.mean+2*math.Sqrt(variance/pool.count)), moments{}
+		}
+	}
+	return seconds(base)
+}
+
+// moments describes the last baseMemory or so latencies, in seconds.
+type moments struct{ count, mean, meanSquare float64 }
+
+func (m *moments) add(more moments) {
+	if more.count == 0 {
+		return
+	}
+	weight := more.count / (m.count + more.count)
+	m.mean += weight * (more.mean - m.mean)
+	m.meanSquare += weight * (more.meanSquare - m.meanSquare)
+	m.count = min(m.count+more.count, baseMemory)
+}
+
+func (s *seatLimit) adjust(now time.Time, base time.Duration) {
+	p := s.period
+	throughput := float64(p.answers) / now.Sub(p.start).Seconds()
+	latency := p.latency / time.Duration(p.answers)
+	busy, needed := float64(p.busy)/float64(p.answers), throughput*base.Seconds()
+	full, slowdown := busy >= saturated*float64(s.limit), float64(latency)/float64(base)
+
+	uncutLimit := s.uncutLimit
+	s.uncutLimit = 0
+	switch {
+	case uncutLimit > 0 && throughput/busy < yieldGain*s.uncutYield:
+		// The provider is slower than its base says, so that is learned anew.
+		s.limit = uncutLimit
+		s.latency = [len(s.latency)]moments{{baseMemory, busy / throughput, math.Pow(busy/throughput, 2)}}
+	case full && busy > queueing*needed && slowdown > flowing && s.limit > minSeats:
+		s.uncutLimit, s.uncutYield = s.limit, throughput/busy
+		s.limit = max(minSeats, int(math.Ceil(flowing*needed)))
+	case slowdown < flowing && (full || busy < float64(s.limit)/2):
+		s.limit = min(s.configured, int(math.Round(float64(s.limit)*flowing/max(1, slowdown))))
 	}
 }

@@ -1,7 +1,6 @@
 package lanes
 
 import (
-	"math"
 	"math/rand/v2"
 	"time"
 )
@@ -11,61 +10,17 @@ import (
 // and bulkheads.
 
 const (
-	capacity      = 750 // requests a second that "load=1" stands for
-	providerCount = 3
-
-	callTimeout = 5 * time.Second
-	grace       = 500 * time.Millisecond
-	reportGap   = 3 * time.Millisecond
-	lookEvery   = 20 * time.Millisecond
-	gossipGap   = 20 * time.Millisecond
-	hop         = 500 * time.Microsecond // a plain message
+	deadline  = 2 * time.Second
+	reportGap = 3 * time.Millisecond
+	lookEvery = 20 * time.Millisecond
+	gossipGap = 20 * time.Millisecond
+	hop       = 500 * time.Microsecond // a plain message
 )
 
 var (
-	epoch          = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	defaultWeights = [Classes]int{P1: 16, P2: 3, P3: 1}
 	defaultMix     = [Classes]float64{0.005, 0.12, 0.375, 0.5}
 )
-
-type event struct {
-	at    time.Duration
-	order int
-	do    func()
-}
-
-func (e *event) before(other *event) bool {
-	return e.at < other.at || e.at == other.at && e.order < other.order
-}
-
-// eventHeap is a binary heap. It is written out because container/heap, which
-// allocates for every event, took a third of the scenarios' time.
-type eventHeap []event
-
-func (h *eventHeap) push(e event) {
-	*h = append(*h, e)
-	events, i := *h, len(*h)-1
-	for ; i > 0 && e.before(&events[(i-1)/2]); i = (i - 1) / 2 {
-		events[i] = events[(i-1)/2]
-	}
-	events[i] = e
-}
-
-func (h *eventHeap) pop() event {
-	events, n := *h, len(*h)-1
-	first, last, i := events[0], events[n], 0
-	for child := 1; child < n; child = 2*i + 1 {
-		if child+1 < n && events[child+1].before(&events[child]) {
-			child++
-		}
-		if !events[child].before(&last) {
-			break
-		}
-		events[i], i = events[child], child
-	}
-	events[i], *h = last, events[:n]
-	return first
-}
 
 // server is a resource that does one thing at a time, in order.
 type server struct {
@@ -74,12 +29,9 @@ type server struct {
 }
 
 type world struct {
-	clock     time.Duration
-	time      time.Time // the clock as the code under test sees it
-	events    eventHeap
-	ready     []func() // events of this moment, which need no place in the heap
-	scheduled int
-	rand      *rand.Rand
+	clock
+	carriers carriers
+	rand     *rand.Rand
 
 	ingests   []*ingest
 	fusers    []*fuser
@@ -88,10 +40,10 @@ type world struct {
 	limits    map[string]float64
 	requests  []*request
 	atIntake  []*request
+	taken     int
 
 	liveOnly    bool // ignores backlogs, to show what they change
 	backlogs    []*backlog
-	starts      []start
 	fewestSeats int // that any bulkhead has offered
 
 	transit     time.Duration // storing a request, or a verdict
@@ -100,89 +52,57 @@ type world struct {
 	sigma       float64       // of the providers' lognormal latency
 	lostReports float64
 	async       float64 // the share of requests that nobody waits for
+	operator    bool    // NG's numbers need the operator too
 }
 
-func newWorld(ingests, fusers, seats int, off rule) *world {
+func newWorld(carriers carriers, ingests, fusers int, off rule, seed uint64) *world {
 	w := &world{
-		time:    epoch,
-		rand:    rand.New(rand.NewPCG(1, 2)),
-		flows:   map[flow]*int{},
-		limits:  map[string]float64{},
-		transit: time.Millisecond,
-		sigma:   0.25,
-
-		fewestSeats: seats,
+		clock:    clock{time: epoch},
+		carriers: carriers,
+		rand:     rand.New(rand.NewPCG(1, seed)),
+		flows:    map[flow]*int{},
+		limits:   map[string]float64{},
+		transit:  time.Millisecond,
+		sigma:    carriers.sigma,
 	}
 	for p := range w.providers {
-		w.providers[p].latency = 20 * time.Millisecond
+		w.providers[p].latency = carriers.medians[p]
 	}
 	for i := range ingests {
-		in := &ingest{gate: NewGate(epoch, tunedSLO, defaultWeights), free: map[*fuser]int{}}
+		in := &ingest{gate: NewGate(epoch, tunedSLO, defaultWeights), heard: make([]room, fusers)}
 		in.gate.rules.off, in.buckets.rules.off = off, off
 		w.ingests = append(w.ingests, in)
 		w.every(gossipGap+time.Duration(i)*time.Millisecond, func() { w.gossip(in) })
 	}
-	for range fusers {
-		f := &fuser{started: map[*ingest][]Ticket{}}
+	for i := range fusers {
+		f := &fuser{index: i, started: map[*ingest][]Ticket{}}
 		for p := range f.bulkheads {
-			f.bulkheads[p] = NewBulkhead(seats, tunedSLO)
+			f.bulkheads[p] = NewBulkhead(carriers.seats, tunedSLO)
 			f.bulkheads[p].rules.off = off
 		}
 		w.fusers = append(w.fusers, f)
-		for _, in := range w.ingests {
-			w.hearSeats(in, f, seats)
-		}
 		w.every(lookEvery, func() { w.report(f) })
+	}
+	for p := range providerCount {
+		w.setSeats(p, carriers.seats)
 	}
 	return w
 }
 
-func (w *world) now() time.Time { return w.time }
-
-func (w *world) setClock(to time.Duration) { w.clock, w.time = to, epoch.Add(to) }
-
-func (w *world) after(d time.Duration, do func()) {
-	if d == 0 {
-		w.ready = append(w.ready, do)
-		return
-	}
-	w.scheduled++
-	w.events.push(event{w.clock + d, w.scheduled, do})
-}
-
-func (w *world) every(d time.Duration, do func()) {
-	var tick func()
-	tick = func() {
-		do()
-		w.after(d, tick)
-	}
-	w.after(d, tick)
-}
-
-// runUntil runs events in order of time, and those of one moment in the order
-// in which they were scheduled.
-func (w *world) runUntil(end time.Duration) {
-	for {
-		if w.events[0].at > w.clock {
-			for i := 0; i < len(w.ready); i++ { //nolint:intrange // the list grows during the loop
-				w.ready[i]()
-			}
-			w.ready = w.ready[:0]
+func (w *world) setSeats(p, seats int) {
+	w.fewestSeats = seats
+	for _, f := range w.fusers {
+		f.bulkheads[p].Configure(seats, tunedSLO)
+		for _, in := range w.ingests {
+			w.hearRoom(in, f, w.roomOf(f))
 		}
-		if w.events[0].at >= end {
-			w.setClock(end)
-			return
-		}
-		next := w.events.pop()
-		w.setClock(next.at)
-		next.do()
 	}
 }
 
 // use runs do once s has done a part of one request's work.
 func (w *world) use(s *server, part float64, do func()) {
-	s.freeAt = max(s.freeAt, w.clock) + time.Duration(part*float64(s.cost))
-	w.after(s.freeAt-w.clock, do)
+	s.freeAt = max(s.freeAt, w.elapsed) + time.Duration(part*float64(s.cost))
+	w.after(s.freeAt-w.elapsed, do)
 }
 
 // flow is a stream of like requests. Ingest counts from 1, and 0 is any.
@@ -220,6 +140,7 @@ type request struct {
 	arrived time.Duration
 	ticket  Ticket // 0 if refused
 
+	calls                          []call
 	unsettled, unfinished, answers int // of its calls
 	allStarted                     time.Duration
 	decided                        bool
@@ -232,19 +153,20 @@ type request struct {
 type ingest struct {
 	gate    *Gate
 	buckets Buckets
-	free    map[*fuser]int
-	deaf    bool // to its peers
+	heard   []room // by fuser
+	deaf    bool   // to its peers
 }
 
-func (w *world) country() string {
-	if w.rand.IntN(5) == 0 {
-		return "NG"
+// asked is how many of the providers a request asks, from the first.
+func (w *world) asked(r *request) int {
+	if w.operator && r.country == "NG" {
+		return providerCount
 	}
-	return "GB"
+	return operator
 }
 
 func (w *world) arrive(f flow) {
-	r := &request{flow: f, arrived: w.clock, awaited: w.rand.Float64() >= w.async, country: w.country()}
+	r := &request{flow: f, arrived: w.elapsed, awaited: w.rand.Float64() >= w.async, country: w.country()}
 	if r.ingest == 0 {
 		r.ingest = 1 + w.rand.IntN(len(w.ingests))
 	}
@@ -277,13 +199,15 @@ func (w *world) admit(r *request) {
 	if bucket.Rate > 0 && in.buckets.Wait(w.now(), bucket) > 0 {
 		return
 	}
-	if r.ticket, _ = in.gate.Admit(w.now(), Request{Class: r.class, Tenant: r.tenant, Awaited: r.awaited, Queued: w.clock - r.arrived}); r.ticket == 0 {
+	asked := Request{Class: r.class, Tenant: r.tenant, Awaited: r.awaited, Queued: w.elapsed - r.arrived}
+	if r.ticket, _ = in.gate.AdmitTo(w.now(), asked, resourceNames[:2*w.asked(r)]); r.ticket == 0 {
 		return
 	}
 	if bucket.Rate > 0 {
 		in.buckets.Take(w.now(), bucket)
 	}
-	fuser := w.fusers[w.rand.IntN(len(w.fusers))]
+	w.taken++
+	fuser := w.fusers[w.taken%len(w.fusers)] // JetStream serves their pulls in turn
 	w.use(&w.cpu, 0.3, func() { w.after(w.transit, func() { w.take(fuser, r) }) })
 }
 
@@ -297,6 +221,7 @@ func (w *world) gossip(from *ingest) {
 }
 
 type fuser struct {
+	index     int
 	bulkheads [providerCount]*Bulkhead
 	armed     [providerCount]time.Time
 	started   map[*ingest][]Ticket
@@ -315,14 +240,19 @@ type call struct {
 }
 
 func (w *world) take(f *fuser, r *request) {
-	r.unsettled, r.unfinished = providerCount, providerCount
-	calls := new([providerCount]call)
-	for p, bulkhead := range f.bulkheads {
-		c := &calls[p]
+	r.calls = make([]call, w.asked(r))
+	r.unsettled, r.unfinished = len(r.calls), len(r.calls)
+	w.after(max(deadline/2, r.arrived+deadline-w.elapsed), func() { w.decide(r) })
+	for p := range r.calls {
+		c := &r.calls[p]
 		c.request, c.fuser, c.p = r, f, p
 		c.Call = Call{Key: r.country, Urgent: r.class == P0, Arrived: epoch.Add(r.arrived)}
 		c.Tell = func(fate Fate) { w.after(0, func() { w.tell(c, fate) }) }
-		bulkhead.Enter(w.now(), &c.Call)
+		if w.elapsed < w.providers[p].pausedUntil {
+			c.Tell(Refused)
+			continue
+		}
+		f.bulkheads[p].Enter(w.now(), &c.Call)
 		w.arm(f, p)
 	}
 }
@@ -339,15 +269,21 @@ func (w *world) arm(f *fuser, p int) {
 	})
 }
 
+// settle notes that a call waits no more.
+func (w *world) settle(c *call) {
+	r := c.request
+	if r.unsettled--; r.unsettled == 0 {
+		r.allStarted = w.elapsed
+		in := w.ingests[r.ingest-1]
+		c.fuser.started[in] = append(c.fuser.started[in], r.ticket)
+		w.report(c.fuser)
+	}
+}
+
 func (w *world) tell(c *call, fate Fate) {
 	r := c.request
 	if fate != Evicted {
-		if r.unsettled--; r.unsettled == 0 {
-			r.allStarted = w.clock
-			in := w.ingests[r.ingest-1]
-			c.fuser.started[in] = append(c.fuser.started[in], r.ticket)
-			w.report(c.fuser)
-		}
+		w.settle(c)
 	}
 	if fate == Seated {
 		w.dial(c)
@@ -374,8 +310,6 @@ func (w *world) end(c *call, answered bool) {
 	}
 	if r.unfinished--; r.unfinished == 0 {
 		w.decide(r)
-	} else if answered && r.answers == providerCount-1 {
-		w.after(grace, func() { w.decide(r) })
 	}
 }
 
@@ -383,12 +317,19 @@ func (w *world) decide(r *request) {
 	if r.decided {
 		return
 	}
-	r.decided, r.whole = true, r.answers == providerCount
+	r.decided, r.whole = true, r.answers == len(r.calls)
+	for i := range r.calls {
+		if c := &r.calls[i]; c.state == queued {
+			r.turnedAway = true
+			w.settle(c)
+			w.end(c, false)
+		}
+	}
 	if r.unsettled == 0 {
-		r.providerWait = w.clock - r.allStarted
+		r.providerWait = w.elapsed - r.allStarted
 	}
 	answer := func() {
-		r.latency = w.clock - r.arrived
+		r.latency = w.elapsed - r.arrived
 		if gate := w.ingests[r.ingest-1].gate; r.awaited {
 			gate.Finish(w.now(), r.ticket, r.latency, r.providerWait)
 			gate.Leave(w.now(), r.ticket)
@@ -403,14 +344,9 @@ func (w *world) report(f *fuser) {
 		return
 	}
 	f.reportDue = true
-	w.after(max(0, f.reported+reportGap-w.clock), func() {
-		f.reportDue, f.reported = false, w.clock
-		free := math.MaxInt
-		for p, bulkhead := range f.bulkheads {
-			its, _, seats := bulkhead.Load(w.now())
-			free, w.fewestSeats = min(free, its), min(w.fewestSeats, seats)
-			w.arm(f, p)
-		}
+	w.after(max(0, f.reported+reportGap-w.elapsed), func() {
+		f.reportDue, f.reported = false, w.elapsed
+		room := w.roomOf(f)
 		for _, in := range w.ingests {
 			started := f.started[in]
 			f.started[in] = nil
@@ -418,73 +354,68 @@ func (w *world) report(f *fuser) {
 				continue
 			}
 			w.after(hop, func() {
-				w.hearSeats(in, f, free)
+				w.hearRoom(in, f, room)
 				for _, ticket := range started {
 					in.gate.Started(w.now(), ticket)
 				}
 			})
 		}
+		for p, bulkhead := range f.bulkheads {
+			if usage := bulkhead.Tell(""); len(w.fusers) > 1 {
+				w.after(hop, func() { w.hearUsage(f, p, usage) })
+			}
+		}
 	})
 }
 
-func (w *world) hearSeats(in *ingest, f *fuser, free int) {
-	in.free[f] = free
-	part := 0
-	for _, seats := range in.free {
-		part += seats
-	}
-	part /= len(w.ingests)
-	in.gate.Seats(w.now(), [Classes]int{part, part, part, part}, false)
-}
-
-type provider struct {
-	latency     time.Duration // the median
-	slowShare   float64
-	slowLatency time.Duration
-	hang        string // a country, "background" or "all"
-
-	workers int // 0: no queue inside
-	working int
-	queue   []*call
-}
-
-func (w *world) dial(c *call) {
-	if c.p == 0 {
-		w.starts = append(w.starts, start{w.clock, c.Work})
-	}
-	p := &w.providers[c.p]
-	if p.hang == "all" || p.hang == c.Key || p.hang == "background" && c.Work != Live {
-		w.after(callTimeout, func() { w.end(c, false) })
-		return
-	}
-	if p.workers == 0 && len(p.queue) == 0 {
-		w.serve(p, c)
-		return
-	}
-	p.queue = append(p.queue, c)
-	w.work(p)
-}
-
-func (w *world) work(p *provider) {
-	for len(p.queue) > 0 && (p.workers == 0 || p.working < p.workers) {
-		c := p.queue[0]
-		p.queue = p.queue[1:]
-		w.serve(p, c)
+func (w *world) hearUsage(from *fuser, p int, usage Usage) {
+	for _, to := range w.fusers {
+		if to != from {
+			to.bulkheads[p].Hear(w.now(), "", usage)
+		}
 	}
 }
 
-func (w *world) serve(p *provider, c *call) {
-	if c.ended {
-		return
+// room is what a fuser could start at once, by the index of the resource's name.
+type room [2 * providerCount]struct {
+	free      int
+	perSecond float64
+	crowded   bool
+}
+
+const unlimited = 1 << 30
+
+var resourceNames = []string{"seats 0", "quota 0", "seats 1", "quota 1", "seats 2", "quota 2", "seats 3", "quota 3"}
+
+func (w *world) roomOf(f *fuser) (r room) {
+	for p, bulkhead := range f.bulkheads {
+		free, _, seats := bulkhead.Load(w.now())
+		w.fewestSeats = min(w.fewestSeats, seats)
+		r[2*p].free, r[2*p].perSecond, r[2*p+1].free = free, bulkhead.Capacity(), unlimited
+		r[2*p].crowded = bulkhead.Crowded(w.now())
+		if quota := bulkhead.Quota(w.now(), ""); quota.Rate > 0 {
+			r[2*p+1].free, r[2*p+1].perSecond = quota.Free, quota.Rate
+		}
+		w.arm(f, p)
 	}
-	takes := time.Duration(float64(p.latency) * math.Exp(w.sigma*w.rand.NormFloat64()))
-	if w.rand.Float64() < p.slowShare {
-		takes = p.slowLatency
+	return r
+}
+
+// hearRoom counts the seats of the fullest fuser for each, since they get orders
+// in turn. A quota is the whole fleet's already.
+func (w *world) hearRoom(in *ingest, f *fuser, r room) {
+	in.heard[f.index] = r
+	for i, name := range resourceNames {
+		free, perSecond := r[i].free, r[i].perSecond
+		for other, heard := range in.heard {
+			if i%2 == 0 && other != f.index {
+				free, perSecond = min(free, heard[i].free), perSecond+heard[i].perSecond
+			}
+		}
+		if i%2 == 0 {
+			free *= len(w.fusers)
+		}
+		free /= len(w.ingests)
+		in.gate.SetRoom(w.now(), name, Room{Free: [...]int{free, free, free, free}, PerSecond: perSecond / float64(len(w.ingests)), Crowded: r[i].crowded})
 	}
-	p.working++
-	w.after(takes, func() {
-		p.working--
-		w.end(c, true)
-		w.work(p)
-	})
 }

@@ -6,11 +6,11 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/lanes"
@@ -31,6 +31,10 @@ type Request struct {
 	Key     *config.Key
 	Class   lanes.Class
 	Address netip.Addr // the zero Addr when none is known
+	// Feature and Country say which providers it will ask. Country gives "" for a
+	// number that cannot be read.
+	Feature string
+	Country func() string
 	// BucketsOnly marks work that takes no lane, such as phone calls and revocations.
 	BucketsOnly bool
 	// Awaited says that the caller waits for the verdict, so that Finish,
@@ -49,7 +53,8 @@ type Deps struct {
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 	// Fleet is prepared and run by the caller.
-	Fleet *Fleet
+	Fleet    *Fleet
+	Breakers Breakers
 }
 
 // Controller admits or refuses one ingest's requests, from what it
@@ -63,19 +68,17 @@ type Controller struct {
 	recorder *recorder
 	spent    chan struct{} // signals that there is spending to share
 
+	usage      atomic.Pointer[usageTable]
+	breakers   Breakers
+	restricted atomic.Bool // as the breakers were at the latest report
+
 	mu      sync.Mutex
 	applied *config.Config
 	buckets lanes.Buckets
 	gate    *lanes.Gate
-	fusers  map[string]fuserSeats
+	fusers  fusers
 	sharing int // the ingests that the fusers' seats are split between
 	tally   tally
-}
-
-type fuserSeats struct {
-	classes    []lanes.Class
-	free       int
-	reportedAt time.Time
 }
 
 // NewController makes one that can admit at once.
@@ -90,8 +93,9 @@ func NewController(deps Deps) *Controller {
 		spent:    make(chan struct{}, 1),
 		applied:  cfg,
 		gate:     lanes.NewGate(now, cfg.Admission.SLO, cfg.Admission.Weights),
-		fusers:   make(map[string]fuserSeats),
+		fusers:   make(fusers),
 		sharing:  1,
+		breakers: deps.Breakers,
 	}
 	c.countSeats(now)
 	c.metrics = newMetrics(deps.Metrics, c)
@@ -113,7 +117,7 @@ func (c *Controller) Prepare(context.Context) error {
 func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
 	var room [3]limit // on the stack, so that a flood of refusals allocates less
 	limits := appendLimits(room[:0], r)
-	ticket, refusedBy, retryAfter := c.decide(r, limits)
+	ticket, refusedBy, retryAfter := c.decide(r, limits, c.resources(r))
 	if retryAfter > 0 {
 		c.metrics.shed[r.Class][refusedBy].Inc()
 		return 0, refusedBy.problem(retryAfter)
@@ -125,8 +129,23 @@ func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
 	return ticket, nil
 }
 
+func (c *Controller) resources(r Request) []string {
+	if r.BucketsOnly {
+		return nil
+	}
+	table := c.usage.Load()
+	if cfg := c.config.Get(); table == nil || table.config != cfg {
+		table = newUsageTable(cfg)
+		c.usage.Store(table)
+	}
+	if c.restricted.Load() {
+		return table.resources(r, c.breakers)
+	}
+	return table.resources(r, nil)
+}
+
 // decide returns a retryAfter above zero if it refuses the request.
-func (c *Controller) decide(r Request, limits []limit) (ticket lanes.Ticket, refusedBy layer, retryAfter time.Duration) {
+func (c *Controller) decide(r Request, limits []limit, resources []string) (ticket lanes.Ticket, refusedBy layer, retryAfter time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
@@ -143,7 +162,8 @@ func (c *Controller) decide(r Request, limits []limit) (ticket lanes.Ticket, ref
 	if !r.BucketsOnly {
 		c.applyConfig(now)
 		var why lanes.Refusal
-		if ticket, why = c.gate.Admit(now, lanes.Request{Class: r.Class, Tenant: r.Tenant.Name, Awaited: r.Awaited, Queued: r.Queued}); why != lanes.NotRefused {
+		asked := lanes.Request{Class: r.Class, Tenant: r.Tenant.Name, Awaited: r.Awaited, Queued: r.Queued}
+		if ticket, why = c.gate.AdmitTo(now, asked, resources); why != lanes.NotRefused {
 			c.tally.shed(now, r.Class)
 			if why == lanes.AtCeiling {
 				return 0, layerCeiling, backOff(r.Class)
@@ -224,43 +244,18 @@ func (c *Controller) onSpending(m *spendingMessage) {
 }
 
 func (c *Controller) onStarts(m *startsMessage) {
+	c.restricted.Store(c.breakers.Restricted())
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	if len(m.Classes) == 0 {
-		delete(c.fusers, m.Fuser)
-	} else {
-		c.fusers[m.Fuser] = fuserSeats{classes: m.Classes, free: m.Free, reportedAt: now}
-	}
+	c.fusers.hear(now, m)
 	c.countSeats(now)
 	for _, ticket := range m.Started[c.id] {
 		c.gate.Started(now, lanes.Ticket(ticket))
 	}
 }
 
-// countSeats tells the gate its part of the fleet's free seats. If no fuser is
-// reporting, it assumes one that is idle, so that a bounded amount of work is
-// accepted for a fuser that is about to start.
-func (c *Controller) countSeats(now time.Time) {
-	var free [lanes.Classes]int
-	for id, fuser := range c.fusers {
-		if now.Sub(fuser.reportedAt) > fuserTimeout {
-			delete(c.fusers, id)
-			continue
-		}
-		for _, class := range fuser.classes {
-			free[class] += fuser.free
-		}
-	}
-	assumed := len(c.fusers) == 0
-	for class := range free {
-		if assumed {
-			free[class] = bulkhead.IdleSeats(c.applied)
-		}
-		free[class] /= c.sharing
-	}
-	c.gate.Seats(now, free, assumed)
-}
+func (c *Controller) countSeats(now time.Time) { c.fusers.tell(c.gate, now, c.applied, c.sharing) }
 
 func (c *Controller) applyConfig(now time.Time) {
 	if cfg := c.config.Get(); cfg != c.applied {
@@ -277,13 +272,14 @@ func (c *Controller) summarise() {
 	c.sharing = 1 + others
 	c.applyConfig(now)
 	c.countSeats(now)
-	summary := summaryMessage{Ingest: c.id, Tally: c.tally}
+	summary := summaryMessage{Ingest: c.id, Tally: c.tally, Quotas: c.fusers.quotas(c.applied)}
 	summary.Waiting, summary.Ceiling = c.gate.Load(now)
 	c.tally = tally{}
 	c.mu.Unlock()
 
 	c.peers.publish(subjectSummaries, summary)
 	c.recorder.noteShedding(now, summary.Tally)
+	c.recorder.noteQuotas(now, summary.Quotas)
 	c.recorder.noteSLO(now, c.fleet.Snapshot())
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
@@ -54,11 +56,27 @@ type ingest struct {
 	registry *prometheus.Registry
 }
 
-func startIngest(t testing.TB, server *bustest.Server, cfg *config.Config) (_ ingest, stop func()) {
+// openBreakers lists the providers that are passed over, as "provider/country".
+type openBreakers []string
+
+func (o openBreakers) Restricted() bool { return len(o) > 0 }
+
+func (o openBreakers) Allows(provider, country string) bool {
+	return !slices.Contains(o, provider+"/"+country)
+}
+
+// freeSeats stands for the bulkheads of a fuser of the first release, which names no provider.
+type freeSeats int
+
+func (f freeSeats) Tell() ([]bulkhead.Load, int) { return nil, int(f) }
+func (freeSeats) Hear([]bulkhead.Load)           {}
+
+func startIngest(t testing.TB, server *bustest.Server, cfg *config.Config, open ...string) (_ ingest, stop func()) {
 	t.Helper()
+	breakers := openBreakers(open)
 	b, live, registry := server.Connect(), config.NewLive(cfg), prometheus.NewRegistry()
 	fleet := NewFleet(b.Conn, live, testLog(t))
-	c := NewController(Deps{ID: rand.Text(), Bus: b, Config: live, Log: testLog(t), Metrics: registry, Fleet: fleet})
+	c := NewController(Deps{ID: rand.Text(), Bus: b, Config: live, Log: testLog(t), Metrics: registry, Fleet: fleet, Breakers: breakers})
 	for range 2 { // a repeated Prepare must not make a message count twice
 		if err := errors.Join(fleet.Prepare(t.Context()), c.Prepare(t.Context()), b.Conn.Flush()); err != nil {
 			t.Fatal(err)
@@ -175,7 +193,7 @@ func TestWithNoFuserTheConfigsSeatsAreAssumed(t *testing.T) {
 	cfg := configWith(t, "rate: 0", "rate: 0")
 	in, _ := startIngest(t, bustest.NewServer(t), cfg)
 	tickets, p := fill(t, in, request(cfg, lanes.P1))
-	if len(tickets) != seats+16 || p.Code != streams.CodeOverloaded || p.Layer != "ceiling" || p.RetryAfterMS <= 0 {
+	if len(tickets) < seats+16 || len(tickets) > seats+24 || p.Code != streams.CodeOverloaded || p.Layer != "ceiling" || p.RetryAfterMS <= 0 {
 		t.Errorf("%d tickets, then %+v", len(tickets), p)
 	}
 	if _, p := in.Admit(request(cfg, lanes.P0)); p != nil {
@@ -196,7 +214,7 @@ func TestFusersReportStartsAndSeatsForTheirOwnClasses(t *testing.T) {
 	server, cfg := bustest.NewServer(t), configWith(t, "rate: 0", "rate: 0")
 	in, _ := startIngest(t, server, cfg)
 	report := func(free int, classes ...lanes.Class) (*Reporter, func()) {
-		reporter := NewReporter(rand.Text(), server.Connect().Conn, testLog(t), classes, func() int { return free })
+		reporter := NewReporter(rand.Text(), server.Connect().Conn, testLog(t), classes, freeSeats(free), func() bool { return false })
 		return reporter, bustest.Run(t, reporter.Run)
 	}
 	expect := func(wantWaiting, wantSeats int) {

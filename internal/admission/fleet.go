@@ -40,6 +40,8 @@ type Stats struct {
 	Waiting int                       `json:"waiting"`
 	Ceiling int                       `json:"ceiling"`
 	Classes [lanes.Classes]ClassStats `json:"classes"`
+	// Quotas are those of the accounts that have one, or are throttled, as of now.
+	Quotas []Quota `json:"quotas,omitempty"`
 }
 
 // ClassStats counts one class's requests within the window.
@@ -99,6 +101,9 @@ func (f *Fleet) Snapshot() Stats {
 	}
 	for _, summary := range f.recent {
 		sum.add(summary.Tally)
+		if stats.Ingests > 0 {
+			stats.Quotas = summary.Quotas // every ingest hears the same
+		}
 	}
 	f.mu.Unlock()
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -22,13 +23,24 @@ const (
 
 var messageFormat = bus.Format{Name: "admission message", Newest: 1}
 
-// startsMessage is a fuser's report to every ingest.
+// startsMessage is a fuser's report to every ingest, and to the other fusers.
 type startsMessage struct {
 	Fuser   string        `json:"fuser"`
-	Classes []lanes.Class `json:"classes"` // none: the fuser is stopping
-	Free    int           `json:"free"`
+	Classes []lanes.Class `json:"classes"` // none: the fuser is stopping, or cut off
+	// Free is the free seats of the fullest provider, for ingests of the first release.
+	Free      int             `json:"free"`
+	Providers []bulkhead.Load `json:"providers,omitempty"`
 	// Started holds tickets, by the ingest that issued them.
 	Started map[string][]uint64 `json:"started,omitempty"`
+}
+
+func (m *startsMessage) provider(name string) *bulkhead.Load {
+	for i := range m.Providers {
+		if m.Providers[i].Provider == name {
+			return &m.Providers[i]
+		}
+	}
+	return nil
 }
 
 // spendingMessage is what one ingest took from the fleet's buckets.
@@ -40,10 +52,11 @@ type spendingMessage struct {
 
 // summaryMessage is what happened at one ingest since its last summary.
 type summaryMessage struct {
-	Ingest  string `json:"ingest"`
-	Waiting int    `json:"waiting"`
-	Ceiling int    `json:"ceiling"`
-	Tally   tally  `json:"tally"`
+	Ingest  string  `json:"ingest"`
+	Waiting int     `json:"waiting"`
+	Ceiling int     `json:"ceiling"`
+	Tally   tally   `json:"tally"`
+	Quotas  []Quota `json:"quotas,omitempty"`
 }
 
 // peers sends to and hears from the other processes of the fleet.

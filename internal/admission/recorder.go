@@ -2,9 +2,11 @@ package admission
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +30,8 @@ const (
 	// sloKey names the condition, and marks it in the state bucket so that an
 	// ingest started later can end it.
 	sloKey = "slo"
+	// quotaMarks begins the marks of the alerts about quotas.
+	quotaMarks = "quota."
 
 	// maxUnwritten bounds the records kept while NATS is away. Even the
 	// shortest episodes take over an hour to reach it.
@@ -52,10 +56,13 @@ type recorder struct {
 	slo condition.Tracker
 	// sloInherited tells noteSLO that run has found the mark of an earlier ingest.
 	sloInherited atomic.Bool
+
+	quotas          condition.Set
+	quotasInherited atomic.Pointer[condition.Set]
 }
 
 func newRecorder(process string, b *bus.Bus, log *slog.Logger) *recorder {
-	return &recorder{process: process, bus: b, log: log, unwritten: make(chan func(context.Context) error, maxUnwritten)}
+	return &recorder{process: process, bus: b, log: log, quotas: condition.Set{}, unwritten: make(chan func(context.Context) error, maxUnwritten)}
 }
 
 func (r *recorder) run(ctx context.Context) {
@@ -69,6 +76,7 @@ func (r *recorder) run(ctx context.Context) {
 		}
 		return err
 	})
+	_ = bus.Persist(ctx, r.inheritQuotas)
 	for {
 		select {
 		case <-ctx.Done():
@@ -171,21 +179,61 @@ func (r *recorder) noteSLO(now time.Time, stats Stats) {
 			100*stats.InsideSLO, stats.SLOMS, stats.P99MS, stats.OwnP99MS)
 		c.Meanwhile = "Verdicts are slower, and the lower classes are refused sooner"
 	}
-	r.write(func(ctx context.Context) error { return r.raise(ctx, c) })
+	r.write(func(ctx context.Context) error { return r.raise(ctx, sloKey, c) })
 }
 
-// raise sets the mark before the alert starts and deletes it after the alert
-// ends, so that a crash in between never leaves an alert that nobody can end.
-func (r *recorder) raise(ctx context.Context, c records.Condition) error {
+// noteQuotas judges what the fusers report, so every ingest raises the same conditions.
+func (r *recorder) noteQuotas(now time.Time, quotas []Quota) {
+	if inherited := r.quotasInherited.Swap(nil); inherited != nil {
+		maps.Copy(r.quotas, *inherited)
+	}
+	firing := quotaConditions(now, quotas, r.quotas)
+	for _, c := range r.quotas.ChangesTo(firing) {
+		if c.Firing {
+			r.log.Warn(c.Summary)
+		}
+		r.write(func(ctx context.Context) error { return r.raise(ctx, quotaMarks+c.Key, c) })
+	}
+	r.quotas = firing
+}
+
+// inheritQuotas finds the alerts that an earlier ingest raised, so that this one can end them.
+func (r *recorder) inheritQuotas(ctx context.Context) error {
+	marks, err := r.bus.State.Watch(ctx, quotaMarks+"*", jetstream.IgnoreDeletes())
+	if err != nil {
+		return err
+	}
+	defer marks.Stop() //nolint:errcheck // the watch also ends with ctx
+	inherited := condition.Set{}
+	for mark := range marks.Updates() {
+		if mark == nil { // that was all of them
+			r.quotasInherited.Store(&inherited)
+			return nil
+		}
+		if c := (records.Condition{}); json.Unmarshal(mark.Value(), &c) == nil {
+			inherited.Add(c)
+		}
+	}
+	return errors.New("the watch of the alerts' marks ended early")
+}
+
+// raise sets a mark in the state bucket before the alert starts and deletes it
+// after the alert ends, so that a crash in between never leaves an alert that
+// nobody can end.
+func (r *recorder) raise(ctx context.Context, mark string, c records.Condition) error {
 	state := r.bus.State
 	if !c.Firing {
 		if err := r.bus.Raise(ctx, c); err != nil {
 			return err
 		}
-		return bus.Persist(ctx, func(ctx context.Context) error { return state.Delete(ctx, sloKey) })
+		return bus.Persist(ctx, func(ctx context.Context) error { return state.Delete(ctx, mark) })
 	}
-	err := bus.Persist(ctx, func(ctx context.Context) error {
-		_, err := state.PutString(ctx, sloKey, "missed")
+	value, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	err = bus.Persist(ctx, func(ctx context.Context) error {
+		_, err := state.Put(ctx, mark, value)
 		return err
 	})
 	if err != nil {

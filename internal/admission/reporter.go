@@ -3,11 +3,14 @@ package admission
 import (
 	"context"
 	"log/slog"
+	"reflect"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -27,14 +30,22 @@ const (
 	maxUnreported = 1 << 14
 )
 
+// Bulkheads is the part of a bulkhead.Set that a Reporter uses.
+type Bulkheads interface {
+	Tell() (loads []bulkhead.Load, fewest int)
+	Hear([]bulkhead.Load)
+}
+
 // Reporter tells the ingests which of their requests a fuser has started, and
-// how many seats it has free.
+// what room it has. From the other fusers' reports it counts their calls against
+// the quotas.
 type Reporter struct {
-	id      string
-	peers   *peers
-	free    func() int
-	classes []lanes.Class
-	wake    chan struct{}
+	id        string
+	peers     *peers
+	bulkheads Bulkheads
+	cutOff    func() bool
+	classes   []lanes.Class
+	wake      chan struct{}
 
 	mu         sync.Mutex
 	started    map[string][]uint64
@@ -42,9 +53,9 @@ type Reporter struct {
 }
 
 // NewReporter makes the reporter of the fuser with this id, which serves these
-// classes. Free counts its free seats.
-func NewReporter(id string, conn *nats.Conn, log *slog.Logger, classes []lanes.Class, free func() int) *Reporter {
-	return &Reporter{id: id, peers: newPeers(conn, log), free: free, classes: classes, wake: make(chan struct{}, 1)}
+// classes, except while it is cut off.
+func NewReporter(id string, conn *nats.Conn, log *slog.Logger, classes []lanes.Class, bulkheads Bulkheads, cutOff func() bool) *Reporter {
+	return &Reporter{id: id, peers: newPeers(conn, log), bulkheads: bulkheads, cutOff: cutOff, classes: classes, wake: make(chan struct{}, 1)}
 }
 
 // Started notes that each of a request's lookups has started or been skipped.
@@ -67,15 +78,24 @@ func (r *Reporter) Started(ingestID string, ticket uint64) {
 
 // Run reports until ctx ends, and then withdraws the fuser's seats.
 func (r *Reporter) Run(ctx context.Context) error {
+	if err := subscribe(r.peers, subjectStarts, r.onStarts); err != nil {
+		return err
+	}
+	defer r.peers.unsubscribe()
 	defer func() { r.peers.publish(subjectStarts, startsMessage{Fuser: r.id, Started: r.takeStarted()}) }()
 	poll := time.Tick(pollEvery)
-	var lastFree int
+	var last []bulkhead.Load
 	var lastSent time.Time
 	for {
-		report := startsMessage{Fuser: r.id, Classes: r.classes, Started: r.takeStarted(), Free: r.free()}
-		if len(report.Started) > 0 || report.Free != lastFree || time.Since(lastSent) >= heartbeat {
+		report := startsMessage{Fuser: r.id, Classes: r.classes, Started: r.takeStarted()}
+		report.Providers, report.Free = r.bulkheads.Tell()
+		if r.cutOff() {
+			report.Classes = nil
+		}
+		if len(report.Started) > 0 || slices.ContainsFunc(report.Providers, wasCalled) || !reflect.DeepEqual(report.Providers, last) ||
+			time.Since(lastSent) >= heartbeat {
 			r.peers.publish(subjectStarts, report)
-			lastFree, lastSent = report.Free, time.Now()
+			last, lastSent = report.Providers, time.Now()
 			if !bus.Pause(ctx, reportGap) {
 				return nil
 			}
@@ -86,6 +106,16 @@ func (r *Reporter) Run(ctx context.Context) error {
 		case <-r.wake:
 		case <-poll:
 		}
+	}
+}
+
+func wasCalled(load bulkhead.Load) bool {
+	return slices.ContainsFunc(load.Accounts, func(a bulkhead.AccountLoad) bool { return a.Usage.Calls > 0 })
+}
+
+func (r *Reporter) onStarts(m *startsMessage) {
+	if m.Fuser != r.id {
+		r.bulkheads.Hear(m.Providers)
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package bulkhead limits the lookups that a fuser has in flight at each
-// provider. A seat is the right to one lookup. [lanes.Bulkhead] decides who gets
+// provider, and holds the fleet to the providers' quotas. A seat is the right to one lookup. [lanes.Bulkhead] decides who gets
 // one, and this package adds the lock, the timer and the metrics. Everything
 // here is safe for concurrent use.
 package bulkhead
@@ -23,6 +23,7 @@ var ErrFull = errors.New("the provider's bulkhead is full")
 // Lookup is a request to a provider that wants a seat.
 type Lookup struct {
 	Provider, Country string
+	Account           string    // as config.Provider.AccountOf names it
 	Urgent            bool      // P0
 	Arrived           time.Time // when its request was admitted
 	// Work other than lanes.Live waits for a seat that live lookups leave, for as
@@ -49,9 +50,10 @@ func (s *Seat) Release(answered bool) {
 }
 
 // Throttled says that the provider refused the lookup as over its rate limit.
-// Call it before Release.
-func (s *Seat) Throttled() {
-	s.bulkhead.do(func(now time.Time) { s.bulkhead.rules.Throttled(now, &s.call) })
+// Call it before Release. It reports whether all calls to the account should pause.
+func (s *Seat) Throttled(retryAfter time.Duration) (pause bool) {
+	s.bulkhead.do(func(now time.Time) { pause = s.bulkhead.rules.Throttled(now, &s.call, retryAfter) })
+	return pause
 }
 
 // Evicted reports whether the bulkhead cancelled the lookup.
@@ -84,7 +86,7 @@ func (b *bulkhead) acquire(ctx context.Context, l Lookup) (*Seat, error) {
 		return nil, err
 	}
 	seat := &Seat{bulkhead: b, settled: make(chan lanes.Fate, 1), evict: l.Evict}
-	seat.call = lanes.Call{Key: l.Country, Urgent: l.Urgent, Arrived: l.Arrived, Work: l.Work, Tell: seat.tell}
+	seat.call = lanes.Call{Key: l.Country, Account: l.Account, Urgent: l.Urgent, Arrived: l.Arrived, Work: l.Work, Tell: seat.tell}
 	b.do(func(now time.Time) { b.rules.Enter(now, &seat.call) })
 	select {
 	case fate := <-seat.settled:

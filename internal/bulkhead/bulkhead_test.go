@@ -78,7 +78,7 @@ func TestACallerThatGivesUpLeavesNoSeatTaken(t *testing.T) {
 		}
 		held.Release(true)
 		held.Release(true)
-		if free := s.Free(); free != 1 {
+		if _, free := s.Tell(); free != 1 {
 			t.Errorf("%d seats are free, want 1", free)
 		}
 	})
@@ -97,6 +97,7 @@ func TestAHungCountryYieldsItsSeatsAndStopsWaiting(t *testing.T) {
 				t.Errorf("call %d: evicted = %t", i, seat.Evicted())
 			}
 		}
+		acquire(t, s, Lookup{Country: "NG"}) // the one call that finds out whether it has recovered
 		if _, err := s.Acquire(t.Context(), Lookup{Provider: "main", Country: "NG"}); !errors.Is(err, ErrFull) {
 			t.Errorf("err = %v, want ErrFull", err)
 		}
@@ -110,7 +111,7 @@ func TestAReloadSeatsThoseWhoWait(t *testing.T) {
 		acquire(t, s, Lookup{})
 		time.AfterFunc(time.Millisecond, func() { s.config.Swap(configWith(t, 10)) })
 		acquire(t, s, Lookup{})
-		if free := s.Free(); free != 8 {
+		if _, free := s.Tell(); free != 8 {
 			t.Errorf("%d seats are free, want 8", free)
 		}
 	})
@@ -118,16 +119,16 @@ func TestAReloadSeatsThoseWhoWait(t *testing.T) {
 
 func TestAFallbackCountsAsFullestOnlyWhileInUse(t *testing.T) {
 	s := newSet(t, 100)
-	if free := s.Free(); free != 100 {
+	if _, free := s.Tell(); free != 100 {
 		t.Errorf("idle: %d seats are free, want 100", free)
 	}
 	acquire(t, s, Lookup{Provider: "spare", Work: lanes.Recheck})
 	acquire(t, s, Lookup{Work: lanes.FollowUp})
-	if free := s.Free(); free != 100 {
+	if _, free := s.Tell(); free != 100 {
 		t.Errorf("with background calls: %d seats are free, want 100", free)
 	}
 	acquire(t, s, Lookup{Provider: "spare"})
-	if free := s.Free(); free != 1 {
+	if _, free := s.Tell(); free != 1 {
 		t.Errorf("in use: %d seats are free, want 1", free)
 	}
 }

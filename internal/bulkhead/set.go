@@ -2,7 +2,6 @@ package bulkhead
 
 import (
 	"context"
-	"math"
 	"sync"
 	"time"
 
@@ -37,6 +36,7 @@ func NewSet(cfg *config.Live, metrics prometheus.Registerer) *Set {
 		}, []string{"provider", "how"}),
 	}
 	s.applyConfig()
+	metrics.MustRegister(quotaMetrics{s})
 	return s
 }
 
@@ -65,37 +65,6 @@ func (s *Set) Acquire(ctx context.Context, l Lookup) (*Seat, error) {
 	return b.acquire(ctx, l)
 }
 
-// Free is the number of new requests that could start at once: the free seats
-// of the fullest provider.
-func (s *Set) Free() int {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return fewestSeats(s.applied, func(p *config.Provider) (int, bool) {
-		free, _, seats := s.bulkheads[p.Name].load()
-		return free, free < seats // background lookups alone do not put it in use
-	})
-}
-
-// IdleSeats is what Free gives for a fuser that has nothing to do.
-func IdleSeats(cfg *config.Config) int {
-	return fewestSeats(cfg, func(p *config.Provider) (int, bool) { return p.MaxConcurrent, false })
-}
-
-// fewestSeats returns the free seats of the fullest provider. It leaves out an
-// idle provider of weight 0, which serves only as a fallback or only for some
-// countries, because most requests need none of its seats.
-func fewestSeats(cfg *config.Config, seatsOf func(*config.Provider) (free int, inUse bool)) int {
-	fewest, most := math.MaxInt, 0
-	for _, p := range cfg.Providers {
-		free, inUse := seatsOf(p)
-		most = max(most, free)
-		if inUse || p.Weight > 0 {
-			fewest = min(fewest, free)
-		}
-	}
-	return min(fewest, most)
-}
-
 func (s *Set) find(provider string) *bulkhead {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -120,6 +89,9 @@ func (s *Set) applyConfig() {
 		b.do(func(now time.Time) {
 			b.rules.Configure(p.MaxConcurrent, cfg.Admission.SLO)
 			b.rules.SetWeights(cfg.Admission.Weights)
+			for country, rate := range p.Accounts() {
+				b.rules.SetRate(country, rate)
+			}
 			b.rules.Step(now)
 		})
 	}

@@ -64,7 +64,27 @@ func printAdmission(w io.Writer, a admission.Stats) error {
 	for _, c := range a.Classes {
 		rows = append(rows, []string{c.Class.String(), strconv.Itoa(c.Admitted), strconv.Itoa(c.Shed), strconv.Itoa(c.RateLimited)})
 	}
-	return printTable(w, []string{"CLASS", "ADMITTED", "SHED", "RATE LIMITED"}, rows)
+	if err := printTable(w, []string{"CLASS", "ADMITTED", "SHED", "RATE LIMITED"}, rows); err != nil {
+		return err
+	}
+	printQuotas(w, a.Quotas)
+	return nil
+}
+
+func printQuotas(w io.Writer, quotas []admission.Quota) {
+	if len(quotas) > 0 {
+		fmt.Fprintln(w)
+	}
+	for _, q := range quotas {
+		switch {
+		case q.Throttled:
+			fmt.Fprintf(w, "%s is throttled: it refuses nearly every call, or has asked for a long pause.\n", q.Account())
+		case q.Learned > 0:
+			fmt.Fprintf(w, "%s has a quota of about %.0f calls a second, learned from its throttling.\n", q.Account(), q.Learned)
+		default:
+			fmt.Fprintf(w, "%s has a quota of %g calls a second, as its rate sets.\n", q.Account(), q.Rate)
+		}
+	}
 }
 
 // printLatency explains the SLO whenever P99 is above it, because most requests

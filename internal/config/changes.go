@@ -52,6 +52,11 @@ func Changes(old, updated *Config) []string {
 // defaults, so that one file has one hash across a fleet in mid-upgrade.
 func hash(c *Config) string {
 	all, sum := flatten(c), sha256.New()
+	for path, value := range all {
+		if strings.HasPrefix(path, "providers.") && strings.HasSuffix(path, ".rate") && value.text == "0" {
+			delete(all, path)
+		}
+	}
 	for name, f := range c.Features {
 		if f.FollowUp == DefaultFollowUp {
 			delete(all, "features."+name+".follow_up")

@@ -1,6 +1,9 @@
 package config
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 // Provider is an account with a vendor of facts about numbers.
 type Provider struct {
@@ -12,11 +15,13 @@ type Provider struct {
 	// Weight applies where Countries says nothing. Zero means never asked.
 	Weight float64 `yaml:"weight"`
 	// Fallback names the provider asked when this one is unavailable.
-	Fallback      string              `yaml:"fallback"`
-	Timeout       time.Duration       `yaml:"timeout"`
-	MaxConcurrent int                 `yaml:"max_concurrent"`
-	Countries     map[string]*Country `yaml:"countries"`
-	Breaker       Breaker             `yaml:"breaker"`
+	Fallback      string        `yaml:"fallback"`
+	Timeout       time.Duration `yaml:"timeout"`
+	MaxConcurrent int           `yaml:"max_concurrent"`
+	// Rate is the account's calls a second, fleet-wide. With 0 it is learned from throttling.
+	Rate      float64             `yaml:"rate"`
+	Countries map[string]*Country `yaml:"countries"`
+	Breaker   Breaker             `yaml:"breaker"`
 }
 
 // Site is where and how a provider is called.
@@ -49,6 +54,8 @@ type Credentials struct {
 type Country struct {
 	Site   `yaml:",inline"`
 	Weight float64 `yaml:"weight"`
+	// Rate is the calls a second of the country's own account.
+	Rate float64 `yaml:"rate"`
 	// Carriers are keyed by MCC and MNC.
 	Carriers map[string]*Carrier `yaml:"carriers"`
 
@@ -70,6 +77,29 @@ func (p *Provider) SiteFor(country string) *Site {
 		return c.site
 	}
 	return &p.Site
+}
+
+// AccountOf names the account that a country's calls use: the country if it has
+// credentials of its own, and otherwise "".
+func (p *Provider) AccountOf(country string) string {
+	if p.SiteFor(country).OwnCredentials {
+		return country
+	}
+	return ""
+}
+
+// Accounts gives each name that AccountOf can, with that account's rate.
+func (p *Provider) Accounts() iter.Seq2[string, float64] {
+	return func(yield func(string, float64) bool) {
+		if !yield("", p.Rate) {
+			return
+		}
+		for code, c := range p.Countries {
+			if c.OwnCredentials && !yield(code, c.Rate) {
+				return
+			}
+		}
+	}
 }
 
 // StandsInFor reports whether the provider may be a fallback in a country: not

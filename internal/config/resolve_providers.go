@@ -89,6 +89,9 @@ func (p *Provider) resolve(r *report, name string, types providerTypes) {
 		if known {
 			country.resolveSite(r, p, kind)
 		}
+		if known && country.Rate > 0 && !country.OwnCredentials {
+			r.fault(&country.Rate, "a rate belongs to an account, and this country has no credentials of its own")
+		}
 	}
 }
 

@@ -79,7 +79,7 @@ func New(deps Deps) *Fuser {
 	}
 	f.connectivity = newConnectivity(deps, func(lookups []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), lookups...) })
 	f.intake = newIntake(f)
-	f.reporter = admission.NewReporter(deps.ID, deps.Bus.Conn, deps.Log, deps.Lanes, f.freeSeats)
+	f.reporter = admission.NewReporter(deps.ID, deps.Bus.Conn, deps.Log, deps.Lanes, deps.Bulkheads, f.connectivity.cutOff.Load)
 	return f
 }
 
@@ -98,13 +98,6 @@ func (f *Fuser) Prepare(ctx context.Context) (err error) {
 
 // Ready fails while this fuser alone can reach no provider.
 func (f *Fuser) Ready() error { return f.connectivity.check() }
-
-func (f *Fuser) freeSeats() int {
-	if f.connectivity.cutOff.Load() {
-		return 0
-	}
-	return f.Bulkheads.Free()
-}
 
 // Run works until ctx ends, and then finishes what it has taken.
 func (f *Fuser) Run(ctx context.Context) error {

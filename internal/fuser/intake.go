@@ -23,6 +23,9 @@ const (
 	// A pull is short, so that none is left open for long when the fuser stops or the stream gets a new leader.
 	pullWait  = 250 * time.Millisecond
 	pullBatch = 64
+	// The next pull is made when this many of a batch are still to come, so that
+	// orders never wait for one.
+	pullOverlap = 8
 
 	// maxInHand is a backstop behind admission, for lanes other than P0.
 	maxInHand = 20_000
@@ -102,6 +105,8 @@ func (in *intake) run(taking, working context.Context) {
 }
 
 func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
+	var batches sync.WaitGroup
+	defer batches.Wait()
 	for working.Err() == nil {
 		stopping := taking.Err() != nil
 		if stopping && (!in.f.Alone || in.f.Bus.Connected() != nil) {
@@ -111,7 +116,7 @@ func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 			bus.Pause(working, 2*time.Millisecond)
 			continue
 		}
-		pulled, err := in.pull(working, class, stopping)
+		pulled, err := in.pull(working, class, stopping, &batches)
 		if stopping && pulled == 0 {
 			return
 		}
@@ -130,7 +135,8 @@ func (in *intake) hasRoom(class lanes.Class) bool {
 	return len(in.backlog[class]) < pullBatch/2 && (class == lanes.P0 || len(in.inHand) < maxInHand)
 }
 
-func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting bool) (pulled int, err error) {
+// pull returns when it is time for the next. The rest of its batch is taken in batches.
+func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting bool, batches *sync.WaitGroup) (pulled int, err error) {
 	var batch jetstream.MessageBatch
 	if onlyWaiting {
 		batch, err = in.consumers[class].FetchNoWait(pullBatch)
@@ -141,8 +147,15 @@ func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting b
 		return 0, err
 	}
 	for msg := range batch.Messages() {
-		pulled++
 		in.take(working, class, msg)
+		if pulled++; pulled == pullBatch-pullOverlap && in.hasRoom(class) {
+			batches.Go(func() {
+				for msg := range batch.Messages() {
+					in.take(working, class, msg)
+				}
+			})
+			return pulled, nil
+		}
 	}
 	return pulled, batch.Error()
 }

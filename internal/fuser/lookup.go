@@ -82,7 +82,7 @@ func (f *Fuser) permit(work lanes.Work, provider, country string) breakers.Permi
 func (r *run) lookup(c *lookup, target *target) {
 	ctx, evict := context.WithCancel(r.calling)
 	defer evict()
-	seat, err := r.takeSeat(c, evict)
+	seat, err := r.takeSeat(c, target, evict)
 	c.seated.Store(err == nil)
 	if c.opening {
 		r.seated()
@@ -108,9 +108,7 @@ func (r *run) lookup(c *lookup, target *target) {
 	result := target.Lookup(ctx, c.query)
 	latency := time.Since(c.began)
 	cancelled := (seat.Evicted() || r.calling.Err() != nil) && result.Class == carrier.TimedOut
-	if result.Class == carrier.Throttled && !result.Narrow {
-		seat.Throttled()
-	}
+	pause := result.Class == carrier.Throttled && !result.Narrow && seat.Throttled(result.RetryAfter)
 	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData)
 
 	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !cancelled
@@ -124,10 +122,14 @@ func (r *run) lookup(c *lookup, target *target) {
 	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
 		c.attempt.Result = breakers.Failed
 	}
-	if permit.Lease != 0 { // report a probe at once, or its lease could run out while a slower provider is awaited
+	if c.attempt.Result == breakers.Throttled && !pause { // the bulkhead keeps to the quota
+		c.attempt.Result = breakers.Inconclusive
+	}
+	// A probe's lease could run out, and a pause come late, while a slower provider is awaited.
+	if permit.Lease != 0 || pause {
 		c.attempt.Ignored = cancelled || r.f.connectivity.cutOff.Load()
 		r.f.connectivity.publish([]breakers.Attempt{*c.attempt})
-		c.attempt, c.result.Probe = nil, true
+		c.attempt, c.result.Probe = nil, permit.Lease != 0
 	}
 	c.read(&result, target, latency)
 	if result.Class == carrier.Answered {
@@ -159,10 +161,13 @@ func breakerResult(result *carrier.Result) breakers.Result {
 	return breakers.Inconclusive
 }
 
-func (r *run) takeSeat(c *lookup, evict func()) (*bulkhead.Seat, error) {
+func (r *run) takeSeat(c *lookup, target *target, evict func()) (*bulkhead.Seat, error) {
 	want := bulkhead.Lookup{
 		Provider: c.provider, Country: c.country, Arrived: r.arrived, Evict: evict,
 		Work: r.work, Urgent: r.order.Class == lanes.P0 && r.work == lanes.Live,
+	}
+	if target.ownCredentials {
+		want.Account = c.country
 	}
 	if r.work == lanes.Live {
 		return r.f.Bulkheads.Acquire(r.waiting, want)

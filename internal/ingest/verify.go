@@ -11,6 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -25,11 +26,18 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	}
 	ticket, problem := s.Admission.Admit(admission.Request{
 		Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async, Queued: time.Since(r.received),
+		Feature: v.feature.Name, Country: v.country,
 	})
 	if problem != nil {
 		return nil, problem
 	}
 	return func(ctx context.Context) (answer, error) { return s.verify(ctx, r, v, ticket) }, nil
+}
+
+// country is that of the request's number, or "" if it cannot be read.
+func (v *checkedRequest) country() string {
+	number, _ := phone.Parse(v.Phone, v.Country)
+	return number.Country
 }
 
 // verify queues an admitted verification, and waits for its verdict if the caller does.

@@ -1,0 +1,116 @@
+package admission
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bulkhead"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// unlimited is the room of an account that has no quota.
+const unlimited = 1 << 30
+
+// fusers holds the latest report of each fuser that is still heard from.
+type fusers map[string]fuserReport
+
+type fuserReport struct {
+	*startsMessage
+	at time.Time
+}
+
+func (f fusers) hear(now time.Time, m *startsMessage) {
+	if len(m.Classes) == 0 {
+		delete(f, m.Fuser)
+	} else {
+		f[m.Fuser] = fuserReport{m, now}
+	}
+}
+
+// tell gives the gate its part of the fleet's room, which so many ingests share.
+func (f fusers) tell(gate *lanes.Gate, now time.Time, cfg *config.Config, sharing int) {
+	maps.DeleteFunc(f, func(_ string, r fuserReport) bool { return now.Sub(r.at) > fuserTimeout })
+	give := func(resource string, room lanes.Room) {
+		for class := range room.Free {
+			room.Free[class] /= sharing
+		}
+		room.PerSecond /= float64(sharing)
+		gate.SetRoom(now, resource, room)
+	}
+	for name, p := range cfg.Providers {
+		give(name, f.seats(p))
+		for country := range p.Accounts() {
+			a, free := account{name, country}, unlimited
+			quota := f.quota(a)
+			if quota.Rate > 0 {
+				free = quota.Free
+			}
+			give(a.quotaName(), lanes.Room{Free: [...]int{free, free, free, free}, PerSecond: quota.Rate})
+		}
+	}
+}
+
+// seats counts a provider's free seats. Fusers get orders in turn, so each counts
+// for as many as the fullest has. If none is reporting, it assumes one that is idle,
+// so that a bounded amount of work is accepted for a fuser that is about to start.
+func (f fusers) seats(p *config.Provider) (room lanes.Room) {
+	if len(f) == 0 {
+		idle := p.MaxConcurrent
+		return lanes.Room{Free: [...]int{idle, idle, idle, idle}, Assumed: true}
+	}
+	var serving [lanes.Classes]int
+	for _, report := range f {
+		// A fuser of the first release gives one figure for all providers.
+		load := bulkhead.Load{Free: report.Free}
+		if its := report.provider(p.Name); its != nil {
+			load = *its
+		}
+		for _, class := range report.Classes {
+			if serving[class]++; serving[class] == 1 || load.Free < room.Free[class] {
+				room.Free[class] = load.Free
+			}
+		}
+		room.PerSecond, room.Crowded = room.PerSecond+load.PerSecond, room.Crowded || load.Crowded
+	}
+	for class, n := range serving {
+		room.Free[class] *= n
+	}
+	return room
+}
+
+// quota gives the strictest of the fusers' views. Each view is of the whole fleet.
+func (f fusers) quota(a account) (strictest lanes.Quota) {
+	for _, report := range f {
+		load := report.provider(a.provider)
+		if load == nil {
+			continue
+		}
+		for _, its := range load.Accounts {
+			if its.Country != a.country {
+				continue
+			}
+			outage := strictest.Outage || its.Quota.Outage
+			if q := its.Quota; q.Rate > 0 && (strictest.Rate == 0 || cmp.Or(cmp.Compare(q.Rate, strictest.Rate), q.Free-strictest.Free) < 0) {
+				strictest = q
+			}
+			strictest.Outage = outage
+		}
+	}
+	return strictest
+}
+
+// quotas lists, in order, the accounts that have a quota or are throttled.
+func (f fusers) quotas(cfg *config.Config) (quotas []Quota) {
+	for name, p := range cfg.Providers {
+		for country := range p.Accounts() {
+			if q := f.quota(account{name, country}); q.Rate > 0 || q.Outage {
+				quotas = append(quotas, Quota{Provider: name, Country: country, Rate: q.Rate, Learned: q.Learned, Throttled: q.Outage})
+			}
+		}
+	}
+	slices.SortFunc(quotas, func(a, b Quota) int { return cmp.Compare(a.Account(), b.Account()) })
+	return quotas
+}

@@ -1,0 +1,81 @@
+package bulkhead
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/lanes"
+)
+
+// Load is what a fuser tells the fleet about one provider.
+type Load struct {
+	Provider string `json:"provider"`
+	// Free is how many live calls could have a seat at once.
+	Free int `json:"free"`
+	// Crowded says that live calls are waiting for a seat all the same.
+	Crowded bool `json:"crowded,omitempty"`
+	// PerSecond is how many calls the seats can serve, or 0 if that is not known yet.
+	PerSecond float64 `json:"per_second,omitempty"`
+	// Accounts are those that have a quota, or were called since the last Load.
+	Accounts []AccountLoad `json:"accounts,omitempty"`
+}
+
+// AccountLoad is the part of a Load about one account.
+type AccountLoad struct {
+	// Country is set for an account that a country has to itself.
+	Country string      `json:"country,omitempty"`
+	Quota   lanes.Quota `json:"quota,omitzero"`
+	Usage   lanes.Usage `json:"usage,omitzero"`
+}
+
+// Tell describes each provider, in order. Each call's usage is told only once.
+//
+// Fewest is for ingests of the first release, which know one figure for all
+// providers: the free seats of the fullest. It leaves out an idle provider of
+// weight 0, because most requests need none of its seats.
+func (s *Set) Tell() (loads []Load, fewest int) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	fewest, most := math.MaxInt, 0
+	for name, p := range s.applied.Providers {
+		load, seats := s.bulkheads[name].tell(p)
+		loads, most = append(loads, load), max(most, load.Free)
+		if load.Free < seats || p.Weight > 0 {
+			fewest = min(fewest, load.Free)
+		}
+	}
+	slices.SortFunc(loads, func(a, b Load) int { return strings.Compare(a.Provider, b.Provider) })
+	return loads, min(fewest, most)
+}
+
+func (b *bulkhead) tell(p *config.Provider) (load Load, seats int) {
+	b.do(func(now time.Time) {
+		load.Provider, load.PerSecond = p.Name, math.Round(b.rules.Capacity()*10)/10
+		load.Free, _, seats = b.rules.Load(now)
+		load.Crowded = b.rules.Crowded(now)
+		for country := range p.Accounts() {
+			a := AccountLoad{country, b.rules.Quota(now, country), b.rules.Tell(country)}
+			if a.Quota != (lanes.Quota{}) || a.Usage.Calls > 0 || len(a.Usage.Throttled) > 0 {
+				load.Accounts = append(load.Accounts, a)
+			}
+		}
+	})
+	slices.SortFunc(load.Accounts, func(a, b AccountLoad) int { return strings.Compare(a.Country, b.Country) })
+	return load, seats
+}
+
+// Hear counts what another fuser told against the same quotas.
+func (s *Set) Hear(loads []Load) {
+	for _, load := range loads {
+		if b := s.find(load.Provider); b != nil && len(load.Accounts) > 0 {
+			b.do(func(now time.Time) {
+				for _, a := range load.Accounts {
+					b.rules.Hear(now, a.Country, a.Usage)
+				}
+			})
+		}
+	}
+}
