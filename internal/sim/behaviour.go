@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nyaruka/phonenumbers"
@@ -42,7 +41,9 @@ type Behaviour struct {
 	// Throttle refuses every call as over the rate limit.
 	Throttle bool `json:"throttle,omitempty"`
 	// Quota throttles the calls beyond so many in one second of the clock.
+	// With Burst it is a token bucket instead, which holds that many calls.
 	Quota      int           `json:"quota,omitempty"`
+	Burst      int           `json:"burst,omitempty"`
 	RetryAfter time.Duration `json:"-"`
 
 	SpentCredit    bool `json:"spent_credit,omitempty"`
@@ -71,14 +72,16 @@ func (b Behaviour) check() error {
 		}
 	}
 	switch {
-	case min(b.Latency, b.SlowLatency, b.RetryAfter) < 0 || !(b.Sigma >= 0) || b.Seats < 0 || b.Quota < 0:
-		return errors.New("durations, sigma, seats and quota cannot be negative")
+	case min(b.Latency, b.SlowLatency, b.RetryAfter) < 0 || !(b.Sigma >= 0) || min(b.Seats, b.Quota, b.Burst) < 0:
+		return errors.New("durations, sigma, seats, quota and burst cannot be negative")
 	case min(b.SlowShare, b.ErrorShare) < 0 || max(b.SlowShare, b.ErrorShare) > 1:
 		return errors.New("a share is from 0 to 1")
 	case b.ErrorStatus != 0 && (b.ErrorStatus < 200 || b.ErrorStatus > 599):
 		return errors.New("error_status is from 200 to 599")
 	case b.SlowShare > 0 && b.SlowLatency == 0:
 		return errors.New("slow_share needs slow_latency")
+	case b.Burst > 0 && b.Quota == 0:
+		return errors.New("burst needs quota")
 	case b.Queue && b.Seats == 0:
 		return errors.New("queue needs seats")
 	default:
@@ -104,20 +107,7 @@ type rule struct {
 	Behaviour
 	free     chan struct{} // a value for each free seat
 	replaced chan struct{}
-
-	mu      sync.Mutex
-	second  int64 // of Unix time
-	lookups int   // in that second
-}
-
-func (r *rule) overQuota() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if now := time.Now().Unix(); now != r.second {
-		r.second, r.lookups = now, 0
-	}
-	r.lookups++
-	return r.lookups > r.Quota
+	quota    quota
 }
 
 var healthy = &rule{}
@@ -202,7 +192,7 @@ func (s *Sim) behave(ctx context.Context, k scope, l *lookup) failure {
 		return badCredentials
 	case r.SpentCredit:
 		return spentCredit
-	case r.Throttle, r.Quota > 0 && r.overQuota():
+	case r.Throttle, r.Quota > 0 && !r.quota.take(r.Quota, r.Burst):
 		return throttled
 	case r.Seats > 0:
 		if !s.takeSeat(ctx, r) {
@@ -210,6 +200,7 @@ func (s *Sim) behave(ctx context.Context, k scope, l *lookup) failure {
 		}
 		defer func() { r.free <- struct{}{} }()
 	}
+	l.ended.Started = time.Now()
 	if latency := r.latency(); latency > 0 {
 		if l.first {
 			s.noteFirstLatency(recordKey{k.provider, l.phone}, latency)

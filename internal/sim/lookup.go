@@ -46,6 +46,7 @@ type lookup struct {
 	country   string
 	number    Number
 	behaviour Behaviour
+	ended     Ended
 }
 
 // message is an error's text. With Echo it includes the request, as some vendors' errors do.
@@ -79,9 +80,14 @@ func (s *Sim) route(pattern, provider string, v vendor) {
 		}
 		k := scope{provider, l.country}
 		l.first = s.count(k, l.phone)
+		if s.watch != nil {
+			report := s.watch(provider, l.phone)
+			defer func() { report(l.ended) }() // deferred, so that a dropped call is reported too
+		}
 
 		if why == noFailure {
 			why = s.behave(r.Context(), k, l)
+			l.ended.Throttled = why == throttled
 		} else {
 			l.behaviour.Echo = s.ruleFor(k).Echo
 		}

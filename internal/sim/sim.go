@@ -33,11 +33,22 @@ const (
 
 var providers = []string{Twilio, Vonage, Legacy, HLR, CAMARA}
 
-// Options are the credentials that a Sim takes besides its own.
+// Options are the settings of a Sim.
 type Options struct {
+	// Accounts are the credentials that it takes besides its own.
 	Accounts []Account
 	// AnyCredentials takes all credentials that have the vendor's form.
 	AnyCredentials bool
+	// Watch, if set, is called as each lookup arrives, and what it returns as that lookup ends.
+	Watch func(provider, phone string) func(Ended)
+}
+
+// Ended is what came of a lookup.
+type Ended struct {
+	// Started is when work on it began, after any wait in the provider's queue.
+	// It is zero if the lookup was refused, or its caller left before then.
+	Started   time.Time
+	Throttled bool
 }
 
 // scope is what a behaviour or a count applies to. The country may be All.
@@ -48,6 +59,7 @@ type Sim struct {
 	mux       *http.ServeMux
 	auth      *auth
 	countries *otter.Cache[string, string] // by the prefix that decides them
+	watch     func(provider, phone string) func(Ended)
 	started   time.Time
 	closed    chan struct{}
 	close     func()
@@ -65,6 +77,7 @@ func New(o Options) *Sim {
 		mux:       http.NewServeMux(),
 		auth:      newAuth(o),
 		countries: otter.Must(&otter.Options[string, string]{MaximumSize: maxCached}),
+		watch:     o.Watch,
 		started:   time.Now(),
 		closed:    make(chan struct{}),
 		rules:     map[scope]*rule{},

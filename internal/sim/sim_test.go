@@ -166,6 +166,40 @@ func TestQuota(t *testing.T) {
 	})
 }
 
+func TestQuotaAsATokenBucket(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := sim.New(sim.Options{})
+		control(t, s, "PUT", "/sim/providers/twilio", `{"quota": 10, "burst": 4}`)
+		for _, step := range []struct {
+			after time.Duration
+			want  int
+		}{{0, 4}, {250 * time.Millisecond, 2}, {time.Minute, 4}} {
+			time.Sleep(step.after)
+			if _, statuses := burst(t, s, 12); statuses[200] != step.want || statuses[429] != 12-step.want {
+				t.Errorf("after %s: got %v, want %d answers", step.after, statuses, step.want)
+			}
+		}
+	})
+}
+
+func TestWatchSeesQueueingAndThrottling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, seen := time.Now(), make(chan string, 3)
+		s := sim.New(sim.Options{Watch: func(provider, _ string) func(sim.Ended) {
+			return func(e sim.Ended) {
+				seen <- fmt.Sprint(provider, " ", e.Throttled, " ", max(e.Started.Sub(start), -1), " ", time.Since(start))
+			}
+		}})
+		s.Set(sim.Twilio, sim.All, sim.Behaviour{Latency: time.Second, Quota: 2, Seats: 1, Queue: true})
+		burst(t, s, 3)
+		for _, want := range []string{"twilio true -1ns 0s", "twilio false 0s 1s", "twilio false 1s 2s"} {
+			if got := <-seen; got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+	})
+}
+
 func TestSlowPreset(t *testing.T) {
 	s := sim.New(sim.Options{})
 	for body, sigma := range map[string]string{"": "0.6", "{}": "0.6", `{"sigma": 0.2}`: "0.2"} {
