@@ -4,101 +4,74 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/fuseline/fuseline/bench/internal/load"
-	"github.com/fuseline/fuseline/bench/internal/peer"
 	"github.com/fuseline/fuseline/bench/internal/rig"
-	"github.com/fuseline/fuseline/lanes"
 )
 
-const (
-	nominalCapacity = 750 // a second
-
-	// Each of these pairs of latency and seats gives about that capacity.
-	fast, fastSeats = 20 * time.Millisecond, 16
-	slow, slowSeats = 140 * time.Millisecond, 108
-	ampleSeats      = 256 // Fuseline's default
-)
-
-var mix = [lanes.Classes]float64{0.005, 0.12, 0.375, 0.5}
-
-// bench is one run. Scenarios share its dearer measurements.
+// bench is one invocation. It starts services and sends them load.
 type bench struct {
 	options
-	ctx context.Context
+	report
+	ctx  context.Context
+	step time.Duration // the usual length of one
 
-	scenario string
-	running  *rig.Rig
+	run       int // of the case in progress, from 0
+	running   *rig.Rig
+	profiling sync.Mutex // a process takes one profile at a time
 
-	sweeps     map[sweepKey]*load.Result
-	capacities map[rig.Setup]float64
-
-	met            int
-	missed, faults []string
+	// Cases share their dearer measurements, run by run.
+	shared  map[sharedKey]any
+	planned map[string]bool
 }
 
 func newBench(ctx context.Context, o options) *bench {
-	return &bench{options: o, ctx: ctx, sweeps: map[sweepKey]*load.Result{}, capacities: map[rig.Setup]float64{}}
+	return &bench{options: o, ctx: ctx, step: o.length(8 * time.Second), shared: map[sharedKey]any{}, planned: map[string]bool{}}
 }
 
-// abort ends a scenario from any depth, as t.Fatal ends a test.
-type abort struct{ error }
+type sharedKey struct {
+	name string
+	run  int
+}
 
-func must(err error) {
-	if err != nil {
-		panic(abort{err})
+// sharedResult is a measurement that is made once in each run, for all the cases that need it.
+type sharedResult[T any] struct {
+	name    string
+	length  time.Duration
+	measure func() T
+}
+
+// takes is the time that it adds to the plan, which is none after the first case.
+func (s sharedResult[T]) takes(b *bench) time.Duration {
+	if b.planned[s.name] {
+		return 0
 	}
+	b.planned[s.name] = true
+	return s.length
 }
 
-func (b *bench) runScenario(s scenario) {
-	b.scenario = s.name
-	fmt.Printf("\n## %s: %s\n", s.name, s.about)
-	defer func() {
+func (s sharedResult[T]) get(b *bench) T {
+	key := sharedKey{s.name, b.run}
+	if b.shared[key] == nil {
+		b.shared[key] = s.measure()
 		b.stop()
-		switch cause := recover().(type) {
-		case nil:
-		case abort:
-			b.fault(cause.error)
-		default:
-			panic(cause)
-		}
-	}()
-	s.run(b)
-}
-
-func (b *bench) fault(err error) {
-	fmt.Println("FAILED ", err)
-	b.faults = append(b.faults, b.scenario+": "+err.Error())
-}
-
-// judge prints a target with the figure that was measured.
-func (b *bench) judge(met bool, target, got string) {
-	word := "met"
-	switch {
-	case b.smoke:
-		word = "smoke"
-	case met:
-		b.met++
-	default:
-		word = "MISSED"
-		b.missed = append(b.missed, b.scenario+": "+target+": "+got)
 	}
-	fmt.Printf("%-7s %s: %s\n", word, target, got)
+	return b.shared[key].(T)
 }
 
-// note prints a figure that has no target.
-func note(format string, args ...any) { fmt.Printf("        "+format+"\n", args...) }
-
-func (b *bench) summarise(took time.Duration) error {
-	fmt.Printf("\n%d targets met, %d missed and %d faults, in %s.\n", b.met, len(b.missed), len(b.faults), took.Round(time.Second))
-	if problems := slices.Concat(b.missed, b.faults); len(problems) > 0 {
-		return errors.New(strings.Join(problems, "\n"))
+// soFar gives its result in each run up to this one.
+func (s sharedResult[T]) soFar(b *bench) (results []T) {
+	s.get(b)
+	for run := range b.run + 1 {
+		results = append(results, b.shared[sharedKey{s.name, run}].(T))
 	}
-	return nil
+	return results
 }
 
 // start runs a setup in place of the last one, so that only one uses the CPU.
@@ -134,18 +107,64 @@ func (b *bench) tolerateShort(err error) {
 	}
 }
 
-// sendOver runs the phases.
-func (b *bench) sendOver(transport load.Transport, r *rig.Rig, phases ...load.Phase) *load.Result {
-	result, err := b.generator(r, transport).Run(b.ctx, phases...)
-	b.tolerateShort(err)
-	if !(result.Phases(0, len(phases)-1).Stats().Whole > 0) {
-		must(errors.New("no request got a verdict with every provider"))
-	}
-	return result
+// measurement is some load as its callers saw it, and as the simulator did.
+type measurement struct {
+	*load.Result
+	calls rig.Calls
 }
 
-func (b *bench) send(r *rig.Rig, phases ...load.Phase) *load.Result {
-	return b.sendOver(load.NATS, r, phases...)
+// callsIn gives the calls that reached a provider during the selected time.
+func (m measurement) callsIn(s load.Selection, provider string) rig.Calls {
+	return m.calls.Between(s.Span()).To(provider)
+}
+
+// sendOver runs the phases.
+func (b *bench) sendOver(transport load.Transport, r *rig.Rig, phases ...load.Phase) measurement {
+	phases = slices.Clone(phases)
+	for i, p := range phases {
+		if p.Name != "" && p.Begin == nil {
+			phases[i].Begin = func() error { return b.saveProfile(r, p.Name, p.Settle, p.For-p.Settle) }
+		}
+	}
+	result, err := b.generator(r, transport).Run(b.ctx, phases...)
+	b.tolerateShort(err)
+	if !(result.All().Stats().Whole > 0) {
+		must(errors.New("no request got a verdict with every provider"))
+	}
+	calls, err := r.Calls(b.ctx, result.Began)
+	must(err)
+	result.SetWaits(waitRuleOf(r).waits(calls))
+	return measurement{result, calls}
+}
+
+// send uses NATS, where the generator takes the least CPU, unless -transport starts with another.
+func (b *bench) send(r *rig.Rig, phases ...load.Phase) measurement {
+	return b.sendOver(each(b.transports, load.NATS)[0], r, phases...)
+}
+
+var notInFileName = regexp.MustCompile(`[^a-z0-9.]+`)
+
+// saveProfile profiles Fuseline during a step, if -profile asks for that.
+func (b *bench) saveProfile(r *rig.Rig, step string, after, length time.Duration) error {
+	if b.profile == "" || b.run > 0 || r.Service != rig.Fuseline {
+		return nil
+	}
+	select {
+	case <-time.After(after):
+	case <-b.ctx.Done():
+	}
+	b.profiling.Lock()
+	defer b.profiling.Unlock()
+	name := strings.ToLower(strings.ReplaceAll(b.label+" "+step, "×", "x"))
+	path := filepath.Join(b.profile, notInFileName.ReplaceAllString(name, "-")+".prof")
+	fmt.Println("        profiling into", path)
+	return r.Profile(b.ctx, length-time.Second/2, path) // whole seconds, ending before the next step
+}
+
+func (b *bench) metric(r *rig.Rig, prefix string) float64 {
+	value, err := r.Metric(b.ctx, prefix)
+	must(err)
+	return value
 }
 
 func (b *bench) track(r *rig.Rig, tenant string) *load.Tracker {
@@ -172,58 +191,4 @@ func (b *bench) await(limit time.Duration, condition func() bool) bool {
 		}
 	}
 	return true
-}
-
-func (b *bench) rate(times float64) float64 { return times * nominalCapacity * b.scale }
-
-func (b *bench) seats(full int) int { return max(1, int(math.Round(float64(full)*b.scale))) }
-
-// setup is Fuseline with so many seats, before scaling, and such providers.
-func (b *bench) setup(seats int, latency time.Duration) rig.Setup {
-	return rig.Setup{Seats: b.seats(seats), Providers: rig.Behaviour{Latency: latency}}
-}
-
-// at is the usual mix, at so many times capacity.
-func (b *bench) at(times float64, d time.Duration) load.Phase { return mixed(b.rate(times), d) }
-
-func mixed(rate float64, d time.Duration) load.Phase {
-	phase := load.Phase{For: d}
-	for class, share := range mix {
-		phase.Flows = append(phase.Flows, load.Flow{Tenant: rig.Tenant, Class: lanes.Class(class), Rate: rate * share})
-	}
-	return phase
-}
-
-// warmUp opens connections and lets the service learn its providers' latency.
-func (b *bench) warmUp() load.Phase { return b.at(0.5, min(b.step, 2*time.Second)) }
-
-// capacity is what the seats of a setup allow on this machine: the rate of a
-// bare fan-out that keeps every one of them busy.
-func (b *bench) capacity(s rig.Setup) float64 {
-	if _, known := b.capacities[s]; !known {
-		b.capacities[s] = b.bareFanOut(s, 3*s.Seats, b.step/2+4*s.Providers.Latency)
-	}
-	return b.capacities[s]
-}
-
-func (b *bench) bareFanOut(s rig.Setup, inFlight int, d time.Duration) float64 {
-	s.Service = rig.Nothing
-	fanOut, err := peer.NewFanOut(b.start(s).Config)
-	must(err)
-	defer b.stop()
-	return fanOut.Peak(b.ctx, inFlight, d)
-}
-
-func ms(d time.Duration) string {
-	if d == load.Never {
-		return "–"
-	}
-	return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
-}
-
-func percent(share float64) string {
-	if math.IsNaN(share) {
-		return "–"
-	}
-	return fmt.Sprintf("%.2f%%", 100*share)
 }

@@ -21,7 +21,7 @@ func (b *bench) transitions() {
 	setup := b.setup(ampleSeats, fast)
 	setup.Fusers = 3
 	r := b.start(setup)
-	b.send(r, b.warmUp())
+	b.send(r, b.fastWarmUp())
 	loaded := make(chan error, 1)
 	go func() {
 		_, err := b.generator(r, load.NATS).Run(b.ctx, b.at(0.5, b.step))
@@ -41,8 +41,8 @@ func (b *bench) transitions() {
 	must(<-loaded)
 	slices.Sort(took)
 	slowest := took[len(took)-1]
-	b.judge(slowest <= 100*time.Millisecond, "a transition reaches three fusers within 100 ms, at 0.5×",
-		fmt.Sprintf("median %s, slowest of %d %s", ms(took[len(took)/2]), len(took), ms(slowest)))
+	b.judge("the slowest transition to reach three fusers, at 0.5×", ms(slowest), atMost(ms(100*time.Millisecond))).
+		beside("median %v, of %d", ms(took[len(took)/2]), len(took))
 }
 
 // allOpen sends one request at a time, since the open-loop generator's own
@@ -74,8 +74,7 @@ func (b *bench) allOpen() {
 			must(fmt.Errorf("not the verdict of an outage: %s", reply.Data))
 		}
 	}
-	slices.Sort(took)
-	middle := took[len(took)/2]
-	b.judge(middle < time.Millisecond, "with every breaker open, a verdict over NATS takes under 1 ms at the median",
-		fmt.Sprintf("%d µs, P99 %s, over %d requests", middle.Microseconds(), ms(took[len(took)*99/100]), len(took)))
+	middle := load.Percentile(took, 50)
+	b.judge("the median verdict over NATS", ms(middle), under(ms(time.Millisecond))).
+		beside("%d µs, P99 %v, over %d requests", int(middle.Microseconds()), ms(load.Percentile(took, 99)), len(took))
 }

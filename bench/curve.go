@@ -2,12 +2,12 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/fuseline/fuseline/bench/internal/load"
-	"github.com/fuseline/fuseline/bench/internal/peer"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -32,12 +32,13 @@ type panel struct {
 	title, unit string
 	ticks       []float64 // the first and the last are the ends of the axis
 	logarithmic bool
-	slo         float64 // marked, unless 0
+	slo         float64   // marked, unless 0
+	steps       []float64 // the loads, rising
 	series      []series
 }
 
-// drawCurve renders the sweeps as an SVG.
-func drawCurve(ours *load.Result, theirs map[string]*load.Result) []byte {
+// drawCurve renders each service's runs as an SVG. Fuseline is the first.
+func drawCurve(steps []float64, services []string, runs [][]measurement) []byte {
 	sloMS := load.SLO.Seconds() * 1000
 	latency := panel{title: "P99 of admitted requests", unit: " ms", slo: sloMS}
 	shed := panel{title: "Requests shed", unit: "%", ticks: []float64{0, 25, 50, 75, 100}}
@@ -45,27 +46,27 @@ func drawCurve(ours *load.Result, theirs map[string]*load.Result) []byte {
 	highest := sloMS
 	for class := range lanes.Class(lanes.Classes) {
 		name, colour := className(class), classColours[class]
-		p99s := byStep(ours, func(s load.Selection) float64 { return p99MS(s.Class(class)) })
+		p99s := byStep(steps, runs[0], func(s load.Selection) float64 { return p99MS(s.Class(class)) })
 		latency.series = append(latency.series, series{name, colour, p99s})
-		shed.series = append(shed.series, series{name, colour, byStep(ours, func(s load.Selection) float64 { return 100 * s.Class(class).Stats().Shed })})
+		shed.series = append(shed.series, series{name, colour, byStep(steps, runs[0], func(s load.Selection) float64 { return 100 * s.Class(class).Stats().Shed })})
 		highest = slices.Max(append(slices.DeleteFunc(slices.Clone(p99s), math.IsNaN), highest))
 	}
 	for i := range 6 {
 		latency.ticks = append(latency.ticks, float64(i)*20*math.Ceil(highest/100))
 	}
-	beside.series = []series{{"Fuseline", serviceColours[0], byStep(ours, p99MS)}}
-	for i, name := range peer.Names {
-		beside.series = append(beside.series, series{name, serviceColours[i+1], byStep(theirs[name], p99MS)})
+	for i, name := range services {
+		beside.series = append(beside.series, series{name, serviceColours[i], byStep(steps, runs[i], p99MS)})
 	}
 
 	var svg bytes.Buffer
 	panels := []panel{latency, shed, beside}
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="11" role="img">
-<title>P99 and shed rate for each class, from 1 to 10 times capacity</title>
+<title>P99 and shed rate for each class, against load</title>
 <rect width="100%%" height="100%%" fill="white"/>
 `, len(panels)*panelWidth, panelHeight)
 	for i, p := range panels {
 		fmt.Fprintf(&svg, "<g transform=\"translate(%d)\">\n", i*panelWidth)
+		p.steps = steps
 		p.drawAxes(&svg)
 		p.drawSeries(&svg)
 		svg.WriteString("</g>\n")
@@ -74,10 +75,14 @@ func drawCurve(ours *load.Result, theirs map[string]*load.Result) []byte {
 	return svg.Bytes()
 }
 
-func byStep(result *load.Result, figure func(load.Selection) float64) []float64 {
-	values := make([]float64, len(steps))
-	for i := range values {
-		values[i] = figure(result.Phase(firstStep + i))
+// byStep gives a figure's median over the runs, for each step.
+func byStep(steps []float64, runs []measurement, figure func(load.Selection) float64) (values []float64) {
+	for _, times := range steps {
+		var figures []float64
+		for _, m := range runs {
+			figures = append(figures, figure(m.Step(stepName(times))))
+		}
+		values = append(values, median(figures, target{}))
 	}
 	return values
 }
@@ -89,8 +94,8 @@ func p99MS(s load.Selection) float64 {
 	return math.NaN()
 }
 
-func plotX(times float64) float64 {
-	return plotLeft + (plotRight-plotLeft)*(times-steps[0])/(steps[len(steps)-1]-steps[0])
+func (p panel) plotX(times float64) float64 {
+	return plotLeft + (plotRight-plotLeft)*(times-p.steps[0])/cmp.Or(p.steps[len(p.steps)-1]-p.steps[0], 1)
 }
 
 func (p panel) plotY(value float64) float64 {
@@ -118,8 +123,8 @@ func (p panel) drawAxes(svg *bytes.Buffer) {
 		rule(p.slo, `stroke="#555" stroke-dasharray="4 3"`)
 		text(plotRight, p.plotY(p.slo)-4, `text-anchor="end" fill="#555"`, "SLO")
 	}
-	for _, times := range steps {
-		text(plotX(times), plotBottom+16, `text-anchor="middle" fill="#555"`, fmt.Sprintf("%g×", times))
+	for _, times := range p.steps {
+		text(p.plotX(times), plotBottom+16, `text-anchor="middle" fill="#555"`, fmt.Sprintf("%g×", times))
 	}
 	text((plotLeft+plotRight)/2, plotBottom+32, `text-anchor="middle" fill="#555"`, "load, in multiples of capacity")
 }
@@ -129,7 +134,7 @@ func (p panel) drawSeries(svg *bytes.Buffer) {
 		var points string
 		for step, value := range s.values {
 			if !math.IsNaN(value) {
-				x, y := plotX(steps[step]), p.plotY(value)
+				x, y := p.plotX(p.steps[step]), p.plotY(value)
 				points += fmt.Sprintf("%.1f,%.1f ", x, y)
 				fmt.Fprintf(svg, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"2.5\" fill=%q/>\n", x, y, s.colour)
 			}

@@ -46,7 +46,7 @@ func (b *bench) delivery() {
 		floodBegan = time.Now()
 		return b.revoke(r, floodBegan, revocations)
 	}
-	result := b.send(r, b.warmUp(), b.at(1, b.step), flood)
+	result := b.send(r, b.fastWarmUp(), b.at(1, b.step), flood)
 	all := result.Phases(0, 2).Stats()
 	verdicts := all.Admitted - all.Failed
 	for giveUp := time.Now().Add(lastDelivery); !in.has(verdicts, revocations) && time.Now().Before(giveUp); {
@@ -55,8 +55,8 @@ func (b *bench) delivery() {
 	b.stop()
 	receiver.Close()
 
-	b.judge(len(in.webhooks) >= verdicts && all.Failed == 0, "every verdict is delivered",
-		fmt.Sprintf("%d webhooks for %d verdicts, %d requests failed", len(in.webhooks), verdicts, all.Failed))
+	b.judge("requests that failed or whose verdict was not delivered", all.Failed+max(0, verdicts-len(in.webhooks)), atMost(0)).
+		beside("%d webhooks for %d verdicts", len(in.webhooks), verdicts)
 	for i, label := range []string{"1×", "10×"} {
 		var delays []time.Duration
 		for _, w := range in.webhooks {
@@ -65,17 +65,16 @@ func (b *bench) delivery() {
 			}
 		}
 		stats := result.Phase(i + 1).Stats()
-		b.judge(quantile(delays, 99) <= keptUp, fmt.Sprintf("%s, webhooks keep up (P99 within %s of the verdict)", label, keptUp),
-			fmt.Sprintf("P50 %s, P99 %s", ms(quantile(delays, 50)), ms(quantile(delays, 99))))
-		note("meanwhile: %.0f verdicts a second, P99 %s, %s shed", stats.Goodput, ms(stats.P99), percent(stats.Shed))
+		b.judge(label+", P99 from a verdict to its webhook", ms(load.Percentile(delays, 99)), atMost(ms(keptUp))).beside("P50 %v", ms(load.Percentile(delays, 50)))
+		b.note("meanwhile: %.0f verdicts a second, P99 %s, %s shed", stats.Goodput, ms(stats.P99), percent(stats.Shed))
 	}
 
 	delays := slices.Repeat([]time.Duration{load.Never}, revocations)
 	for n, at := range in.revoked {
 		delays[n] = at.Sub(floodBegan) - time.Duration(n)*revocationEvery
 	}
-	b.judge(quantile(delays, 99) <= load.SLO && len(in.revoked) == revocations, "10×, a revocation reaches its receiver within 80 ms at P99",
-		fmt.Sprintf("P50 %s, P99 %s, %d of %d arrived", ms(quantile(delays, 50)), ms(quantile(delays, 99)), len(in.revoked), revocations))
+	b.judge("10×, P99 from a revocation to its receiver", ms(load.Percentile(delays, 99)), insideSLO).beside("P50 %v", ms(load.Percentile(delays, 50)))
+	b.judge("10×, revocations that did not arrive", revocations-len(in.revoked), atMost(0)).beside("of %d", revocations)
 }
 
 // revoke sends revocations on a schedule, with their place in it as their id.
@@ -170,12 +169,4 @@ func (in *inbox) takeToken(token []byte, now time.Time) error {
 		in.revoked[n] = now
 	}
 	return err
-}
-
-func quantile(delays []time.Duration, percent int) time.Duration {
-	if len(delays) == 0 {
-		return load.Never
-	}
-	slices.Sort(delays)
-	return delays[(len(delays)*percent+99)/100-1]
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// The feature swaps-only keeps the default posture, so it opens breakers
 	// and leaves nothing to recheck.
-	recheckFeatures = "{open: {posture: open}, closed: {posture: closed}, swaps-only: {providers: [twilio, vonage]}}"
+	recheckFeatures = "features: {open: {posture: open}, closed: {posture: closed}, swaps-only: {providers: [twilio, vonage]}}"
 	// loneCountry is outside the Zipf mix, so a failure there touches no other breaker.
 	loneCountry = "NZ"
 	// maxRounds bounds how often requests that did not have their effect are made up for.
@@ -35,7 +35,7 @@ func rechecked(h load.History) bool { return h.Highest.Cause == "recheck" && h.H
 
 // rechecks times the drain of what an outage left waiting.
 func (b *bench) rechecks() {
-	r := b.start(rig.Setup{Seats: b.seats(ampleSeats), Providers: working, FeaturesYAML: recheckFeatures})
+	r := b.start(rig.Setup{Seats: b.seats(ampleSeats), Providers: working, YAML: recheckFeatures})
 	tracker, numbers := b.track(r, rig.Tenant), load.NewNumbers()
 	defer tracker.Close()
 	b.setSwapProviders(r, sim.All, down)
@@ -68,9 +68,12 @@ func (b *bench) rechecks() {
 		}
 	}
 	took := last.Sub(closed)
-	b.judge(left == 0 && took <= 30*time.Second, fmt.Sprintf("%d verdicts are rechecked within 30 s of the breakers closing", len(backlog)),
-		fmt.Sprintf("%d in %.1f s, and %d still wait", len(backlog)-left, took.Seconds(), left))
-	note("%d of these clean numbers ended as allow", count(tracker, backlog, func(h load.History) bool {
+	if left > 0 {
+		took = load.Never
+	}
+	b.judge("from the breakers closing to the last recheck", seconds(took), atMost(seconds(30*time.Second))).
+		beside("of %d verdicts, %d still wait", len(backlog), left)
+	b.note("%d of these clean numbers ended as allow", count(tracker, backlog, func(h load.History) bool {
 		return rechecked(h) && h.Highest.Decision == string(fusion.Allow)
 	}))
 }
@@ -109,7 +112,7 @@ func (b *bench) openBreakers(r *rig.Rig, tracker *load.Tracker, numbers *load.Nu
 
 // fillBacklog returns the numbers whose verdicts wait for a recheck, half under each posture.
 func (b *bench) fillBacklog(r *rig.Rig, tracker *load.Tracker, numbers *load.Numbers) (backlog []string) {
-	halfLoad := float64(r.Config.Providers[sim.HLR].MaxConcurrent) / working.Latency.Seconds() / 2
+	rate := float64(r.Config.Providers[sim.HLR].MaxConcurrent) / working.Latency.Seconds() / 2
 	for range maxRounds {
 		requests := make([]streams.Request, b.backlog-len(backlog))
 		for n := range requests {
@@ -117,7 +120,7 @@ func (b *bench) fillBacklog(r *rig.Rig, tracker *load.Tracker, numbers *load.Num
 			must(err)
 			requests[n] = streams.Request{Phone: phone, Feature: [...]string{"closed", "open"}[n%2]}
 		}
-		b.sendUntimed(tracker, halfLoad, requests)
+		b.sendUntimed(tracker, rate, requests)
 		for _, request := range requests {
 			if h := tracker.Of(request.Phone); h.First.Decision != "" && !h.Highest.Final {
 				backlog = append(backlog, request.Phone)
@@ -139,7 +142,6 @@ func (b *bench) sendUntimed(tracker *load.Tracker, rate float64, requests []stre
 
 // judgeNewHold has another tenant meet a failure that is lifted at once.
 func (b *bench) judgeNewHold(r *rig.Rig, numbers *load.Numbers, waiting func() int) {
-	const target = "another tenant's hold, made during the drain, is rechecked within 5 s"
 	tracker := b.track(r, rig.Other)
 	defer tracker.Close()
 	phone, err := numbers.In(loneCountry)
@@ -152,11 +154,10 @@ func (b *bench) judgeNewHold(r *rig.Rig, numbers *load.Numbers, waiting func() i
 		b.fault(fmt.Errorf("the other tenant got no hold: decision %q, shed %t", held.First.Decision, held.Shed))
 		return
 	}
-	if !b.await(b.settle, func() bool { return rechecked(tracker.Of(phone)) }) {
-		b.judge(false, target, "not within "+b.settle.String())
-		return
+	took := load.Never
+	if b.await(b.settle, func() bool { return rechecked(tracker.Of(phone)) }) {
+		took = tracker.Of(phone).Highest.Heard.Sub(held.First.Heard)
 	}
-	took := tracker.Of(phone).Highest.Heard.Sub(held.First.Heard)
-	b.judge(took <= 5*time.Second && ahead > 0, target,
-		fmt.Sprintf("%.1f s; %d verdicts waited when it was made, and %d when it ended", took.Seconds(), ahead, waiting()))
+	b.judge("from another tenant's hold to its recheck", seconds(took), atMost(seconds(5*time.Second)))
+	b.judge("verdicts that waited when that hold was made", ahead, atLeast(1)).beside("%d when it ended", waiting())
 }

@@ -9,14 +9,9 @@ import (
 	"github.com/fuseline/fuseline/bench/internal/load"
 	"github.com/fuseline/fuseline/bench/internal/rig"
 	"github.com/fuseline/fuseline/fusion"
-	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
 )
-
-// reserve is the part of the default deadline that Fuseline keeps for storing
-// the verdict, and so does not spend waiting for providers.
-const reserve = 100 * time.Millisecond
 
 // swapSeenBy gives a tenth of the numbers a swap that only Vonage reports, and
 // a twentieth one that only Twilio does.
@@ -31,13 +26,18 @@ func swapSeenBy(n int) string {
 	}
 }
 
-// swaps asks what becomes of a swap that only one slow carrier can see.
-func (b *bench) swaps() {
-	r := b.start(rig.Setup{Seats: b.seats(ampleSeats)})
-	must(r.SlowCarriers(b.ctx, b.sigma))
-	slowest, median := r.Config.Providers[sim.Vonage], sim.Slow(sim.Vonage, b.sigma).Latency
-	mean := median.Seconds() * math.Exp(b.sigma*b.sigma/2)
-	rate := float64(slowest.MaxConcurrent) / mean / 2
+func (b *bench) swapCases() (cases []benchCase) {
+	for _, sigma := range each(b.sigmas, sim.DefaultSigma) {
+		w := b.slowWorld(sigma)
+		cases = append(cases, benchCase{w.String(), b.swapsFor + w.tail, func() { b.swaps(w) }})
+	}
+	return cases
+}
+
+// swaps asks what becomes of a swap that only one slow carrier can see. It keeps
+// the default slow_p95 at any spread.
+func (b *bench) swaps(w world) {
+	r, rate := b.startIn(w, rig.Setup{Seats: w.seats}, nil), w.capacity/2
 
 	numbers, swapped := load.NewNumbers(), map[string][]string{}
 	requests := make([]streams.Request, int(rate*b.swapsFor.Seconds()))
@@ -53,7 +53,7 @@ func (b *bench) swaps() {
 	tracker := b.track(r, rig.Tenant)
 	defer tracker.Close()
 	b.tolerateShort(tracker.Send(b.ctx, rate, requests))
-	noteTraffic(tracker, requests, rate)
+	b.noteTraffic(tracker, requests, rate)
 
 	// A request that was refused has no verdict to be wrong.
 	for provider, phones := range swapped {
@@ -67,22 +67,17 @@ func (b *bench) swaps() {
 	for _, provider := range []string{sim.Vonage, sim.Twilio} {
 		b.judgeFirstAllows(r, tracker, provider, swapped[provider])
 	}
-	left := undenied()
-	b.judge(left == 0, fmt.Sprintf("every swap is denied within %s of the last request", b.settle), fmt.Sprintf("%d of %d are not", left, len(all)))
+	b.judge(fmt.Sprintf("swaps not denied within %s of the last request", b.settle), undenied(), atMost(0)).beside("of %d", len(all))
 
-	transitions, err := r.Transitions(b.ctx)
-	must(err)
-	const z95 = 1.6449 // the standard normal's 95th percentile
-	p95, limit := time.Duration(float64(median)*math.Exp(z95*b.sigma)), slowest.Breaker.SlowP95
-	got := fmt.Sprintf("%d transitions; vonage's true P95 is %s, and slow_p95 is %s", transitions, ms(p95), ms(limit))
-	if p95 <= limit {
-		b.judge(transitions == 0, "no breaker changes state", got)
+	const beside = "vonage's true P95 is %v, and slow_p95 is %s"
+	if transitions := int(b.metric(r, "fuseline_breaker_transitions_total{")); w.p95() <= slowP95 {
+		b.judge("breaker transitions", transitions, atMost(0)).beside(beside, ms(w.p95()), slowP95)
 	} else {
-		note("breakers are meant to open: %s", got)
+		b.note("breakers are meant to open: %d transitions; "+beside, transitions, ms(w.p95()), slowP95)
 	}
 }
 
-func noteTraffic(tracker *load.Tracker, requests []streams.Request, rate float64) {
+func (b *bench) noteTraffic(tracker *load.Tracker, requests []streams.Request, rate float64) {
 	var latencies []time.Duration
 	failed := 0
 	for _, request := range requests {
@@ -92,14 +87,14 @@ func noteTraffic(tracker *load.Tracker, requests []streams.Request, rate float64
 			}
 		}
 	}
-	note("%d requests at %.0f a second: %d shed, %d failed; verdicts took %s at P50 and %s at P95",
-		len(requests), rate, len(requests)-len(latencies), failed, ms(quantile(latencies, 50)), ms(quantile(latencies, 95)))
+	b.note("%d requests at %.0f a second: %d shed, %d failed; verdicts took %s at P50 and %s at P95",
+		len(requests), rate, len(requests)-len(latencies), failed, ms(load.Percentile(latencies, 50)), ms(load.Percentile(latencies, 95)))
 }
 
 // judgeFirstAllows holds the swaps that were first allowed against the least
 // that any service could do: those whose own call outlasted the wait.
 func (b *bench) judgeFirstAllows(r *rig.Rig, tracker *load.Tracker, provider string, phones []string) {
-	wait := r.Config.Features[config.DefaultFeature].Deadline - reserve
+	wait := waitRuleOf(r).deadline
 	var latencies []time.Duration
 	outlasted := 0
 	for _, phone := range phones {
@@ -117,8 +112,8 @@ func (b *bench) judgeFirstAllows(r *rig.Rig, tracker *load.Tracker, provider str
 	}
 	allowed := count(tracker, phones, func(h load.History) bool { return h.First.Decision == string(fusion.Allow) })
 	allowedShare, slowShare := float64(allowed)/float64(len(phones)), float64(outlasted)/float64(len(latencies))
-	b.judge(math.Abs(allowedShare-slowShare) <= 0.01,
-		fmt.Sprintf("swaps that only %s sees are first allowed within a point of its calls that outlast %s", provider, wait),
-		fmt.Sprintf("%s of %d swaps, and %s of %d calls, whose P95 was %s",
-			percent(allowedShare), len(phones), percent(slowShare), len(latencies), ms(quantile(latencies, 95))))
+	b.judge(fmt.Sprintf("swaps that only %s sees, from those first allowed to its calls that outlast %s", provider, wait),
+		points(math.Abs(allowedShare-slowShare)), atMost(points(0.01))).
+		beside("%v of %d swaps, and %v of %d calls, whose P95 was %v",
+			percent(allowedShare), len(phones), percent(slowShare), len(latencies), ms(load.Percentile(latencies, 95)))
 }

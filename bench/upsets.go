@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/fuseline/fuseline/bench/internal/load"
@@ -9,21 +8,6 @@ import (
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/lanes"
 )
-
-// judgeSettles checks the P99 from a time on. The second after that time is
-// judged alone too, or a long calm would hide it.
-func (b *bench) judgeSettles(label string, flood load.Selection, within time.Duration) {
-	settled := flood.After(within)
-	next, rest := settled.First(time.Second).Stats(), settled.Stats()
-	b.judge(max(next.P99, rest.P99) <= load.SLO, fmt.Sprintf("%s, inside the SLO within %s", label, within),
-		fmt.Sprintf("P99 %s until then, %s in the next second, %s from then on", ms(flood.First(within).Stats().P99), ms(next.P99), ms(rest.P99)))
-}
-
-func (b *bench) judgeShed(label string, s load.Selection, under float64) {
-	stats := s.Stats()
-	b.judge(stats.Shed < under && stats.Failed == 0, fmt.Sprintf("%s, under %g%% shed", label, 100*under),
-		fmt.Sprintf("%s shed, %d failed, %s of verdicts whole", percent(stats.Shed), stats.Failed, percent(stats.Whole)))
-}
 
 // changing makes a phase begin with a change at the providers.
 func (b *bench) changing(phase load.Phase, r *rig.Rig, provider, country string, to rig.Behaviour) load.Phase {
@@ -33,10 +17,9 @@ func (b *bench) changing(phase load.Phase, r *rig.Rig, provider, country string,
 
 func (b *bench) stepAndColdStart() {
 	setup := b.setup(fastSeats, fast)
-	result := b.send(b.start(setup), b.warmUp(), b.at(10, b.step), b.at(0.5, b.step/2))
+	result := b.send(b.start(setup), b.fastWarmUp(), b.at(10, b.step), b.at(0.5, b.step/2))
 	b.judgeSettles("from 0.5× to 10×", result.Phase(1), time.Second)
-	calm := result.Phase(2).After(time.Second).Stats()
-	b.judge(calm.Shed == 0, "back at 0.5×, shedding stops within 1 s", percent(calm.Shed)+" shed after that")
+	b.judgeRecovery("10×", result.Phase(2), time.Second)
 
 	result = b.send(b.start(setup), b.at(10, b.step/2))
 	b.judgeSettles("a cold start at 10×", result.Phase(0), time.Second)
@@ -44,30 +27,30 @@ func (b *bench) stepAndColdStart() {
 
 func (b *bench) slowProviders() {
 	setup := b.setup(slowSeats, slow)
-	capacity := b.capacity(setup)
+	capacity := b.capacity(setup.Seats, setup.Providers).get(b)
 	tail := rig.Behaviour{Latency: slow, SlowShare: 0.02, SlowLatency: 300 * time.Millisecond}
 	r := b.start(b.setup(slowSeats, fast))
 	result := b.send(r,
-		b.warmUp(),
+		b.fastWarmUp(),
 		b.changing(b.at(0.5, b.step/2), r, sim.All, sim.All, setup.Providers),
 		b.at(0.5, b.step),
 		b.changing(b.at(0.5, b.step), r, sim.All, sim.All, tail),
 		b.changing(b.at(10, b.step+time.Second), r, sim.All, sim.All, setup.Providers))
-	b.judgeShed("0.5×, from 2 s after a jump from 20 to 140 ms", result.Phase(1).After(2*time.Second), 0.001)
-	b.judgeShed("0.5×", result.Phase(2), 0.001)
-	b.judgeShed("0.5× with 2% of calls at 300 ms", result.Phase(3), 0.001)
+	b.judgeShed("0.5×, from 2 s after a jump from 20 to 140 ms", result.Phase(1).After(2*time.Second), under(percent(0.001)))
+	b.judgeShed("0.5×", result.Phase(2), under(percent(0.001)))
+	b.judgeShed("0.5× with 2% of calls at 300 ms", result.Phase(3), under(percent(0.001)))
 	flood := result.Phase(4).After(time.Second).Stats()
-	b.judgeGoodput("10×", flood, capacity)
-	b.judge(flood.OwnP99 <= load.SLO, "10×, Fuseline adds at most 80 ms at P99", ms(flood.OwnP99)+" of "+ms(flood.P99))
+	b.judgeGoodput("10×", flood, capacity, 0.95)
+	b.judge("10×, P99 of our own time", ms(flood.OwnP99), insideSLO).beside("of %v", ms(flood.P99))
 }
 
 func (b *bench) tenants() {
-	result := b.send(b.start(b.setup(fastSeats, fast)), b.warmUp(), load.Phase{For: b.step, Flows: []load.Flow{
-		{Tenant: rig.Tenant, Class: lanes.P1, Rate: b.rate(10)},
-		{Tenant: rig.Other, Class: lanes.P1, Rate: b.rate(0.4)},
+	result := b.send(b.start(b.setup(fastSeats, fast)), b.fastWarmUp(), load.Phase{For: b.step, Flows: []load.Flow{
+		{Tenant: rig.Tenant, Class: lanes.P1, Rate: 10 * nominalCapacity * b.scale},
+		{Tenant: rig.Other, Class: lanes.P1, Rate: 0.4 * nominalCapacity * b.scale},
 	}})
-	b.judgeShed("another tenant at four fifths of an even share", result.Phase(1).Tenant(rig.Other), 0.01)
-	note("the flooding tenant: %s shed", percent(result.Phase(1).Tenant(rig.Tenant).Stats().Shed))
+	b.judgeShed("another tenant at four fifths of an even share", result.Phase(1).Tenant(rig.Other), under(percent(0.01)))
+	b.note("the flooding tenant: %s shed", percent(result.Phase(1).Tenant(rig.Tenant).Stats().Shed))
 }
 
 func (b *bench) hang() {
@@ -75,34 +58,23 @@ func (b *bench) hang() {
 	const slack = 10 * time.Millisecond
 	hung := rig.Behaviour{Hang: true}
 	r := b.start(b.setup(fastSeats, fast))
-	result := b.send(r, b.warmUp(), b.at(0.5, b.step/2), b.changing(b.at(0.5, b.step), r, sim.Vonage, load.Minor, hung))
-	b.judgeShed("hung in one country", result.Phase(2), 0.01)
+	result := b.send(r, b.fastWarmUp(), b.at(0.5, b.step/2), b.changing(b.at(0.5, b.step), r, sim.Vonage, load.Minor, hung))
+	b.judgeShed("hung in one country", result.Phase(2), under(percent(0.01)))
 	before, during := result.Phase(1).Country(load.Major).Stats(), result.Phase(2).Country(load.Major).Stats()
-	b.judge(during.P99-before.P99 <= slack && before.P99 != load.Never, "other countries keep their P99, within "+slack.String(), ms(during.P99)+" against "+ms(before.P99))
-	b.judge(during.Whole == 1, "other countries keep every provider", percent(during.Whole))
-	note("the hung country: %s of verdicts whole", percent(result.Phase(2).Country(load.Minor).Stats().Whole))
+	b.judge("other countries, rise in P99", above(during.P99, before.P99), atMost(ms(slack))).beside("%v against %v", ms(during.P99), ms(before.P99))
+	b.judge("other countries, verdicts whole", percent(during.Whole), atLeast(percent(1)))
+	b.note("the hung country: %s of verdicts whole", percent(result.Phase(2).Country(load.Minor).Stats().Whole))
 
 	r = b.start(b.setup(fastSeats, fast))
-	result = b.send(r, b.warmUp(), b.changing(b.at(0.5, b.step), r, sim.Vonage, sim.All, hung))
-	b.judgeShed("hung in every country", result.Phase(1), 0.01)
-}
-
-func (b *bench) hiddenQueue() {
-	setup := b.setup(ampleSeats, fast)
-	setup.Providers.Workers = b.seats(fastSeats)
-	flood := b.send(b.start(setup), b.warmUp(), b.at(10, b.step)).Phase(1)
-	b.judgeSettles("10×", flood, 2*time.Second)
-	settled := flood.After(2 * time.Second).Stats()
-	note("from then on: goodput %.0f a second, %s of verdicts whole", settled.Goodput, percent(settled.Whole))
+	result = b.send(r, b.fastWarmUp(), b.changing(b.at(0.5, b.step), r, sim.Vonage, sim.All, hung))
+	b.judgeShed("hung in every country", result.Phase(1), under(percent(0.01)))
 }
 
 func (b *bench) burst() {
 	const size = 100
 	setup := rig.Setup{Providers: rig.Behaviour{Latency: fast}}
-	for _, transport := range transports {
+	for _, transport := range each(b.transports, load.NATS, load.HTTP) {
 		burst := load.Phase{For: b.step / 8, Flows: []load.Flow{{Tenant: rig.Tenant, Class: lanes.P3, Burst: size}}}
-		s := b.sendOver(transport, b.start(setup), burst).Phase(0).Stats()
-		b.judge(s.Admitted == size && s.Failed == 0, fmt.Sprintf("%s, none of %d shed", transport, size),
-			fmt.Sprintf("%d admitted, %d failed, P99 %s", s.Admitted, s.Failed, ms(s.P99)))
+		b.judgeShed(string(transport), b.sendOver(transport, b.start(setup), burst).All(), atMost(percent(0)))
 	}
 }

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"net/http"
@@ -13,7 +14,7 @@ import (
 	"github.com/fuseline/fuseline/lanes"
 )
 
-const verdict = `{"signals":[{"source":"live","latency_ms":7},{"source":"live","latency_ms":31},{"source":"live","latency_ms":9}]}`
+const verdict = `{"signals":[{"source":"live"},{"source":"live"},{"source":"live"}]}`
 
 func TestTheLoopIsOpen(t *testing.T) {
 	const burst = 2 * warmConns
@@ -40,7 +41,7 @@ func TestTheLoopIsOpen(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if s := result.Phase(0).Stats(); s.Admitted != burst || s.Shed != 0.5 || s.Whole != 1 || s.P99-s.OwnP99 != 31*time.Millisecond {
+	if s := result.Phase(0).Stats(); s.Admitted != burst || s.Shed != 0.5 || s.Whole != 1 {
 		t.Errorf("stats = %+v", s)
 	}
 
@@ -65,6 +66,46 @@ func TestNumbersAreDistinctAndFollowZipf(t *testing.T) {
 	// The first has 23.4% of the mix and the tenth 2.3%.
 	if first, tenth := byCountry[Countries[0]], byCountry[Countries[9]]; len(byCountry) != 40 || first < 1050 || first > 1290 || tenth < 75 || tenth > 160 {
 		t.Errorf("the countries have %v", byCountry)
+	}
+}
+
+func TestEveryCountrysNumbersAreValid(t *testing.T) {
+	for _, country := range Countries {
+		for n := Number(0); n < perCountry; n += 499 {
+			text := (firstNumber(country) + n).String()
+			if number, problem := phone.Parse(text, ""); problem != nil || number.Country != country {
+				t.Fatalf("%s is not a number of %s: %v", text, country, problem)
+			}
+		}
+	}
+}
+
+func TestResponsesFollowOneAnother(t *testing.T) {
+	reader := bufio.NewReader(strings.NewReader("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1\r\nc\r\n0\r\n\r\n" +
+		"HTTP/1.1 429 Too Many Requests\r\nContent-Length: 2\r\nRetry-After: 1\r\n\r\nno" + "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut"))
+	for _, want := range []struct {
+		status int
+		body   string
+	}{{200, "abc"}, {429, "no"}} {
+		if status, body, err := readResponse(reader, nil); status != want.status || string(body) != want.body || err != nil {
+			t.Errorf("got %d, %q and %v, want %v", status, body, err, want)
+		}
+	}
+	if _, _, err := readResponse(reader, nil); err == nil {
+		t.Error("an answer that was cut short was read")
+	}
+}
+
+func TestASlowProviderIsNotTheServicesFault(t *testing.T) {
+	result := schedule([]Phase{{For: time.Second, Flows: []Flow{{Burst: 4}}}})
+	for i, outcome := range []outcome{whole, whole, thin, thin} {
+		result.records[i].outcome, result.records[i].latency = outcome, 50*time.Millisecond
+	}
+	result.SetWaits(func(number Number, _, _ time.Time) (time.Duration, bool) {
+		return 30 * time.Millisecond, number == result.records[3].number
+	})
+	if s := result.All().Stats(); s.Whole != 0.5 || s.Lost != 0.25 || s.OwnP99 != 20*time.Millisecond {
+		t.Errorf("stats = %+v", s)
 	}
 }
 

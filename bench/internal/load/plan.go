@@ -3,17 +3,12 @@
 package load
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
 	"github.com/fuseline/fuseline/lanes"
-)
-
-// The countries of the numbers that are asked about.
-const (
-	Major = "GB"
-	Minor = "NG" // a fifth of the requests
 )
 
 // Key is the API key of a tenant's class.
@@ -23,16 +18,27 @@ func Key(tenant string, class lanes.Class) string {
 
 // Flow is a stream of like requests.
 type Flow struct {
+	Name   string // to select it by, if need be
 	Tenant string
 	Class  lanes.Class
 	Rate   float64 // Poisson arrivals a second
 	Burst  int     // sent at once, as the phase begins
+
+	Countries Mix
+	Feature   string
+	// Providers is how many signals make a verdict whole, if not the usual three.
+	Providers int
 }
+
+const usualProviders = 3
 
 // Phase is a spell of steady load.
 type Phase struct {
-	For   time.Duration
-	Flows []Flow
+	Name string // to select it by, if need be
+	For  time.Duration
+	// Settle is the first part of For, which Result.Step leaves out.
+	Settle time.Duration
+	Flows  []Flow
 	// Begin, if set, is started with the phase and does not hold it up.
 	Begin func() error
 }
@@ -52,53 +58,37 @@ const (
 // record holds no pointers, so that millions of them cost the collector nothing.
 type record struct {
 	due, latency time.Duration
-	providerMS   uint16 // the slowest provider's, by the verdict
-	number       uint16
+	wait         time.Duration // the part of latency spent waiting for providers
+	number       Number
 	caller       uint8
 	outcome      outcome
-	late         bool
+	late         bool // it was sent late
+	outlasted    bool // a provider took longer than a verdict waits for it
 }
 
-const numbers = 10_000
-
-func (r *record) country() string {
-	if r.number%5 == 0 {
-		return Minor
-	}
-	return Major
-}
-
-var phones = func() (phones [numbers]string) {
-	for i := range phones {
-		if r := (record{number: uint16(i)}); r.country() == Minor {
-			phones[i] = fmt.Sprintf("+234803120%04d", i)
-		} else {
-			phones[i] = fmt.Sprintf("+44740012%04d", i)
-		}
-	}
-	return phones
-}()
-
-// Phone is the nth of the numbers that requests ask about.
-func Phone(n int) string { return phones[n%numbers] }
-
+// caller is what a flow's requests have in common.
 type caller struct {
-	tenant string
-	class  lanes.Class
+	flow, tenant, feature string
+	class                 lanes.Class
+	providers             int
+}
+
+func (f Flow) caller() caller {
+	return caller{f.Name, f.Tenant, f.Feature, f.Class, cmp.Or(f.Providers, usualProviders)}
 }
 
 // schedule lays out every request beforehand, the same on every run.
 func schedule(phases []Phase) *Result {
-	result := &Result{starts: []time.Duration{0}}
-	random := rand.New(rand.NewPCG(1, 2))
+	result := &Result{phases: phases, starts: []time.Duration{0}}
+	random, numbers := rand.New(rand.NewPCG(1, 2)), NewNumbers()
 	index := map[caller]uint8{}
 	add := func(due time.Duration, f Flow) {
-		who := caller{f.Tenant, f.Class}
+		who := f.caller()
 		if _, known := index[who]; !known {
 			index[who] = uint8(len(result.callers))
 			result.callers = append(result.callers, who)
 		}
-		result.records = append(result.records, record{due: due, caller: index[who], number: uint16(random.IntN(numbers))})
+		result.records = append(result.records, record{due: due, caller: index[who], number: numbers.draw(f.Countries)})
 	}
 	for i, phase := range phases {
 		start, total := result.starts[i], 0.0

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/fuseline/fuseline/lanes"
 )
 
 // Transport is a way to reach a service.
@@ -25,7 +23,6 @@ const (
 )
 
 const (
-	providers = 3
 	// patience is how long the last answers are waited for.
 	patience = 4 * time.Second
 	// leastSent is the share of a phase that must go out on time.
@@ -59,13 +56,16 @@ func (g Generator) connect(callers []caller, answer answerFunc) (link, error) {
 }
 
 // bodies returns a function that renders requests into one reused buffer.
-func (g Generator) bodies() func(n, number int) []byte {
+func (g Generator) bodies() func(n int, c *caller, number Number) []byte {
 	var body []byte
 	run := rand.Text()
-	return func(n, number int) []byte {
-		body = append(append(body[:0], `{"phone":"`...), Phone(number)...)
+	return func(n int, c *caller, number Number) []byte {
+		body = strconv.AppendUint(append(body[:0], `{"phone":"+`...), uint64(number), 10)
 		if g.IDs {
 			body = strconv.AppendInt(append(append(body, `","id":"`...), run...), int64(n), 10)
+		}
+		if c.feature != "" {
+			body = append(append(body, `","feature":"`...), c.feature...)
 		}
 		body = append(body, `"}`...)
 		return body
@@ -83,11 +83,12 @@ func (g Generator) Run(ctx context.Context, phases ...Phase) (*Result, error) {
 		over    bool
 	)
 	link, err := g.connect(result.callers, func(n, status int, body []byte) {
-		outcome, providerMS := read(status, body)
+		r := &result.records[n]
+		outcome := result.callers[r.caller].read(status, body)
 		mu.Lock()
 		defer mu.Unlock()
-		if r := &result.records[n]; !over && r.outcome == unanswered {
-			r.outcome, r.providerMS, r.latency = outcome, providerMS, time.Since(start)-r.due
+		if !over && r.outcome == unanswered {
+			r.outcome, r.latency = outcome, time.Since(start)-r.due
 			pending--
 		}
 	})
@@ -98,6 +99,7 @@ func (g Generator) Run(ctx context.Context, phases ...Phase) (*Result, error) {
 
 	mu.Lock()
 	start = time.Now()
+	result.Began = start
 	mu.Unlock()
 	var begun sync.WaitGroup
 	faults := make([]error, len(phases))
@@ -120,7 +122,7 @@ func (g Generator) Run(ctx context.Context, phases ...Phase) (*Result, error) {
 		r.outcome, r.late = unanswered, time.Since(start)-r.due > g.MaxLag
 		pending++
 		mu.Unlock()
-		if !link.send(n, int(r.caller), body(n, int(r.number))) {
+		if !link.send(n, int(r.caller), body(n, &result.callers[r.caller], r.number)) {
 			mu.Lock()
 			r.outcome = unsent
 			pending--
@@ -153,13 +155,14 @@ func (r *Result) shortfall() error {
 	return errors.Join(short...)
 }
 
-// Peak keeps so many requests in flight, and returns the verdicts a second
+// Peak keeps so many of a flow's requests in flight, and returns the verdicts a second
 // that had every provider.
-func (g Generator) Peak(ctx context.Context, tenant string, inFlight int, d time.Duration) (float64, error) {
+func (g Generator) Peak(ctx context.Context, f Flow, inFlight int, d time.Duration) (float64, error) {
 	var verdicts atomic.Int64
 	room := make(chan struct{}, inFlight)
-	link, err := g.connect([]caller{{tenant, lanes.P1}}, func(_, status int, body []byte) {
-		if outcome, _ := read(status, body); outcome == whole {
+	who, numbers := f.caller(), NewNumbers()
+	link, err := g.connect([]caller{who}, func(_, status int, body []byte) {
+		if who.read(status, body) == whole {
 			verdicts.Add(1)
 		}
 		select {
@@ -175,7 +178,7 @@ func (g Generator) Peak(ctx context.Context, tenant string, inFlight int, d time
 	for n := 0; ; n++ {
 		select {
 		case room <- struct{}{}:
-			if !link.send(n, 0, body(n, n)) {
+			if !link.send(n, 0, body(n, &who, numbers.draw(f.Countries))) {
 				return 0, ErrShort
 			}
 		case <-end:
@@ -186,29 +189,21 @@ func (g Generator) Peak(ctx context.Context, tenant string, inFlight int, d time
 	}
 }
 
+var liveSignal = []byte(`"source":"live"`)
+
 // read scans an answer for the little that is needed. Decoding it would take
 // more CPU from the service than all the rest of the generator.
-func read(status int, body []byte) (_ outcome, providerMS uint16) {
-	switch status {
-	case http.StatusOK:
-	case http.StatusTooManyRequests:
-		return shed, 0
+func (c *caller) read(status int, body []byte) outcome {
+	switch {
+	case status == http.StatusTooManyRequests:
+		return shed
+	case status != http.StatusOK:
+		return failed
+	case bytes.Count(body, liveSignal) < c.providers:
+		return thin
 	default:
-		return failed, 0
+		return whole
 	}
-	live := bytes.Count(body, []byte(`"source":"live"`))
-	for found := true; found; {
-		_, body, found = bytes.Cut(body, []byte(`"latency_ms":`))
-		var ms uint16
-		for i := 0; i < len(body) && '0' <= body[i] && body[i] <= '9'; i++ {
-			ms = 10*ms + uint16(body[i]-'0')
-		}
-		providerMS = max(providerMS, ms)
-	}
-	if live < providers {
-		return thin, providerMS
-	}
-	return whole, providerMS
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -41,37 +41,40 @@ func NewFanOut(cfg *config.Config) (*FanOut, error) {
 	return f, nil
 }
 
-// Ask returns a signal from each provider, and how many of them are live. It
-// waits for seats until the feature's deadline, and lets a call that has one finish.
-func (f *FanOut) Ask(ctx context.Context, phone string) (signals []streams.Signal, live int) {
+// Ask returns a signal from each provider that answered by the feature's
+// deadline. As in Fuseline, a call that has a seat by then runs on to its timeout.
+func (f *FanOut) Ask(ctx context.Context, phone string) (signals []streams.Signal) {
 	waiting, cancel := context.WithTimeout(ctx, f.feature.Deadline)
 	defer cancel()
-	signals = make([]streams.Signal, len(f.providers))
-	var calls sync.WaitGroup
-	for i, p := range f.providers {
-		signals[i] = streams.Signal{Provider: p.Name, Source: "none"}
-		calls.Go(func() {
+	ended := make(chan streams.Signal, len(f.providers))
+	for _, p := range f.providers {
+		go func() {
 			select {
 			case p.seats <- struct{}{}:
 				defer func() { <-p.seats }()
 			case <-waiting.Done():
 				return
 			}
-			ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.Timeout)
 			defer cancel()
-			start := time.Now()
+			signal := streams.Signal{Provider: p.Name}
 			if p.adapter.Lookup(ctx, carrier.Query{Phone: phone, SwapWindow: f.feature.SwapWindow}).Class == carrier.Answered {
-				signals[i].Source, signals[i].LatencyMS = "live", new(time.Since(start).Milliseconds())
+				signal.Source = "live"
 			}
-		})
+			ended <- signal
+		}()
 	}
-	calls.Wait()
-	for _, s := range signals {
-		if s.Source == "live" {
-			live++
+	for range f.providers {
+		select {
+		case signal := <-ended:
+			if signal.Source != "" {
+				signals = append(signals, signal)
+			}
+		case <-waiting.Done():
+			return signals
 		}
 	}
-	return signals, live
+	return signals
 }
 
 // Peak keeps so many fan-outs going, with no service in front, and returns how
@@ -83,7 +86,7 @@ func (f *FanOut) Peak(ctx context.Context, inFlight int, d time.Duration) float6
 	for worker := range inFlight {
 		workers.Go(func() {
 			for n := worker; ctx.Err() == nil; n += inFlight {
-				_, live := f.Ask(ctx, load.Phone(n))
+				live := len(f.Ask(ctx, load.Phone(n)))
 				now := time.Now()
 				if now.After(to) {
 					return

@@ -25,34 +25,43 @@ const (
 // Names lists them.
 var Names = []string{NoLimiter, Failsafe, Gradient2}
 
-// Both limiters judge a window every 100 ms, as Fuseline does, in place of
-// their default of a second, which would leave them few steps in a short run.
-// Otherwise they keep their own defaults. They start at 20, which is about the
-// right limit for 16 seats.
-const window = 100 * time.Millisecond
+// limits gives both limiters a start a quarter above the seats, which is about
+// right, and room to grow. Their defaults, 20 and 200, suit 16 seats, but could
+// never fill the 256 of slow carriers.
+func limits(seats int) (initial, highest int) { return max(20, seats*5/4), max(200, 4*seats) }
 
 // admitFunc lets a request in, and then returns what to call when it is done.
 type admitFunc func(ctx context.Context, class lanes.Class) (done func(), ok bool)
 
-func newLimiter(ctx context.Context, name string) (admitFunc, error) {
+func newLimiter(ctx context.Context, name string, seats int) (admitFunc, error) {
 	switch name {
 	case NoLimiter:
 		return func(context.Context, lanes.Class) (func(), bool) { return func() {}, true }, nil
 	case Failsafe:
-		return newFailsafe(ctx), nil
+		return newFailsafe(ctx, seats), nil
 	case Gradient2:
-		return newGradient2()
+		return newGradient2(seats)
 	}
 	return nil, fmt.Errorf("no peer is named %q", name)
 }
 
-// newFailsafe has the shortest queue that still rejects by priority: once to
-// twice the limit. The default, twice to three times, cannot fit in the SLO.
-func newFailsafe(ctx context.Context) admitFunc {
+// newFailsafe follows the library's guide: a prioritized limiter with its default
+// windows, quantile and limit factor, and a prioritizer that is calibrated
+// regularly. Two settings differ from the guide's examples.
+//
+// It calibrates every millisecond, not every second. Only a calibration moves the
+// priority below which requests are refused, and a full queue refuses every
+// priority alike. At 10× the queue goes from its first refusal to full in 3 ms, so
+// with a calibration every second, or every 100 ms, about 80% of P0 is shed.
+//
+// Its queue is once to twice the limit, the shortest that still refuses gradually.
+// The guide's twice to three times sheds no less, and only adds to the P99.
+func newFailsafe(ctx context.Context, seats int) admitFunc {
+	initial, highest := limits(seats)
 	prioritizer := adaptivelimiter.NewPrioritizer()
-	prioritizer.ScheduleCalibrations(ctx, window)
+	prioritizer.ScheduleCalibrations(ctx, time.Millisecond)
 	permits := adaptivelimiter.NewBuilder[struct{}]().
-		WithRecentWindow(window, time.Second, 50).
+		WithLimits(1, uint(highest), uint(initial)).
 		WithQueueing(1, 2).
 		BuildPrioritized(prioritizer)
 	priorities := [lanes.Classes]priority.Priority{priority.VeryHigh, priority.High, priority.Medium, priority.Low}
@@ -69,9 +78,17 @@ type classKey struct{}
 
 // newGradient2 guarantees each class a part of the limit, with P0's well
 // above what it sends and the rest near Fuseline's weights.
-func newGradient2() (admitFunc, error) {
+//
+// It judges a window every 100 ms in place of every second, which would leave
+// it few steps in a short run. The rest are the library's defaults.
+func newGradient2(seats int) (admitFunc, error) {
+	const window, lowest, smoothing, longWindow = 100 * time.Millisecond, 20, 0.2, 600
+	initial, highest := limits(seats)
 	metrics, quiet := core.EmptyMetricRegistryInstance, limit.NoopLimitLogger{}
-	gradient := limit.NewDefaultGradient2Limit(Gradient2, quiet, metrics)
+	gradient, err := limit.NewGradient2Limit(Gradient2, initial, highest, lowest, nil, smoothing, longWindow, quiet, metrics)
+	if err != nil {
+		return nil, err
+	}
 	partitions := map[string]*strategy.LookupPartition{}
 	for class, share := range [lanes.Classes]float64{0.15, 0.67, 0.13, 0.04} {
 		name := lanes.Class(class).String()

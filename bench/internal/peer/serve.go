@@ -28,7 +28,7 @@ func New(ctx context.Context, name string, cfg *config.Config) (*Service, error)
 	if err != nil {
 		return nil, err
 	}
-	admit, err := newLimiter(ctx, name)
+	admit, err := newLimiter(ctx, name, cap(fanOut.providers[0].seats))
 	return &Service{fanOut, admit}, err
 }
 
@@ -71,8 +71,8 @@ func (s *Service) verify(ctx context.Context, key string, body []byte) (status i
 	if json.Unmarshal(body, &request) != nil {
 		return http.StatusBadRequest, nil
 	}
-	signals, live := s.fanOut.Ask(ctx, request.Phone)
-	if live == 0 {
+	signals := s.fanOut.Ask(ctx, request.Phone)
+	if len(signals) == 0 {
 		return http.StatusGatewayTimeout, nil
 	}
 	if answer, err = json.Marshal(streams.Verdict{Phone: request.Phone, Signals: signals}); err != nil {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -54,29 +53,6 @@ func (r *Rig) OpenBreakers(ctx context.Context) (open []health.Key, err error) {
 		}
 	}
 	return open, err
-}
-
-// Transitions counts every breaker's changes of state since the start.
-func (r *Rig) Transitions(ctx context.Context) (int, error) {
-	const name = "fuseline_breaker_transitions_total{"
-	metrics, err := fetch(ctx, http.MethodGet, "http://"+r.admin+"/metrics", "")
-	if err != nil {
-		return 0, err
-	}
-	if !bytes.Contains(metrics, []byte(name)) { // which would pass for none
-		return 0, errors.New("the metrics have no count of breaker transitions")
-	}
-	total := 0.0
-	for line := range strings.SplitSeq(string(metrics), "\n") {
-		if _, value, _ := strings.Cut(line, "} "); strings.HasPrefix(line, name) {
-			count, err := strconv.ParseFloat(value, 64)
-			if err != nil {
-				return 0, fmt.Errorf("read the count of breaker transitions: %w", err)
-			}
-			total += count
-		}
-	}
-	return int(total), nil
 }
 
 // AwaitInFusers returns once every fuser's metrics show the breaker open, or closed.

@@ -34,7 +34,9 @@ func runChild(kind, address string, args []string) error {
 	mux.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
 	switch kind {
 	case "sim":
-		mux.Handle("/", sim.New(sim.Options{}))
+		calls := &callLog{}
+		mux.Handle("GET "+callsPath, calls)
+		mux.Handle("/", sim.New(sim.Options{Watch: calls.watch}))
 	case "nats":
 		if _, err := startNATS(args[0]); err != nil {
 			return err

@@ -16,19 +16,30 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// ResidentMiB is the memory of "fuseline serve", NATS included.
-func (r *Rig) ResidentMiB(ctx context.Context) (float64, error) {
+// Metric adds up the service's series that start so, such as `name{label="value"`.
+// It fails if there is none, which would otherwise pass for 0.
+func (r *Rig) Metric(ctx context.Context, prefix string) (total float64, err error) {
 	metrics, err := fetch(ctx, http.MethodGet, "http://"+r.admin+"/metrics", "")
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(metrics), "\nprocess_resident_memory_bytes ")
-	value, _, _ := strings.Cut(rest, "\n")
-	bytes, err := strconv.ParseFloat(value, 64)
-	if err != nil {
-		return 0, fmt.Errorf("read process_resident_memory_bytes: %w", err)
+	err = fmt.Errorf("the metrics have no %s", prefix)
+	for line := range strings.SplitSeq(string(metrics), "\n") {
+		if strings.HasPrefix(line, prefix) {
+			var value float64
+			if value, err = strconv.ParseFloat(line[strings.LastIndex(line, " ")+1:], 64); err != nil {
+				return 0, fmt.Errorf("read %s: %w", prefix, err)
+			}
+			total += value
+		}
 	}
-	return bytes / (1 << 20), nil
+	return total, err
+}
+
+// ResidentMiB is the memory of "fuseline serve", NATS included.
+func (r *Rig) ResidentMiB(ctx context.Context) (float64, error) {
+	bytes, err := r.Metric(ctx, "process_resident_memory_bytes ")
+	return bytes / (1 << 20), err
 }
 
 // Profile writes the service's CPU profile over the next d.

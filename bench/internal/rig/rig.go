@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,12 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/fuseline/fuseline/bench/internal/load"
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
-	"github.com/fuseline/fuseline/lanes"
 )
 
 // The tenants. Each has a key for every class.
@@ -39,24 +38,9 @@ const (
 	servicePassword = "bench-service-password"
 )
 
-// Setup says what to start. Settings that it leaves out keep Fuseline's defaults.
-type Setup struct {
-	Service   string // Fuseline if empty
-	Seats     int    // for each provider
-	Providers Behaviour
-
-	SyncAlways   bool
-	MaxVerdicts  int
-	TenantYAML   string // more lines of Tenant's section, indented by 4
-	FeaturesYAML string // the features section, in flow style
-
-	// With Fusers, the roles are separate processes on a cluster of NATSNodes,
-	// each holding a replica.
-	Fusers, NATSNodes int
-}
-
 // Rig is a running Setup.
 type Rig struct {
+	Service    string
 	Config     *config.Config
 	HTTP, NATS string // the service's addresses
 
@@ -64,11 +48,12 @@ type Rig struct {
 	configPath          string
 	sim, admin          string
 	processes           []*process
+	delayed             net.Listener // in front of NATS, with Setup.NATSDelay
 }
 
 // Start returns once everything is ready. Binaries is the folder of Fuseline's commands.
 func Start(ctx context.Context, binaries string, s Setup) (*Rig, error) {
-	r := &Rig{binaries: binaries, HTTP: freeAddress(), NATS: freeAddress(), sim: freeAddress(), admin: freeAddress()}
+	r := &Rig{Service: cmp.Or(s.Service, Fuseline), binaries: binaries, HTTP: freeAddress(), NATS: freeAddress(), sim: freeAddress(), admin: freeAddress()}
 	var err error
 	if r.self, err = os.Executable(); err != nil {
 		return nil, err
@@ -93,10 +78,10 @@ func (r *Rig) start(ctx context.Context, s Setup) (err error) {
 	if err := r.spawnChild("sim", r.sim); err != nil {
 		return err
 	}
-	switch service := cmp.Or(s.Service, Fuseline); {
-	case service == Nothing:
-	case service != Fuseline:
-		err = r.spawnPeer(service)
+	switch {
+	case r.Service == Nothing:
+	case r.Service != Fuseline:
+		err = r.spawnPeer(r.Service)
 	case s.Fusers > 0:
 		err = r.spawnFleet(s)
 	default:
@@ -118,38 +103,10 @@ func (r *Rig) Stop() {
 	for _, p := range slices.Backward(r.processes) {
 		p.stop(os.Kill)
 	}
+	if r.delayed != nil {
+		r.delayed.Close()
+	}
 	_ = os.RemoveAll(r.dir) // it is a temporary directory anyway
-}
-
-func (r *Rig) configText(s Setup) string {
-	text := sim.ProvidersYAML("http://" + r.sim)
-	if s.Seats > 0 {
-		text = strings.ReplaceAll(text, "    weight:", fmt.Sprintf("    max_concurrent: %d\n    weight:", s.Seats))
-	}
-	sync := config.SyncInterval
-	if s.SyncAlways {
-		sync = config.SyncAlways
-	}
-	text += fmt.Sprintf("nats: {password: %s, sync: %s, replicas: %d}\n", servicePassword, sync, max(1, s.NATSNodes))
-	text += fmt.Sprintf("admin: {tokens: [{name: bench, secret: %s, role: operator}]}\n", adminToken)
-	if s.MaxVerdicts > 0 {
-		text += fmt.Sprintf("retention: {max_verdicts: %d}\n", s.MaxVerdicts)
-	}
-	if s.FeaturesYAML != "" {
-		text += "features: " + s.FeaturesYAML + "\n"
-	}
-	text += "tenants:\n"
-	for _, tenant := range []string{Tenant, Other} {
-		// The bucket is checked on every request, and never empty.
-		text += fmt.Sprintf("  %s:\n    rate: 1000000\n    nats_password: %s\n    keys:\n", tenant, load.NATSPassword)
-		for class := range lanes.Class(lanes.Classes) {
-			text += fmt.Sprintf("      - {secret: %s, classes: [%s]}\n", load.Key(tenant, class), class)
-		}
-		if tenant == Tenant {
-			text += s.TenantYAML + "\n"
-		}
-	}
-	return text
 }
 
 func (r *Rig) write(name, text string) (path string, err error) {
@@ -206,12 +163,19 @@ func (r *Rig) spawnFleet(s Setup) error {
 			return err
 		}
 	}
+	if s.NATSDelay > 0 {
+		var err error
+		if r.delayed, err = delay(r.NATS, s.NATSDelay); err != nil {
+			return err
+		}
+		clients = []string{r.delayed.Addr().String()}
+	}
 	for i := range s.Fusers {
 		if err := r.spawnRole("fuser", freeAddress(), "--nats-url", serviceURL(clients[i%len(clients)])); err != nil {
 			return err
 		}
 	}
-	return r.spawnRole("ingest", r.admin, "--listen", r.HTTP, "--nats-url", serviceURL(r.NATS))
+	return r.spawnRole("ingest", r.admin, "--listen", r.HTTP, "--nats-url", serviceURL(clients[0]))
 }
 
 func serviceURL(address string) string {

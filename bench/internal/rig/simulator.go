@@ -1,23 +1,29 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/fuseline/fuseline/internal/sim"
 )
+
+// UsualSigma is the spread of a Behaviour's latency unless it sets another.
+const UsualSigma = 0.25
 
 // Behaviour is how simulated providers answer.
 type Behaviour struct {
-	Latency     time.Duration // the median of a lognormal with σ 0.25
+	Latency     time.Duration // the median of a lognormal
+	Sigma       float64
 	SlowShare   float64
 	SlowLatency time.Duration
 	Workers     int // if set, a provider queues the calls beyond these
 	Hang        bool
 	ErrorShare  float64 // of calls that get a 503
+
+	Quota, Burst int // as in sim.Behaviour
+	RetryAfter   time.Duration
 }
 
 func (r *Rig) control(ctx context.Context, path, body string) error {
@@ -28,13 +34,10 @@ func (r *Rig) control(ctx context.Context, path, body string) error {
 // Behave changes how a provider answers for a country. Either may be sim.All.
 func (r *Rig) Behave(ctx context.Context, provider, country string, b Behaviour) error {
 	return r.control(ctx, "providers/"+provider+"/"+country, fmt.Sprintf(
-		`{"latency": %q, "sigma": 0.25, "slow_share": %g, "slow_latency": %q, "seats": %d, "queue": %t, "hang": %t, "error_share": %g}`,
-		b.Latency, b.SlowShare, b.SlowLatency, b.Workers, b.Workers > 0, b.Hang, b.ErrorShare))
-}
-
-// SlowCarriers gives every provider the simulator's preset latency.
-func (r *Rig) SlowCarriers(ctx context.Context, sigma float64) error {
-	return r.control(ctx, "presets/"+sim.PresetSlow, fmt.Sprintf(`{"sigma": %g}`, sigma))
+		`{"latency": %q, "sigma": %g, "slow_share": %g, "slow_latency": %q, "seats": %d, "queue": %t, "hang": %t, "error_share": %g,
+		"quota": %d, "burst": %d, "retry_after": %q}`,
+		b.Latency, cmp.Or(b.Sigma, UsualSigma), b.SlowShare, b.SlowLatency, b.Workers, b.Workers > 0, b.Hang, b.ErrorShare,
+		b.Quota, b.Burst, b.RetryAfter))
 }
 
 // Swap gives a number a SIM swap that only one provider reports.

@@ -3,80 +3,15 @@ package load
 import (
 	"bufio"
 	"bytes"
-	"fmt"
+	"errors"
+	"io"
 	"net"
-	"net/http"
+	"net/http/httputil"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/micro"
-
-	"github.com/fuseline/fuseline/streams"
 )
-
-// NATSPassword is every tenant's.
-const NATSPassword = "bench-nats-password"
-
-// natsLink has a connection for each tenant.
-type natsLink struct {
-	inbox    string
-	tenants  map[string]*nats.Conn
-	conns    []*nats.Conn // by caller
-	requests []*nats.Msg  // by caller, and reused
-}
-
-func dialNATS(address string, callers []caller, answer answerFunc) (link, error) {
-	l := &natsLink{inbox: nats.NewInbox() + ".", tenants: map[string]*nats.Conn{}}
-	for _, c := range callers {
-		if l.tenants[c.tenant] == nil {
-			if err := l.join(address, c.tenant, answer); err != nil {
-				l.close()
-				return nil, fmt.Errorf("connect to NATS as %s: %w", c.tenant, err)
-			}
-		}
-		l.conns = append(l.conns, l.tenants[c.tenant])
-		l.requests = append(l.requests, &nats.Msg{
-			Subject: streams.SubjectVerify,
-			Header:  nats.Header{"Authorization": {"Bearer " + Key(c.tenant, c.class)}},
-		})
-	}
-	return l, nil
-}
-
-func (l *natsLink) join(address, tenant string, answer answerFunc) error {
-	conn, err := nats.Connect(address, nats.UserInfo(tenant, NATSPassword), nats.NoReconnect(), nats.Timeout(patience))
-	if err != nil {
-		return err
-	}
-	l.tenants[tenant] = conn
-	_, err = conn.Subscribe(l.inbox+"*", func(msg *nats.Msg) {
-		n, _ := strconv.Atoi(strings.TrimPrefix(msg.Subject, l.inbox)) // we wrote it
-		status := http.StatusOK
-		if code := msg.Header.Get(micro.ErrorCodeHeader); code != "" || len(msg.Data) == 0 {
-			status, _ = strconv.Atoi(code) // 0 when nobody was listening
-		}
-		answer(n, status, msg.Data)
-	})
-	if err != nil {
-		return err
-	}
-	return conn.Flush()
-}
-
-func (l *natsLink) send(n, caller int, body []byte) bool {
-	msg := l.requests[caller]
-	msg.Reply, msg.Data = l.inbox+strconv.Itoa(n), body
-	return l.conns[caller].PublishMsg(msg) == nil
-}
-
-func (l *natsLink) close() {
-	for _, conn := range l.tenants {
-		conn.Close()
-	}
-}
 
 const (
 	warmConns = 256
@@ -183,20 +118,16 @@ func (l *httpLink) release(c *httpConn) (n int) {
 
 func (l *httpLink) read(c *httpConn) {
 	reader := bufio.NewReader(c)
-	var body bytes.Buffer
+	var buffer []byte
 	for {
-		response, err := http.ReadResponse(reader, nil)
+		status, body, err := readResponse(reader, buffer)
 		if err != nil {
 			break
 		}
-		body.Reset()
-		_, err = body.ReadFrom(response.Body)
-		if response.Body.Close() != nil || err != nil {
-			break
-		}
 		if n := l.release(c); n >= 0 {
-			l.answer(n, response.StatusCode, body.Bytes())
+			l.answer(n, status, body)
 		}
+		buffer = body
 	}
 	c.Close()
 	l.mu.Lock()
@@ -214,4 +145,36 @@ func (l *httpLink) close() {
 	for c := range l.conns {
 		c.Close()
 	}
+}
+
+// readResponse gives the status, and the body in the buffer that it is handed.
+// Unlike http.ReadResponse it keeps no header, since most answers in a flood
+// are refusals of which only the status matters.
+func readResponse(reader *bufio.Reader, buffer []byte) (status int, body []byte, err error) {
+	line, err := reader.ReadSlice('\n')
+	if err != nil {
+		return 0, nil, err
+	}
+	if len(line) < len("HTTP/1.1 200") {
+		return 0, nil, errors.New("the answer has no status line")
+	}
+	status, err = strconv.Atoi(string(line[len("HTTP/1.1 "):len("HTTP/1.1 200")]))
+	length := -1
+	for err == nil && len(line) > len("\r\n") {
+		line, err = reader.ReadSlice('\n')
+		if value, found := bytes.CutPrefix(line, []byte("Content-Length:")); found && err == nil {
+			length, err = strconv.Atoi(string(bytes.TrimSpace(value)))
+		}
+	}
+	switch {
+	case err != nil:
+	case length >= 0:
+		body = slices.Grow(buffer[:0], length)[:length]
+		_, err = io.ReadFull(reader, body)
+	default: // a long verdict comes in chunks
+		if body, err = io.ReadAll(httputil.NewChunkedReader(reader)); err == nil {
+			_, err = reader.Discard(len("\r\n"))
+		}
+	}
+	return status, body, err
 }
