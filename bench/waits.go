@@ -33,7 +33,10 @@ func waitRuleOf(r *rig.Rig) waitRule {
 func (w waitRule) wait(took map[string]time.Duration) (_ time.Duration, outlasted bool) {
 	swaps := max(took[sim.Twilio], took[sim.Vonage], took[sim.CAMARA])
 	slowest := max(swaps, took[sim.HLR])
-	wait := min(slowest, swaps+w.grace, w.deadline)
+	wait := min(slowest, w.deadline)
+	if took[sim.Twilio] > 0 && took[sim.Vonage] > 0 { // with only one, HLR's answer is needed
+		wait = min(wait, swaps+w.grace)
+	}
 	return wait, slowest > wait
 }
 
@@ -47,7 +50,9 @@ func (w waitRule) waits(calls rig.Calls) func(load.Number, time.Time, time.Time)
 	return func(number load.Number, due, answered time.Time) (time.Duration, bool) {
 		took, worked := map[string]time.Duration{}, map[string]time.Duration{}
 		for _, call := range byNumber[number].Between(due, answered) {
-			took[call.Provider()], worked[call.Provider()] = call.Took, call.Worked
+			if !call.Throttled {
+				took[call.Provider()], worked[call.Provider()] = call.Took, call.Worked
+			}
 		}
 		wait, _ := w.wait(took)
 		_, outlasted := w.wait(worked)
