@@ -36,13 +36,13 @@ func TestEveryFigureIsTheMedianOfItsRuns(t *testing.T) {
 func TestTheWaitForProviders(t *testing.T) {
 	rule := waitRule{deadline: 1900 * time.Millisecond, grace: 500 * time.Millisecond}
 	for _, c := range []struct {
-		vonage, hlr, want time.Duration // milliseconds
+		vonage, hlr, want int64 // milliseconds
 		outlasted         bool
 	}{{800, 500, 800, false}, {800, 1200, 1200, false}, {800, 1400, 1300, true}, {3000, 500, 1900, true}, {0, 1400, 1400, false}} {
 		wait, outlasted := rule.wait(map[string]time.Duration{
-			sim.Twilio: 300 * time.Millisecond, sim.Vonage: c.vonage * time.Millisecond, sim.HLR: c.hlr * time.Millisecond,
+			sim.Twilio: 300 * time.Millisecond, sim.Vonage: time.Duration(c.vonage) * time.Millisecond, sim.HLR: time.Duration(c.hlr) * time.Millisecond,
 		})
-		if wait.Milliseconds() != int64(c.want) || outlasted != c.outlasted {
+		if wait.Milliseconds() != c.want || outlasted != c.outlasted {
 			t.Errorf("%+v: got %s and %t", c, wait, outlasted)
 		}
 	}
