@@ -45,13 +45,14 @@ func awaitAuditorBehind(t *testing.T, b *bus.Bus, firing bool) {
 }
 
 func TestAnAuditorThatIsBehindIsRaised(t *testing.T) {
-	t.Parallel()
-	b := bustest.NewServer(t).Connect()
-	startWatchdog(t, b, time.Millisecond)
-	must(t, b.Record(t.Context(), "", "example", time.Now(), struct{}{}))
-	awaitAuditorBehind(t, b, true)
-	must(t, b.Stream(bus.StreamRecords).Purge(t.Context()))
-	awaitAuditorBehind(t, b, false)
+	bustest.Simulate(t, func(t *testing.T) {
+		b := bustest.NewServer(t).Connect()
+		startWatchdog(t, b, time.Millisecond)
+		must(t, b.Record(t.Context(), "", "example", time.Now(), struct{}{}))
+		awaitAuditorBehind(t, b, true)
+		must(t, b.Stream(bus.StreamRecords).Purge(t.Context()))
+		awaitAuditorBehind(t, b, false)
+	})
 }
 
 func TestAConditionStoredInTheFirstFormatEnds(t *testing.T) {

@@ -144,19 +144,20 @@ func TestAnEndlessResponseIsCutShort(t *testing.T) {
 }
 
 func TestRetryAfterPausesTheEndpoint(t *testing.T) {
-	t.Parallel()
-	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusTooManyRequests, "Retry-After", "2"))
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: ["+strings.Repeat("10ms, ", 15)+"10ms]"))))
-	f.publish("first", 1)
-	first := r.Await(1)[0]
-	bustest.Eventually(t, "the attempt", func() bool { return ask[Deliveries](f, "/deliveries", nil).Deliveries[0].Tries > 0 })
-	r.Heal()
-	f.publish("second", 1)
-	for _, got := range r.AwaitAccepted(2) {
-		if waited := got.At.Sub(first.At); waited < 2*time.Second {
-			t.Errorf("sent after %v", waited)
+	bustest.Simulate(t, func(t *testing.T) {
+		r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusTooManyRequests, "Retry-After", "2"))
+		f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: ["+strings.Repeat("10ms, ", 15)+"10ms]"))))
+		f.publish("first", 1)
+		first := r.Await(1)[0]
+		bustest.Eventually(t, "the attempt", func() bool { return ask[Deliveries](f, "/deliveries", nil).Deliveries[0].Tries > 0 })
+		r.Heal()
+		f.publish("second", 1)
+		for _, got := range r.AwaitAccepted(2) {
+			if waited := got.At.Sub(first.At); waited < 2*time.Second {
+				t.Errorf("sent after %v", waited)
+			}
 		}
-	}
+	})
 }
 
 func TestJitterSpreadsWithinAFifth(t *testing.T) {
@@ -173,38 +174,39 @@ func TestJitterSpreadsWithinAFifth(t *testing.T) {
 }
 
 func TestADeadEndpointIsLeftAloneAndDrainsWhenItIsBack(t *testing.T) {
-	t.Parallel()
-	const events = 400
-	dead, hung := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusBadGateway)), delivertest.NewReceiver(t).Break(delivertest.Hang)
-	well := delivertest.NewReceiver(t)
-	server := bustest.NewServer(t)
-	cfg := configOf(t, hooks(hook("main", dead, "retry: [1s, 1h]"), hook("hung", hung, ""), hook("well", well, "")))
-	cfg.Tenants["acme"].Webhooks[1].Timeout = time.Hour
-	f := startFuser(t, server, cfg)
-	f.publish("v", events)
-	well.AwaitAccepted(events)
-	status := f.awaitEndpoint(mainID, "failing", func(s EndpointStatus) bool { return s.State == StateFailing })
-	if status.Backlog != events || status.Error != "HTTP 502" {
-		t.Errorf("got %+v", status)
-	}
-	if n := len(hung.Requests()); n > webhookSeats {
-		t.Errorf("the hung endpoint has %d requests", n)
-	}
+	bustest.Simulate(t, func(t *testing.T) {
+		const events = 400
+		dead, hung := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusBadGateway)), delivertest.NewReceiver(t).Break(delivertest.Hang)
+		well := delivertest.NewReceiver(t)
+		server := bustest.NewServer(t)
+		cfg := configOf(t, hooks(hook("main", dead, "retry: [1s, 1h]"), hook("hung", hung, ""), hook("well", well, "")))
+		cfg.Tenants["acme"].Webhooks[1].Timeout = time.Hour
+		f := startFuser(t, server, cfg)
+		f.publish("v", events)
+		well.AwaitAccepted(events)
+		status := f.awaitEndpoint(mainID, "failing", func(s EndpointStatus) bool { return s.State == StateFailing })
+		if status.Backlog != events || status.Error != "HTTP 502" {
+			t.Errorf("got %+v", status)
+		}
+		if n := len(hung.Requests()); n > webhookSeats {
+			t.Errorf("the hung endpoint has %d requests", n)
+		}
 
-	f.stop()
-	before := len(dead.Requests())
-	if before > events/2 {
-		t.Errorf("the dead endpoint got %d requests", before)
-	}
-	startFuser(t, server, cfg)
-	if probes := dead.Await(before + 2)[before:]; probes[1].At.Sub(probes[0].At) < time.Second {
-		t.Errorf("after a restart, requests came %v apart", probes[1].At.Sub(probes[0].At))
-	}
-	dead.Heal()
-	if n := distinct(dead.AwaitAccepted(events)); n != events {
-		t.Errorf("%d different deliveries arrived, want %d", n, events)
-	}
-	hung.Heal()
+		f.stop()
+		before := len(dead.Requests())
+		if before > events/2 {
+			t.Errorf("the dead endpoint got %d requests", before)
+		}
+		startFuser(t, server, cfg)
+		if probes := dead.Await(before + 2)[before:]; probes[1].At.Sub(probes[0].At) < time.Second {
+			t.Errorf("after a restart, requests came %v apart", probes[1].At.Sub(probes[0].At))
+		}
+		dead.Heal()
+		if n := distinct(dead.AwaitAccepted(events)); n != events {
+			t.Errorf("%d different deliveries arrived, want %d", n, events)
+		}
+		hung.Heal()
+	})
 }
 
 func TestOneBadEventKeepsToItsScheduleAndSlowsNoOther(t *testing.T) {
@@ -233,126 +235,131 @@ func TestOneBadEventKeepsToItsScheduleAndSlowsNoOther(t *testing.T) {
 }
 
 func TestANewEventDoesNotWaitBehindRejectedOnes(t *testing.T) {
-	t.Parallel()
-	good, err := webhookOf(verdict("good0"))
-	must(t, err)
-	r := delivertest.NewReceiver(t).Break(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("webhook-id") != good.ID {
-			w.WriteHeader(http.StatusBadRequest)
+	bustest.Simulate(t, func(t *testing.T) {
+		good, err := webhookOf(verdict("good0"))
+		must(t, err)
+		r := delivertest.NewReceiver(t).Break(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("webhook-id") != good.ID {
+				w.WriteHeader(http.StatusBadRequest)
+			}
+		})
+		f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1s, 1h]"))))
+		f.publish("first", failingAfter)
+		f.awaitEndpoint(mainID, "failing", func(s EndpointStatus) bool { return s.State == StateFailing })
+		f.publish("more", 50)
+		f.publish("good", 1)
+		bustest.Eventually(t, "the index", func() bool { return f.runner.Backlog(kindWebhook, mainID) >= failingAfter+50 })
+		if next := r.Await(len(r.Requests()) + 3); !slices.ContainsFunc(next, func(r delivertest.Request) bool { return r.ID() == good.ID }) {
+			t.Error("three more probes went to events that are rejected")
 		}
 	})
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1s, 1h]"))))
-	f.publish("first", failingAfter)
-	f.awaitEndpoint(mainID, "failing", func(s EndpointStatus) bool { return s.State == StateFailing })
-	f.publish("more", 50)
-	f.publish("good", 1)
-	bustest.Eventually(t, "the index", func() bool { return f.runner.Backlog(kindWebhook, mainID) >= failingAfter+50 })
-	if next := r.Await(len(r.Requests()) + 3); !slices.ContainsFunc(next, func(r delivertest.Request) bool { return r.ID() == good.ID }) {
-		t.Error("three more probes went to events that are rejected")
-	}
 }
 
 func TestOneBadEventDoesNotHideThatItsEndpointIsBack(t *testing.T) {
-	t.Parallel()
-	bad, err := webhookOf(verdict("bad0"))
-	must(t, err)
-	good, err := webhookOf(verdict("good0"))
-	must(t, err)
-	r := delivertest.NewReceiver(t).Break(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("webhook-id") == bad.ID {
-			w.WriteHeader(http.StatusBadRequest)
+	bustest.Simulate(t, func(t *testing.T) {
+		bad, err := webhookOf(verdict("bad0"))
+		must(t, err)
+		good, err := webhookOf(verdict("good0"))
+		must(t, err)
+		r := delivertest.NewReceiver(t).Break(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("webhook-id") == bad.ID {
+				w.WriteHeader(http.StatusBadRequest)
+			}
+		})
+		f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1s, 1h]"))))
+		must(t, f.updateState(t.Context(), f.endpoints().byID[mainID], func(s *endpointState) { s.fail("HTTP 502") }))
+
+		// Both failed during the outage, and the bad one is next on the schedule.
+		for i, d := range []delivery{bad, good} {
+			j := jobs.Job{Kind: kindWebhook, Queue: mainID, Key: d.ID, Due: time.Now().Add(time.Duration(i+1) * time.Hour)}
+			must(t, setDelivery(&j, d))
+			must(t, f.store.Create(t.Context(), j))
+		}
+		if got := r.Await(3); !slices.ContainsFunc(got, func(r delivertest.Request) bool { return r.ID() == good.ID }) {
+			t.Error("every probe was the bad event")
 		}
 	})
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "retry: [1s, 1h]"))))
-	must(t, f.updateState(t.Context(), f.endpoints().byID[mainID], func(s *endpointState) { s.fail("HTTP 502") }))
-
-	// Both failed during the outage, and the bad one is next on the schedule.
-	for i, d := range []delivery{bad, good} {
-		j := jobs.Job{Kind: kindWebhook, Queue: mainID, Key: d.ID, Due: time.Now().Add(time.Duration(i+1) * time.Hour)}
-		must(t, setDelivery(&j, d))
-		must(t, f.store.Create(t.Context(), j))
-	}
-	if got := r.Await(3); !slices.ContainsFunc(got, func(r delivertest.Request) bool { return r.ID() == good.ID }) {
-		t.Error("every probe was the bad event")
-	}
 }
 
 func TestGoneDisablesUntilAnOperatorEnables(t *testing.T) {
-	t.Parallel()
-	r, channel := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusGone)), delivertest.NewReceiver(t)
-	server := bustest.NewServer(t)
-	cfg := configOf(t, hooks(hook("main", r, "")), fmt.Sprintf("alerts: [{type: slack, url: %q}]", channel.URL))
-	f := startFuser(t, server, cfg)
-	f.publish("first", 1)
-	f.awaitDeadLetters(mainID, 1)
-	other := startFuser(t, server, cfg)
-	other.publish("second", 2)
-	if dead := f.awaitDeadLetters(mainID, 3); dead[2].Cause != CauseDisabled || len(r.Requests()) != 1 {
-		t.Errorf("after a 410: %d requests, and %+v", len(r.Requests()), dead)
-	}
-	if told := string(channel.Await(1)[0].Body); !strings.Contains(told, "[FIRING] Endpoint acme/main is disabled (HTTP 410)") {
-		t.Errorf("the operator was told %s", told)
-	}
-	if res := f.request(operatorToken, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"}); res.Code != http.StatusBadRequest {
-		t.Errorf("a replay while disabled: %d %s", res.Code, res.Body)
-	}
+	bustest.Simulate(t, func(t *testing.T) {
+		r, channel := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusGone)), delivertest.NewReceiver(t)
+		server := bustest.NewServer(t)
+		cfg := configOf(t, hooks(hook("main", r, "")), fmt.Sprintf("alerts: [{type: slack, url: %q}]", channel.URL))
+		f := startFuser(t, server, cfg)
+		f.publish("first", 1)
+		f.awaitDeadLetters(mainID, 1)
+		other := startFuser(t, server, cfg)
+		other.publish("second", 2)
+		if dead := f.awaitDeadLetters(mainID, 3); dead[2].Cause != CauseDisabled || len(r.Requests()) != 1 {
+			t.Errorf("after a 410: %d requests, and %+v", len(r.Requests()), dead)
+		}
+		if told := string(channel.Await(1)[0].Body); !strings.Contains(told, "[FIRING] Endpoint acme/main is disabled (HTTP 410)") {
+			t.Errorf("the operator was told %s", told)
+		}
+		if res := f.request(operatorToken, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"}); res.Code != http.StatusBadRequest {
+			t.Errorf("a replay while disabled: %d %s", res.Code, res.Body)
+		}
 
-	r.Heal()
-	if status := ask[EndpointStatus](f, "/enable", Action{mainID, "back"}); status.State != StateOK {
-		t.Errorf("enabled, it is %+v", status)
-	}
-	other.publish("third", 1)
-	r.AwaitAccepted(1)
-	ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"})
-	if n := distinct(r.AwaitAccepted(4)); n != 4 {
-		t.Errorf("%d different deliveries arrived, want 4", n)
-	}
-	if told := string(channel.Await(2)[1].Body); !strings.Contains(told, "[RESOLVED] Endpoint acme/main") {
-		t.Errorf("the operator was then told %s", told)
-	}
+		r.Heal()
+		if status := ask[EndpointStatus](f, "/enable", Action{mainID, "back"}); status.State != StateOK {
+			t.Errorf("enabled, it is %+v", status)
+		}
+		other.publish("third", 1)
+		r.AwaitAccepted(1)
+		ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"})
+		if n := distinct(r.AwaitAccepted(4)); n != 4 {
+			t.Errorf("%d different deliveries arrived, want 4", n)
+		}
+		if told := string(channel.Await(2)[1].Body); !strings.Contains(told, "[RESOLVED] Endpoint acme/main") {
+			t.Errorf("the operator was then told %s", told)
+		}
+	})
 }
 
 func TestLastingFailureDisables(t *testing.T) {
-	t.Parallel()
-	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, ""))))
-	main := f.endpoints().byID[mainID]
-	must(t, f.updateState(t.Context(), main, func(s *endpointState) { s.FailingSince = time.Now().Add(-main.retrySpan() - time.Minute) }))
-	f.publish("v", 3)
-	f.awaitDeadLetters(mainID, 3)
-	f.awaitCondition("endpoint_disabled/acme/main", true)
+	bustest.Simulate(t, func(t *testing.T) {
+		r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
+		f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, ""))))
+		main := f.endpoints().byID[mainID]
+		must(t, f.updateState(t.Context(), main, func(s *endpointState) { s.FailingSince = time.Now().Add(-main.retrySpan() - time.Minute) }))
+		f.publish("v", 3)
+		f.awaitDeadLetters(mainID, 3)
+		f.awaitCondition("endpoint_disabled/acme/main", true)
+	})
 }
 
 func TestReachingTheBoundsIsReported(t *testing.T) {
-	t.Parallel()
-	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "max_backlog: 6, retry: [1s, 1h]"))))
-	for i := range 15 {
-		f.publish(fmt.Sprint(i, "-"), 1)
-		bustest.Eventually(t, "the index", func() bool {
-			return f.runner.Backlog(kindWebhook, mainID)+f.runner.Backlog(kindDeadLetter, mainID) == min(i+1, 12)
+	bustest.Simulate(t, func(t *testing.T) {
+		r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
+		f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "max_backlog: 6, retry: [1s, 1h]"))))
+		for i := range 15 {
+			f.publish(fmt.Sprint(i, "-"), 1)
+			bustest.Eventually(t, "the index", func() bool {
+				return f.runner.Backlog(kindWebhook, mainID)+f.runner.Backlog(kindDeadLetter, mainID) == min(i+1, 12)
+			})
+		}
+		f.awaitEndpoint(mainID, "both bounds", func(s EndpointStatus) bool {
+			return s.Backlog == 6 && s.DeadLetters == 6 && !s.FullSince.IsZero() && !s.DroppingSince.IsZero()
 		})
-	}
-	f.awaitEndpoint(mainID, "both bounds", func(s EndpointStatus) bool {
-		return s.Backlog == 6 && s.DeadLetters == 6 && !s.FullSince.IsZero() && !s.DroppingSince.IsZero()
-	})
-	if dropped := testutil.ToFloat64(f.metrics.results.WithLabelValues(mainID, resultDropped)); dropped != 3 {
-		t.Errorf("%v counted as dropped, want 3", dropped)
-	}
-	f.awaitCondition("backlog_full/acme/main", true)
-	f.awaitCondition("dead_letters_full/acme/main", true)
-	if got := ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "too soon"}); got != (Replayed{Left: 6}) {
-		t.Errorf("a replay into a full backlog: %+v", got)
-	}
-	r.Heal()
-	r.AwaitAccepted(6)
-	f.awaitDrained(mainID)
+		if dropped := testutil.ToFloat64(f.metrics.results.WithLabelValues(mainID, resultDropped)); dropped != 3 {
+			t.Errorf("%v counted as dropped, want 3", dropped)
+		}
+		f.awaitCondition("backlog_full/acme/main", true)
+		f.awaitCondition("dead_letters_full/acme/main", true)
+		if got := ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "too soon"}); got != (Replayed{Left: 6}) {
+			t.Errorf("a replay into a full backlog: %+v", got)
+		}
+		r.Heal()
+		r.AwaitAccepted(6)
+		f.awaitDrained(mainID)
 
-	// Delivered copies must not keep out the events that are still owed.
-	ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"})
-	r.AwaitAccepted(12)
-	f.awaitCondition("backlog_full/acme/main", false)
-	f.awaitCondition("dead_letters_full/acme/main", false)
+		// Delivered copies must not keep out the events that are still owed.
+		ask[Replayed](f, "/replay", Replay{Endpoint: mainID, All: true, Reason: "back"})
+		r.AwaitAccepted(12)
+		f.awaitCondition("backlog_full/acme/main", false)
+		f.awaitCondition("dead_letters_full/acme/main", false)
+	})
 }
 
 func TestADeadEndpointLeavesTheOthersTheirShareOfTheStore(t *testing.T) {
@@ -382,31 +389,33 @@ func TestADeadEndpointLeavesTheOthersTheirShareOfTheStore(t *testing.T) {
 }
 
 func TestABacklogFollowsAReload(t *testing.T) {
-	t.Parallel()
-	old, moved := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusNotFound)), delivertest.NewReceiver(t)
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", old, "retry: [1h]"))))
-	f.publish("v", 2)
-	old.Await(2)
-	f.config.Swap(configOf(t, hooks(hook("main", moved, "retry: [1h]"))))
-	moved.AwaitAccepted(2)
+	bustest.Simulate(t, func(t *testing.T) {
+		old, moved := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusNotFound)), delivertest.NewReceiver(t)
+		f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", old, "retry: [1h]"))))
+		f.publish("v", 2)
+		old.Await(2)
+		f.config.Swap(configOf(t, hooks(hook("main", moved, "retry: [1h]"))))
+		moved.AwaitAccepted(2)
 
-	orphan, err := webhookOf(verdict("orphan"))
-	must(t, err)
-	orphan.CreatedAt = time.Now().Add(-2 * reloadSlack)
-	must(t, f.enqueue(t.Context(), &endpoint{id: "acme/removed", kind: kindWebhook, maxBacklog: 1}, orphan))
-	bustest.Eventually(t, "a dead letter", func() bool {
-		dead := ask[Deliveries](f, "/dead-letters", nil).Deliveries
-		return len(dead) == 1 && dead[0].Cause == CauseRemoved
+		orphan, err := webhookOf(verdict("orphan"))
+		must(t, err)
+		orphan.CreatedAt = time.Now().Add(-2 * reloadSlack)
+		must(t, f.enqueue(t.Context(), &endpoint{id: "acme/removed", kind: kindWebhook, maxBacklog: 1}, orphan))
+		bustest.Eventually(t, "a dead letter", func() bool {
+			dead := ask[Deliveries](f, "/dead-letters", nil).Deliveries
+			return len(dead) == 1 && dead[0].Cause == CauseRemoved
+		})
 	})
 }
 
 func TestDeadLettersExpire(t *testing.T) {
-	t.Parallel()
-	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusGone))
-	f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "")), "retention: {dead_letters: 1s}"))
-	f.publish("v", 1)
-	bustest.Eventually(t, "a dead letter", func() bool {
-		return testutil.ToFloat64(f.metrics.results.WithLabelValues(mainID, resultDeadLetter)) == 1
+	bustest.Simulate(t, func(t *testing.T) {
+		r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusGone))
+		f := startFuser(t, bustest.NewServer(t), configOf(t, hooks(hook("main", r, "")), "retention: {dead_letters: 1s}"))
+		f.publish("v", 1)
+		bustest.Eventually(t, "a dead letter", func() bool {
+			return testutil.ToFloat64(f.metrics.results.WithLabelValues(mainID, resultDeadLetter)) == 1
+		})
+		f.awaitDeadLetters(mainID, 0)
 	})
-	f.awaitDeadLetters(mainID, 0)
 }

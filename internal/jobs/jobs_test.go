@@ -153,8 +153,9 @@ func TestListAndCountSeeLiveJobsOnce(t *testing.T) {
 }
 
 func TestAFullKindRefusesOnlyNewJobs(t *testing.T) {
-	t.Parallel()
-	checkFullKind(t, newProcess(t, bustest.NewServer(t).Connect()))
+	bustest.Simulate(t, func(t *testing.T) {
+		checkFullKind(t, newProcess(t, bustest.NewServer(t).Connect()))
+	})
 }
 
 func checkFullKind(t *testing.T, p *process) {
@@ -255,43 +256,44 @@ func TestABlockedQueueHoldsOnlyItsOwnSeats(t *testing.T) {
 }
 
 func TestAnUpdateFromOutsideBeatsTheRunningHandler(t *testing.T) {
-	t.Parallel()
-	server := bustest.NewServer(t)
-	states, proceed := make(chan string), make(chan struct{})
-	var running atomic.Int64
-	handle := func(ctx context.Context, j *Job) (bool, error) {
-		if running.Add(1) > 1 {
-			t.Error("two handlers at once")
-		}
-		defer running.Add(-1)
-		states <- string(j.State)
-		if j.Attempts == 1 {
-			<-proceed
-			j.State = []byte("mine")
-			if err := j.Save(ctx); !errors.Is(err, ErrChanged) {
-				t.Errorf("Save after an update: %v", err)
+	bustest.Simulate(t, func(t *testing.T) {
+		server := bustest.NewServer(t)
+		states, proceed := make(chan string), make(chan struct{})
+		var running atomic.Int64
+		handle := func(ctx context.Context, j *Job) (bool, error) {
+			if running.Add(1) > 1 {
+				t.Error("two handlers at once")
 			}
+			defer running.Add(-1)
+			states <- string(j.State)
+			if j.Attempts == 1 {
+				<-proceed
+				j.State = []byte("mine")
+				if err := j.Save(ctx); !errors.Is(err, ErrChanged) {
+					t.Errorf("Save after an update: %v", err)
+				}
+			}
+			return true, nil
 		}
-		return true, nil
-	}
-	p := newProcess(t, server.Connect()).run(t, 1, handle)
-	newProcess(t, server.Connect()).run(t, 1, handle)
-	must(t, p.Create(t.Context(), Job{Kind: kind, Key: "k", State: []byte("first")}))
-	receive(t, states)
-	var updated uint64
-	must(t, p.Modify(t.Context(), kind, "", "k", func(j *Job) error {
-		j.State, j.Due, updated = []byte("second"), time.Now(), j.Revision+1
-		return nil
-	}))
-	bustest.Eventually(t, "a renewal on top of the update", func() bool {
-		j, err := p.Get(t.Context(), kind, "", "k")
-		return err == nil && j.Revision > updated
+		p := newProcess(t, server.Connect()).run(t, 1, handle)
+		newProcess(t, server.Connect()).run(t, 1, handle)
+		must(t, p.Create(t.Context(), Job{Kind: kind, Key: "k", State: []byte("first")}))
+		receive(t, states)
+		var updated uint64
+		must(t, p.Modify(t.Context(), kind, "", "k", func(j *Job) error {
+			j.State, j.Due, updated = []byte("second"), time.Now(), j.Revision+1
+			return nil
+		}))
+		bustest.Eventually(t, "a renewal on top of the update", func() bool {
+			j, err := p.Get(t.Context(), kind, "", "k")
+			return err == nil && j.Revision > updated
+		})
+		close(proceed)
+		if got := receive(t, states); got != "second" {
+			t.Errorf("ran again on %q", got)
+		}
+		p.awaitEmpty(t)
 	})
-	close(proceed)
-	if got := receive(t, states); got != "second" {
-		t.Errorf("ran again on %q", got)
-	}
-	p.awaitEmpty(t)
 }
 
 func TestAnErrorKeepsOnlyWhatWasSaved(t *testing.T) {
@@ -314,31 +316,32 @@ func TestAnErrorKeepsOnlyWhatWasSaved(t *testing.T) {
 }
 
 func TestALeaseLastsWhileItsRunnerLives(t *testing.T) {
-	t.Parallel()
-	server := bustest.NewServer(t)
-	started := make(chan int, 2)
-	first := newProcess(t, server.Connect()).run(t, 1, func(ctx context.Context, j *Job) (bool, error) {
-		started <- j.Attempts
-		<-ctx.Done()
-		return false, ctx.Err()
+	bustest.Simulate(t, func(t *testing.T) {
+		server := bustest.NewServer(t)
+		started := make(chan int, 2)
+		first := newProcess(t, server.Connect()).run(t, 1, func(ctx context.Context, j *Job) (bool, error) {
+			started <- j.Attempts
+			<-ctx.Done()
+			return false, ctx.Err()
+		})
+		must(t, first.Create(t.Context(), Job{Kind: kind, Key: "k"}))
+		receive(t, started)
+		second := newProcess(t, server.Connect()).run(t, 1, func(_ context.Context, j *Job) (bool, error) {
+			started <- j.Attempts
+			return true, nil
+		})
+		bustest.Eventually(t, "renewals for longer than a lease", func() bool {
+			j, err := second.Get(t.Context(), kind, "", "k")
+			return err != nil || j.Revision > uint64(leaseTiming.Length/leaseTiming.RenewEvery)+1
+		})
+		if len(started) > 0 {
+			t.Fatal("a live runner's job was taken over")
+		}
+		first.bus.Conn.Close()
+		if attempts := receive(t, started); attempts != 2 {
+			t.Errorf("taken over at attempt %d, want 2", attempts)
+		}
 	})
-	must(t, first.Create(t.Context(), Job{Kind: kind, Key: "k"}))
-	receive(t, started)
-	second := newProcess(t, server.Connect()).run(t, 1, func(_ context.Context, j *Job) (bool, error) {
-		started <- j.Attempts
-		return true, nil
-	})
-	bustest.Eventually(t, "renewals for longer than a lease", func() bool {
-		j, err := second.Get(t.Context(), kind, "", "k")
-		return err != nil || j.Revision > uint64(leaseTiming.Length/leaseTiming.RenewEvery)+1
-	})
-	if len(started) > 0 {
-		t.Fatal("a live runner's job was taken over")
-	}
-	first.bus.Conn.Close()
-	if attempts := receive(t, started); attempts != 2 {
-		t.Errorf("taken over at attempt %d, want 2", attempts)
-	}
 }
 
 func TestDeletingAJobCancelsItsHandler(t *testing.T) {
@@ -510,31 +513,32 @@ func TestAReplicatedStoreOutlivesItsLeader(t *testing.T) {
 }
 
 func TestUpdatesFromOutsideRenewNoLease(t *testing.T) {
-	t.Parallel()
-	server := bustest.NewServer(t)
-	started := make(chan int, 2)
-	handle := func(ctx context.Context, j *Job) (bool, error) {
-		started <- j.Attempts
-		<-ctx.Done()
-		return false, ctx.Err()
-	}
-	first := newProcess(t, server.Connect()).run(t, 1, handle)
-	must(t, first.Create(t.Context(), Job{Kind: kind, Key: "k"}))
-	receive(t, started)
-	second := newProcess(t, server.Connect()).run(t, 1, handle)
-	updateUntil := func(what string, done func() bool) {
-		t.Helper()
-		bustest.Eventually(t, what, func() bool {
-			must(t, second.Modify(t.Context(), kind, "", "k", func(*Job) error { return nil }))
-			return done()
-		})
-	}
+	bustest.Simulate(t, func(t *testing.T) {
+		server := bustest.NewServer(t)
+		started := make(chan int, 2)
+		handle := func(ctx context.Context, j *Job) (bool, error) {
+			started <- j.Attempts
+			<-ctx.Done()
+			return false, ctx.Err()
+		}
+		first := newProcess(t, server.Connect()).run(t, 1, handle)
+		must(t, first.Create(t.Context(), Job{Kind: kind, Key: "k"}))
+		receive(t, started)
+		second := newProcess(t, server.Connect()).run(t, 1, handle)
+		updateUntil := func(what string, done func() bool) {
+			t.Helper()
+			bustest.Eventually(t, what, func() bool {
+				must(t, second.Modify(t.Context(), kind, "", "k", func(*Job) error { return nil }))
+				return done()
+			})
+		}
 
-	began := time.Now()
-	updateUntil("a lease and more to pass", func() bool { return time.Since(began) > leaseTiming.Length+leaseTiming.RenewEvery })
-	if len(started) > 0 {
-		t.Fatal("a live runner's job was taken over")
-	}
-	first.bus.Conn.Close()
-	updateUntil("a dead runner's job to be taken over", func() bool { return len(started) > 0 })
+		began := time.Now()
+		updateUntil("a lease and more to pass", func() bool { return time.Since(began) > leaseTiming.Length+leaseTiming.RenewEvery })
+		if len(started) > 0 {
+			t.Fatal("a live runner's job was taken over")
+		}
+		first.bus.Conn.Close()
+		updateUntil("a dead runner's job to be taken over", func() bool { return len(started) > 0 })
+	})
 }

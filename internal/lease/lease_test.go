@@ -38,52 +38,54 @@ func TestKeepRenewsUntilStoppedOrLost(t *testing.T) {
 
 // The rival is played by plain writes in the stored form, as the first release makes them.
 func TestALeaderExcludesARivalAndIsExcludedByIt(t *testing.T) {
-	const key = "test.lease"
-	b, timing := bustest.NewServer(t).Connect(), Timing{RenewEvery: 20 * time.Millisecond, Length: time.Second}
-	rivalWrites := func() time.Time {
-		t.Helper()
-		at := time.Now()
-		if _, err := b.State.PutString(t.Context(), key, "rival"); err != nil {
-			t.Fatal(err)
+	bustest.Simulate(t, func(t *testing.T) {
+		const key = "test.lease"
+		b, timing := bustest.NewServer(t).Connect(), Timing{RenewEvery: 20 * time.Millisecond, Length: time.Second}
+		rivalWrites := func() time.Time {
+			t.Helper()
+			at := time.Now()
+			if _, err := b.State.PutString(t.Context(), key, "rival"); err != nil {
+				t.Fatal(err)
+			}
+			return at
 		}
-		return at
-	}
-	var leading atomic.Bool
-	began := rivalWrites()
-	stop := bustest.Run(t, func(ctx context.Context) error {
-		Lead(ctx, b, key, "us", timing, func(ctx context.Context) {
-			leading.Store(true)
-			<-ctx.Done()
-			leading.Store(false)
+		var leading atomic.Bool
+		began := rivalWrites()
+		stop := bustest.Run(t, func(ctx context.Context) error {
+			Lead(ctx, b, key, "us", timing, func(ctx context.Context) {
+				leading.Store(true)
+				<-ctx.Done()
+				leading.Store(false)
+			})
+			return nil
 		})
-		return nil
-	})
 
-	var renewed time.Time
-	bustest.Eventually(t, "the rival to hold on for longer than a lease", func() bool {
-		if renewed = rivalWrites(); leading.Load() {
-			t.Fatal("took a lease that was being renewed")
+		var renewed time.Time
+		bustest.Eventually(t, "the rival to hold on for longer than a lease", func() bool {
+			if renewed = rivalWrites(); leading.Load() {
+				t.Fatal("took a lease that was being renewed")
+			}
+			return renewed.Sub(began) > timing.Length*3/2
+		})
+		bustest.Eventually(t, "the takeover", leading.Load)
+		if waited := time.Since(renewed); waited < timing.Length {
+			t.Errorf("took over after %s", waited)
 		}
-		return renewed.Sub(began) > timing.Length*3/2
-	})
-	bustest.Eventually(t, "the takeover", leading.Load)
-	if waited := time.Since(renewed); waited < timing.Length {
-		t.Errorf("took over after %s", waited)
-	}
-	taken, err := b.State.Get(t.Context(), key)
-	if err != nil || string(taken.Value()) != "us" {
-		t.Fatalf("the key holds %v (%v)", taken, err)
-	}
-	bustest.Eventually(t, "a renewal that a rival can see", func() bool {
-		now, err := b.State.Get(t.Context(), key)
-		return err == nil && now.Revision() > taken.Revision()
-	})
+		taken, err := b.State.Get(t.Context(), key)
+		if err != nil || string(taken.Value()) != "us" {
+			t.Fatalf("the key holds %v (%v)", taken, err)
+		}
+		bustest.Eventually(t, "a renewal that a rival can see", func() bool {
+			now, err := b.State.Get(t.Context(), key)
+			return err == nil && now.Revision() > taken.Revision()
+		})
 
-	rivalWrites()
-	bustest.Eventually(t, "the work to stop", func() bool { return !leading.Load() })
-	bustest.Eventually(t, "another takeover", leading.Load)
-	stop()
-	if _, err := b.State.Get(t.Context(), key); !errors.Is(err, jetstream.ErrKeyNotFound) {
-		t.Errorf("after a stop, the key gives %v", err)
-	}
+		rivalWrites()
+		bustest.Eventually(t, "the work to stop", func() bool { return !leading.Load() })
+		bustest.Eventually(t, "another takeover", leading.Load)
+		stop()
+		if _, err := b.State.Get(t.Context(), key); !errors.Is(err, jetstream.ErrKeyNotFound) {
+			t.Errorf("after a stop, the key gives %v", err)
+		}
+	})
 }

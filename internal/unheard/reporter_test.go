@@ -88,51 +88,52 @@ func miss(r *Reporter, n int) {
 }
 
 func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
-	t.Parallel()
-	server, notices := bustest.NewServer(t), make(chan alerts.Notice, 16)
-	run := func() (*Reporter, func()) {
-		r := fuser(t, server)
-		m := alerts.NewManager(alerts.Deps{
-			Bus: r.tallies.bus, Config: r.config, Jobs: r.tallies.store, Runner: r.runner, Log: r.log,
-			Notify: func(_ context.Context, n alerts.Notice, _ string) error {
-				notices <- n
-				return nil
-			},
-		})
-		stops := []func(){bustest.Run(t, m.Run), bustest.Run(t, r.runner.Run), bustest.Run(t, r.Run)}
-		return r, func() {
-			for _, stop := range stops {
-				stop()
+	bustest.Simulate(t, func(t *testing.T) {
+		server, notices := bustest.NewServer(t), make(chan alerts.Notice, 16)
+		run := func() (*Reporter, func()) {
+			r := fuser(t, server)
+			m := alerts.NewManager(alerts.Deps{
+				Bus: r.tallies.bus, Config: r.config, Jobs: r.tallies.store, Runner: r.runner, Log: r.log,
+				Notify: func(_ context.Context, n alerts.Notice, _ string) error {
+					notices <- n
+					return nil
+				},
+			})
+			stops := []func(){bustest.Run(t, m.Run), bustest.Run(t, r.runner.Run), bustest.Run(t, r.Run)}
+			return r, func() {
+				for _, stop := range stops {
+					stop()
+				}
 			}
 		}
-	}
-	next := func() alerts.Notice {
-		bustest.Eventually(t, "a notice", func() bool { return len(notices) > 0 })
-		return <-notices
-	}
-	a, stopA := run()
-	b, stopB := run()
-	miss(a, 500)
-	miss(b, 400)
-	fired := next()
-	if fired.Status != alerts.StatusFiring || fired.Severity != records.SeverityCritical || !strings.HasSuffix(fired.Summary, "; 900 verifications allowed meanwhile") {
-		t.Fatalf("first notice: %+v", fired)
-	}
+		next := func() alerts.Notice {
+			bustest.Eventually(t, "a notice", func() bool { return len(notices) > 0 })
+			return <-notices
+		}
+		a, stopA := run()
+		b, stopB := run()
+		miss(a, 500)
+		miss(b, 400)
+		fired := next()
+		if fired.Status != alerts.StatusFiring || fired.Severity != records.SeverityCritical || !strings.HasSuffix(fired.Summary, "; 900 verifications allowed meanwhile") {
+			t.Fatalf("first notice: %+v", fired)
+		}
 
-	miss(a, 10) // only in memory when it stops
-	stopA()
-	stopB()
-	c, _ := run()
-	bustest.Eventually(t, "the stored jobs", func() bool { return c.runner.Loaded(jobKind) })
-	c.SwapCheck("DE", true, true)
-	resolved := next()
-	if resolved.Status != alerts.StatusResolved || resolved.Incident != fired.Incident || !strings.HasSuffix(resolved.Summary, "; 910 verifications allowed meanwhile") {
-		t.Errorf("second notice: %+v", resolved)
-	}
-	if got := recorded[records.SwapOutage](t, c, records.TypeSwapOutage); len(got) != 1 || got[0].Country != "DE" || got[0].Allowed != 910 {
-		t.Errorf("audited %+v", got)
-	}
-	bustest.Eventually(t, "the tally to go", func() bool { return c.runner.Backlog(jobKind, "") == 0 })
+		miss(a, 10) // only in memory when it stops
+		stopA()
+		stopB()
+		c, _ := run()
+		bustest.Eventually(t, "the stored jobs", func() bool { return c.runner.Loaded(jobKind) })
+		c.SwapCheck("DE", true, true)
+		resolved := next()
+		if resolved.Status != alerts.StatusResolved || resolved.Incident != fired.Incident || !strings.HasSuffix(resolved.Summary, "; 910 verifications allowed meanwhile") {
+			t.Errorf("second notice: %+v", resolved)
+		}
+		if got := recorded[records.SwapOutage](t, c, records.TypeSwapOutage); len(got) != 1 || got[0].Country != "DE" || got[0].Allowed != 910 {
+			t.Errorf("audited %+v", got)
+		}
+		bustest.Eventually(t, "the tally to go", func() bool { return c.runner.Backlog(jobKind, "") == 0 })
+	})
 }
 
 func TestOneFusersChecksAnswerAnothersStray(t *testing.T) {
@@ -252,29 +253,30 @@ func TestARetriedWriteAndARepeatedReportCountOnce(t *testing.T) {
 }
 
 func TestABusyTallyOutlivesTheFuserThatHeldIt(t *testing.T) {
-	t.Parallel()
-	server, held := bustest.NewServer(t), make(chan struct{}, 1)
-	doomed := newDeps(t, server)
-	doomed.Runner.Handle(jobKind, jobs.Options{}, func(ctx context.Context, _ *jobs.Job) (bool, error) {
-		held <- struct{}{}
-		<-ctx.Done()
-		return false, ctx.Err()
-	})
-	bustest.Run(t, doomed.Runner.Run)
-	r := fuser(t, server)
-	missUntil := func(what string, done func() bool) {
-		bustest.Eventually(t, what, func() bool {
-			miss(r, 1)
-			must(t, r.flush(t.Context()))
-			return done()
+	bustest.Simulate(t, func(t *testing.T) {
+		server, held := bustest.NewServer(t), make(chan struct{}, 1)
+		doomed := newDeps(t, server)
+		doomed.Runner.Handle(jobKind, jobs.Options{}, func(ctx context.Context, _ *jobs.Job) (bool, error) {
+			held <- struct{}{}
+			<-ctx.Done()
+			return false, ctx.Err()
 		})
-	}
-	missUntil("the tally to be claimed", func() bool { return len(held) > 0 })
-	doomed.Bus.Conn.Close()
+		bustest.Run(t, doomed.Runner.Run)
+		r := fuser(t, server)
+		missUntil := func(what string, done func() bool) {
+			bustest.Eventually(t, what, func() bool {
+				miss(r, 1)
+				must(t, r.flush(t.Context()))
+				return done()
+			})
+		}
+		missUntil("the tally to be claimed", func() bool { return len(held) > 0 })
+		doomed.Bus.Conn.Close()
 
-	bustest.Run(t, r.runner.Run)
-	missUntil("the alert", func() bool {
-		raised := recorded[records.Condition](t, r, records.TypeCondition)
-		return len(raised) > 0 && raised[0].Firing
+		bustest.Run(t, r.runner.Run)
+		missUntil("the alert", func() bool {
+			raised := recorded[records.Condition](t, r, records.TypeCondition)
+			return len(raised) > 0 && raised[0].Firing
+		})
 	})
 }

@@ -7,17 +7,15 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/app/auditorrole"
 	"github.com/fuseline/fuseline/internal/app/fuserrole"
 	"github.com/fuseline/fuseline/internal/app/ingestrole"
 	"github.com/fuseline/fuseline/internal/broker"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
@@ -53,19 +51,11 @@ type process struct {
 }
 
 // Simulate starts a Service with an overlay on its config, and runs story
-// against it in a synctest bubble. Tenant acme's webhooks and the operator's
-// alerts go to Events. The test must not be parallel: the network, and a clock
-// inside the NATS server, belong to the whole process.
+// against it under bustest.Simulate, so the test must not be parallel. Tenant
+// acme's webhooks and the operator's alerts go to Events.
 func Simulate(t *testing.T, overlay string, story func(*Service)) {
 	t.Helper()
-	defer network.Replace(&memoryNetwork{})()
-	// nats.go pools its timers, and using one from an earlier bubble is fatal.
-	// Two collections empty every pool.
-	runtime.GC()
-	runtime.GC()
-	synctest.Test(t, func(t *testing.T) {
-		// A bubble starts in 2000, when an old SIM's date would be too old to be true.
-		time.Sleep(time.Until(time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)))
+	bustest.Simulate(t, func(t *testing.T) {
 		s := &Service{Caller: newCaller(newWorld(t))}
 		t.Cleanup(s.finish)
 		s.SimURL = s.Host(s.Sim)
@@ -86,12 +76,10 @@ tenants: {acme: {webhooks: [{name: main, url: %[1]q, secret: %s}]}}`, s.Host(htt
 	})
 }
 
-// finish runs last. Time stops when the story returns, and a goroutine that
-// still waits then is reported as a deadlock.
+// finish runs once the service has stopped.
 func (s *Service) finish() {
 	s.Sim.Close()
 	s.client.CloseIdleConnections()
-	time.Sleep(time.Hour)
 	if s.T.Failed() {
 		logs := s.logs.String()
 		s.T.Logf("the service logged:\n%s", logs[max(0, len(logs)-6000):])

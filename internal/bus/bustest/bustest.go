@@ -4,10 +4,12 @@ package bustest
 import (
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/bus"
 )
@@ -16,11 +18,12 @@ import (
 // generous because it is only ever spent on a failure.
 const Patience = 60 * time.Second
 
-// Server is a NATS server on loopback that stops with the test.
+// Server is a NATS server that stops with the test. It is on loopback, or under
+// Simulate in memory.
 type Server struct {
 	t       testing.TB
 	options server.Options
-	running *server.Server
+	running atomic.Pointer[server.Server]
 }
 
 // NewServer starts one.
@@ -28,9 +31,12 @@ func NewServer(t testing.TB) *Server {
 	t.Helper()
 	s := &Server{t: t, options: server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true,
+		DontListen: simulated,
 	}}
 	s.Start()
-	s.options.Port = s.running.Addr().(*net.TCPAddr).Port
+	if !simulated {
+		s.options.Port = s.running.Load().Addr().(*net.TCPAddr).Port
+	}
 	t.Cleanup(s.Stop)
 	return s
 }
@@ -46,22 +52,29 @@ func (s *Server) Start() {
 	if !running.ReadyForConnections(Patience) {
 		s.t.Fatal("NATS did not start")
 	}
-	s.running = running
+	s.running.Store(running)
 }
 
 // Stop shuts the server down.
 func (s *Server) Stop() {
-	s.running.Shutdown()
-	s.running.WaitForShutdown()
+	s.running.Load().Shutdown()
+	s.running.Load().WaitForShutdown()
 }
 
 // URL is where clients connect.
-func (s *Server) URL() string { return s.running.ClientURL() }
+func (s *Server) URL() string { return s.running.Load().ClientURL() }
+
+// InProcessConn connects to the server without a socket.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.running.Load().InProcessConn() }
 
 // Connect gives a new connection, with the streams set up.
 func (s *Server) Connect() *bus.Bus {
 	s.t.Helper()
-	b, err := bus.Connect(s.URL(), slog.New(slog.DiscardHandler))
+	var options []nats.Option
+	if simulated {
+		options = append(options, nats.InProcessServer(s))
+	}
+	b, err := bus.Connect(s.URL(), slog.New(slog.DiscardHandler), options...)
 	if err != nil {
 		s.t.Fatal(err)
 	}

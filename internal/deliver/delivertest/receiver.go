@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/network"
 )
 
 // Secret makes a well-formed webhook secret of a word.
@@ -33,7 +34,8 @@ type Request struct {
 // ID is the request's webhook-id.
 func (r Request) ID() string { return r.Header.Get("webhook-id") }
 
-// Receiver is an HTTP server on loopback that keeps what it is sent.
+// Receiver is an HTTP server that keeps what it is sent. It is on loopback, or
+// under bustest.Simulate in memory.
 type Receiver struct {
 	URL string
 
@@ -47,7 +49,12 @@ type Receiver struct {
 // NewReceiver starts a healthy one, which answers 202.
 func NewReceiver(t testing.TB) *Receiver {
 	r := &Receiver{t: t}
-	server := httptest.NewServer(http.HandlerFunc(r.serve))
+	socket, err := network.Listen("127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := &httptest.Server{Listener: socket, Config: &http.Server{Handler: http.HandlerFunc(r.serve)}}
+	server.Start()
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()
