@@ -54,7 +54,8 @@ const exactUpTo = 10_000
 
 // Count says how many jobs a queue has, or a kind when queue is empty. It reads
 // no states, so it is far quicker than List. Above exactUpTo it reads nothing,
-// and so counts in the jobs that were finished in the last few seconds.
+// and so counts in the jobs that were finished in the last few seconds. Jobs that
+// are being rewritten may be left out, but zero always means that there is none.
 func (s *Store) Count(ctx context.Context, kind, queue string) (int, error) {
 	if err := s.Prepare(ctx, kind); err != nil {
 		return 0, err
@@ -77,11 +78,11 @@ func (s *Store) count(ctx context.Context, kind, queue string) (int, error) {
 		return 0, err
 	}
 	defer stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) //nolint:errcheck // it expires anyway
-	if stored := consumer.CachedInfo().NumPending; stored == 0 || stored > exactUpTo {
+	if stored := consumer.CachedInfo().NumPending; stored > exactUpTo {
 		return int(stored), nil
 	}
 
-	live := map[string]bool{}
+	live, last := map[string]bool{}, uint64(0)
 	for read := batch; read == batch && ctx.Err() == nil; {
 		fetched, err := consumer.FetchNoWait(batch)
 		if err != nil {
@@ -90,6 +91,9 @@ func (s *Store) count(ctx context.Context, kind, queue string) (int, error) {
 		read = 0
 		for msg := range fetched.Messages() {
 			read++
+			if meta, err := msg.Metadata(); err == nil {
+				last = meta.Sequence.Stream
+			}
 			if isTombstone(msg.Headers()) {
 				delete(live, msg.Subject())
 			} else {
@@ -98,6 +102,19 @@ func (s *Store) count(ctx context.Context, kind, queue string) (int, error) {
 		}
 		if err := fetched.Error(); err != nil {
 			return 0, err
+		}
+	}
+	// A consumer can report its end while a job is being rewritten, so the stream
+	// itself must confirm that there is none.
+	for len(live) == 0 {
+		msg, err := s.next(ctx, kind, queue, last)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			break
+		} else if err != nil {
+			return 0, err
+		}
+		if last = msg.Sequence; !isTombstone(msg.Header) {
+			return 1, nil
 		}
 	}
 	return len(live), ctx.Err()
