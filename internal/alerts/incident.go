@@ -10,6 +10,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 const (
@@ -155,20 +156,13 @@ func (in *incident) next(now time.Time) (status string, at time.Time) {
 	case len(in.Alerts) == 0:
 		return "", in.NotifiedAt.Add(flapWindow)
 	case !in.Announced:
-		return StatusFiring, earlier(in.JoinedAt.Add(groupWait), in.BeganAt.Add(maxGroupWait))
+		return StatusFiring, when.Earliest(in.JoinedAt.Add(groupWait), in.BeganAt.Add(maxGroupWait))
 	case len(in.firing()) == 0:
 		return StatusResolved, in.ClearedAt.Add(in.quiet())
 	case in.Changed:
 		return StatusUpdated, cmp.Or(in.UpdateAt, in.NotifiedAt.Add(updateEvery))
 	}
 	return "", now.Add(idleRecheck)
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }
 
 // quiet is how long every alert must be over before the incident is resolved. Each
@@ -215,7 +209,7 @@ func describe(alerts []alert) Notice {
 		if outranks(a, worst) {
 			worst = a
 		}
-		since = earlier(since, a.Since)
+		since = when.Earliest(since, a.Since)
 		if a.Country != "" {
 			countries = append(countries, a.Country)
 		}

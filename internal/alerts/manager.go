@@ -124,43 +124,26 @@ func (m *Manager) handleRecord(ctx context.Context, msg jetstream.Msg) error {
 	return msg.Ack()
 }
 
-var errUnchanged = errors.New("the incident is unchanged")
-
 func (m *Manager) observe(ctx context.Context, n alertChange) error {
-	for {
-		err := m.amend(ctx, n.incident, func(in *incident) bool { return in.observe(time.Now(), n.alert) })
-		if !errors.Is(err, jobs.ErrNotFound) {
-			return err
-		}
-		in, j := incident{Key: n.incident}, jobs.Job{Kind: kindIncident, Key: n.incident}
-		if !in.observe(time.Now(), n.alert) {
-			return nil
-		}
-		if err := in.into(&j); err != nil {
-			return err
-		}
-		if err := m.store.Create(ctx, j); !errors.Is(err, jobs.ErrExists) {
-			return err
-		}
-	}
+	blank := jobs.Job{Kind: kindIncident, Key: n.incident, State: []byte("{}")}
+	return m.store.ModifyOrCreate(ctx, blank, amend(func(in *incident) bool {
+		in.Key = n.incident
+		return in.observe(time.Now(), n.alert)
+	}))
 }
 
-// amend changes a stored incident, and writes nothing if change returns false.
-func (m *Manager) amend(ctx context.Context, key string, change func(*incident) bool) error {
-	err := m.store.Modify(ctx, kindIncident, "", key, func(j *jobs.Job) error {
+// amend applies change to a job's incident. Nothing is written if it returns false.
+func amend(change func(*incident) bool) func(*jobs.Job) error {
+	return func(j *jobs.Job) error {
 		in, err := incidentOf(j)
 		if err != nil {
 			return err
 		}
 		if !change(in) {
-			return errUnchanged
+			return jobs.ErrSkipWrite
 		}
 		return in.into(j)
-	})
-	if errors.Is(err, errUnchanged) {
-		return nil
 	}
-	return err
 }
 
 // advance is the handler of an incident. One run stores a notice in the job and the
@@ -176,12 +159,12 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 			return false, err
 		}
 		// The runner drops a handler's own changes if the job was updated meanwhile.
-		// The notice would then be sent twice, so it is cleared with amend.
-		return false, m.amend(ctx, in.Key, func(in *incident) bool {
+		// The notice would then be sent twice, so it is cleared in the store.
+		return false, m.store.Modify(ctx, kindIncident, "", in.Key, amend(func(in *incident) bool {
 			sent := in.Unsent != nil && in.Unsent.ID == n.ID
 			in.Unsent = nil
 			return sent
-		})
+		}))
 	}
 	now := time.Now()
 	if status, at := in.next(now); !at.After(now) {

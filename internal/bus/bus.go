@@ -26,7 +26,7 @@ type Bus struct {
 	mu          sync.Mutex
 	reconnected chan struct{}
 	limits      Limits
-	declared    map[string]StreamSpec
+	declared    map[string]jetstream.StreamConfig
 	streams     map[string]jetstream.Stream
 }
 
@@ -35,7 +35,7 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 	b := &Bus{
 		log:         log,
 		reconnected: make(chan struct{}),
-		declared:    map[string]StreamSpec{},
+		declared:    map[string]jetstream.StreamConfig{},
 		streams:     map[string]jetstream.Stream{},
 	}
 	conn, err := nats.Connect(url, append([]nats.Option{

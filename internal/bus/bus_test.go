@@ -20,6 +20,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestPutSaysWhetherItFailedForCertain(t *testing.T) {
+	t.Parallel()
 	server := bustest.NewServer(t)
 	b, subject := server.Connect(), bus.VerdictSubject("key")
 	first, err := b.Put(t.Context(), note.NewMsg(subject, []byte("1")), 0)
@@ -51,6 +52,7 @@ func TestPutSaysWhetherItFailedForCertain(t *testing.T) {
 }
 
 func TestSetupUpgradesStreamsAndLeavesNewerOnesAlone(t *testing.T) {
+	t.Parallel()
 	b := bustest.NewServer(t).Connect()
 	_, err := b.Append(t.Context(), note.NewMsg(bus.VerdictSubject("key"), nil))
 	must(t, err)
@@ -61,7 +63,7 @@ func TestSetupUpgradesStreamsAndLeavesNewerOnesAlone(t *testing.T) {
 	}
 	epoch := bus.Epoch(info())
 	must(t, b.Setup(t.Context(), bus.Limits{MaxVerdicts: 7, VerdictAge: time.Hour}))
-	if got := info(); got.Config.MaxMsgs != 7 || got.State.Msgs != 1 || bus.Epoch(got) != epoch {
+	if got := info(); got.Config.MaxMsgs != 7 || got.State.Msgs != 1 || bus.Epoch(got) != epoch || got.Config.Metadata["fuseline.format"] != "1" {
 		t.Fatalf("after the upgrade: %+v", got)
 	}
 
@@ -72,9 +74,13 @@ func TestSetupUpgradesStreamsAndLeavesNewerOnesAlone(t *testing.T) {
 	if err := b.Setup(t.Context(), bus.Limits{MaxVerdicts: 9}); !errors.Is(err, bus.ErrNewerFormat) || info().Config.MaxMsgs != 7 {
 		t.Errorf("a newer stream: %v, limit %d", err, info().Config.MaxMsgs)
 	}
+	if version := info().Config.Metadata["fuseline.format"]; version != "2" {
+		t.Errorf("a newer stream's version fell to %s", version)
+	}
 }
 
 func TestFollowRidesOutARestartAndNoticesANewStream(t *testing.T) {
+	t.Parallel()
 	server := bustest.NewServer(t)
 	b, seen := server.Connect(), make(chan string, 10)
 	bustest.Run(t, func(ctx context.Context) error {

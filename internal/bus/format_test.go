@@ -5,10 +5,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/bus/bustest"
 )
 
 var note = bus.Format{Name: "note", Newest: 1}
@@ -42,27 +40,5 @@ func TestOnlyAMessageThatNamesANewerVersionIsKeptFromAnOlderRelease(t *testing.T
 	}
 	if _, err := newer.Version(nats.Header{}); err == nil || errors.Is(err, bus.ErrNewerFormat) {
 		t.Errorf("a message with no version: %v", err)
-	}
-}
-
-func TestAStreamsVersionRisesOnlyWhenNeededAndNeverFalls(t *testing.T) {
-	b := bustest.NewServer(t).Connect()
-	for _, step := range []struct {
-		newest, version int
-		want            string
-		err             error
-	}{
-		{newest: 2, want: "1"},
-		{want: "1"},
-		{newest: 2, version: 2, want: "2"},
-		{newest: 2, want: "2"},
-		{want: "2", err: bus.ErrNewerFormat},
-	} {
-		_, err := b.EnsureStream(t.Context(), bus.StreamSpec{Config: jetstream.StreamConfig{Name: "NOTES"}, Newest: step.newest, Version: step.version})
-		stream, infoErr := b.JS.Stream(t.Context(), "NOTES")
-		must(t, infoErr)
-		if got := stream.CachedInfo().Config.Metadata["fuseline.format"]; got != step.want || !errors.Is(err, step.err) {
-			t.Errorf("%+v: version %s, %v", step, got, err)
-		}
 	}
 }

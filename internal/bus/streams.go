@@ -42,21 +42,11 @@ type Limits struct {
 	OutcomeAge  time.Duration
 }
 
-// StreamSpec is what a stream should be.
-type StreamSpec struct {
-	Config jetstream.StreamConfig
-	// Newest is the highest version of the stream's own layout that this release
-	// can work with, and Version is the one that it needs. Zero means 1 in both.
-	// They are not the versions of the stream's messages. Raising Version keeps
-	// every older release from starting.
-	Newest, Version int
-}
+// streamFormat is the version of a stream's own layout, and not of its messages.
+// Raising it keeps every older release from starting.
+var streamFormat = Format{Name: "stream", Newest: 1}
 
-func (s StreamSpec) format() Format {
-	return Format{Name: "stream", Newest: max(1, s.Newest)}.At(s.Version)
-}
-
-func coreStreams(l Limits) []StreamSpec {
+func coreStreams(l Limits) []jetstream.StreamConfig {
 	lane := func(name string, classes ...lanes.Class) jetstream.StreamConfig {
 		c := jetstream.StreamConfig{Name: name, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxMsgs: maxLaneMessages}
 		for _, class := range classes {
@@ -64,13 +54,13 @@ func coreStreams(l Limits) []StreamSpec {
 		}
 		return c
 	}
-	return []StreamSpec{
-		{Config: lane(StreamLanes, lanes.P1, lanes.P2, lanes.P3)},
-		{Config: lane(StreamLanesP0, lanes.P0)},
-		{Config: jetstream.StreamConfig{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*")}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts}},
-		{Config: jetstream.StreamConfig{Name: StreamOutcomes, Subjects: []string{SubjectOutcomes, SubjectOutcomes + ".>"}, MaxAge: l.OutcomeAge}},
+	return []jetstream.StreamConfig{
+		lane(StreamLanes, lanes.P1, lanes.P2, lanes.P3),
+		lane(StreamLanesP0, lanes.P0),
+		{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*")}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts},
+		{Name: StreamOutcomes, Subjects: []string{SubjectOutcomes, SubjectOutcomes + ".>"}, MaxAge: l.OutcomeAge},
 		// No limit: the auditor removes records once they are in its log.
-		{Config: jetstream.StreamConfig{Name: StreamRecords, Subjects: []string{SubjectRecords}}},
+		{Name: StreamRecords, Subjects: []string{SubjectRecords}},
 	}
 }
 
@@ -80,7 +70,7 @@ func (b *Bus) Setup(ctx context.Context, l Limits) error {
 	b.mu.Lock()
 	b.limits = l
 	for _, spec := range coreStreams(l) {
-		b.declared[spec.Config.Name] = spec
+		b.declared[spec.Name] = spec
 	}
 	declared := slices.Collect(maps.Values(b.declared))
 	b.mu.Unlock()
@@ -104,10 +94,9 @@ func (b *Bus) Setup(ctx context.Context, l Limits) error {
 
 // EnsureStream creates or updates a file-backed stream with the configured
 // replicas. A stream that a newer release has upgraded is refused untouched.
-func (b *Bus) EnsureStream(ctx context.Context, spec StreamSpec) (jetstream.Stream, error) {
-	c := spec.Config
+func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
 	b.mu.Lock()
-	b.declared[c.Name] = spec
+	b.declared[c.Name] = c
 	c.Replicas = max(1, b.limits.Replicas)
 	b.mu.Unlock()
 
@@ -116,9 +105,9 @@ func (b *Bus) EnsureStream(ctx context.Context, spec StreamSpec) (jetstream.Stre
 	// We do not deduplicate by message id, and the server refuses a stream whose
 	// window, two minutes by default, is longer than its MaxAge.
 	c.Duplicates = 100 * time.Millisecond
-	stream, err := b.createOrUpdate(ctx, c, spec.format())
+	stream, err := b.createOrUpdate(ctx, c)
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process created it first
-		stream, err = b.createOrUpdate(ctx, c, spec.format())
+		stream, err = b.createOrUpdate(ctx, c)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("set up stream %s: %w", c.Name, err)
@@ -129,11 +118,11 @@ func (b *Bus) EnsureStream(ctx context.Context, spec StreamSpec) (jetstream.Stre
 	return stream, nil
 }
 
-func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig, format Format) (jetstream.Stream, error) {
+func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
 	// When processes create a stream at once, a cluster leaves some unanswered.
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
-	c.Metadata = map[string]string{formatKey: strconv.Itoa(format.Written()), epochKey: rand.Text()}
+	c.Metadata = map[string]string{formatKey: strconv.Itoa(streamFormat.Written()), epochKey: rand.Text()}
 	stream, err := b.JS.Stream(ctx, c.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return b.JS.CreateStream(ctx, c)
@@ -143,11 +132,9 @@ func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig, form
 	}
 	have := stream.CachedInfo()
 	if version, err := strconv.Atoi(have.Config.Metadata[formatKey]); err == nil {
-		if err := format.Check(version); err != nil {
+		if err := streamFormat.Check(version); err != nil {
 			return nil, err
 		}
-		// The stream may still hold what made another process raise its version.
-		c.Metadata[formatKey] = strconv.Itoa(max(version, format.Written()))
 	}
 	if epoch := have.Config.Metadata[epochKey]; epoch != "" {
 		c.Metadata[epochKey] = epoch
@@ -176,7 +163,7 @@ func (b *Bus) Missing(ctx context.Context) bool {
 	b.mu.Lock()
 	wanted := maps.Clone(b.declared)
 	b.mu.Unlock()
-	wanted["KV_"+stateBucket] = StreamSpec{}
+	wanted["KV_"+stateBucket] = jetstream.StreamConfig{}
 
 	names := b.JS.StreamNames(ctx)
 	for name := range names.Name() {

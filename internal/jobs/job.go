@@ -30,6 +30,8 @@ var (
 	// ErrFull means that the store takes no new job of this kind for now.
 	// Stored jobs can still be updated and finished.
 	ErrFull = errors.New("job store is full")
+	// ErrSkipWrite is how a change tells Modify that the job needs no write.
+	ErrSkipWrite = errors.New("job needs no write")
 )
 
 // Job is a state, and the time at which its kind's handler is next run on it.
@@ -57,7 +59,7 @@ type Job struct {
 	// Format is the version of State, and is stored whenever State is. Zero means
 	// 1. A release that does not read it leaves the job alone: see Store.Declare.
 	Format int
-	// Revision is what Update and Delete compare.
+	// Revision is what Update compares.
 	Revision uint64
 
 	lease     leaseState

@@ -55,17 +55,17 @@ func (p *process) runWith(t testing.TB, o Options, handle Handler) *process {
 	return p
 }
 
+// delete removes a job that was read, as another runner does that has finished it.
+func (p *process) delete(ctx context.Context, j Job) error {
+	_, err := p.put(ctx, tombstone(j), j.Revision)
+	return err
+}
+
 func (p *process) awaitEmpty(t *testing.T) {
 	t.Helper()
 	bustest.Eventually(t, "every job to be done", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), bus.AttemptTimeout)
 		defer cancel()
-		// Count alone can miss a job that is rewritten just as it starts.
-		for j, err := range p.List(ctx, kind, "") {
-			if err != nil || j.Revision > 0 {
-				return false
-			}
-		}
 		n, err := p.Count(ctx, kind, "")
 		return n == 0 && err == nil
 	})
@@ -112,11 +112,11 @@ func TestStoreComparesAndSets(t *testing.T) {
 	}
 	must(t, p.Update(ctx, got))
 	wantErr(t, "a stale update", p.Update(ctx, got), ErrChanged)
-	wantErr(t, "a stale delete", p.Delete(ctx, got), ErrChanged)
+	wantErr(t, "a stale delete", p.delete(ctx, got), ErrChanged)
 
 	got, err = p.Get(ctx, kind, job.Queue, job.Key)
 	must(t, err)
-	must(t, p.Delete(ctx, got))
+	must(t, p.delete(ctx, got))
 	_, err = p.Get(ctx, kind, job.Queue, job.Key)
 	wantErr(t, "a read after delete", err, ErrNotFound)
 	wantErr(t, "an update after delete", p.Update(ctx, got), ErrChanged)
@@ -137,7 +137,7 @@ func TestListAndCountSeeLiveJobsOnce(t *testing.T) {
 	for j, err := range p.List(ctx, kind, "q1") {
 		must(t, err)
 		if keys += j.Key; j.Key == "4" {
-			must(t, p.Delete(ctx, j))
+			must(t, p.delete(ctx, j))
 		} else {
 			must(t, p.Update(ctx, j))
 		}
@@ -152,10 +152,55 @@ func TestListAndCountSeeLiveJobsOnce(t *testing.T) {
 	}
 }
 
+func TestAQueueWhoseJobIsBeingRewrittenIsNotEmpty(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, bustest.NewServer(t).Connect())
+	must(t, p.Create(t.Context(), Job{Kind: kind, Key: "k"}))
+	bustest.Run(t, func(ctx context.Context) (err error) {
+		for err == nil && ctx.Err() == nil {
+			err = p.Modify(context.WithoutCancel(ctx), kind, "", "k", func(*Job) error { return nil })
+		}
+		return err
+	})
+	for range 200 {
+		if n, err := p.Count(t.Context(), kind, ""); n != 1 || err != nil {
+			t.Fatalf("counted %d jobs (%v), want 1", n, err)
+		}
+	}
+}
+
+func TestRivalsThatModifyOrCreateLoseNoChange(t *testing.T) {
+	t.Parallel()
+	p, blank := newProcess(t, bustest.NewServer(t).Connect()), Job{Kind: kind, Key: "k"}
+	skip := func(j *Job) error { j.State = []byte("skipped"); return ErrSkipWrite }
+	must(t, p.ModifyOrCreate(t.Context(), blank, skip))
+	_, err := p.Get(t.Context(), kind, "", "k")
+	wantErr(t, "after a skipped create", err, ErrNotFound)
+
+	var rivals sync.WaitGroup
+	for range 8 {
+		rivals.Go(func() {
+			if err := p.ModifyOrCreate(t.Context(), blank, func(j *Job) error { j.State = append(j.State, 'x'); return nil }); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	rivals.Wait()
+	must(t, p.ModifyOrCreate(t.Context(), blank, skip))
+	if j, err := p.Get(t.Context(), kind, "", "k"); string(j.State) != "xxxxxxxx" {
+		t.Errorf("8 changes left %q (%v)", j.State, err)
+	}
+}
+
 func TestAFullKindRefusesOnlyNewJobs(t *testing.T) {
 	bustest.Simulate(t, func(t *testing.T) {
 		checkFullKind(t, newProcess(t, bustest.NewServer(t).Connect()))
 	})
+}
+
+func TestAFullKindInAClusterRefusesOnlyNewJobs(t *testing.T) {
+	t.Parallel()
+	checkFullKind(t, newProcess(t, startCluster(t).connect(t)))
 }
 
 func checkFullKind(t *testing.T, p *process) {
@@ -180,7 +225,7 @@ func checkFullKind(t *testing.T, p *process) {
 	must(t, p.Modify(ctx, "full", "", "1", func(j *Job) error { j.State = []byte(`"longer"`); return nil }))
 	j, err := p.Get(ctx, "full", "", "1")
 	must(t, err)
-	must(t, p.Delete(ctx, j))
+	must(t, p.delete(ctx, j))
 	bustest.Eventually(t, "room", func() bool { return p.Create(ctx, Job{Kind: "full", Key: "3"}) == nil })
 }
 
@@ -357,7 +402,7 @@ func TestDeletingAJobCancelsItsHandler(t *testing.T) {
 	receive(t, events)
 	bustest.Eventually(t, "the delete", func() bool {
 		j, err := p.Get(t.Context(), kind, "", "k")
-		return err == nil && p.Delete(t.Context(), j) == nil
+		return err == nil && p.delete(t.Context(), j) == nil
 	})
 	receive(t, events)
 	p.stop()
@@ -490,7 +535,6 @@ func TestAReplicatedStoreOutlivesItsLeader(t *testing.T) {
 		return true, nil
 	}
 	fleet := []*process{newProcess(t, c.connect(t)).run(t, 4, handle), newProcess(t, c.connect(t)).run(t, 4, handle)}
-	checkFullKind(t, newProcess(t, c.connect(t)))
 
 	for i := range jobs {
 		if i == jobs/2 {

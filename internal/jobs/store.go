@@ -112,7 +112,8 @@ func (s *Store) Update(ctx context.Context, j Job) error {
 }
 
 // Modify reads a job, lets change alter it, and updates it; again if it changed
-// in between. An error from change ends that, with nothing written.
+// in between. An error from change ends that, with nothing written, and is returned
+// unless it is ErrSkipWrite.
 func (s *Store) Modify(ctx context.Context, kind, queue, key string, change func(*Job) error) error {
 	for {
 		j, err := s.Get(ctx, kind, queue, key)
@@ -120,7 +121,7 @@ func (s *Store) Modify(ctx context.Context, kind, queue, key string, change func
 			return err
 		}
 		if err := change(&j); err != nil {
-			return err
+			return unlessSkipped(err)
 		}
 		if err := s.Update(ctx, j); !errors.Is(err, ErrChanged) {
 			return err
@@ -128,12 +129,28 @@ func (s *Store) Modify(ctx context.Context, kind, queue, key string, change func
 	}
 }
 
-// Delete removes a job that Get or List returned, or returns ErrChanged.
-func (s *Store) Delete(ctx context.Context, j Job) error {
-	if j.Revision == 0 {
-		return ErrChanged
+// ModifyOrCreate is Modify for the job with blank's kind, queue and key. If there
+// is none, it creates what change makes of blank.
+func (s *Store) ModifyOrCreate(ctx context.Context, blank Job, change func(*Job) error) error {
+	for {
+		err := s.Modify(ctx, blank.Kind, blank.Queue, blank.Key, change)
+		if !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		j := blank
+		if err := change(&j); err != nil {
+			return unlessSkipped(err)
+		}
+		if err := s.Create(ctx, j); !errors.Is(err, ErrExists) {
+			return err
+		}
 	}
-	_, err := s.put(ctx, tombstone(j), j.Revision)
+}
+
+func unlessSkipped(err error) error {
+	if errors.Is(err, ErrSkipWrite) {
+		return nil
+	}
 	return err
 }
 

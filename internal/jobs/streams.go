@@ -61,9 +61,9 @@ func (s *Store) Prepare(ctx context.Context, kind string) error {
 	made := s.setup.DoChan(kind, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*bus.AttemptTimeout)
 		defer cancel()
-		_, err := s.bus.EnsureStream(ctx, bus.StreamSpec{Config: jetstream.StreamConfig{
+		_, err := s.bus.EnsureStream(ctx, jetstream.StreamConfig{
 			Name: streamName(kind), Subjects: []string{queueFilter(kind, "")}, MaxMsgsPerSubject: 1, AllowMsgTTL: true,
-		}})
+		})
 		if err == nil {
 			stream.ready.Store(true)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 const (
@@ -33,23 +34,9 @@ func (last *raised) raise(now time.Time, c records.Condition, count int64) *reco
 		return nil
 	}
 	// CountedAt must always rise, even if the last was set by a fuser whose clock is ahead.
-	c.CountedAt = later(now, last.At.Add(time.Millisecond)).UTC()
+	c.CountedAt = when.Latest(now, last.At.Add(time.Millisecond)).UTC()
 	*last = raised{c.CountedAt, count, c.Severity, c.Countries}
 	return &c
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }
 
 func list(countries []string) string {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 const (
@@ -87,7 +88,7 @@ func (t *providerTally) add(provider string, now time.Time, byCountry map[string
 	if t.ByCountry == nil {
 		*t = providerTally{Provider: provider, Since: now.UTC(), ByCountry: map[string]int64{}}
 	}
-	t.Last = later(t.Last, now.UTC())
+	t.Last = when.Latest(t.Last, now.UTC())
 	for country, n := range byCountry {
 		t.ByCountry[country] += n
 	}
@@ -101,7 +102,7 @@ func (t *providerTally) evaluate(now time.Time) (r report, next time.Time) {
 	if !firing {
 		return r, time.Time{}
 	}
-	return r, earlier(t.Last.Add(endedQuiet), now.Add(recountEvery))
+	return r, when.Earliest(t.Last.Add(endedQuiet), now.Add(recountEvery))
 }
 
 func (t *providerTally) condition(firing bool) records.Condition {

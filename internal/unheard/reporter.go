@@ -135,10 +135,7 @@ func (r *Reporter) join(tenant, country string, providers []string) (*group, err
 	}
 	if r.waiting == nil {
 		r.waiting = &group{byTenant: map[string]endedCounts{}, done: make(chan struct{})}
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+		bus.Notify(r.wake)
 	}
 	if r.waiting.byTenant[tenant] == nil {
 		r.waiting.byTenant[tenant] = endedCounts{}

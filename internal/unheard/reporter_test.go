@@ -56,7 +56,7 @@ func handleAll(t *testing.T, r *Reporter) {
 		done, err := r.tallies.handle(t.Context(), &j)
 		must(t, err)
 		if done {
-			must(t, r.tallies.store.Delete(t.Context(), j))
+			must(t, r.tallies.bus.Stream("JOBS_TALLY").DeleteMsg(t.Context(), j.Revision))
 		}
 	}
 }
@@ -137,6 +137,7 @@ func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
 }
 
 func TestOneFusersChecksAnswerAnothersStray(t *testing.T) {
+	t.Parallel()
 	server := bustest.NewServer(t)
 	a, b := at(fuser(t, server), 0), at(fuser(t, server), 100*time.Millisecond)
 	miss(a, 1)
@@ -162,6 +163,7 @@ func TestHealthyTrafficCostsNothing(t *testing.T) {
 }
 
 func TestEndedIsAuditedOnceAMinuteAndOutlivesItsFusers(t *testing.T) {
+	t.Parallel()
 	server := bustest.NewServer(t)
 	want := map[string]int64{}
 	for minute := range 2 {
@@ -216,6 +218,7 @@ func TestEndedIsAuditedOnceAMinuteAndOutlivesItsFusers(t *testing.T) {
 }
 
 func TestEndedWaitsForNATS(t *testing.T) {
+	t.Parallel()
 	server := bustest.NewServer(t)
 	r := at(fuser(t, server), 0)
 	bustest.Run(t, r.Run)
@@ -235,6 +238,7 @@ func TestEndedWaitsForNATS(t *testing.T) {
 }
 
 func TestARetriedWriteAndARepeatedReportCountOnce(t *testing.T) {
+	t.Parallel()
 	r := at(fuser(t, bustest.NewServer(t)), 0)
 	for range 2 {
 		must(t, r.tallies.add(t.Context(), addition{id: "one", queue: queueMinutes, key: "acme", due: minuteCloses(start), apply: func(t *tally) bool {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 // A miss is a verdict whose swap check an outage hid. These say when a country's
@@ -82,7 +83,7 @@ func (t *swapTally) add(batch map[string]swapCounts) (changed bool) {
 			w.Missed, changed = w.Missed+c.missed(), true
 		}
 		if w != nil && c.lastChecked.After(w.Since) && (c.checked > 0 || c.lastChecked.After(w.LastChecked)) {
-			w.Checked, w.LastChecked, changed = w.Checked+c.checked, later(w.LastChecked, c.lastChecked), true
+			w.Checked, w.LastChecked, changed = w.Checked+c.checked, when.Latest(w.LastChecked, c.lastChecked), true
 		}
 	}
 	return changed
@@ -91,7 +92,7 @@ func (t *swapTally) add(batch map[string]swapCounts) (changed bool) {
 // joined sums two records, either of which may be empty.
 func joined(a, b records.SwapOutage) records.SwapOutage {
 	return records.SwapOutage{
-		Country: cmp.Or(a.Country, b.Country), Since: earlier(cmp.Or(a.Since, b.Since), cmp.Or(b.Since, a.Since)), Until: later(a.Until, b.Until),
+		Country: cmp.Or(a.Country, b.Country), Since: when.Earliest(a.Since, b.Since), Until: when.Latest(a.Until, b.Until),
 		Allowed: a.Allowed + b.Allowed, NotAllowed: a.NotAllowed + b.NotAllowed,
 	}
 }
@@ -131,7 +132,7 @@ func (w *countryMisses) evaluate(now time.Time) (over bool) {
 func (w *countryMisses) certain() bool {
 	return w.Missed >= fewMisses && w.Missed > w.Checked ||
 		w.Missed >= manyMisses && w.Checked < strayChecks*w.Missed ||
-		w.Until.Sub(later(w.Since, w.LastChecked)) >= onlyMissesFor
+		w.Until.Sub(when.Latest(w.Since, w.LastChecked)) >= onlyMissesFor
 }
 
 func (w *countryMisses) newWindow(now time.Time) {
@@ -143,10 +144,10 @@ func (t *swapTally) evaluate(now time.Time) (r report, next time.Time) {
 		w := t.Watched[country]
 		if !w.evaluate(now) {
 			wait := evaluateEvery
-			if w.Severity != "" && now.Sub(later(w.Until, w.LastChecked)) > suspectAfter {
+			if w.Severity != "" && now.Sub(when.Latest(w.Until, w.LastChecked)) > suspectAfter {
 				wait = recountEvery // new counts make the job due sooner anyway
 			}
-			next = earlier(cmp.Or(next, now.Add(wait)), now.Add(wait))
+			next = when.Earliest(next, now.Add(wait))
 			continue
 		}
 		delete(t.Watched, country)
@@ -217,8 +218,8 @@ func span(o records.SwapOutage, ongoing bool) string {
 	return fmt.Sprintf("from %s to %s", o.Since.UTC().Format("15:04"), clock(o.Until))
 }
 
-func decisions(o records.SwapOutage, when string) string {
-	text := verifications(o.Allowed) + " allowed" + when
+func decisions(o records.SwapOutage, suffix string) string {
+	text := verifications(o.Allowed) + " allowed" + suffix
 	if o.NotAllowed > 0 {
 		text += fmt.Sprintf(", and %d stepped up, held or denied", o.NotAllowed)
 	}

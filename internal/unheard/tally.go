@@ -89,8 +89,6 @@ type addition struct {
 	apply func(*tally) bool
 }
 
-var errUnchanged = errors.New("the tally is unchanged")
-
 // add tries until ctx ends, and counts the addition once.
 func (s *tallies) add(ctx context.Context, a addition) error {
 	change := func(j *jobs.Job) error {
@@ -106,19 +104,8 @@ func (s *tallies) add(ctx context.Context, a addition) error {
 		}
 		return err
 	}
-	return bus.Persist(ctx, func(ctx context.Context) error {
-		err := s.store.Modify(ctx, jobKind, a.queue, a.key, change)
-		if errors.Is(err, jobs.ErrNotFound) {
-			j := jobs.Job{Kind: jobKind, Queue: a.queue, Key: a.key, Due: a.due, State: []byte("{}")}
-			if err = change(&j); err == nil {
-				err = s.store.Create(ctx, j) // after ErrExists, the next try modifies it
-			}
-		}
-		if errors.Is(err, errUnchanged) {
-			return nil
-		}
-		return err
-	})
+	blank := jobs.Job{Kind: jobKind, Queue: a.queue, Key: a.key, Due: a.due, State: []byte("{}")}
+	return bus.Persist(ctx, func(ctx context.Context) error { return s.store.ModifyOrCreate(ctx, blank, change) })
 }
 
 // handle sends a tally's unsent report, and evaluates it again. It is safe for two
@@ -158,7 +145,7 @@ func (s *tallies) advance(ctx context.Context, queue, key string, sent *report) 
 			return true
 		})
 	})
-	if errors.Is(err, errUnchanged) || errors.Is(err, jobs.ErrNotFound) {
+	if errors.Is(err, jobs.ErrNotFound) {
 		return nil, nil
 	}
 	return unsent, err
@@ -192,14 +179,14 @@ func tallyOf(j *jobs.Job) (*tally, error) {
 	return t, nil
 }
 
-// edit changes a job's tally, or returns errUnchanged if change reports false.
+// edit changes a job's tally, or returns jobs.ErrSkipWrite if change reports false.
 func edit(j *jobs.Job, change func(*tally) bool) error {
 	t, err := tallyOf(j)
 	if err != nil {
 		return err
 	}
 	if !change(t) {
-		return errUnchanged
+		return jobs.ErrSkipWrite
 	}
 	j.State, err = json.Marshal(t)
 	return err

@@ -1,6 +1,7 @@
 // Package when reads times as people write them on a command line or in a
 // query: a date, RFC 3339, or an age such as 24h. It refuses what could mean
 // two instants. Dates are days in UTC, so a command means the same everywhere.
+// It also picks the earlier or the later of two times.
 package when
 
 import (

@@ -3,6 +3,8 @@ package call
 import (
 	"slices"
 	"time"
+
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 // Kind is a kind of action.
@@ -134,7 +136,7 @@ func (c *Call) routesLeft(now time.Time, r Rules) (ready []string, later time.Ti
 		switch {
 		case spent:
 		case now.Before(at):
-			later = earliest(later, at)
+			later = when.Earliest(later, at)
 		default:
 			ready = append(ready, route)
 		}
@@ -160,7 +162,7 @@ func (c *Call) NoRoute(now time.Time, r Rules, pick Action, resume time.Time) {
 	if !slices.Equal(ready, pick.Routes) {
 		return // another route became ready meanwhile: pick again
 	}
-	c.waitOrGiveUp(now, earliest(later, resume))
+	c.waitOrGiveUp(now, when.Earliest(later, resume))
 }
 
 func (c *Call) awaits(pick Action) bool { return c.Result == "" && pick.Leg == len(c.Legs) }
@@ -170,7 +172,7 @@ func (c *Call) waitOrGiveUp(now, resume time.Time) {
 		if c.ThrottledSince.IsZero() {
 			c.ThrottledSince = now
 		}
-		if resume = latest(resume, now.Add(firstPause)); resume.Sub(c.ThrottledSince) <= maxThrottleWait {
+		if resume = when.Latest(resume, now.Add(firstPause)); resume.Sub(c.ThrottledSince) <= maxThrottleWait {
 			c.RouteAt = resume
 			return
 		}
@@ -237,18 +239,3 @@ func (c *Call) Done(now time.Time, a Action, r Reply) {
 }
 
 func wait(until time.Time) (Action, bool) { return Action{Kind: Wait, Until: until}, true }
-
-// earliest takes the zero time for "never".
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
