@@ -18,6 +18,7 @@ func backupOf(t *testing.T, l *Log) []byte {
 }
 
 func TestBackupAndRestore(t *testing.T) {
+	t.Parallel()
 	const count = 12_000 // more than one batch of a restore
 	l := newLog(t, events(0, count))
 	saved := checkpointOf(t, l)

@@ -101,6 +101,7 @@ func (s steadyFS) Lock(name string) (io.Closer, error) {
 }
 
 func TestPowerLossAtEveryWrite(t *testing.T) {
+	t.Parallel()
 	type wreck struct {
 		disk      *vfs.MemFS
 		confirmed progress
@@ -144,6 +145,32 @@ const (
 	exitNoFault    = 7 // the work had fewer operations than that
 )
 
+// unsyncedFS spares the child the cost of syncs, which can still be made to fail.
+// What a process has written outlives it without them.
+type unsyncedFS struct{ vfs.FS }
+
+type unsyncedFile struct{ vfs.File }
+
+func unsynced(f vfs.File, err error) (vfs.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return unsyncedFile{f}, nil
+}
+
+func (u unsyncedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return unsynced(u.FS.Create(name, category))
+}
+
+func (u unsyncedFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return unsynced(u.FS.ReuseForWrite(oldName, newName, category))
+}
+
+func (u unsyncedFS) OpenDir(name string) (vfs.File, error) { return unsynced(u.FS.OpenDir(name)) }
+
+func (unsyncedFile) Sync() error     { return nil }
+func (unsyncedFile) SyncData() error { return nil }
+
 func TestMain(m *testing.M) {
 	failAt, isChild := os.LookupEnv(failAtVariable)
 	if !isChild {
@@ -153,7 +180,7 @@ func TestMain(m *testing.M) {
 	n, _ := strconv.ParseInt(failAt, 10, 64)
 	left.Store(n)
 	f := onDisk(os.Getenv(dirVariable), quiet)
-	f.fs = errorfs.Wrap(f.fs, errorfs.InjectorFunc(func(errorfs.Op) error {
+	f.fs = errorfs.Wrap(unsyncedFS{f.fs}, errorfs.InjectorFunc(func(errorfs.Op) error {
 		if left.Add(-1) == 0 {
 			return errorfs.ErrInjected
 		}
@@ -170,31 +197,51 @@ func TestMain(m *testing.M) {
 var ioStride = flag.Int("io-stride", 5, "TestIOErrors fails every nth file operation")
 
 func TestIOErrors(t *testing.T) {
+	t.Parallel()
+	var (
+		tried, failures atomic.Int64
+		workers         sync.WaitGroup
+		stride          = int64(*ioStride * thinning())
+	)
+	for range 8 { // each mostly waits for the disk
+		workers.Go(func() {
+			for more := true; more && !t.Failed(); {
+				failAt := strconv.FormatInt(1+(tried.Add(1)-1)*stride, 10)
+				more = false // and stays so if -run leaves this one out
+				t.Run(failAt, func(t *testing.T) {
+					dir := filepath.Join(t.TempDir(), "audit")
+					confirmed, exitCode := writeInChild(t, dir, failAt)
+					if more = exitCode != exitNoFault; !more {
+						return
+					}
+					if exitCode != 0 {
+						failures.Add(1)
+					}
+					wantRecovery(t, onDisk(dir, quiet), confirmed)
+				})
+			}
+		})
+	}
+	workers.Wait()
+	if failures.Load() < 100/stride {
+		t.Errorf("only %d errors stopped the writer", failures.Load())
+	}
+}
+
+// writeInChild gives what a writer last confirmed before it ended.
+func writeInChild(t *testing.T, dir, failAt string) (confirmed progress, exitCode int) {
+	t.Helper()
 	self, err := os.Executable()
 	check(t, err)
-	failures, stride := 0, *ioStride*thinning()
-	for failAt := 1; ; failAt += stride {
-		dir := filepath.Join(t.TempDir(), "audit")
-		child := exec.CommandContext(t.Context(), self)
-		child.Env = append(os.Environ(), failAtVariable+"="+strconv.Itoa(failAt), dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
-		out, err := child.Output()
-		if child.ProcessState == nil {
-			t.Fatal(err)
-		}
-		if child.ProcessState.ExitCode() == exitNoFault {
-			break
-		}
-		if err != nil {
-			failures++
-		}
-		var confirmed progress
-		for line := range strings.Lines(string(out)) {
-			_, err := fmt.Sscan(line, &confirmed.Appended, &confirmed.Released, &confirmed.Key)
-			check(t, err)
-		}
-		t.Run(strconv.Itoa(failAt), func(t *testing.T) { wantRecovery(t, onDisk(dir, quiet), confirmed) })
+	child := exec.CommandContext(t.Context(), self)
+	child.Env = append(os.Environ(), failAtVariable+"="+failAt, dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
+	out, err := child.Output()
+	if child.ProcessState == nil {
+		t.Fatal(err)
 	}
-	if failures < 100/stride {
-		t.Errorf("only %d errors stopped the writer", failures)
+	for line := range strings.Lines(string(out)) {
+		_, err := fmt.Sscan(line, &confirmed.Appended, &confirmed.Released, &confirmed.Key)
+		check(t, err)
 	}
+	return confirmed, child.ProcessState.ExitCode()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
 )
 
 func (r running) ask(method, path, token string) *httptest.ResponseRecorder {
@@ -73,18 +74,20 @@ func TestBackupNeedsAnOperatorAndIsRecorded(t *testing.T) {
 }
 
 func TestHaltedAuditorSaysSo(t *testing.T) {
-	f := newFleet(t)
-	first := f.start(t.TempDir())
-	f.record(0, 1)
-	first.tells("0")
-	second := f.start(t.TempDir())
-	second.halts("another log")
-	if got := second.view("key"); got.Code != http.StatusServiceUnavailable {
-		t.Errorf("an auditor without the log gave a key: %d %s", got.Code, got.Body)
-	}
+	bustest.Simulate(t, func(t *testing.T) {
+		f := (&fleet{t: t}).rebuilt()
+		first := f.start(t.TempDir())
+		f.record(0, 1)
+		first.tells("0")
+		second := f.start(t.TempDir())
+		second.halts("another log")
+		if got := second.view("key"); got.Code != http.StatusServiceUnavailable {
+			t.Errorf("an auditor without the log gave a key: %d %s", got.Code, got.Body)
+		}
 
-	f.server.Stop()
-	if got := first.view("export"); got.Code != http.StatusOK || got.Header().Get(BehindHeader) == "" {
-		t.Errorf("export without NATS: %d %v", got.Code, got.Header())
-	}
+		f.server.Stop()
+		if got := first.view("export"); got.Code != http.StatusOK || got.Header().Get(BehindHeader) == "" {
+			t.Errorf("export without NATS: %d %v", got.Code, got.Header())
+		}
+	})
 }

@@ -60,6 +60,11 @@ type fleet struct {
 
 func newFleet(t *testing.T, breaker string) *fleet {
 	t.Parallel()
+	return newSerialFleet(t, breaker)
+}
+
+// newSerialFleet is for bustest.Simulate.
+func newSerialFleet(t *testing.T, breaker string) *fleet {
 	server := bustest.NewServer(t)
 	return &fleet{t: t, server: server, cfg: configWith(t, breaker), bus: server.Connect()}
 }

@@ -117,72 +117,76 @@ func TestManyRequestsOverThreeFusersSendOneProbe(t *testing.T) {
 }
 
 func TestAJobProbesOnlyWhatLiveTrafficLeaves(t *testing.T) {
-	f := newFleet(t, "{cooldown: 100ms, success_threshold: 3}")
-	f.consumer()
-	live, jobs := f.view(), f.view()
-	if permit := jobs.CheckForJob("vonage", "DE"); !permit.Allowed {
-		t.Errorf("a closed breaker gives %+v", permit)
-	}
-	began := time.Now()
-	live.calls("DE", 10, failed)
-	live.await("DE", health.HalfOpen, 2)
-	jobs.await("DE", health.HalfOpen, 2)
-	var ready Permit
-	bustest.Eventually(t, "a job's turn", func() bool {
-		ready = jobs.CheckForJob("vonage", "DE")
-		if ready.Allowed || ready.Reason != ReasonOpen || ready.NeedsProbe == !ready.RetryAt.IsZero() {
-			t.Fatalf("a half-open breaker gives %+v", ready)
+	bustest.Simulate(t, func(t *testing.T) {
+		f := newSerialFleet(t, "{cooldown: 100ms, success_threshold: 3}")
+		f.consumer()
+		live, jobs := f.view(), f.view()
+		if permit := jobs.CheckForJob("vonage", "DE"); !permit.Allowed {
+			t.Errorf("a closed breaker gives %+v", permit)
 		}
-		return ready.NeedsProbe
-	})
-	if waited := time.Since(began); waited < jobsWait {
-		t.Errorf("a job could probe after %s", waited)
-	}
-
-	// A live probe in another process starts the wait again, even for a job that has its permit.
-	began = time.Now()
-	live.probe("DE", good)
-	bustest.Eventually(t, "the jobs to hear of it", func() bool { return !jobs.CheckForJob("vonage", "DE").NeedsProbe })
-	if permit := jobs.Check("vonage", "DE"); !permit.NeedsProbe {
-		t.Errorf("live traffic gets %+v", permit)
-	}
-	for range 2 {
-		var permit Permit
-		bustest.Eventually(t, "a job's probe", func() bool {
-			permit = jobs.ClaimProbe(t.Context(), ready, time.Hour)
-			return permit.Allowed
+		began := time.Now()
+		live.calls("DE", 10, failed)
+		live.await("DE", health.HalfOpen, 2)
+		jobs.await("DE", health.HalfOpen, 2)
+		var ready Permit
+		bustest.Eventually(t, "a job's turn", func() bool {
+			ready = jobs.CheckForJob("vonage", "DE")
+			if ready.Allowed || ready.Reason != ReasonOpen || ready.NeedsProbe == !ready.RetryAt.IsZero() {
+				t.Fatalf("a half-open breaker gives %+v", ready)
+			}
+			return ready.NeedsProbe
 		})
 		if waited := time.Since(began); waited < jobsWait {
-			t.Errorf("a job probed %s after live traffic", waited)
+			t.Errorf("a job could probe after %s", waited)
 		}
-		jobs.Report(0, Attempt{Permit: permit, Result: Good})
-		if next := jobs.CheckForJob("vonage", "DE"); !next.NeedsProbe && !next.Allowed {
-			t.Errorf("after a job's good probe, the next gets %+v", next)
+
+		// A live probe in another process starts the wait again, even for a job that has its permit.
+		began = time.Now()
+		live.probe("DE", good)
+		bustest.Eventually(t, "the jobs to hear of it", func() bool { return !jobs.CheckForJob("vonage", "DE").NeedsProbe })
+		if permit := jobs.Check("vonage", "DE"); !permit.NeedsProbe {
+			t.Errorf("live traffic gets %+v", permit)
 		}
-	}
-	jobs.await("DE", health.Closed, 3)
+		for range 2 {
+			var permit Permit
+			bustest.Eventually(t, "a job's probe", func() bool {
+				permit = jobs.ClaimProbe(t.Context(), ready, time.Hour)
+				return permit.Allowed
+			})
+			if waited := time.Since(began); waited < jobsWait {
+				t.Errorf("a job probed %s after live traffic", waited)
+			}
+			jobs.Report(0, Attempt{Permit: permit, Result: Good})
+			if next := jobs.CheckForJob("vonage", "DE"); !next.NeedsProbe && !next.Allowed {
+				t.Errorf("after a job's good probe, the next gets %+v", next)
+			}
+		}
+		jobs.await("DE", health.Closed, 3)
+	})
 }
 
 func TestAProbeOutlivesItsFuser(t *testing.T) {
-	f := newFleet(t, "{cooldown: 100ms, success_threshold: 1}")
-	f.consumer()
-	first, second, third := f.view(), f.view(), f.view()
-	first.calls("DE", 10, failed)
-	first.await("DE", health.HalfOpen, 2)
-	orphan := first.claim("DE", time.Millisecond)
-	first.crash()
+	bustest.Simulate(t, func(t *testing.T) {
+		f := newSerialFleet(t, "{cooldown: 100ms, success_threshold: 1}")
+		f.consumer()
+		first, second, third := f.view(), f.view(), f.view()
+		first.calls("DE", 10, failed)
+		first.await("DE", health.HalfOpen, 2)
+		orphan := first.claim("DE", time.Millisecond)
+		first.crash()
 
-	second.await("DE", health.HalfOpen, 2)
-	stored, err := json.Marshal(second.claim("DE", time.Hour)) // once the orphan's lease has run out
-	f.must(err)
-	second.crash()
+		second.await("DE", health.HalfOpen, 2)
+		stored, err := json.Marshal(second.claim("DE", time.Hour)) // once the orphan's lease has run out
+		f.must(err)
+		second.crash()
 
-	var handedOver Permit
-	f.must(json.Unmarshal(stored, &handedOver))
-	third.Report(1, Attempt{Permit: orphan, Result: Failed})
-	third.Report(1, Attempt{Permit: handedOver, Result: Good})
-	third.await("DE", health.Closed, 3)
-	f.wantHistory("DE", "1:failure_rate 2:cooldown 3:recovered")
+		var handedOver Permit
+		f.must(json.Unmarshal(stored, &handedOver))
+		third.Report(1, Attempt{Permit: orphan, Result: Failed})
+		third.Report(1, Attempt{Permit: handedOver, Result: Good})
+		third.await("DE", health.Closed, 3)
+		f.wantHistory("DE", "1:failure_rate 2:cooldown 3:recovered")
+	})
 }
 
 func TestAClaimThatWasGivenUpFreesItsLease(t *testing.T) {

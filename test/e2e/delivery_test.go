@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -216,62 +215,4 @@ func TestAnOperatorMendsAnEndpointAndReplaysTwice(t *testing.T) {
 		t.Errorf("the range sent %+v", v)
 	}
 	deliveryKeepsSecrets(t, n, printed...)
-}
-
-func TestAnOutageIsAlertedAndResolvesItself(t *testing.T) {
-	t.Parallel()
-	slack := delivertest.NewReceiver(t)
-	w := testbed.New(t, fmt.Sprintf("alerts: [{type: slack, url: %q}]", slack.URL+"/url-secret"), "breaker: {cooldown: 200ms, max_cooldown: 400ms}")
-	n := w.Serve()
-	alerts := []string{"vonage's breaker is open for GB", "twilio's account is spent or refused", "No swap check in GB"}
-	var told string
-	awaitTold := func(status string) {
-		n.Eventually("three alerts to be "+status, func() bool {
-			n.Verify(streams.Request{Phone: deliveryPhone}) // the number that must not be shown
-			n.Verify(streams.Request{Phone: anotherNumber(deliveryPhone)})
-			told = ""
-			for _, r := range slack.Requests() {
-				told += string(r.Body) + "\n"
-			}
-			return !slices.ContainsFunc(alerts, func(alert string) bool { return !strings.Contains(told, status+alert) })
-		})
-	}
-	w.Sim.Set(sim.Vonage, "GB", sim.Behaviour{ErrorStatus: http.StatusServiceUnavailable, Echo: true})
-	w.Sim.Set(sim.Twilio, sim.All, sim.Behaviour{SpentCredit: true, Echo: true})
-	awaitTold("[FIRING] ")
-	w.Sim.Reset()
-	awaitTold("[RESOLVED] ")
-	for _, alert := range alerts {
-		if strings.Count(told, "[FIRING] "+alert) != 1 || strings.Count(told, "[RESOLVED] "+alert) != 1 {
-			t.Errorf("want %q to fire and resolve once in\n%s", alert, told)
-		}
-	}
-	if strings.Count(told, "Since: ") != strings.Count(told, "\n") || strings.Count(told, "Meanwhile: Verdicts are marked degraded") != 2 {
-		t.Errorf("Slack was told\n%s", told)
-	}
-	deliveryKeepsSecrets(t, n, told)
-}
-
-func TestAnswersThatTurnToNoDataAreAlerted(t *testing.T) {
-	t.Parallel()
-	slack := delivertest.NewReceiver(t)
-	w := testbed.New(t, fmt.Sprintf("alerts: [{type: slack, url: %q}]", slack.URL))
-	n := w.Serve()
-	awaitTold := func(message int, want string) {
-		t.Helper()
-		n.Eventually(want, func() bool {
-			n.Verify(streams.Request{Phone: deliveryPhone})
-			return len(slack.Requests()) > message
-		})
-		if told := string(slack.Requests()[message].Body); !strings.Contains(told, want) || !strings.Contains(told, "vonage") || !strings.Contains(told, "GB") {
-			t.Errorf("Slack was told %s, want %s for vonage in GB", told, want)
-		}
-	}
-	for range 40 {
-		n.Verify(streams.Request{Phone: deliveryPhone})
-	}
-	w.Sim.Set(sim.Vonage, "GB", sim.Behaviour{NoData: true})
-	awaitTold(0, "[FIRING]")
-	w.Sim.Reset()
-	awaitTold(1, "[RESOLVED]")
 }

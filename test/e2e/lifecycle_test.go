@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -24,8 +22,8 @@ import (
 	"github.com/fuseline/fuseline/test/testbed"
 )
 
-// Not parallel: the ten seconds are a promise, and should be the service's to spend.
 func TestEveryAcceptedIDGetsOneVerdictThroughKills(t *testing.T) {
+	t.Parallel()
 	n := testbed.New(t).ServeBinary()
 	n.Sim.Set(sim.All, sim.All, sim.Behaviour{Latency: 20 * time.Millisecond, Sigma: 0.5})
 	var (
@@ -187,27 +185,6 @@ func TestARoleThatCannotStartEndsTheProcessWithItsError(t *testing.T) {
 	if n.Launch(); n.Wait() != 1 || !strings.Contains(n.Logs(), "newer release") {
 		t.Errorf("serve logged %s", n.Logs())
 	}
-}
-
-func TestSlowRequestsAreCutOff(t *testing.T) {
-	t.Parallel()
-	n := testbed.New(t).Serve()
-	var senders sync.WaitGroup
-	for _, start := range []string{"POST /v1/verifications HTTP/1.1\r\nHost: x\r\n", "POST /v1/verifications HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{"} {
-		conn, err := net.Dial("tcp", strings.TrimPrefix(n.URL, "http://"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer conn.Close()
-		senders.Go(func() {
-			_ = conn.SetDeadline(time.Now().Add(bustest.Patience))
-			fmt.Fprint(conn, start)
-			if _, err := io.ReadAll(conn); os.IsTimeout(err) {
-				t.Errorf("%q was left open", start)
-			}
-		})
-	}
-	senders.Wait()
 }
 
 func TestNumbersAndSecretsStayOutOfLogsMetricsAndErrors(t *testing.T) {

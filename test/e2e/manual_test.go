@@ -77,6 +77,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 			continue
 		}
 		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
 			w := testbed.New(t)
 			w.Configure(telnyx.VoiceYAML(w.SimURL), "features: {review: {veto: {call_forwarding: hold}}}")
 			n, dir := w.Serve(), t.TempDir()

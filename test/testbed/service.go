@@ -81,9 +81,22 @@ func (s *Service) finish() {
 	s.Sim.Close()
 	s.client.CloseIdleConnections()
 	if s.T.Failed() {
-		logs := s.logs.String()
+		logs := s.Logs()
 		s.T.Logf("the service logged:\n%s", logs[max(0, len(logs)-6000):])
 	}
+}
+
+// Logs is all that the service has written.
+func (s *Service) Logs() string { return s.logs.String() }
+
+// FuserMetrics is the fuser's /metrics page.
+func (s *Service) FuserMetrics() string {
+	s.T.Helper()
+	resp := s.Send(http.MethodGet, s.fuser.AdminURL()+"/metrics", OperatorToken, nil)
+	if resp.Status != http.StatusOK {
+		s.T.Fatalf("read the fuser's metrics: %s", resp)
+	}
+	return string(resp.Body)
 }
 
 func (s *Service) config() *config.Config {
