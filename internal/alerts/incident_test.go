@@ -104,7 +104,7 @@ func TestNoticesFormAChainAndARelapseIsANewIncident(t *testing.T) {
 func TestTheFirstFormatStaysReadable(t *testing.T) {
 	stored, err := os.ReadFile("testdata/incident-v1.json")
 	must(t, err)
-	in, err := incidentOf(&jobs.Job{State: stored})
+	in, err := jobs.StateOf[incident](&jobs.Job{State: stored})
 	must(t, err)
 	again, err := json.Marshal(in)
 	must(t, err)

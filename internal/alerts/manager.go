@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -135,11 +134,11 @@ func (m *Manager) observe(ctx context.Context, n alertChange) error {
 // amend applies change to a job's incident. Nothing is written if it returns false.
 func amend(change func(*incident) bool) func(*jobs.Job) error {
 	return func(j *jobs.Job) error {
-		in, err := incidentOf(j)
+		in, err := jobs.StateOf[incident](j)
 		if err != nil {
 			return err
 		}
-		if !change(in) {
+		if !change(&in) {
 			return jobs.ErrSkipWrite
 		}
 		return in.into(j)
@@ -149,7 +148,7 @@ func amend(change func(*incident) bool) func(*jobs.Job) error {
 // advance is the handler of an incident. One run stores a notice in the job and the
 // next hands it to the channels, so that a crash can repeat it but cannot lose it.
 func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err error) {
-	in, err := incidentOf(j)
+	in, err := jobs.StateOf[incident](j)
 	if err != nil {
 		return false, err
 	}
@@ -174,14 +173,6 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 		in.makeNotice(now, status)
 	}
 	return false, in.into(j)
-}
-
-func incidentOf(j *jobs.Job) (*incident, error) {
-	in := &incident{}
-	if err := json.Unmarshal(j.State, in); err != nil {
-		return nil, fmt.Errorf("decode an incident: %w", err)
-	}
-	return in, nil
 }
 
 // into makes the incident a job's state, due when it next has something to do.

@@ -28,9 +28,9 @@ func stored(t *testing.T, store *jobs.Store) *incident {
 	t.Helper()
 	j, err := store.Get(t.Context(), kindIncident, "", "slo")
 	must(t, err)
-	in, err := incidentOf(&j)
+	in, err := jobs.StateOf[incident](&j)
 	must(t, err)
-	return in
+	return &in
 }
 
 func TestAFuserThatWasCutOffLeavesTheNextNoticeUnsent(t *testing.T) {

@@ -2,9 +2,7 @@ package alerts
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/alerts/condition"
@@ -78,9 +76,9 @@ func (w *Watchdog) Run(ctx context.Context) error {
 // runChecks is the handler of the watch job. It raises each change before the new
 // state is saved, so a crash can repeat a change but cannot lose one.
 func (w *Watchdog) runChecks(ctx context.Context, j *jobs.Job) (done bool, err error) {
-	var last watchState
-	if err := json.Unmarshal(j.State, &last); err != nil {
-		return false, fmt.Errorf("decode the watch job: %w", err)
+	last, err := jobs.StateOf[watchState](j)
+	if err != nil {
+		return false, err
 	}
 	firing := condition.Set{}
 	for _, check := range w.checks {

@@ -69,7 +69,7 @@ func expire(context.Context, *jobs.Job) (done bool, err error) { return true, ni
 
 func (s *Service) amendDeadLetter(ctx context.Context, endpointID, id string, amend func(*delivery)) error {
 	return s.store.Modify(ctx, kindDeadLetter, endpointID, id, func(j *jobs.Job) error {
-		dead, err := deliveryOf(j)
+		dead, err := jobs.StateOf[delivery](j)
 		if err != nil {
 			return err
 		}

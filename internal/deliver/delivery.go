@@ -45,13 +45,6 @@ func (d *delivery) addAttempt(a Attempt) {
 	d.Attempts = append(d.Attempts[max(0, len(d.Attempts)+1-keptAttempts):], a)
 }
 
-func deliveryOf(j *jobs.Job) (d delivery, err error) {
-	if err := json.Unmarshal(j.State, &d); err != nil {
-		return d, fmt.Errorf("decode a %s job: %w", j.Kind, err)
-	}
-	return d, nil
-}
-
 func setDelivery(j *jobs.Job, d delivery) (err error) {
 	if j.State, err = wire.Marshal(d); err != nil {
 		return fmt.Errorf("encode a %s job: %w", j.Kind, err)

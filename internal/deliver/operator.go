@@ -102,7 +102,7 @@ func (s *Service) deliveries(ctx context.Context, kinds []string, endpointID, id
 			for j, err := range s.jobs(ctx, kind, endpointID, id) {
 				var state delivery
 				if err == nil {
-					state, err = deliveryOf(&j)
+					state, err = jobs.StateOf[delivery](&j)
 				}
 				if (err != nil || p.holds(state.CreatedAt)) && !yield(state.status(j), err) {
 					return

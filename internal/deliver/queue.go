@@ -59,7 +59,7 @@ func (e *Engine) bound(kind string, of *endpoint) int {
 
 // deliver is the handler of every delivery.
 func (e *Engine) deliver(ctx context.Context, j *jobs.Job) (done bool, err error) {
-	d, err := deliveryOf(j)
+	d, err := jobs.StateOf[delivery](j)
 	if err != nil {
 		return false, err
 	}

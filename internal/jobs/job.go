@@ -16,6 +16,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -69,6 +70,14 @@ type Job struct {
 	// These are set only in the job that a handler is given.
 	claim   *claim
 	started func()
+}
+
+// StateOf decodes a job's State from JSON.
+func StateOf[T any](j *Job) (state T, err error) {
+	if err := json.Unmarshal(j.State, &state); err != nil {
+		return state, fmt.Errorf("decode the state of a job of kind %s: %w", j.Kind, err)
+	}
+	return state, nil
 }
 
 // Started tells the runner that the handler has passed the limit that it waited for: see

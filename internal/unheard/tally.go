@@ -111,7 +111,7 @@ func (s *tallies) add(ctx context.Context, a addition) error {
 // handle sends a tally's unsent report, and evaluates it again. It is safe for two
 // fusers to run it at once.
 func (s *tallies) handle(ctx context.Context, j *jobs.Job) (done bool, err error) {
-	t, err := tallyOf(j)
+	t, err := jobs.StateOf[tally](j)
 	if err != nil || t.finished() {
 		return err == nil, err
 	}
@@ -171,21 +171,13 @@ func (s *tallies) send(ctx context.Context, r *report) error {
 	return nil
 }
 
-func tallyOf(j *jobs.Job) (*tally, error) {
-	t := &tally{}
-	if err := json.Unmarshal(j.State, t); err != nil {
-		return nil, fmt.Errorf("decode a tally: %w", err)
-	}
-	return t, nil
-}
-
 // edit changes a job's tally, or returns jobs.ErrSkipWrite if change reports false.
 func edit(j *jobs.Job, change func(*tally) bool) error {
-	t, err := tallyOf(j)
+	t, err := jobs.StateOf[tally](j)
 	if err != nil {
 		return err
 	}
-	if !change(t) {
+	if !change(&t) {
 		return jobs.ErrSkipWrite
 	}
 	j.State, err = json.Marshal(t)
