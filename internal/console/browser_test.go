@@ -38,10 +38,16 @@ func findBrowser(t *testing.T) string {
 	return ""
 }
 
+// unusedFeatures are parts of the browser around the page, which cost CPU to start.
+// The list replaces chromedp's own, so it begins with that.
+const unusedFeatures = "Translate,BlinkGenPropertyTrees," +
+	"WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIReloadButton,InitialWebUI,SpareRendererForSitePerProcess,OptimizationHints,MediaRouter"
+
 // newBrowser fails the test on any exception, or breach of the page's security policy.
 func newBrowser(t *testing.T) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findBrowser(t)), chromedp.NoSandbox, chromedp.DisableGPU,
-		chromedp.WSURLReadTimeout(2*bustest.Patience), chromedp.Flag("no-proxy-server", true))
+		chromedp.WSURLReadTimeout(2*bustest.Patience), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-software-rasterizer", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-features", unusedFeatures))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	var listening sync.WaitGroup

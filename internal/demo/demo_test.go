@@ -57,7 +57,7 @@ func (o *terminal) await(t *testing.T, pattern string) string {
 func options(dataDir string) Options {
 	return Options{
 		DataDir: dataDir, Listen: anyPort, AdminListen: anyPort, NATSListen: anyPort,
-		Beat: 150 * time.Millisecond, Out: &terminal{}, Log: slog.New(slog.DiscardHandler),
+		Beat: 100 * time.Millisecond, Out: &terminal{}, Log: slog.New(slog.DiscardHandler),
 	}
 }
 

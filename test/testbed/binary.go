@@ -71,14 +71,21 @@ func (s Source) Binary(t testing.TB, name string) string {
 	if name == "nats-server" {
 		pkg = "github.com/nats-io/nats-server/v2"
 	}
-	if !slices.Contains(built.paths, path) {
-		module := packageDir
-		if s != WorkingTree {
-			module = filepath.Join(dir, "source")
-			s.unpack(t, module)
+	build := func(module, output string) {
+		run(t, module, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", output, pkg)
+	}
+	if s == WorkingTree {
+		if !slices.Contains(built.paths, path) {
+			build(packageDir, path)
+			built.paths = append(built.paths, path)
 		}
-		run(t, module, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, pkg)
-		built.paths = append(built.paths, path)
+	} else if _, err := os.Stat(path); err != nil { // a release never changes
+		module := filepath.Join(dir, "source")
+		s.unpack(t, module)
+		build(module, path+".partial")
+		if err := os.Rename(path+".partial", path); err != nil {
+			t.Fatal(err)
+		}
 	}
 	return path
 }

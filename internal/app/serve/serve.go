@@ -9,14 +9,13 @@ import (
 	"github.com/fuseline/fuseline/internal/app/ingestrole"
 )
 
-// Open is app.Open with the name, the roles and the embedded server filled in.
-func Open(o app.Options) (*app.Process, error) { return app.Open(complete(o)) }
-
-func complete(o app.Options) app.Options {
+// Open is app.Open with the name and the embedded server filled in, and the three
+// roles put before any that o has.
+func Open(o app.Options) (*app.Process, error) {
 	// Several of these processes may share an external server. One of them keeps
 	// the audit log, and the others' auditors stand by.
 	standby := o.NATSURL != ""
 	o.Name, o.Embed = "serve", embed
-	o.Roles = []app.Role{ingestrole.Role(), fuserrole.Role(), auditorrole.Role(standby)}
-	return o
+	o.Roles = append([]app.Role{ingestrole.Role(), fuserrole.Role(), auditorrole.Role(standby)}, o.Roles...)
+	return app.Open(o)
 }

@@ -1,4 +1,4 @@
-package serve
+package e2e_test
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/app/serve"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
@@ -21,6 +22,7 @@ import (
 )
 
 func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
+	t.Parallel()
 	const anyPort, tenants = "127.0.0.1:0", "tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}\n"
 	simulator := httptest.NewServer(sim.New(sim.Options{}))
 	defer simulator.Close()
@@ -30,15 +32,14 @@ func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
 		t.Fatal(err)
 	}
 	var w *app.Wiring
-	o := complete(app.Options{
+	p, err := serve.Open(app.Options{
 		Config: cfg, DataDir: dir, Log: slog.New(slog.DiscardHandler),
 		Listen: anyPort, AdminListen: anyPort, NATSListen: anyPort,
+		Roles: []app.Role{{Wire: func(_ context.Context, wiring *app.Wiring) error {
+			w = wiring
+			return nil
+		}}},
 	})
-	o.Roles = append(o.Roles, app.Role{Wire: func(_ context.Context, wiring *app.Wiring) error {
-		w = wiring
-		return nil
-	}})
-	p, err := app.Open(o)
 	if err != nil {
 		t.Fatal(err)
 	}
