@@ -6,17 +6,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 )
 
-// built has the binaries that are known to be up to date.
-var built struct {
-	sync.Mutex
-	paths []string
-}
+var (
+	// built has the paths of the binaries that are known to be up to date. It is
+	// read without the lock, so that a restart never waits for another test's build.
+	built    sync.Map
+	building sync.Mutex
+)
 
 // Binary builds one of the module's commands, or nats-server at the version
 // that the module pins, once for all of a package's tests.
@@ -64,21 +64,24 @@ func Releases(t testing.TB) (all []Source) {
 // .bin beside them, so that the next run links it only if the code has changed.
 func (s Source) Binary(t testing.TB, name string) string {
 	t.Helper()
-	built.Lock()
-	defer built.Unlock()
 	dir := filepath.Join(packageDir, ".bin", s.String())
 	path, pkg := filepath.Join(dir, name), "github.com/fuseline/fuseline/cmd/"+name
 	if name == "nats-server" {
 		pkg = "github.com/nats-io/nats-server/v2"
 	}
+	if _, ok := built.Load(path); ok {
+		return path
+	}
+	building.Lock()
+	defer building.Unlock()
+	if _, ok := built.Load(path); ok {
+		return path
+	}
 	build := func(module, output string) {
 		run(t, module, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", output, pkg)
 	}
 	if s == WorkingTree {
-		if !slices.Contains(built.paths, path) {
-			build(packageDir, path)
-			built.paths = append(built.paths, path)
-		}
+		build(packageDir, path)
 	} else if _, err := os.Stat(path); err != nil { // a release never changes
 		module := filepath.Join(dir, "source")
 		s.unpack(t, module)
@@ -87,6 +90,7 @@ func (s Source) Binary(t testing.TB, name string) string {
 			t.Fatal(err)
 		}
 	}
+	built.Store(path, true)
 	return path
 }
 
