@@ -22,8 +22,8 @@ import (
 	"github.com/fuseline/fuseline/test/testbed"
 )
 
+// Not parallel: the ten seconds are a promise, and should be the service's to spend.
 func TestEveryAcceptedIDGetsOneVerdictThroughKills(t *testing.T) {
-	t.Parallel()
 	n := testbed.New(t).ServeBinary()
 	n.Sim.Set(sim.All, sim.All, sim.Behaviour{Latency: 20 * time.Millisecond, Sigma: 0.5})
 	var (
