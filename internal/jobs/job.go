@@ -16,6 +16,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -30,6 +31,8 @@ var (
 	// ErrFull means that the store takes no new job of this kind for now.
 	// Stored jobs can still be updated and finished.
 	ErrFull = errors.New("job store is full")
+	// ErrSkipWrite is how a change tells Modify that the job needs no write.
+	ErrSkipWrite = errors.New("job needs no write")
 )
 
 // Job is a state, and the time at which its kind's handler is next run on it.
@@ -57,7 +60,7 @@ type Job struct {
 	// Format is the version of State, and is stored whenever State is. Zero means
 	// 1. A release that does not read it leaves the job alone: see Store.Declare.
 	Format int
-	// Revision is what Update and Delete compare.
+	// Revision is what Update compares.
 	Revision uint64
 
 	lease     leaseState
@@ -67,6 +70,14 @@ type Job struct {
 	// These are set only in the job that a handler is given.
 	claim   *claim
 	started func()
+}
+
+// StateOf decodes a job's State from JSON.
+func StateOf[T any](j *Job) (state T, err error) {
+	if err := json.Unmarshal(j.State, &state); err != nil {
+		return state, fmt.Errorf("decode the state of a job of kind %s: %w", j.Kind, err)
+	}
+	return state, nil
 }
 
 // Started tells the runner that the handler has passed the limit that it waited for: see

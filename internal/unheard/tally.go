@@ -89,8 +89,6 @@ type addition struct {
 	apply func(*tally) bool
 }
 
-var errUnchanged = errors.New("the tally is unchanged")
-
 // add tries until ctx ends, and counts the addition once.
 func (s *tallies) add(ctx context.Context, a addition) error {
 	change := func(j *jobs.Job) error {
@@ -106,25 +104,14 @@ func (s *tallies) add(ctx context.Context, a addition) error {
 		}
 		return err
 	}
-	return bus.Persist(ctx, func(ctx context.Context) error {
-		err := s.store.Modify(ctx, jobKind, a.queue, a.key, change)
-		if errors.Is(err, jobs.ErrNotFound) {
-			j := jobs.Job{Kind: jobKind, Queue: a.queue, Key: a.key, Due: a.due, State: []byte("{}")}
-			if err = change(&j); err == nil {
-				err = s.store.Create(ctx, j) // after ErrExists, the next try modifies it
-			}
-		}
-		if errors.Is(err, errUnchanged) {
-			return nil
-		}
-		return err
-	})
+	blank := jobs.Job{Kind: jobKind, Queue: a.queue, Key: a.key, Due: a.due, State: []byte("{}")}
+	return bus.Persist(ctx, func(ctx context.Context) error { return s.store.ModifyOrCreate(ctx, blank, change) })
 }
 
 // handle sends a tally's unsent report, and evaluates it again. It is safe for two
 // fusers to run it at once.
 func (s *tallies) handle(ctx context.Context, j *jobs.Job) (done bool, err error) {
-	t, err := tallyOf(j)
+	t, err := jobs.StateOf[tally](j)
 	if err != nil || t.finished() {
 		return err == nil, err
 	}
@@ -158,7 +145,7 @@ func (s *tallies) advance(ctx context.Context, queue, key string, sent *report) 
 			return true
 		})
 	})
-	if errors.Is(err, errUnchanged) || errors.Is(err, jobs.ErrNotFound) {
+	if errors.Is(err, jobs.ErrNotFound) {
 		return nil, nil
 	}
 	return unsent, err
@@ -184,22 +171,14 @@ func (s *tallies) send(ctx context.Context, r *report) error {
 	return nil
 }
 
-func tallyOf(j *jobs.Job) (*tally, error) {
-	t := &tally{}
-	if err := json.Unmarshal(j.State, t); err != nil {
-		return nil, fmt.Errorf("decode a tally: %w", err)
-	}
-	return t, nil
-}
-
-// edit changes a job's tally, or returns errUnchanged if change reports false.
+// edit changes a job's tally, or returns jobs.ErrSkipWrite if change reports false.
 func edit(j *jobs.Job, change func(*tally) bool) error {
-	t, err := tallyOf(j)
+	t, err := jobs.StateOf[tally](j)
 	if err != nil {
 		return err
 	}
-	if !change(t) {
-		return errUnchanged
+	if !change(&t) {
+		return jobs.ErrSkipWrite
 	}
 	j.State, err = json.Marshal(t)
 	return err
