@@ -269,7 +269,7 @@ func (b *Bulkhead) seat(now time.Time, c *Call) {
 		b.live++
 	}
 	b.pace.start(now, b.gap())
-	c.account.quota.start(now, c)
+	c.account.quota.start(now)
 	b.giveRecheckShare(c)
 	c.Tell(Seated)
 }

@@ -6,10 +6,10 @@
 //
 // A request first meets [Buckets], which hold its tenant, key and address to
 // their rates across a fleet. Then it meets a [Gate], which limits the requests
-// waiting and shares that room between classes and tenants. Each of its lookups,
-// which this package names a [Call], then waits for a seat in the provider's
-// [Bulkhead]. Seats that are left over go to background [Work]. README.md lists
-// every rule, with its reason.
+// that wait for each provider, and shares that room between classes and tenants.
+// Each of its lookups, which this package names a [Call], then waits for a seat
+// in the provider's [Bulkhead], which also keeps to the provider's [Quota]. What
+// is left over goes to background [Work]. README.md lists every rule, with its reason.
 //
 // The package does no I/O and reads no clock: every method that depends on
 // time is handed it, and that time must not go back. Nothing here is safe for

@@ -15,28 +15,6 @@ const (
 	// logMemory is how long starts are kept. A throttled call is judged only once
 	// a later one has been answered, which may take a call's timeout.
 	logMemory = 8 * time.Second
-
-	// A second shows a quota if at least this many of its calls, and this share
-	// of them, were throttled.
-	tellingThrottles, tellingShare = 2, 0.035
-	// A learned quota may be too low, and only exceeding it can show that. So it
-	// grows with the cube of its age: slowly at first, and to double in creepDoubles.
-	creepDoubles = time.Minute
-	learnedFor   = 2 * time.Minute
-	// After a pause the second's other calls were never made, so all that is known
-	// is that the quota is lower. It is then taken as this share of the calls.
-	pausedShare = 0.8
-	// throttlingGap is the time without a throttled call after which the next is a first one.
-	throttlingGap = time.Minute
-
-	// A provider that takes under brownoutShare of its usual calls a second has an
-	// outage, until outageFor after its last throttled call.
-	brownoutShare = 0.25
-	usualSeconds  = 3600
-	outageFor     = 10 * time.Second
-	// A Retry-After of up to shortPause is how a limit by the second rounds up.
-	// One of longPause or more is an outage.
-	shortPause, longPause = time.Second, 10 * time.Second
 )
 
 // Quota is what a bulkhead knows of an account's limit on calls a second.
@@ -80,6 +58,7 @@ type quota struct {
 	judged    time.Time // the start of the last throttled call that was judged
 
 	throttlingSince, lastThrottled, outageUntil time.Time
+	lastTaken                                   int  // the calls taken in the second before the last throttled one
 	pauses                                      bool // the last throttled call was asked for more than a short pause
 
 	// usual is the mean of the calls taken, over the seconds that had any.
@@ -155,6 +134,15 @@ func (q *quota) rate(now time.Time) float64 {
 	return crept
 }
 
+// backgroundRate goes by a first throttled call too. That is too little to refuse
+// live requests on, but nobody waits for background work.
+func (q *quota) backgroundRate(now time.Time) float64 {
+	if rate := q.rate(now); rate > 0 || now.Sub(q.lastThrottled) > throttlingGap {
+		return rate
+	}
+	return float64(q.lastTaken)
+}
+
 // window is the state of the last second, under some rate.
 type window struct {
 	calls, room int
@@ -182,6 +170,9 @@ func (q *quota) window(now time.Time, rate float64) window {
 // next is when c may start.
 func (q *quota) next(now time.Time, c *Call) time.Time {
 	rate := q.rate(now)
+	if c.servedAs != Live {
+		rate = q.backgroundRate(now)
+	}
 	if rate == 0 {
 		return now
 	}
@@ -197,14 +188,14 @@ func (q *quota) next(now time.Time, c *Call) time.Time {
 	}
 }
 
-func (q *quota) start(now time.Time, _ *Call) {
+func (q *quota) start(now time.Time) {
 	q.unsent.Calls++
 	q.log(now)
 }
 
 func (q *quota) log(now time.Time) {
 	memory := logMemory
-	if rate := q.rate(now); rate > 0 {
+	if rate := q.backgroundRate(now); rate > 0 {
 		gap := q.window(now, rate).gap
 		q.pace.start(now, gap)
 		memory = max(memory, gap)
@@ -224,69 +215,6 @@ func (q *quota) log(now time.Time) {
 		q.second, q.secondsCalls = now, 0
 	}
 	q.secondsCalls++
-}
-
-func (q *quota) throttle(now time.Time, t Throttle) (pause bool) {
-	started := now.Add(-t.Age)
-	q.throttled = q.throttled[after(q.throttled, now.Add(-logMemory)):]
-	q.throttled = slices.Insert(q.throttled, after(q.throttled, started), started)
-	q.secondsCalls--
-	q.pauses = t.RetryAfter > shortPause
-
-	first := now.Sub(q.lastThrottled) > throttlingGap
-	if q.lastThrottled = now; first {
-		q.throttlingSince = started
-	}
-	taken, _ := q.secondBefore(started)
-	down := q.isBrownout(taken)
-	if until := now.Add(t.RetryAfter + outageFor); until.After(q.outageUntil) && (t.RetryAfter >= longPause || down && !first) {
-		q.outageUntil, q.learned = until, 0
-	}
-	return down || q.pauses || first && q.rate(now) == 0 || !q.rules.on(ruleLearnedQuota)
-}
-
-// secondBefore counts the calls that started in the second up to a throttled one.
-// The provider had no more to give, so those it took are at least its quota.
-func (q *quota) secondBefore(at time.Time) (taken, throttled int) {
-	count := func(log []time.Time) int { return after(log, at) - after(log, at.Add(-time.Second)) }
-	throttled = count(q.throttled)
-	return max(0, count(q.starts)-throttled), throttled
-}
-
-func (q *quota) isBrownout(taken int) bool {
-	return taken == 0 || float64(taken) < brownoutShare*q.usual && q.rules.on(ruleBrownout)
-}
-
-// answered learns from the last throttled call that started before c. That c was
-// answered shows that the provider does not refuse everything.
-func (q *quota) answered(now time.Time, c *Call) {
-	if len(q.throttled) == 0 || !q.rules.on(ruleLearnedQuota) {
-		return
-	}
-	i := after(q.throttled, c.started.Add(-1)) - 1
-	if i < 0 || !q.throttled[i].After(q.judged) {
-		return
-	}
-	q.judged = q.throttled[i]
-	// Whatever pause it asked for is over.
-	if until := q.lastThrottled.Add(outageFor); q.outageUntil.After(until) && c.started.After(q.lastThrottled) {
-		q.outageUntil = until
-	}
-	taken, throttled := q.secondBefore(q.judged)
-	switch {
-	case q.judged.Sub(q.throttlingSince) < time.Second: // that second began before the throttling did
-	case q.isBrownout(taken):
-	case q.pauses:
-		q.learn(now, math.Ceil(pausedShare*float64(taken)))
-	case throttled < tellingThrottles || float64(throttled) < tellingShare*float64(taken+throttled):
-	case q.configured > 0 && float64(taken) >= (1-2*tellingShare)*q.configured:
-	default:
-		q.learn(now, float64(taken))
-	}
-}
-
-func (q *quota) learn(now time.Time, rate float64) {
-	q.learned, q.learnedAt, q.outageUntil = rate, now, time.Time{}
 }
 
 // after is the index of the first time in log that is after at.
