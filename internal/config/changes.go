@@ -60,6 +60,18 @@ func hash(c *Config) string {
 			delete(all, "features."+name+".on_late_veto")
 		}
 	}
+	for name, p := range c.Providers {
+		if !p.Sandbox {
+			delete(all, "providers."+name+".sandbox")
+		}
+	}
+	for name, t := range c.Tenants {
+		for i, receiver := range t.CAEP {
+			if receiver.Dialect == DialectSSF {
+				delete(all, fmt.Sprintf("tenants.%s.caep[%d].dialect", name, i))
+			}
+		}
+	}
 	for _, path := range sortedKeys(all) {
 		_, _ = fmt.Fprintf(sum, "%q=%q\n", path, all[path].text)
 	}

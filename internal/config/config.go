@@ -143,8 +143,10 @@ const (
 
 // Voice configures verification calls, which are off without routes.
 type Voice struct {
-	Language     string `yaml:"language"`
-	Voice        string `yaml:"voice"`
+	Language string `yaml:"language"`
+	Voice    string `yaml:"voice"`
+	// Speaker is the voice in use: Voice if the file gives it, and otherwise one that speaks Language.
+	Speaker      string
 	BackupNotice string `yaml:"backup_notice,private"`
 	// Confirmation and Goodbye are spoken after an answer and after none, and
 	// Receipt is sent by SMS. They may hold {result} and {case_number}.

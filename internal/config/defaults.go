@@ -64,7 +64,7 @@ func (w *Webhook) setDefaults(*Config) {
 
 // A revocation is urgent, so its first retries come sooner than a webhook's.
 func (r *Receiver) setDefaults(*Config) {
-	r.Timeout = 10 * time.Second
+	r.Dialect, r.Timeout = DialectSSF, 10*time.Second
 	r.Retry = []time.Duration{
 		time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute,
 		5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 6 * time.Hour, day,

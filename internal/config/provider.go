@@ -1,6 +1,12 @@
 package config
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
+
+// SandboxCountry is the country of the +990 test numbers. ISO 3166 assigns the code to none.
+const SandboxCountry = "ZZ"
 
 // Provider is an account with a vendor of facts about numbers.
 type Provider struct {
@@ -11,6 +17,8 @@ type Provider struct {
 	APIVersion string `yaml:"api_version"`
 	// Weight applies where Countries says nothing. Zero means never asked.
 	Weight float64 `yaml:"weight"`
+	// Sandbox has the provider asked about the test numbers of SandboxCountry.
+	Sandbox bool `yaml:"sandbox"`
 	// Fallback names the provider asked when this one is unavailable.
 	Fallback      string              `yaml:"fallback"`
 	Timeout       time.Duration       `yaml:"timeout"`
@@ -22,7 +30,9 @@ type Provider struct {
 // Site is where and how a provider is called.
 type Site struct {
 	// BaseURL has no trailing slash.
-	BaseURL     string      `yaml:"base_url"`
+	BaseURL string `yaml:"base_url"`
+	// Path replaces the vendor's usual one. It is empty, or starts with a slash.
+	Path        string      `yaml:"path"`
 	Credentials Credentials `yaml:"credentials"`
 	// Packages are what is asked for and billed, by the vendor's own names.
 	Packages []string `yaml:"packages"`
@@ -38,6 +48,7 @@ type Credentials struct {
 	PrivateKey    Secret `yaml:"private_key"`
 	ApplicationID string `yaml:"application_id"`
 	TokenURL      string `yaml:"token_url"`
+	AuthorizeURL  string `yaml:"authorize_url"`
 	ClientID      string `yaml:"client_id"`
 	Grant         string `yaml:"grant"`
 	// Scope is empty unless the operator wants other than the adapter's own.
@@ -75,6 +86,9 @@ func (p *Provider) SiteFor(country string) *Site {
 // StandsInFor reports whether the provider may be a fallback in a country: not
 // where its weight is set to 0, and if it has weights, only where it has one.
 func (p *Provider) StandsInFor(country string) bool {
+	if country == SandboxCountry {
+		return p.Sandbox
+	}
 	if c, ok := p.Countries[country]; ok {
 		return !c.barred
 	}
@@ -95,5 +109,12 @@ func (p *Provider) WeightsFor(country string) (weight float64, byCarrier map[str
 	if c, ok := p.Countries[country]; ok {
 		return c.Weight, c.byCarrier
 	}
-	return p.Weight, nil
+	switch {
+	case country != SandboxCountry:
+		return p.Weight, nil
+	case p.Sandbox:
+		return cmp.Or(p.Weight, 1), nil
+	default:
+		return 0, nil
+	}
 }

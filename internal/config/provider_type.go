@@ -14,12 +14,16 @@ type ProviderType struct {
 	DefaultPackages []string
 	// APIVersions lists the default first, and is nil if there is no choice.
 	APIVersions []string
+	// TakesPath is set if accounts differ in the API's path.
+	TakesPath bool
 	// Warning, if set, is given for every provider of this type.
 	Warning string
 	// Sees returns the facts that the adapter can ask about at a site.
 	Sees func(*Site) fusion.Facts
 	// CheckCredentials reports what is missing or wrong, and may fill in defaults.
 	CheckCredentials func(Checker, *Credentials)
+	// CheckPackages, if set, sees the packages of the provider, and of each country that has its own.
+	CheckPackages func(Checker, *Site)
 }
 
 // providerTypes are keyed by name.
@@ -35,6 +39,9 @@ func (c Checker) IsSet(setting any) bool { return c.report.isSet(setting) }
 
 // Fault reports a setting as wrong. The message must not quote a secret.
 func (c Checker) Fault(setting any, message string) { c.report.fault(setting, "%s", message) }
+
+// Warn reports a setting that loads, and may not do what was meant.
+func (c Checker) Warn(setting any, message string) { c.report.warn(setting, "%s", message) }
 
 // Required checks that a setting is given and is not empty.
 func (c Checker) Required(setting *string) { required(c.report, setting) }

@@ -135,6 +135,7 @@ var e164 = regexp.MustCompile(`^\+[1-9]\d{4,14}$`)
 
 func (v *Voice) resolve(r *report) {
 	required(r, &v.Language, &v.Voice, &v.Confirmation, &v.Goodbye, &v.Receipt)
+	v.chooseSpeaker(r)
 	for _, text := range []*string{&v.BackupNotice, &v.Confirmation, &v.Goodbye, &v.Receipt} {
 		if utf8.RuneCountInString(*text) > maxVoiceText {
 			r.fault(text, "must be at most %d characters", maxVoiceText)

@@ -28,7 +28,7 @@ func (c *Config) resolveProviders(r *report, types providerTypes) {
 
 // weighted reports whether the provider has a weight anywhere.
 func (p *Provider) weighted() bool {
-	return p.Weight > 0 || slices.ContainsFunc(sortedKeys(p.Countries), p.weightedIn)
+	return p.Weight > 0 || p.Sandbox || slices.ContainsFunc(sortedKeys(p.Countries), p.weightedIn)
 }
 
 // weightedIn reports whether the provider has a weight for any of a country's carriers.
@@ -66,6 +66,9 @@ func (p *Provider) resolve(r *report, name string, types providerTypes) {
 	positive(r, &p.Timeout)
 	positive(r, &p.MaxConcurrent)
 	p.Breaker.resolve(r)
+	if p.Sandbox {
+		r.warn(&p.Sandbox, "lets a +990 test number get a verdict from made-up data; leave it out in production")
+	}
 
 	required(r, &p.Type)
 	oneOf(r, &p.Type, p.Type, sortedKeys(types)...)
@@ -76,6 +79,9 @@ func (p *Provider) resolve(r *report, name string, types providerTypes) {
 	if known {
 		p.Site.resolve(r, kind, Site{BaseURL: kind.BaseURL, Packages: kind.DefaultPackages})
 		kind.CheckCredentials(Checker{r}, &p.Credentials)
+		if kind.CheckPackages != nil {
+			kind.CheckPackages(Checker{r}, &p.Site)
+		}
 	}
 	if kind.APIVersions != nil {
 		p.APIVersion = cmp.Or(p.APIVersion, kind.APIVersions[0])
@@ -92,12 +98,22 @@ func (p *Provider) resolve(r *report, name string, types providerTypes) {
 	}
 }
 
-// resolve takes the URL and the packages from parent unless s has its own.
+var plainPath = regexp.MustCompile(`^/([\w./~:@!$&'()*+,;=-]|%[[:xdigit:]]{2})*$`)
+
+// resolve takes the URL, the path and the packages from parent unless s has its own.
 func (s *Site) resolve(r *report, kind ProviderType, parent Site) {
 	if r.isSet(&s.BaseURL) || parent.BaseURL == "" {
 		checkBaseURL(r, &s.BaseURL)
 	} else {
 		s.BaseURL = parent.BaseURL
+	}
+	switch {
+	case !r.isSet(&s.Path):
+		s.Path = parent.Path
+	case !kind.TakesPath:
+		r.fault(&s.Path, "is not used by the type %s", kind.Name)
+	case !plainPath.MatchString(s.Path):
+		r.fault(&s.Path, "must start with / and have no space, query or fragment, such as /sim-swap/v2")
 	}
 	switch {
 	case !r.isSet(&s.Packages):
@@ -122,6 +138,9 @@ func (c *Country) resolveSite(r *report, p *Provider, kind ProviderType) {
 		return // already reported on the provider
 	}
 	c.resolve(r, kind, p.Site)
+	if kind.CheckPackages != nil && r.isSet(&c.Packages) {
+		kind.CheckPackages(Checker{r}, &c.Site)
+	}
 	// Credentials are replaced whole: half of one account's with half of
 	// another's would be of no use.
 	if r.isSet(&c.Credentials) {
@@ -130,7 +149,7 @@ func (c *Country) resolveSite(r *report, p *Provider, kind ProviderType) {
 	} else {
 		c.Credentials = p.Credentials
 	}
-	if c.OwnCredentials || c.BaseURL != p.BaseURL || !slices.Equal(c.Packages, p.Packages) {
+	if c.OwnCredentials || c.BaseURL != p.BaseURL || c.Path != p.Path || !slices.Equal(c.Packages, p.Packages) {
 		c.site = &c.Site
 	}
 }

@@ -110,11 +110,19 @@ func checkURL[T ~string](r *report, setting *T) *url.URL {
 		r.fault(setting, "must be a URL that starts with https:// or http://")
 		return &url.URL{}
 	}
-	address, _ := netip.ParseAddr(u.Hostname())
-	if u.Scheme == "http" && strings.Contains(u.Hostname(), ".") && !address.IsLoopback() && !address.IsPrivate() {
+	if u.Scheme == "http" && looksPublic(u.Hostname()) {
 		r.warn(setting, "http:// is not encrypted; use https:// outside your own network")
 	}
 	return u
+}
+
+// looksPublic is false for a private address, and for a name with no dot, such as a container's.
+func looksPublic(host string) bool {
+	address, err := netip.ParseAddr(host)
+	if err != nil {
+		return strings.Contains(host, ".")
+	}
+	return !address.IsLoopback() && !address.IsPrivate() && !address.IsLinkLocalUnicast()
 }
 
 // checkPlainURL is for a URL that is not a Secret, and so may be shown.

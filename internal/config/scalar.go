@@ -103,6 +103,10 @@ func setScalar(v reflect.Value, text string) (err error) {
 		*target, err = fusion.ParseFact(text)
 	case *lanes.Class:
 		*target, err = lanes.ParseClass(text)
+	case *bool:
+		if *target = strings.EqualFold(text, "true"); !*target && !strings.EqualFold(text, "false") {
+			return errors.New("must be true or false")
+		}
 	case *float64:
 		*target, err = parseNumber(text)
 	case *int, *int64:

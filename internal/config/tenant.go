@@ -69,11 +69,18 @@ type Receiver struct {
 	Name     string `yaml:"name"`
 	URL      Secret `yaml:"url"`
 	Audience string `yaml:"audience"`
+	Dialect  string `yaml:"dialect"`
 	// Authorization is the whole value of that header, if the receiver wants one.
 	Authorization Secret          `yaml:"authorization"`
 	Retry         []time.Duration `yaml:"retry"`
 	Timeout       time.Duration   `yaml:"timeout"`
 }
+
+// The values of [Receiver.Dialect], which is the form that its events take.
+const (
+	DialectSSF  = "ssf"
+	DialectOkta = "okta"
+)
 
 func (c *Config) resolveTenants(r *report, bearers map[digest]*Secret) {
 	if len(c.Tenants) == 0 {
@@ -133,6 +140,7 @@ func (t *Tenant) resolve(r *report, name string) {
 		receivers.add(r, &receiver.Name)
 		checkURL(r, &receiver.URL)
 		required(r, &receiver.Audience)
+		oneOf(r, &receiver.Dialect, receiver.Dialect, DialectSSF, DialectOkta)
 		checkPrintable(r, &receiver.Authorization)
 		positive(r, &receiver.Timeout)
 	}
