@@ -139,6 +139,9 @@ func (c cell) number(evidence plusEvidence, countries ...string) (string, *strea
 	if c == "" {
 		return "", unreadable("there is no phone number")
 	}
+	if e164, ok := phone.Sandbox(string(c)); ok { // the service knows whether it takes them
+		return e164, nil
+	}
 	if damage := c.damage(); damage != "" {
 		return "", unreadable(damage)
 	}

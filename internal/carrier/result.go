@@ -17,7 +17,8 @@ import (
 
 // Adapter asks one vendor account about numbers. It is safe for concurrent use.
 type Adapter interface {
-	// Lookup makes the call, with no retry, until ctx ends.
+	// Lookup makes the call, with no retry, until ctx ends. A result that has a
+	// Next is only one step of it.
 	Lookup(ctx context.Context, q Query) Result
 	// Sees is the set of facts that Lookup would ask about for q.
 	Sees(q Query) fusion.Facts
@@ -28,6 +29,8 @@ type Query struct {
 	Phone        string        // E.164
 	SwapWindow   time.Duration // how far back a SIM swap matters
 	LastVerified time.Time     // zero: reassignment is not asked about
+	// Resume is the Next of the step before, and nil at the start of a lookup.
+	Resume *Next
 }
 
 // Class is how a call ended.
@@ -47,6 +50,8 @@ const (
 // Result is what came of a call.
 type Result struct {
 	Class Class
+	// Next is set if the lookup is not over. The rest is then its result if it is given up.
+	Next *Next
 
 	// Facts never holds SIMSwap: the caller applies its own window to Swap.
 	// A NoData result has a Swap when its "no swap" covers too short a period.
@@ -66,6 +71,9 @@ type Result struct {
 	// Narrow marks a Throttled or Account result that concerns one number or
 	// one package, so the provider as a whole is neither paused nor opened.
 	Narrow bool
+	// Declined marks a narrow Account result in which the subscriber, or the
+	// operator for them, said no. The question must not be put again.
+	Declined bool
 	// RetryAfter is the pause that a Throttled result asked for, if any.
 	RetryAfter time.Duration
 	// Unreached is set when no connection to the vendor could be made.

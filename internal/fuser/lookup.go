@@ -20,6 +20,9 @@ type lookup struct {
 	// opening is set for the calls that a run begins with.
 	opening bool
 	seated  atomic.Bool
+	// waiting ends its wait for a seat.
+	waiting context.Context
+	steps
 
 	// The run may read the rest once the call is handed back.
 	result verification.LookupEnded
@@ -57,7 +60,7 @@ func (r *run) ask(ask verification.Ask) {
 	}
 	go func() {
 		tune.GrowStack()
-		r.lookup(c, target)
+		r.lookupInSteps(c, target)
 		r.ended <- c
 	}()
 }
@@ -92,10 +95,7 @@ func (r *run) lookup(c *lookup, target *target) {
 		return
 	}
 
-	permit := r.f.permit(r.work, c.provider, c.country) // it may have opened during the wait
-	if permit.NeedsProbe {
-		permit = r.f.Breakers.ClaimProbe(ctx, permit, target.timeout)
-	}
+	permit := r.permitStep(ctx, c, target) // it may have opened during the wait
 	if !permit.Allowed {
 		seat.Release(false)
 		c.block(permit)
@@ -111,14 +111,19 @@ func (r *run) lookup(c *lookup, target *target) {
 	if result.Class == carrier.Throttled && !result.Narrow {
 		seat.Throttled()
 	}
-	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData)
+	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData || result.Next != nil)
+	if c.slowest = max(c.slowest, latency); result.Next != nil {
+		c.next = result.Next
+		r.f.connectivity.heard()
+		return
+	}
 
 	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !cancelled
 	if !c.silent && !cancelled {
 		r.f.connectivity.heard()
 	}
 	c.attempt = &breakers.Attempt{
-		Permit: permit, Phone: c.query.Phone, Result: breakerResult(&result), Latency: latency, Ignored: cancelled,
+		Permit: permit, Phone: c.query.Phone, Result: breakerResult(&result), Latency: c.slowest, Ignored: cancelled,
 		OwnCredentials: target.ownCredentials, RetryAfter: result.RetryAfter, Refused: result.PartRefused, Detail: result.Detail,
 	}
 	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
@@ -133,7 +138,7 @@ func (r *run) lookup(c *lookup, target *target) {
 	if result.Class == carrier.Answered {
 		r.f.cache.put(c.query.Phone, c.provider, c.result.Answer)
 	}
-	r.f.metrics.countLookup(c.provider, r.order.Tenant, &result, latency, cancelled)
+	r.f.metrics.countLookup(c.provider, r.order.Tenant, &result, c.slowest, cancelled)
 }
 
 // breakerResult says what a lookup showed about its provider's health.
@@ -165,9 +170,9 @@ func (r *run) takeSeat(c *lookup, evict func()) (*bulkhead.Seat, error) {
 		Work: r.work, Urgent: r.order.Class == lanes.P0 && r.work == lanes.Live,
 	}
 	if r.work == lanes.Live {
-		return r.f.Bulkheads.Acquire(r.waiting, want)
+		return r.f.Bulkheads.Acquire(c.waiting, want)
 	}
-	ctx, cancel := context.WithTimeout(r.waiting, verification.SeatWait)
+	ctx, cancel := context.WithTimeout(c.waiting, verification.SeatWait)
 	defer cancel()
 	if r.work == lanes.Recheck {
 		select {
@@ -188,6 +193,7 @@ func (r *run) takeSeat(c *lookup, evict func()) (*bulkhead.Seat, error) {
 func (c *lookup) read(result *carrier.Result, target *target, latency time.Duration) {
 	e := &c.result
 	e.Reached, e.Narrow, e.WindowTooLong = !result.Unreached, result.Narrow, result.WindowTooLong
+	e.Declined = result.Declined
 	if result.RetryAfter > 0 {
 		e.RetryAt = time.Now().Add(result.RetryAfter)
 	}

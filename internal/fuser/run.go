@@ -31,9 +31,11 @@ type run struct {
 	// calling ends the calls, and waiting only their wait for a seat.
 	calling, waiting context.Context
 	stopWaiting      context.CancelFunc
-	running          []*lookup
-	ended            chan *lookup
-	timer            *time.Timer
+	// polling ends the lookups that are between two calls.
+	polling context.Context
+	running []*lookup
+	ended   chan *lookup
+	timer   *time.Timer
 	// unreported are the calls that ended while the first verdict waited. Health
 	// hears of them in one message.
 	unreported []*lookup
@@ -66,6 +68,9 @@ func (r *run) drive(ctx context.Context, event verification.Event, maxLookups in
 	r.ended, r.began, r.opening = make(chan *lookup, maxLookups), time.Now(), true
 	r.unseated.Store(1)
 	defer r.finish()
+	var stopPolling context.CancelFunc
+	r.polling, stopPolling = context.WithCancel(ctx)
+	defer stopPolling() // before finish, which would wait for them
 	for {
 		commands := r.machine.Step(time.Now(), event)
 		event = nil

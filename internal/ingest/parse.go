@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/phone"
+	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -76,6 +77,9 @@ func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Proble
 	}
 	number, problem := phone.Parse(v.Phone, v.Country)
 	if problem != nil {
+		number, problem = v.sandboxNumber(r.config, problem)
+	}
+	if problem != nil {
 		return nil, problem
 	}
 	o.Phone, o.Country = number.E164, number.Country
@@ -91,6 +95,18 @@ func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Proble
 	}
 	o.BodyHash = bus.Hash(o.Phone, v.feature.Name, o.Class.String(), canonical, v.clientIP.String(), o.LastVerified.Format(time.RFC3339))
 	return o, nil
+}
+
+// sandboxNumber lifts the refusal of a test number, if the feature has a provider to ask about it.
+func (v *checkedRequest) sandboxNumber(cfg *config.Config, refusal *streams.Problem) (phone.Number, *streams.Problem) {
+	e164, ok := phone.Sandbox(v.Phone)
+	switch {
+	case !ok || refusal.Field != "phone":
+		return phone.Number{}, refusal
+	case len(verdicts.ProvidersFor(cfg, v.feature.Name, config.SandboxCountry)) == 0:
+		return phone.Number{}, wire.Fault(streams.CodeInvalidPhone, "phone", "is a test number, and no provider of this feature has sandbox: true")
+	}
+	return phone.Number{E164: e164, Country: config.SandboxCountry}, nil
 }
 
 func readLastVerified(text string, now time.Time) (time.Time, *streams.Problem) {

@@ -43,9 +43,10 @@ func TestDocumentedNumbersWithThePrintedConfig(t *testing.T) {
 		sim.EndPumping:       "sms_pumping//",
 		sim.EndUnreachable:   "//unreachable",
 		sim.EndRoaming:       "//roaming",
-		sim.EndPorted:        "//ported",
+		sim.EndPorted:        "/ported/ported",
 		sim.EndNoData:        "no_data/no_data/no_data",
 		sim.EndLandline:      "//",
+		sim.EndRiskyCarrier:  "//",
 	} {
 		for _, prefix := range []string{"+447400", "+14152", "+4915112"} {
 			q := carriertest.Query

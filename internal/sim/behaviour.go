@@ -53,6 +53,10 @@ type Behaviour struct {
 	FailPackages   []string `json:"fail_packages,omitempty"`
 	NoData         bool     `json:"no_data,omitempty"`
 
+	// AuthorizeAfter keeps a CIBA request pending for so long. SlowDown answers its first poll with slow_down.
+	AuthorizeAfter time.Duration `json:"-"`
+	SlowDown       bool          `json:"slow_down,omitempty"`
+
 	// Seats limits the calls at work. The rest are throttled or, with Queue,
 	// wait unseen by their callers.
 	Seats int  `json:"seats,omitempty"`
@@ -61,7 +65,7 @@ type Behaviour struct {
 
 var packages = []string{
 	All, "sim_swap", "line_type_intelligence", "call_forwarding", "line_status", "sms_pumping_risk", "reassigned_number",
-	"format", "current_carrier", "original_carrier", "roaming", "reachability", "check", "retrieve_date",
+	"format", "current_carrier", "original_carrier", "roaming", "reachability", "check", "retrieve_date", "number_recycling",
 }
 
 func (b Behaviour) check() error {
@@ -71,7 +75,7 @@ func (b Behaviour) check() error {
 		}
 	}
 	switch {
-	case min(b.Latency, b.SlowLatency, b.RetryAfter) < 0 || !(b.Sigma >= 0) || b.Seats < 0 || b.Quota < 0:
+	case min(b.Latency, b.SlowLatency, b.RetryAfter, b.AuthorizeAfter) < 0 || !(b.Sigma >= 0) || b.Seats < 0 || b.Quota < 0:
 		return errors.New("durations, sigma, seats and quota cannot be negative")
 	case min(b.SlowShare, b.ErrorShare) < 0 || max(b.SlowShare, b.ErrorShare) > 1:
 		return errors.New("a share is from 0 to 1")

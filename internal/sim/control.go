@@ -35,9 +35,10 @@ func (d *duration) UnmarshalText(text []byte) error {
 
 type behaviourJSON struct {
 	Behaviour
-	Latency     duration `json:"latency,omitempty"`
-	SlowLatency duration `json:"slow_latency,omitempty"`
-	RetryAfter  duration `json:"retry_after,omitempty"`
+	Latency        duration `json:"latency,omitempty"`
+	SlowLatency    duration `json:"slow_latency,omitempty"`
+	RetryAfter     duration `json:"retry_after,omitempty"`
+	AuthorizeAfter duration `json:"authorize_after,omitempty"`
 }
 
 type numberJSON struct {
@@ -60,7 +61,7 @@ func (s *Sim) routeControls() {
 	})
 	s.mux.HandleFunc("GET /sim/providers", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, table(s, s.rules, func(r *rule) behaviourJSON {
-			return behaviourJSON{r.Behaviour, duration(r.Latency), duration(r.SlowLatency), duration(r.RetryAfter)}
+			return behaviourJSON{r.Behaviour, duration(r.Latency), duration(r.SlowLatency), duration(r.RetryAfter), duration(r.AuthorizeAfter)}
 		}))
 	})
 	s.mux.HandleFunc("GET /sim/calls", func(w http.ResponseWriter, _ *http.Request) {
@@ -127,6 +128,7 @@ func (s *Sim) putBehaviour(r *http.Request) error {
 	}
 	b := body.Behaviour
 	b.Latency, b.SlowLatency, b.RetryAfter = time.Duration(body.Latency), time.Duration(body.SlowLatency), time.Duration(body.RetryAfter)
+	b.AuthorizeAfter = time.Duration(body.AuthorizeAfter)
 	return s.set(r.PathValue("provider"), r.PathValue("country"), &b)
 }
 

@@ -11,6 +11,8 @@ type recordKey struct{ provider, phone string }
 // record is what is kept of one provider's calls about one number.
 type record struct {
 	Calls int `json:"calls"`
+	// Logins counts CIBA's backchannel requests.
+	Logins int `json:"logins,omitempty"`
 	// FirstLatency is the delay that the behaviour gave the first call, whether
 	// or not its caller waited that long.
 	FirstLatency duration `json:"first_latency"`
@@ -70,7 +72,20 @@ func (s *Sim) count(k scope, e164 string) (first bool) {
 	}
 	r.Calls++
 	s.records[recordKey{k.provider, e164}] = r
-	return !known
+	return r.Calls == 1
+}
+
+// Logins counts the backchannel requests about one number, each of which could prompt its subscriber.
+func (s *Sim) Logins(e164 string) int { return s.recordsOf(e164)[CAMARA].Logins }
+
+func (s *Sim) countLogin(e164 string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	about := recordKey{CAMARA, e164}
+	if r, known := s.records[about]; known || len(s.records) < maxRecords {
+		r.Logins++
+		s.records[about] = r
+	}
 }
 
 func (s *Sim) noteFirstLatency(about recordKey, latency time.Duration) {

@@ -19,8 +19,11 @@ const (
 	ClientID      = "sim-client"
 )
 
-// TokenPath is the OAuth token endpoint of the CAMARA operator.
-const TokenPath = "/oauth2/token"
+// The CAMARA operator's OAuth endpoints.
+const (
+	TokenPath     = "/oauth2/token"
+	AuthorizePath = "/oauth2/bc-authorize" // CIBA's backchannel
+)
 
 // Account is a set of credentials that the simulator takes from any vendor's
 // caller.
@@ -81,6 +84,7 @@ func ProvidersYAML(baseURL string) string {
     credentials:
       application_id: %[4]s
       private_key: %[5]q
+    packages: [sim_swap, current_carrier, original_carrier]
     weight: 0.35
   hlr:
     type: hlr_lookups

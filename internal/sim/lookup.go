@@ -41,6 +41,8 @@ type lookup struct {
 	packages []string
 	period   time.Duration // how far back to look for a swap
 	code     string        // the vendor's code for a bad request, if it has several
+	// outOfScope is set if the call's token is for other APIs.
+	outOfScope bool
 
 	first     bool // it is this provider's first lookup of this number
 	country   string
@@ -74,7 +76,8 @@ func (s *Sim) route(pattern, provider string, v vendor) {
 			l.body, _ = io.ReadAll(io.LimitReader(r.Body, maxRequestBytes))
 		}
 		why := v.read(l, s.auth)
-		if l.country = s.country(l.phone); l.country == "" && why == noFailure {
+		l.country = s.country(l.phone)
+		if why == noFailure && (l.country == "" || l.country == virtualCountry && provider != Vonage && provider != CAMARA) {
 			why = badRequest
 		}
 		k := scope{provider, l.country}

@@ -32,6 +32,9 @@ const (
 	EndPorted        = "999013"
 	EndNoData        = "999014"
 	EndLandline      = "999015"
+	EndOtherOperator = "999016"
+	EndNoConsent     = "999017"
+	EndRiskyCarrier  = "999018"
 )
 
 // Number is what is true of a phone number.
@@ -46,6 +49,11 @@ type Number struct {
 	Undated  bool `json:"undated,omitempty"`
 	Landline bool `json:"landline,omitempty"`
 	NoData   bool `json:"no_data,omitempty"`
+	// OtherOperator is not a subscriber of the CAMARA operator. NoConsent is one, and allows it no token.
+	OtherOperator bool `json:"other_operator,omitempty"`
+	NoConsent     bool `json:"no_consent,omitempty"`
+	// RiskyCarrier puts the number's carrier in Twilio's highest category for SMS pumping.
+	RiskyCarrier bool `json:"risky_carrier,omitempty"`
 	// Carrier is the MCC and MNC, if not the country's usual.
 	Carrier string `json:"carrier,omitempty"`
 	// SeenBy lists the providers that know all this; to the others the number
@@ -69,6 +77,9 @@ var endings = map[string]Number{
 	EndPorted:        {Findings: fusion.Ported},
 	EndNoData:        {NoData: true},
 	EndLandline:      {Landline: true},
+	EndOtherOperator: {OtherOperator: true},
+	EndNoConsent:     {NoConsent: true},
+	EndRiskyCarrier:  {RiskyCarrier: true},
 }
 
 const (
@@ -77,11 +88,22 @@ const (
 	cleanSIMAge = 400 * 24 * time.Hour
 )
 
+// Vonage's Virtual Operator has the calling code +990. Its SIMs were all swapped 500
+// hours ago, and it does not know a number that ends in 99.
+const (
+	virtualPrefix  = "+990"
+	virtualCountry = "ZZ"
+	virtualSIMAge  = 500 * time.Hour
+)
+
 // SetNumber replaces what is true of one number. It panics on arguments that
 // make no sense.
 func (s *Sim) SetNumber(e164 string, n Number) { must(s.setNumber(e164, &n)) }
 
 func parseNumber(text string) (e164 string, err error) {
+	if e164, ok := phone.Sandbox(text); ok {
+		return e164, nil
+	}
 	number, problem := phone.Parse(text, "")
 	if problem != nil {
 		return "", errors.New("a number is in international form, such as +447400123456")
@@ -120,7 +142,11 @@ func (s *Sim) numberFor(provider, e164 string) Number {
 	s.mu.Lock()
 	n, ok := s.numbers[e164]
 	s.mu.Unlock()
-	if !ok {
+	switch {
+	case ok:
+	case strings.HasPrefix(e164, virtualPrefix):
+		n = Number{SwappedAgo: virtualSIMAge, NoData: strings.HasSuffix(e164, "99")}
+	default:
 		n = endings[e164[len(e164)-len(EndSwapped):]]
 	}
 	if len(n.SeenBy) > 0 && !slices.Contains(n.SeenBy, provider) {
@@ -192,6 +218,9 @@ func split(e164 string) (code, national string) {
 func (s *Sim) country(e164 string) string {
 	if len(e164) < 7 || len(e164) > 20 || e164[0] != '+' || e164[1] == '0' || !digits(e164[1:]) {
 		return ""
+	}
+	if strings.HasPrefix(e164, virtualPrefix) {
+		return virtualCountry
 	}
 	code, national := split(e164)
 	n, _ := strconv.Atoi(code)

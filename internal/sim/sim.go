@@ -20,7 +20,7 @@ const (
 	Vonage = "vonage" // Vonage Identity Insights
 	Legacy = "legacy" // Vonage Number Insight Advanced
 	HLR    = "hlr"    // hlr-lookups.com
-	CAMARA = "camara" // an operator's CAMARA SIM Swap
+	CAMARA = "camara" // an operator's CAMARA APIs
 )
 
 // All stands for every provider, country or package.
@@ -48,6 +48,7 @@ type Sim struct {
 	mux       *http.ServeMux
 	auth      *auth
 	countries *otter.Cache[string, string] // by the prefix that decides them
+	logins    *otter.Cache[string, login]  // by auth_req_id
 	started   time.Time
 	closed    chan struct{}
 	close     func()
@@ -65,6 +66,7 @@ func New(o Options) *Sim {
 		mux:       http.NewServeMux(),
 		auth:      newAuth(o),
 		countries: otter.Must(&otter.Options[string, string]{MaximumSize: maxCached}),
+		logins:    otter.Must(&otter.Options[string, login]{MaximumSize: maxCached}),
 		started:   time.Now(),
 		closed:    make(chan struct{}),
 		rules:     map[scope]*rule{},
@@ -81,7 +83,10 @@ func New(o Options) *Sim {
 		s.route("POST /sim-swap/"+version+"/check", CAMARA, camara{version: version})
 		s.route("POST /sim-swap/"+version+"/retrieve-date", CAMARA, camara{version: version, dated: true})
 	}
-	s.mux.HandleFunc("POST "+TokenPath, s.auth.serveToken)
+	s.route("POST /call-forwarding-signal/v0.4/unconditional-call-forwardings", CAMARA, camaraForwarding{})
+	s.route("POST /number-recycling/v0.2/check", CAMARA, camaraRecycling{})
+	s.mux.HandleFunc("POST "+TokenPath, s.serveToken)
+	s.mux.HandleFunc("POST "+AuthorizePath, s.serveAuthorize)
 	s.routeControls()
 	return s
 }

@@ -136,7 +136,7 @@ func (twilio) pack(l *lookup, name string) *twilioPackage {
 		p.Status = pick(l.has(fusion.Unreachable), "unreachable", "reachable")
 	case name == "sms_pumping_risk":
 		pumping := l.has(fusion.SMSPumping)
-		p.RiskScore, p.RiskCategory, p.Blocked = pick(pumping, 95, 3), pick(pumping, "high", "low"), &pumping
+		p.RiskScore, p.RiskCategory, p.Blocked = pick(pumping, 95, 3), pick(l.number.RiskyCarrier, "high", "low"), &pumping
 	case name == "reassigned_number":
 		date := l.request.URL.Query().Get("LastVerifiedDate")
 		if verified, err := time.Parse("20060102", date); err != nil {

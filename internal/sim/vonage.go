@@ -3,6 +3,7 @@ package sim
 import (
 	"encoding/json"
 	"net/http"
+	"regexp"
 
 	"golang.org/x/text/language"
 
@@ -75,7 +76,7 @@ func (v identity) answer(l *lookup) (int, any) {
 	insights := make(map[string]*insight, len(l.packages))
 	for _, name := range l.packages {
 		i := &insight{}
-		if i.Status.Code, i.Status.Message = v.status(l, name), "Success"; i.Status.Code == "OK" {
+		if i.Status.Code, i.Status.Message = v.status(l, name), "Success"; i.Status.Code == "OK" || i.Status.Code == "PARTIAL_SUCCESS" {
 			v.fill(l, name, i)
 		} else {
 			i.Status.Message = l.message("The insight is not available")
@@ -88,6 +89,9 @@ func (v identity) answer(l *lookup) (int, any) {
 	}{requestID(), insights}
 }
 
+// virtualNumber matches the ten numbers that Identity Insights takes for the Virtual Operator.
+var virtualNumber = regexp.MustCompile(`^\+9901234(00|11|22|33|44|55|66|77|88|99)$`)
+
 func (identity) status(l *lookup, name string) string {
 	switch {
 	case l.refuses(name):
@@ -98,10 +102,14 @@ func (identity) status(l *lookup, name string) string {
 		return "OK"
 	case name == "sim_swap" && l.code != "":
 		return l.code
-	case l.has(fusion.InvalidNumber):
+	case l.has(fusion.InvalidNumber), l.country == virtualCountry && !virtualNumber.MatchString(l.phone):
 		return "INVALID_NUMBER_FORMAT"
 	case l.noData():
-		return "NO_COVERAGE"
+		return pick(l.country == virtualCountry, "NOT_FOUND", "NO_COVERAGE")
+	case name != "original_carrier" && (l.number.Landline || l.has(fusion.VoIP)):
+		return "UNSUPPORTED_NETWORK_TYPE" // the other insights come from mobile networks
+	case name == "sim_swap" && l.number.Undated:
+		return "PARTIAL_SUCCESS"
 	default:
 		return "OK"
 	}

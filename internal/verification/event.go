@@ -60,6 +60,8 @@ type LookupEnded struct {
 	Probe bool
 	// Narrow is set for a refusal of one number or package, which opens no breaker.
 	Narrow bool
+	// Declined is set for a refusal in the subscriber's name, after which the provider is asked no more.
+	Declined bool
 	// WindowTooLong is set if the provider does not look so far back for a swap.
 	WindowTooLong bool
 }

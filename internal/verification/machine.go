@@ -139,6 +139,9 @@ func (m *Machine) ask(now time.Time, provider string) *lookup {
 	}
 	p := m.job.pending(provider)
 	c, ask := m.round.start(now, provider, p != nil && p.PlainWindow)
+	if !c.done && p != nil && p.Declined {
+		m.round.end(now, c, LookupEnded{Provider: provider, Reason: ReasonAccount, Reached: true, Narrow: true, Declined: true})
+	}
 	if c.done {
 		m.track(now, c)
 	} else {

@@ -42,6 +42,8 @@ type Pending struct {
 
 	// Refused is set once it has refused or rejected the question.
 	Refused bool `json:"refused,omitempty"`
+	// Declined is set once it has refused in the subscriber's name. That answer stands, with no new call.
+	Declined bool `json:"declined,omitempty"`
 	// PlainWindow is set once it has said that it does not look back so far. It is
 	// then asked about swap_window, which can only bring bad news.
 	PlainWindow bool `json:"plain_window,omitempty"`
@@ -60,7 +62,7 @@ func (p *Pending) ready(now time.Time, plan *Plan) bool {
 
 // spent reports whether a follow-up may make no more calls.
 func (p *Pending) spent(plan *Plan) bool {
-	return p.Futile && p.watched(plan) == fusion.SIMSwap || p.Calls >= maxCalls || p.Refused && p.Calls > 0
+	return p.Declined || p.Futile && p.watched(plan) == fusion.SIMSwap || p.Calls >= maxCalls || p.Refused && p.Calls > 0
 }
 
 // count charges a job's call to the entry.
@@ -87,6 +89,7 @@ func (p *Pending) pause(now, received time.Time, c *lookup) {
 		p.NextAt = c.RetryAt
 	}
 	p.Refused = p.Refused || c.refused()
+	p.Declined = p.Declined || c.Declined
 	p.PlainWindow = p.PlainWindow || c.WindowTooLong
 	p.Futile = p.Futile || c.shortSighted
 }

@@ -37,6 +37,15 @@ func (q question) windowToAsk(now time.Time) time.Duration {
 	return max(q.windowAt(now), q.order.Plan.SwapWindow) + SeatWait
 }
 
+// WindowAfter is the window to ask about when a lookup that began with this one
+// has polled for so long, so that no swap ages out meanwhile.
+func (p *Plan) WindowAfter(window, polled time.Duration) time.Duration {
+	if window == p.SwapWindow && polled <= laneSlack {
+		return window
+	}
+	return window + polled + SeatWait
+}
+
 // factsIn gives what an answer, which may be old or to another question, says about this one.
 func (q question) factsIn(a *Answer) fusion.Answer {
 	facts := a.Facts

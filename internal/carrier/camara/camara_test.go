@@ -2,6 +2,10 @@ package camara
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"sync"
@@ -9,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/carriertest"
 	"github.com/fuseline/fuseline/internal/config"
@@ -36,6 +41,10 @@ func TestSuite(t *testing.T) {
 	t.Run("jwt_bearer", perNumber.Run)
 	t.Run("jwt_bearer v1", perNumber.With("api_version: v1").Run)
 	t.Run("jwt_bearer v0", perNumber.With("api_version: v0").Run)
+	t.Run("ciba with a key", cibaWithKey.Run)
+	everything := cibaWithSecret.With(everyPackage)
+	everything.CallPerFact = true
+	t.Run("ciba and every package", everything.Run)
 	t.Run("check alone", withSecret.With("packages: [check]").Run)
 	dateAlone := withSecret.With("packages: [retrieve_date]")
 	dateAlone.EmptyIsNoData = true
@@ -105,7 +114,13 @@ func TestInvalidArgumentForAnInvalidNumberIsNoOutage(t *testing.T) {
 	carriertest.Expect(t, adapter, carrier.Query{Phone: "+11234567890"}, "bad_request")
 }
 
-func FuzzResponse(f *testing.F) { withSecret.Fuzz(f, rows, (*Adapter).read) }
+func reading(fact fusion.Facts) func(*Adapter, carrier.Query, int, []byte) carrier.Result {
+	return func(a *Adapter, q carrier.Query, status int, body []byte) carrier.Result {
+		return a.read(q, fact, status, body)
+	}
+}
+
+func FuzzResponse(f *testing.F) { withSecret.Fuzz(f, rows, reading(fusion.SIMSwap)) }
 
 func FuzzTokenResponse(f *testing.F) {
 	f.Add(uint16(200), []byte(`{"access_token": "t", "expires_in": "60"}`))
@@ -114,7 +129,7 @@ func FuzzTokenResponse(f *testing.F) {
 	adapter := perNumber.At(f, carriertest.Stub(f, http.NotFound))
 	f.Fuzz(func(t *testing.T, status uint16, body []byte) {
 		if token, failure := adapter.tokens.read(int(status), body); token == nil {
-			carriertest.Check(t, adapter, carriertest.Query, failure)
+			carriertest.Check(t, adapter, carriertest.Query, failure.Refusing(fusion.SIMSwap))
 		} else if token.keep <= 0 || token.keep > maxTokenLife || status != 200 {
 			t.Errorf("a token from HTTP %d is kept for %s", status, token.keep)
 		}
@@ -134,8 +149,10 @@ func TestTokenRefusals(t *testing.T) {
 		{withSecret, 429, "", "throttled"},
 		{withSecret, 503, "", "unavailable"},
 		{perNumber, 400, "invalid_scope", "account"},
-		{perNumber, 400, "invalid_grant", "account narrow refused=sim_swap"},
-		{perNumber, 403, "access_denied", "account narrow refused=sim_swap"},
+		{perNumber, 400, "invalid_grant", "bad_request"},
+		{perNumber, 401, "invalid_grant", "bad_request"},
+		{withSecret, 400, "invalid_grant", "account"},
+		{perNumber, 403, "access_denied", "account narrow declined refused=sim_swap"},
 		{perNumber, 400, "unknown_user_id", "no_data"},
 	} {
 		url := carriertest.Serve(t, carriertest.Reply(c.status, `{"error": "`+c.code+`"}`))
@@ -208,11 +225,81 @@ func TestSubscribersDoNotShareTokens(t *testing.T) {
 	}
 }
 
-func TestECKey(t *testing.T) {
-	key, err := config.Secret(carriertest.ECKey()).Signer()
-	if err != nil {
-		t.Fatal(err)
+func TestEveryKindOfKeySigns(t *testing.T) {
+	_, edwards, err := ed25519.GenerateKey(rand.Reader)
+	for _, text := range []string{
+		carriertest.ECKey(), carriertest.EncodeKey(edwards, err),
+		carriertest.EncodeKey(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)), carriertest.EncodeKey(ecdsa.GenerateKey(elliptic.P521(), rand.Reader)),
+	} {
+		key, err := config.Secret(text).Signer()
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, url := carriertest.Simulate(t, sim.Options{Accounts: []sim.Account{{ID: sim.ClientID, PublicKey: key.Public()}}})
+		carriertest.Expect(t, withKey.As(t, url, "", text), carriertest.Query, clean)
 	}
-	_, url := carriertest.Simulate(t, sim.Options{Accounts: []sim.Account{{ID: sim.ClientID, PublicKey: key.Public()}}})
-	carriertest.Expect(t, withKey.As(t, url, "", carriertest.ECKey()), carriertest.Query, clean)
+}
+
+func TestPathReplacesThatOfSIMSwap(t *testing.T) {
+	var asked atomic.Value
+	url := carriertest.Stub(t, func(w http.ResponseWriter, r *http.Request) {
+		asked.Store(r.URL.Path)
+		carriertest.Reply(200, `{"swapped": false}`)(w, r)
+	})
+	carriertest.Expect(t, cibaWithKey.With("path: /camara/sim-swap/ofr/v0/").At(t, url), carriertest.Query, clean)
+	if got := asked.Load(); got != "/camara/sim-swap/ofr/v0/check" {
+		t.Errorf("asked %s", got)
+	}
+}
+
+const everyPackage = "packages: [check, retrieve_date, call_forwarding, number_recycling]"
+
+var (
+	forwarding     = withSecret.With("packages: [call_forwarding]")
+	forwardingRows = []carriertest.Row{
+		{Name: "active", Body: `{"active": true}`, Want: "answer bad=call_forwarding"},
+		{Name: "inactive", Body: `{"active": false}`, Want: "answer clean=call_forwarding"},
+		{Name: "absent", Body: `{}`, Want: "no_data"},
+		{Name: "renamed", Body: `{"enabled": true}`, Want: "unavailable failed=call_forwarding"},
+		{Name: "the other operation's answer", Body: `["inactive"]`, Want: "unavailable failed=call_forwarding"},
+		problem(501, "NOT_IMPLEMENTED", "unavailable"),
+	}
+	recycling     = withSecret.With("packages: [number_recycling]")
+	recyclingRows = []carriertest.Row{
+		{Name: "recycled", Body: `{"phoneNumberRecycled": true}`, Want: "answer bad=reassigned"},
+		{Name: "kept", Body: `{"phoneNumberRecycled": false}`, Want: "answer clean=reassigned"},
+		{Name: "absent", Body: `{}`, Want: "unavailable failed=reassigned"},
+		problem(400, "OUT_OF_RANGE", "bad_request"),
+		problem(403, "PERMISSION_DENIED", "account narrow refused=reassigned"),
+	}
+)
+
+func TestForwardingAndRecycling(t *testing.T) {
+	forwarding.Rows(t, forwardingRows)
+	recycling.Rows(t, recyclingRows)
+	s, url := carriertest.Simulate(t, sim.Options{})
+	carriertest.Expect(t, recycling.At(t, url), carrier.Query{Phone: carriertest.Phone}, "no_data")
+	if calls := s.Calls(sim.CAMARA, sim.All); calls != 0 {
+		t.Errorf("with no date to ask about, %d calls were made", calls)
+	}
+}
+
+func FuzzForwardingResponse(f *testing.F) {
+	forwarding.Fuzz(f, forwardingRows, reading(fusion.CallForwarding))
+}
+func FuzzRecyclingResponse(f *testing.F) {
+	recycling.Fuzz(f, recyclingRows, reading(fusion.Reassigned))
+}
+
+func TestOneAPIFailsAlone(t *testing.T) {
+	s, url := carriertest.Simulate(t, sim.Options{})
+	adapter := cibaWithKey.With(everyPackage).At(t, url)
+	s.Set(sim.CAMARA, sim.All, sim.Behaviour{FailPackages: []string{"check"}, RefusePackages: []string{"number_recycling"}})
+	carriertest.Expect(t, adapter, carriertest.Query, "answer clean=call_forwarding failed=sim_swap refused=reassigned")
+	s.Set(sim.CAMARA, sim.All, sim.Behaviour{FailPackages: []string{"call_forwarding"}})
+	s.SetNumber(carriertest.Phone, sim.Number{Findings: fusion.SIMSwap})
+	carriertest.Expect(t, adapter, carriertest.Query, "answer bad=sim_swap clean=reassigned failed=call_forwarding")
+	if logins := s.Logins(carriertest.Phone); logins != 1 {
+		t.Errorf("two lookups of one number made %d logins", logins)
+	}
 }

@@ -10,20 +10,51 @@ import (
 	"github.com/fuseline/fuseline/internal/carrier"
 )
 
-// response is the body of a 200 from either operation.
-type response struct {
+// swapResponse is the body of a 200 from either operation of SIM Swap.
+type swapResponse struct {
 	Swapped carrier.Flag `json:"swapped"`
 	// Changed is raw, to tell null from absent.
 	Changed       json.RawMessage `json:"latestSimChange"`
 	MonitoredDays carrier.Text    `json:"monitoredPeriod"`
 }
 
-func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result {
-	if status != http.StatusOK {
-		return refusal(q.Phone, status, body).Refusing(fusion.SIMSwap)
+// read classifies a response from the API that was asked about fact.
+func (a *Adapter) read(q carrier.Query, fact fusion.Facts, status int, body []byte) carrier.Result {
+	switch {
+	case status != http.StatusOK:
+		return refusal(q.Phone, fact, status, body).Refusing(fact)
+	case fact == fusion.SIMSwap:
+		return a.readSwap(q, body)
+	default:
+		return readFlag(fact, body)
 	}
+}
+
+// readFlag reads Call Forwarding Signal or Number Recycling, each of which gives one boolean.
+func readFlag(fact fusion.Facts, body []byte) carrier.Result {
 	var (
-		r      response
+		r struct {
+			Forwarding carrier.Flag `json:"active"`
+			Recycled   carrier.Flag `json:"phoneNumberRecycled"`
+		}
+		parts carrier.Parts
+		part  carrier.Result
+	)
+	parts.Decode(body, &r)
+	if fact == fusion.CallForwarding {
+		part.SetFlag(fact, r.Forwarding)
+		parts.Expect(r.Forwarding != carrier.Unstated || isEmptyBut(body, "")) // the field is optional
+	} else {
+		part.SetFlag(fact, r.Recycled)
+		parts.Expect(r.Recycled != carrier.Unstated)
+	}
+	parts.Add(fact, part)
+	return parts.Result()
+}
+
+func (a *Adapter) readSwap(q carrier.Query, body []byte) carrier.Result {
+	var (
+		r      swapResponse
 		report carrier.SwapReport
 		noData bool
 	)
@@ -32,7 +63,7 @@ func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result 
 	switch {
 	case !a.asksDate(q):
 		report = carrier.SwapReport{Swapped: r.Swapped, Period: carrier.SwapPeriod(q.SwapWindow)}
-	case string(r.Changed) == "null", r.Changed == nil && omitsNullDate(body):
+	case string(r.Changed) == "null", r.Changed == nil && isEmptyBut(body, "monitoredPeriod"): // v0 may omit a null date
 		if days, err := strconv.ParseUint(string(r.MonitoredDays), 10, 16); err == nil && days > 0 {
 			report = carrier.SwapReport{Swapped: carrier.False, Period: time.Duration(days) * 24 * time.Hour}
 		}
@@ -52,19 +83,19 @@ func (a *Adapter) read(q carrier.Query, status int, body []byte) carrier.Result 
 	return parts.Result()
 }
 
-// omitsNullDate reports whether a body without a date means a null one, as in
-// v0, where the field is optional. An object with fields of its own may be a
-// proxy's, or may hold the date under another name.
-func omitsNullDate(body []byte) bool {
+// isEmptyBut reports whether body is an object with at most the named field. Only
+// then does a missing answer mean "no data": an object with fields of its own may
+// be a proxy's, or may hold the answer under another name.
+func isEmptyBut(body []byte, field string) bool {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(body, &fields) != nil || fields == nil {
 		return false
 	}
-	delete(fields, "monitoredPeriod")
+	delete(fields, field)
 	return len(fields) == 0
 }
 
-func refusal(phone string, status int, body []byte) carrier.Result {
+func refusal(phone string, fact fusion.Facts, status int, body []byte) carrier.Result {
 	var problem struct {
 		Status  carrier.Text `json:"status"`
 		Code    carrier.Text `json:"code"`
@@ -93,7 +124,7 @@ func refusal(phone string, status int, body []byte) carrier.Result {
 	case status == http.StatusTooManyRequests && code == "QUOTA_EXCEEDED":
 		return carrier.Failure(carrier.Account, "CAMARA 429: quota spent")
 	case status == http.StatusBadRequest && code == "OUT_OF_RANGE":
-		return carrier.Result{Class: carrier.BadRequest, WindowTooLong: true, Detail: "CAMARA 400: the operator does not look that far back"}
+		return carrier.Result{Class: carrier.BadRequest, WindowTooLong: fact == fusion.SIMSwap, Detail: "CAMARA 400: the operator does not look that far back"}
 	case status == http.StatusBadRequest && code == "INVALID_ARGUMENT":
 		return carrier.BadNumberOrOutage(phone, "CAMARA 400 INVALID_ARGUMENT")
 	default:

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
 )
@@ -30,7 +29,7 @@ type token struct {
 	keep   time.Duration
 }
 
-// tokens gets and keeps access tokens. Under jwt_bearer a token names one
+// tokens gets and keeps access tokens. Under jwt_bearer and ciba a token names one
 // subscriber, and the operator answers about that one whatever is asked, so
 // there is a token for each number.
 //
@@ -59,7 +58,7 @@ func newTokens(client *carrier.Client, credentials config.Credentials, timeout t
 	return t, err
 }
 
-func (t *tokens) perNumber() bool { return t.credentials.Grant == grantJWTBearer }
+func (t *tokens) perNumber() bool { return t.credentials.Grant != grantClientCredentials }
 
 func (t *tokens) subject(phone string) string {
 	if t.perNumber() {
@@ -112,18 +111,17 @@ func (t *tokens) drop(phone string, refused *token) {
 }
 
 func (t *tokens) fetch(ctx context.Context, subject string) fetched {
-	form, err := t.form(subject)
-	if err != nil {
-		return fetched{failure: carrier.CannotSign()}
+	c := t.credentials
+	form := url.Values{"grant_type": {"client_credentials"}, "scope": {c.Scope}}
+	if c.Grant == grantJWTBearer {
+		assertion, err := t.signer.Sign(carrier.Claims{Issuer: c.ClientID, Subject: subject, Audience: c.TokenURL, Scope: c.Scope}, time.Now(), assertionLife)
+		if err != nil {
+			return fetched{failure: carrier.CannotSign()}
+		}
+		form = url.Values{"grant_type": {"urn:ietf:params:oauth:grant-type:jwt-bearer"}, "assertion": {assertion}}
 	}
-	authorization := ""
-	if secret := t.credentials.Secret.Reveal(); secret != "" && !form.Has("client_assertion") {
-		authorization = carrier.BasicAuth(url.QueryEscape(t.credentials.ClientID), url.QueryEscape(secret))
-	}
-	request := carrier.Request{URL: t.credentials.TokenURL, Header: carrier.GetHeader(authorization), Body: []byte(form.Encode())}
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	var got *token
-	failure := t.client.Do(ctx, request, func(status int, body []byte) (failure carrier.Result) {
+	failure := t.post(ctx, c.TokenURL, form, func(status int, body []byte) (failure carrier.Result) {
 		got, failure = t.read(status, body)
 		return failure
 	})
@@ -131,60 +129,79 @@ func (t *tokens) fetch(ctx context.Context, subject string) fetched {
 	return fetched{got, failure}
 }
 
-func (t *tokens) form(subject string) (url.Values, error) {
-	c := t.credentials
-	claims := carrier.Claims{Issuer: c.ClientID, Subject: subject, Audience: c.TokenURL}
-	if t.perNumber() {
-		claims.Scope = c.Scope
-		assertion, err := t.signer.Sign(claims, time.Now(), assertionLife)
-		return url.Values{"grant_type": {"urn:ietf:params:oauth:grant-type:jwt-bearer"}, "assertion": {assertion}}, err
+// post sends a form to one of the operator's OAuth endpoints, as the client.
+func (t *tokens) post(ctx context.Context, endpoint string, form url.Values, read func(status int, body []byte) carrier.Result) carrier.Result {
+	c, authorization := t.credentials, ""
+	if t.signer != nil && !form.Has("assertion") { // jwt_bearer's own assertion proves who the client is
+		assertion, err := t.signer.Sign(carrier.Claims{Issuer: c.ClientID, Subject: c.ClientID, Audience: endpoint}, time.Now(), assertionLife)
+		if err != nil {
+			return carrier.CannotSign()
+		}
+		form.Set("client_id", c.ClientID)
+		form.Set("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")
+		form.Set("client_assertion", assertion)
+	} else if c.Secret != "" {
+		authorization = carrier.BasicAuth(url.QueryEscape(c.ClientID), url.QueryEscape(c.Secret.Reveal()))
 	}
-	form := url.Values{"grant_type": {"client_credentials"}, "scope": {c.Scope}}
-	if t.signer == nil {
-		return form, nil
-	}
-	assertion, err := t.signer.Sign(claims, time.Now(), assertionLife)
-	form.Set("client_id", c.ClientID)
-	form.Set("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")
-	form.Set("client_assertion", assertion)
-	return form, err
+	request := carrier.Request{URL: endpoint, Header: carrier.GetHeader(authorization), Body: []byte(form.Encode())}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	return t.client.Do(ctx, request, read)
 }
 
 func (t *tokens) read(status int, body []byte) (*token, carrier.Result) {
+	if status != http.StatusOK {
+		return nil, t.refusal(status, errorCode(body))
+	}
 	var r struct {
 		AccessToken string       `json:"access_token"`
 		ExpiresIn   carrier.Text `json:"expires_in"`
-		Error       carrier.Text `json:"error"`
 	}
-	err := json.Unmarshal(body, &r)
-	if status != http.StatusOK {
-		return nil, t.refusal(status, r.Error).Refusing(fusion.SIMSwap)
-	}
-	if err != nil || r.AccessToken == "" || !httpguts.ValidHeaderFieldValue(r.AccessToken) {
+	if json.Unmarshal(body, &r) != nil || r.AccessToken == "" || !httpguts.ValidHeaderFieldValue(r.AccessToken) {
 		return nil, carrier.Failure(carrier.Unavailable, "the response holds no token")
 	}
-	life := unstatedTokenLife
-	if seconds, err := strconv.ParseUint(string(r.ExpiresIn), 10, 32); err == nil && seconds > 0 {
-		life = min(time.Duration(seconds)*time.Second, maxTokenLife)
-	}
+	life := min(seconds(r.ExpiresIn, unstatedTokenLife), maxTokenLife)
 	return &token{header: carrier.PostHeader("Bearer " + r.AccessToken), keep: life * 9 / 10}, carrier.Result{}
 }
 
-// refusal never gives a bad request, since without a token nothing can be asked.
+// seconds reads a count of seconds, which some operators put in quotes.
+func seconds(text carrier.Text, unstated time.Duration) time.Duration {
+	if count, err := strconv.ParseUint(string(text), 10, 32); err == nil && count > 0 {
+		return time.Duration(count) * time.Second
+	}
+	return unstated
+}
+
+// errorCode is empty for a body that is no OAuth error.
+func errorCode(body []byte) carrier.Text {
+	var r struct {
+		Error carrier.Text `json:"error"`
+	}
+	_ = json.Unmarshal(body, &r)
+	return r.Error
+}
+
+// refusal classifies an error from an OAuth endpoint.
 func (t *tokens) refusal(status int, code carrier.Text) carrier.Result {
 	result := carrier.ByStatus(status)
 	if status != http.StatusBadRequest && result.Class != carrier.Account {
 		return result
 	}
+	if t.perNumber() {
+		switch code {
+		case "unknown_user_id":
+			return carrier.Failure(carrier.NoData, "not this operator's subscriber")
+		case "invalid_grant":
+			// It is also the code for consent that is missing, and for an assertion that
+			// is not believed. So it cannot pass for "no data": the provider stays unheard.
+			return carrier.Failure(carrier.BadRequest, "invalid_grant: not this operator's subscriber, no consent, or a bad assertion")
+		case "access_denied", "consent_required":
+			return carrier.Result{Class: carrier.Account, Narrow: true, Declined: true, Detail: string(code)}
+		}
+	}
 	switch code {
 	case "invalid_client", "unauthorized_client", "invalid_scope", "unsupported_grant_type", "invalid_dpop_proof":
 		return carrier.Failure(carrier.Account, string(code))
-	case "unknown_user_id":
-		if t.perNumber() {
-			return carrier.Failure(carrier.NoData, "not this operator's subscriber")
-		}
-		fallthrough
-	case "invalid_request", "invalid_grant", "access_denied", "consent_required":
+	case "unknown_user_id", "invalid_request", "invalid_grant", "access_denied", "consent_required":
 		result = carrier.Failure(carrier.Account, string(code))
 	}
 	// Where tokens name a subscriber, the refusal may be for that one only.

@@ -78,7 +78,7 @@ func Expect(t *testing.T, adapter carrier.Adapter, q carrier.Query, want string)
 // Lookup makes a call and checks the result.
 func Lookup(t *testing.T, adapter carrier.Adapter, q carrier.Query) carrier.Result {
 	t.Helper()
-	r := adapter.Lookup(t.Context(), q)
+	r := carrier.Complete(t.Context(), adapter, q, time.Minute)
 	Check(t, adapter, q, r)
 	return r
 }
@@ -98,6 +98,9 @@ func Describe(q carrier.Query, r carrier.Result) string {
 	text, facts := string(r.Class), Facts(q, r)
 	if r.Narrow {
 		text += " narrow"
+	}
+	if r.Declined {
+		text += " declined"
 	}
 	if r.WindowTooLong {
 		text += " window-too-long"
@@ -138,6 +141,7 @@ func Check(t *testing.T, adapter carrier.Adapter, q carrier.Query, r carrier.Res
 		"a failed part is never no data":           r.Class != carrier.NoData || missed == 0,
 		"a failure is explained":                   answered || r.Class == carrier.NoData || r.Detail != "",
 		"only throttling and refusals are narrow":  !r.Narrow || r.Class == carrier.Throttled || r.Class == carrier.Account,
+		"only a narrow refusal is declined":        !r.Declined || r.Class == carrier.Account && r.Narrow,
 		"a narrow refusal names its facts":         r.Class != carrier.Account || !r.Narrow || r.PartRefused != 0,
 		"only a rejection finds a window too long": !r.WindowTooLong || r.Class == carrier.BadRequest || r.PartRejected.Has(fusion.SIMSwap),
 		"a swap's time is not in the future":       !r.Swap.At.After(time.Now()),

@@ -33,14 +33,15 @@ func (v Vendor[A]) Run(t *testing.T) {
 // findings shows that Sees is exact: a clean number settles just those facts.
 func (v Vendor[A]) findings(t *testing.T) {
 	s, url := Simulate(t, sim.Options{})
-	adapter := v.At(t, url)
+	adapter, wantCalls := v.At(t, url), 0
 	for _, q := range []carrier.Query{Query, {Phone: Phone, SwapWindow: time.Hour}} {
+		wantCalls += v.calls(adapter, q)
 		r := Lookup(t, adapter, q)
 		if got, want := Facts(q, r), (fusion.Answer{Known: adapter.Sees(q)}); got != want || !r.Billable {
 			t.Errorf("a clean number gave %s (%s), want clean=%s and billable", Describe(q, r), r.Detail, want.Known)
 		}
 	}
-	if calls := s.Calls(v.Sim, "GB"); calls != 2 {
+	if calls := s.Calls(v.Sim, "GB"); calls != wantCalls {
 		t.Errorf("two lookups made %d calls", calls)
 	}
 	for fact := range adapter.Sees(Query).Each() {
@@ -99,7 +100,7 @@ func (v Vendor[A]) faults(t *testing.T) {
 			t.Errorf("%s gave %+v, want %s", name, r, c.want)
 		}
 		// Only a refused token is worth a second call.
-		if calls := s.Calls(v.Sim, "GB"); calls != 1 && c.want != carrier.Account {
+		if calls := s.Calls(v.Sim, "GB"); calls != v.calls(adapter, Query) && c.want != carrier.Account {
 			t.Errorf("%s led to %d calls", name, calls)
 		}
 	}
@@ -118,7 +119,7 @@ func (v Vendor[A]) hang(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	}))
-	r := adapter.Lookup(ctx, Query)
+	r := carrier.Complete(ctx, adapter, Query, time.Minute)
 	Check(t, adapter, Query, r)
 	if r.Class != carrier.TimedOut {
 		t.Errorf("got %+v", r)

@@ -38,8 +38,18 @@ type Vendor[A carrier.Adapter] struct {
 	// Settings are the keys of a provider in YAML's flow style, less base_url.
 	// URL, SECRET and PEM in them stand for the server and the credentials.
 	Settings string
+	// CallPerFact is set where each fact has an API of its own.
+	CallPerFact bool
 	// EmptyIsNoData is set where the vendor may answer "no data" with {}.
 	EmptyIsNoData bool
+}
+
+// calls is how many the vendor gets for one lookup.
+func (v Vendor[A]) calls(adapter A, q carrier.Query) int {
+	if v.CallPerFact {
+		return len(adapter.Sees(q).Names())
+	}
+	return 1
 }
 
 // With returns the vendor with more settings.
@@ -100,6 +110,7 @@ func Stub(t testing.TB, lookup http.HandlerFunc) (url string) {
 	mux := http.NewServeMux()
 	mux.Handle("/", lookup)
 	mux.Handle(sim.TokenPath, Reply(http.StatusOK, `{"access_token": "t", "expires_in": 600}`))
+	mux.Handle(sim.AuthorizePath, Reply(http.StatusOK, `{"auth_req_id": "r", "expires_in": 120}`))
 	return Serve(t, mux)
 }
 
@@ -113,11 +124,12 @@ func Reply(status int, body string) http.HandlerFunc {
 
 // RSAKey and ECKey are keys in PEM that the simulator does not know.
 var (
-	RSAKey = sync.OnceValue(func() string { return encodeKey(rsa.GenerateKey(rand.Reader, 2048)) })
-	ECKey  = sync.OnceValue(func() string { return encodeKey(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) })
+	RSAKey = sync.OnceValue(func() string { return EncodeKey(rsa.GenerateKey(rand.Reader, 2048)) })
+	ECKey  = sync.OnceValue(func() string { return EncodeKey(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) })
 )
 
-func encodeKey[K any](key K, err error) string {
+// EncodeKey puts a newly made key in PEM.
+func EncodeKey[K any](key K, err error) string {
 	if err != nil {
 		panic(err)
 	}

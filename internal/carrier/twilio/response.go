@@ -37,9 +37,8 @@ type response struct {
 	} `json:"line_status"`
 	SMSPumping struct {
 		failure
-		Score    carrier.Text `json:"sms_pumping_risk_score"`
-		Category carrier.Text `json:"carrier_risk_category"`
-		Blocked  carrier.Flag `json:"number_blocked"`
+		Score   carrier.Text `json:"sms_pumping_risk_score"`
+		Blocked carrier.Flag `json:"number_blocked"`
 	} `json:"sms_pumping_risk"`
 	Reassigned struct {
 		failure
@@ -133,12 +132,13 @@ func (r *response) lineStatus() carrier.Result {
 	return part
 }
 
+// smsPumping ignores carrier_risk_category, which would flag every subscriber of a risky carrier.
 func (r *response) smsPumping() carrier.Result {
 	part, risk := resultOf(r.SMSPumping.Code), r.SMSPumping
 	if score, err := strconv.ParseFloat(string(risk.Score), 64); err == nil && score >= 0 {
 		part.Facts.Set(fusion.SMSPumping, score >= pumpingScore)
 	}
-	if risk.Blocked == carrier.True || risk.Category.Lower() == "high" {
+	if risk.Blocked == carrier.True {
 		part.Facts.Set(fusion.SMSPumping, true)
 	}
 	return part

@@ -121,6 +121,7 @@ var rows = []carriertest.Row{
 	{Name: "pumping 74", Body: valid(`"sms_pumping_risk": {"sms_pumping_risk_score": 74}`), Want: "answer clean=invalid_number,sms_pumping"},
 	{Name: "pumping 75", Body: valid(`"sms_pumping_risk": {"sms_pumping_risk_score": 75}`), Want: "answer bad=sms_pumping clean=invalid_number"},
 	{Name: "blocked", Body: valid(`"sms_pumping_risk": {"sms_pumping_risk_score": 1, "number_blocked": true}`), Want: "answer bad=sms_pumping clean=invalid_number"},
+	{Name: "risky carrier", Body: valid(`"sms_pumping_risk": {"sms_pumping_risk_score": 1, "carrier_risk_category": "high"}`), Want: "answer clean=invalid_number,sms_pumping"},
 	{Name: "no score", Body: valid(`"sms_pumping_risk": {"number_blocked": false}`), Want: "no_data"},
 	{Name: "reassignment unknown", Body: valid(`"reassigned_number": {"is_number_reassigned": "no_data_available"}`), Want: "no_data"},
 	{Name: "code as a string", Body: valid(`"reassigned_number": {"error_code": "60606"}`), Want: "account narrow refused=reassigned"},

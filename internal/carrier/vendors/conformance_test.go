@@ -141,7 +141,7 @@ func TestCAMARAFollowsTheSpecs(t *testing.T) {
 		if version == "v2" {
 			behaviours = append(behaviours, throttled, spent)
 		}
-		for _, grant := range []string{"client_credentials", "jwt_bearer"} {
+		for _, grant := range []string{"client_credentials", "jwt_bearer", "ciba"} {
 			for _, name := range []string{"check", "retrieve_date"} {
 				t.Run(version+" "+grant+" "+name, func(t *testing.T) {
 					for _, e := range converse(t, camara(version, grant, name), behaviours...) {
@@ -153,6 +153,25 @@ func TestCAMARAFollowsTheSpecs(t *testing.T) {
 						conform(t, responseSchema(t, path.Post, e.status), parse(t, e.answered))
 					}
 				})
+			}
+		}
+	}
+}
+
+func TestCAMARAsOtherAPIsFollowTheSpecs(t *testing.T) {
+	for name, file := range map[string]string{"call_forwarding": "call-forwarding-signal-0.4.0.yaml", "number_recycling": "number-recycling-0.2.0.yaml"} {
+		spec := loadSpec(t, "camara/"+file)
+		for _, grant := range []string{"client_credentials", "ciba"} {
+			for _, e := range converse(t, camara("v0", grant, name), refused, revoked) {
+				path := spec.Paths.Value(strings.TrimPrefix(e.request.URL.Path, strings.TrimPrefix(spec.Servers[0].URL, "{apiRoot}")))
+				if path == nil {
+					t.Fatalf("the spec has no path %s", e.request.URL.Path)
+				}
+				conform(t, path.Post.RequestBody.Value.Content["application/json"].Schema.Value, parse(t, e.asked))
+				conform(t, responseSchema(t, path.Post, e.status), parse(t, e.answered))
+				if e.status == 422 {
+					t.Errorf("%s under %s was refused: %s", name, grant, e.answered)
+				}
 			}
 		}
 	}

@@ -38,6 +38,9 @@ var camaraSpecs = map[string]string{
 }
 
 func camara(version, grant, operation string) vendor {
+	if grant == "ciba" {
+		grant += `, authorize_url: "URL` + sim.AuthorizePath + `"`
+	}
 	return vendor{New: vendors.New, Types: vendors.Types(), Sim: sim.CAMARA, Settings: "type: camara_sim_swap, api_version: " + version + ", packages: [" + operation +
 		`], credentials: {token_url: "URL/oauth2/token", client_id: sim-client, private_key: PEM, grant: ` + grant + "}"}
 }
@@ -89,7 +92,7 @@ func record(t *testing.T) (s *sim.Sim, url string, exchanges chan exchange) {
 		r.Body = io.NopCloser(bytes.NewReader(asked))
 		recorder := httptest.NewRecorder()
 		s.ServeHTTP(recorder, r)
-		if r.URL.Path != sim.TokenPath {
+		if r.URL.Path != sim.TokenPath && r.URL.Path != sim.AuthorizePath {
 			exchanges <- exchange{r, asked, recorder.Code, recorder.Body.Bytes()}
 		}
 		maps.Copy(w.Header(), recorder.Header())

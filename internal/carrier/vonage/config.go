@@ -16,6 +16,7 @@ var IdentityType = config.ProviderType{
 	DefaultPackages:  []string{"format", "sim_swap", "current_carrier"},
 	Sees:             identityFacts,
 	CheckCredentials: checkApplication,
+	CheckPackages:    checkCarriers,
 }
 
 // LegacyType holds the config rules for Number Insight Advanced.
@@ -28,7 +29,7 @@ var LegacyType = config.ProviderType{
 }
 
 var packageFacts = map[string]fusion.Facts{
-	"sim_swap": fusion.SIMSwap, "current_carrier": fusion.VoIP, "roaming": fusion.Roaming, "reachability": fusion.Unreachable,
+	"sim_swap": fusion.SIMSwap, "original_carrier": fusion.VoIP, "roaming": fusion.Roaming, "reachability": fusion.Unreachable,
 }
 
 func identityFacts(site *config.Site) fusion.Facts {
@@ -40,6 +41,13 @@ func identityFacts(site *config.Site) fusion.Facts {
 		facts |= fusion.Ported
 	}
 	return facts
+}
+
+// checkCarriers only warns, since a default that bought the package would raise the bill unasked.
+func checkCarriers(check config.Checker, site *config.Site) {
+	if !slices.Contains(site.Packages, "original_carrier") {
+		check.Warn(&site.Packages, "lacks original_carrier, so Vonage cannot see voip; add it if you want that fact, and it will be billed")
+	}
 }
 
 func checkApplication(check config.Checker, c *config.Credentials) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/carriertest"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -28,8 +29,11 @@ func TestIdentitySuite(t *testing.T) {
 func BenchmarkIdentityLookup(b *testing.B) { identity.Benchmark(b) }
 
 const (
-	ok      = `"status": {"code": "OK"}`
-	current = `"current_carrier": {"network_type": "MOBILE", "network_code": "23420", ` + ok + `}`
+	ok       = `"status": {"code": "OK"}`
+	current  = `"current_carrier": {"network_type": "MOBILE", "network_code": "23420", ` + ok + `}`
+	original = `"original_carrier": {"network_type": "MOBILE", "network_code": "23420", ` + ok + `}`
+	// notMobile is what Vonage says of the current carrier of any other kind of line.
+	notMobile = `"current_carrier": {"status": {"code": "UNSUPPORTED_NETWORK_TYPE"}}`
 )
 
 // insights is a response with no coverage for swaps, unless the others say more.
@@ -53,10 +57,10 @@ func TestInsightCodes(t *testing.T) {
 		"UNSUPPORTED_NETWORK_TYPE": {"no_data", ""},
 	} {
 		failed := fmt.Sprintf(`"sim_swap": {"is_swapped": false, "status": {"code": %q}}`, code)
-		identity.Rows(t, []carriertest.Row{
+		identity.With("packages: [sim_swap, original_carrier]").Rows(t, []carriertest.Row{
 			{Name: code, Body: insights(failed), Want: want.class + want.part},
-			{Name: code + " beside a good insight", Body: insights(failed + "," + current),
-				Want: "answer clean=invalid_number,voip" + want.part + " carrier=23420 line=mobile"},
+			{Name: code + " beside a good insight", Body: insights(failed + "," + original),
+				Want: "answer clean=invalid_number,voip" + want.part + " line=mobile"},
 		})
 	}
 }
@@ -74,7 +78,7 @@ var identityRows = []carriertest.Row{
 	{Name: "format alone says nothing", Body: insights(`"novel": {}`), Want: "no_data"},
 	{Name: "bad format", Body: `{"insights": {"format": {"is_format_valid": false, ` + ok + `}}}`, Want: "answer bad=invalid_number"},
 	{Name: "OK without data", Body: insights(`"sim_swap": {` + ok + `}`), Want: "unavailable failed=sim_swap"},
-	{Name: "missing swap", Body: `{"insights": {` + current + `}}`, Want: "answer clean=voip failed=sim_swap carrier=23420 line=mobile"},
+	{Name: "missing swap", Body: `{"insights": {` + current + "," + original + `}}`, Want: "answer clean=voip,ported failed=sim_swap carrier=23420 line=mobile"},
 	{Name: "null swap", Body: insights(`"sim_swap": null`), Want: "unavailable failed=sim_swap"},
 	{Name: "partial success", Body: insights(`"sim_swap": {"is_swapped": false, "status": {"code": "PARTIAL_SUCCESS"}}`),
 		Want: "answer clean=sim_swap,invalid_number"},
@@ -91,16 +95,41 @@ var identityRows = []carriertest.Row{
 	{Name: "no swap beyond the cap", Body: insights(`"sim_swap": {"is_swapped": false, ` + ok + `}`), Window: 2401 * time.Hour, Want: "no_data period-too-short"},
 	{Name: "a date settles any window", Body: insights(`"sim_swap": {"is_swapped": false, "latest_sim_swap_at": "2001-01-01T00:00:00Z", ` + ok + `}`),
 		Window: 9000 * time.Hour, Want: "answer clean=sim_swap,invalid_number"},
-	{Name: "ported", Body: insights(current + `, "original_carrier": {"network_code": "23415", ` + ok + `}`),
+	{Name: "ported", Body: insights(current + `, "original_carrier": {"network_type": "MOBILE", "network_code": "23415", ` + ok + `}`),
 		Want: "answer bad=ported clean=invalid_number,voip carrier=23420 line=mobile"},
 	{Name: "original carrier failed", Body: insights(current + `, "original_carrier": {"status": {"code": "SUPPLIER_ERROR"}}`),
-		Want: "answer clean=invalid_number,voip failed=ported carrier=23420 line=mobile"},
-	{Name: "current carrier failed", Body: insights(`"current_carrier": {"status": {"code": "SUPPLIER_ERROR"}}, "original_carrier": {"network_code": "23415", ` + ok + `}`),
-		Want: "unavailable failed=voip,ported"},
-	{Name: "new network type", Body: insights(`"current_carrier": {"network_type": "ORBITAL", ` + ok + `}`), Want: "no_data"},
+		Want: "unavailable failed=voip,ported carrier=23420 line=mobile"},
+	{Name: "current carrier failed", Body: insights(`"current_carrier": {"status": {"code": "SUPPLIER_ERROR"}}, ` + original),
+		Want: "answer clean=invalid_number,voip failed=ported line=mobile"},
+	{Name: "virtual", Body: insights(notMobile + `, "original_carrier": {"network_type": "VIRTUAL", ` + ok + `}`),
+		Want: "answer bad=voip clean=invalid_number line=voip"},
+	{Name: "landline", Body: insights(notMobile + `, "original_carrier": {"network_type": "LANDLINE", ` + ok + `}`),
+		Want: "answer clean=invalid_number,voip line=landline"},
+	{Name: "new network type", Body: insights(`"original_carrier": {"network_type": "ORBITAL", ` + ok + `}`), Want: "no_data"},
 }
 
 func TestIdentityResponses(t *testing.T) { fullIdentity.Rows(t, identityRows) }
+
+func TestTheCurrentCarrierAloneSettlesNoFact(t *testing.T) {
+	const noSwap = `"sim_swap": {"is_swapped": false, ` + ok + `}, `
+	identity.Rows(t, []carriertest.Row{
+		{Name: "mobile", Body: insights(noSwap + current), Want: "answer clean=sim_swap,invalid_number carrier=23420 line=mobile"},
+		{Name: "refused", Body: insights(`"current_carrier": {"status": {"code": "UNAUTHORIZED"}}`), Want: "no_data"},
+	})
+}
+
+func TestTheVirtualOperator(t *testing.T) {
+	_, url := carriertest.Simulate(t, sim.Options{})
+	adapter := identity.With("packages: [sim_swap]").At(t, url)
+	for q, want := range map[carrier.Query]string{
+		{Phone: "+990123400", SwapWindow: 499 * time.Hour}: "answer clean=sim_swap",
+		{Phone: "+990123400", SwapWindow: 501 * time.Hour}: "answer bad=sim_swap",
+		{Phone: "+990123499", SwapWindow: time.Hour}:       "no_data",
+		{Phone: "+990123401", SwapWindow: time.Hour}:       "bad_request rejected=sim_swap",
+	} {
+		carriertest.Expect(t, adapter, q, want)
+	}
+}
 
 func FuzzIdentityResponse(f *testing.F) { fullIdentity.Fuzz(f, identityRows, (*Identity).read) }
 

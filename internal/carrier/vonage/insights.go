@@ -5,6 +5,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/phone"
 )
 
 var insightCodes = map[string]carrier.Result{
@@ -76,6 +77,9 @@ func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result
 	parts.Decode(body, &r)
 	parts.Expect(r != identityResponse{})
 	got := &r.Insights
+	if _, sandbox := phone.Sandbox(q.Phone); sandbox { // no numbering plan has it, so its format says nothing
+		got.Format = insight{}
+	}
 
 	parts.Add(fusion.InvalidNumber, got.Format.flag(fusion.InvalidNumber, got.Format.Valid.Not()))
 	if a.sees.Has(fusion.SIMSwap) {
@@ -87,15 +91,7 @@ func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result
 		}
 		parts.Add(fusion.SIMSwap, part)
 	}
-	if a.sees.Has(fusion.VoIP) {
-		current := got.CurrentCarrier.result()
-		current.Carrier = got.CurrentCarrier.NetworkCode.Network()
-		current.SetLineType(lineTypes[got.CurrentCarrier.NetworkType.Lower()])
-		parts.Add(a.sees&(fusion.VoIP|fusion.Ported), current)
-		if a.sees.Has(fusion.Ported) {
-			parts.Add(fusion.Ported, ported(got.OriginalCarrier, current))
-		}
-	}
+	a.addCarriers(&parts, got.OriginalCarrier, got.CurrentCarrier)
 	if a.sees.Has(fusion.Roaming) {
 		parts.Add(fusion.Roaming, got.Roaming.flag(fusion.Roaming, got.Roaming.Roaming))
 	}
@@ -105,11 +101,22 @@ func (a *Identity) read(q carrier.Query, status int, body []byte) carrier.Result
 	return parts.Result()
 }
 
-// ported compares the two networks, as Vonage has no field for it.
-func ported(original insight, current carrier.Result) carrier.Result {
-	part := original.result()
-	if was := original.NetworkCode.Network(); was != "" && current.Carrier != "" && current.Class == "" {
-		part.Facts.Set(fusion.Ported, was != current.Carrier)
+// addCarriers takes the kind of line from the original carrier, since Vonage names
+// the current one only for mobile numbers.
+func (a *Identity) addCarriers(parts *carrier.Parts, original, current insight) {
+	now := current.result()
+	now.Carrier, now.LineType = current.NetworkCode.Network(), lineTypes[current.NetworkType.Lower()]
+	if a.sees.Has(fusion.VoIP) {
+		first := original.result()
+		first.SetLineType(lineTypes[original.NetworkType.Lower()])
+		// Vonage has no field for porting.
+		if was := original.NetworkCode.Network(); a.sees.Has(fusion.Ported) && was != "" && now.Carrier != "" && now.Class == "" {
+			first.Facts.Set(fusion.Ported, was != now.Carrier)
+		}
+		parts.Add(a.sees&(fusion.VoIP|fusion.Ported), first)
 	}
-	return part
+	// Alone, the current carrier settles no fact, so its failure hides none.
+	if a.sees.Has(fusion.Ported) || now.Class == "" {
+		parts.Add(a.sees&fusion.Ported, now)
+	}
 }

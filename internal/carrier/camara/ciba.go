@@ -1,0 +1,107 @@
+package camara
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/carrier"
+)
+
+// This file has Client-Initiated Backchannel Authentication, in poll mode: ask the
+// operator to authorize a number, and then poll until it gives that number's token.
+
+// CIBA fixes both of these.
+const (
+	unstatedInterval = 5 * time.Second
+	slowDownBy       = 5 * time.Second
+)
+
+// login is how far a lookup has got towards its token.
+type login struct {
+	// requestID is empty until the operator has taken the request.
+	requestID string
+	interval  time.Duration
+	expires   time.Time
+	token     *token
+}
+
+// step makes one round trip, so that timeout and slow_p95 mean for an operator
+// with CIBA what they mean for any other provider.
+func (a *Adapter) step(ctx context.Context, q carrier.Query) (result carrier.Result) {
+	var l login
+	if q.Resume == nil {
+		l.token, _ = a.tokens.cache.GetIfPresent(a.tokens.subject(q.Phone))
+	} else {
+		l = q.Resume.State.(login)
+	}
+	switch {
+	case l.token != nil:
+		result, tokenRefused := a.ask(ctx, q, l.token)
+		if tokenRefused && q.Resume == nil { // only a kept token is worth replacing
+			return carrier.NotYet(0, login{})
+		}
+		return result
+	case l.requestID == "":
+		result = a.tokens.authorize(ctx, q.Phone)
+		result.Detail = "backchannel endpoint: " + result.Detail
+	default:
+		result = a.tokens.poll(ctx, q.Phone, l)
+		result.Detail = "token endpoint: " + result.Detail
+	}
+	return result.Refusing(a.Sees(q))
+}
+
+func (t *tokens) authorize(ctx context.Context, phone string) carrier.Result {
+	form := url.Values{"login_hint": {t.subject(phone)}, "scope": {t.credentials.Scope}}
+	return t.post(ctx, t.credentials.AuthorizeURL, form, t.readAuthorization)
+}
+
+func (t *tokens) readAuthorization(status int, body []byte) carrier.Result {
+	if status != http.StatusOK {
+		return t.refusal(status, errorCode(body))
+	}
+	var r struct {
+		RequestID string       `json:"auth_req_id"`
+		ExpiresIn carrier.Text `json:"expires_in"`
+		Interval  carrier.Text `json:"interval"`
+	}
+	if json.Unmarshal(body, &r) != nil || r.RequestID == "" {
+		return carrier.Failure(carrier.Unavailable, "the response holds no auth_req_id")
+	}
+	life := min(seconds(r.ExpiresIn, carrier.MaxPolling), carrier.MaxPolling)
+	// The interval is between polls, so the first need not wait. An operator that
+	// asks nobody for consent can then answer within the deadline.
+	return carrier.NotYet(0, login{requestID: r.RequestID, interval: seconds(r.Interval, unstatedInterval), expires: time.Now().Add(life)})
+}
+
+func (t *tokens) poll(ctx context.Context, phone string, l login) carrier.Result {
+	form := url.Values{"grant_type": {"urn:openid:params:grant-type:ciba"}, "auth_req_id": {l.requestID}}
+	return t.post(ctx, t.credentials.TokenURL, form, func(status int, body []byte) carrier.Result {
+		return t.readPoll(phone, l, status, body)
+	})
+}
+
+func (t *tokens) readPoll(phone string, l login, status int, body []byte) carrier.Result {
+	expired := carrier.Failure(carrier.Unavailable, "the operator did not authorize the lookup in time")
+	switch errorCode(body) {
+	case "slow_down":
+		l.interval += slowDownBy
+		fallthrough
+	case "authorization_pending":
+		if time.Until(l.expires) <= l.interval {
+			return expired
+		}
+		return carrier.NotYet(l.interval, l)
+	case "expired_token":
+		return expired
+	}
+	token, failure := t.read(status, body)
+	if token == nil {
+		return failure
+	}
+	t.cache.Set(t.subject(phone), token)
+	return carrier.NotYet(0, login{token: token})
+}
