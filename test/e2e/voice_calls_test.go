@@ -26,6 +26,7 @@ func TestVoiceCalls(t *testing.T) {
 	t.Parallel()
 	hook := delivertest.NewReceiver(t)
 	node := testbed.New(t, voiceConfig, fmt.Sprintf(`
+voice: {language: de-DE}
 tenants:
   acme: {webhooks: [{name: main, url: %q, secret: %q}]}
   globex: {rate: 0.001, burst: 2, call_countries: [US]}`, hook.URL, delivertest.Secret("voice"))).Serve()
@@ -58,6 +59,9 @@ tenants:
 		if len(c.Telnyx.Legs(number)) != 1 || len(c.Telnyx.Texts(number)) != texts {
 			t.Errorf("%s: legs %+v, texts %+v", ending, c.Telnyx.Legs(number), c.Telnyx.Texts(number))
 		}
+	}
+	if leg := c.Telnyx.Legs(callee(0, "0101"))[0]; leg.Voice != "AWS.Polly.Vicki" {
+		t.Errorf("German was read by %s", leg.Voice)
 	}
 	published := map[string]bool{}
 	for _, delivery := range hook.Await(len(customers)) {

@@ -15,8 +15,10 @@ import (
 const (
 	// dedupWindow is how long a repeated command_id has no effect.
 	dedupWindow = 60 * time.Second
-	maxPayload  = 3000
-	maxBody     = 64 << 10
+	// routingPaths is how many paths a dial may try, each for timeout_secs. Telnyx gives no number.
+	routingPaths = 3
+	maxPayload   = 3000
+	maxBody      = 64 << 10
 )
 
 var e164 = regexp.MustCompile(`^\+[1-9][0-9]{4,14}$`)
@@ -33,11 +35,13 @@ func (c command) stateIsBase64() bool {
 
 type dialRequest struct {
 	command
-	ConnectionID string `json:"connection_id"`
-	From         string `json:"from"`
-	To           string `json:"to"`
-	WebhookURL   string `json:"webhook_url"`
-	Detection    string `json:"answering_machine_detection"`
+	ConnectionID   string `json:"connection_id"`
+	From           string `json:"from"`
+	To             string `json:"to"`
+	WebhookURL     string `json:"webhook_url"`
+	Detection      string `json:"answering_machine_detection"`
+	TimeoutSecs    int    `json:"timeout_secs"`
+	RetryOnTimeout *bool  `json:"retry_on_timeout"` // true unless given
 }
 
 // actionRequest is the body of any action on a leg.
@@ -46,6 +50,7 @@ type actionRequest struct {
 	Payload       string `json:"payload"`
 	PayloadType   string `json:"payload_type"`
 	Voice         string `json:"voice"`
+	Language      string `json:"language"`
 	ValidDigits   string `json:"valid_digits"`
 	Tries         int    `json:"maximum_tries"`
 	TimeoutMillis int    `json:"timeout_millis"`
@@ -200,6 +205,9 @@ func (s *Sim) dial(_ *http.Request, d dialRequest) response {
 		from: d.From, webhookURL: cmp.Or(d.WebhookURL, s.webhookURL), state: d.ClientState,
 		dialCommand: d.CommandID, started: time.Now().UTC(), commands: map[string]time.Time{},
 		detectMachine: d.Detection != "" && d.Detection != "disabled", silent: fault == Silent,
+	}
+	if d.RetryOnTimeout == nil || *d.RetryOnTimeout {
+		l.ringsOnFor = routingPaths * time.Duration(cmp.Or(d.TimeoutSecs, 30)) * time.Second
 	}
 	s.remember(l)
 	if !l.silent {

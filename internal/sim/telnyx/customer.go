@@ -29,6 +29,7 @@ type leg struct {
 	from, webhookURL, state     string
 	dialCommand                 string
 	started                     time.Time
+	ringsOnFor                  time.Duration // zero if the dial ends at its first timeout
 	detectMachine, silent       bool
 	commands                    map[string]time.Time
 	gather                      *actionRequest // while a key is awaited
@@ -68,8 +69,10 @@ func (s *Sim) ring(l *leg) {
 		switch {
 		case l.is(EndBusy):
 			s.hangUp(l, hangupCause{"user_busy", "callee", "486"})
-		case l.is(EndNoAnswer):
-			s.hangUp(l, hangupCause{"timeout", "caller", "487"})
+		case l.is(EndNoAnswer) && l.ringsOnFor > 0:
+			s.later(l, l.ringsOnFor, func() { s.hangUp(l, hangupCause{"timeout", "caller", "487"}) })
+		case l.is(EndNoAnswer): // the wait for timeout_secs is left out
+			s.hangUp(l, hangupCause{"no_answer", "caller", "487"})
 		case l.is(EndRejects):
 			s.hangUp(l, hangupCause{"call_rejected", "callee", "603"})
 		case l.is(EndUnassigned):
@@ -98,7 +101,10 @@ func (l *leg) hear(r actionRequest) {
 	if r.PayloadType == "ssml" {
 		r.Payload = markup.ReplaceAllString(r.Payload, "")
 	}
-	l.Heard = append(l.Heard, r.Payload)
+	l.Heard, l.Voice, l.Language = append(l.Heard, r.Payload), r.Voice, r.Language
+	if strings.Contains(r.Voice, "Polly.") {
+		l.Language = "" // Telnyx ignores it, and the voice speaks its own
+	}
 }
 
 func (s *Sim) speak(l *leg, r actionRequest) {

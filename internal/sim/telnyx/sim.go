@@ -128,8 +128,11 @@ type Leg struct {
 	Rang       bool     `json:"rang"`
 	Answered   bool     `json:"answered"`
 	Heard      []string `json:"heard"` // with SSML tags removed
-	Pressed    string   `json:"pressed,omitempty"`
-	Ended      bool     `json:"ended"`
+	// Voice spoke last. Language is empty if it had no effect on that voice.
+	Voice    string `json:"voice,omitempty"`
+	Language string `json:"language,omitempty"`
+	Pressed  string `json:"pressed,omitempty"`
+	Ended    bool   `json:"ended"`
 }
 
 // Text is an SMS that was delivered.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	sim "github.com/fuseline/fuseline/internal/sim/telnyx"
@@ -27,7 +28,7 @@ var behaviours = map[string]string{
 	sim.EndHangsUp:       "call_hangup , normal_clearing 200",
 	sim.EndVoicemail:     "timeout , normal_clearing 200",
 	sim.EndBusy:          "user_busy 486",
-	sim.EndNoAnswer:      "timeout 487",
+	sim.EndNoAnswer:      "no_answer 487",
 	sim.EndRejects:       "call_rejected 603",
 	sim.EndUnassigned:    "not_found 404",
 	sim.EndWrongKey:      "invalid 9, normal_clearing 200",
@@ -135,6 +136,27 @@ func (r *rig) control(method, path, body string) (int, string) {
 	recorded := httptest.NewRecorder()
 	r.sim.ServeHTTP(recorded, httptest.NewRequest(method, path, strings.NewReader(body)))
 	return recorded.Code, recorded.Body.String()
+}
+
+func TestADialRingsOnUnlessToldNotTo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		carrier := sim.New(sim.Options{})
+		defer carrier.Close()
+		for _, option := range []string{``, `, "retry_on_timeout": false`} {
+			dial := httptest.NewRequest(http.MethodPost, "/v2/calls", strings.NewReader(
+				`{"connection_id": "c", "from": "`+sim.From+`", "to": "+1202555`+sim.EndNoAnswer+`", "timeout_secs": 5`+option+`}`))
+			dial.Header.Set("Authorization", "Bearer "+sim.APIKey)
+			carrier.ServeHTTP(httptest.NewRecorder(), dial)
+		}
+		time.Sleep(6 * time.Second)
+		if legs := carrier.Legs(""); legs[0].Ended || !legs[1].Ended {
+			t.Errorf("after timeout_secs, the legs are %+v", legs)
+		}
+		time.Sleep(time.Minute)
+		if legs := carrier.Legs(""); !legs[0].Ended {
+			t.Errorf("it rings for ever: %+v", legs)
+		}
+	})
 }
 
 func TestCustomersBehaveAsTheirNumbersSay(t *testing.T) {

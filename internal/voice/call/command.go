@@ -23,6 +23,7 @@ const (
 	Unknown      Status = "unknown"      // a timeout or a 5xx
 	Unsent       Status = "unsent"       // no connection could be made
 	Gone         Status = "gone"         // the leg has already ended
+	Ringing      Status = "ringing"      // the leg has not been answered yet
 	Throttled    Status = "throttled"    // a rate or concurrency limit
 	Unauthorized Status = "unauthorized" // the credentials
 	Forbidden    Status = "forbidden"    // the account may not do this
@@ -93,7 +94,7 @@ func (m *Command) finish(now time.Time, kind Kind, r Reply) {
 
 func (m *Command) settledBy(kind Kind, status Status) bool {
 	switch {
-	case status == Accepted || status == Gone:
+	case status == Accepted || status == Gone || status == Ringing:
 		return true
 	case status == Unknown:
 		return false

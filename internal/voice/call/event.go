@@ -102,7 +102,7 @@ func (c *Cleared) unanswered() (Disposition, Health) {
 		return Rejected, Works
 	case c.SIP == 404 || c.SIP == 604 || is("not_found"):
 		return NotFound, Works
-	case c.SIP == 480 || c.SIP == 487 || is("timeout", "no_answer", "originator_cancel"):
+	case c.SIP == 480 || c.SIP == 487 || is(causeTimeout, causeNoAnswer, "originator_cancel"):
 		return NoAnswer, Inconclusive
 	default:
 		return "", ""

@@ -17,6 +17,13 @@ const Readings = 2
 // redialPause gives a customer time to hang up on a line that has gone quiet.
 const redialPause = 20 * time.Second
 
+// The carrier has two causes for ringing out: no_answer if it was told to try no
+// other path, as it is by our dials, and otherwise timeout.
+const (
+	causeTimeout  = "timeout"
+	causeNoAnswer = "no_answer"
+)
+
 // converse takes a leg from its dial to its disposition.
 func (s stepper) converse(i int) (Action, bool) {
 	l := s.Legs[i]
@@ -29,6 +36,8 @@ func (s stepper) converse(i int) (Action, bool) {
 		return s.answered(l, NoInput, "no valid key")
 	case events.isOver():
 		return s.explainHangup(l)
+	case l.Gather.Status == Ringing:
+		return s.unreached(l, NoAnswer, Inconclusive, causeNoAnswer, "still ringing after ring_timeout")
 	case events.Answered:
 		return s.gather(i)
 	default:
@@ -49,8 +58,8 @@ func (s stepper) ring(i int) (Action, bool) {
 		return wait(deadline)
 	}
 	// If the leg is still alive after its ring timeout, it was answered and we missed
-	// the event. We ask only if an earlier event arrived: with no events at all we
-	// would never learn which key was pressed.
+	// the event, or it rings on, which the reply to the message will show. We ask only if an
+	// earlier event arrived: with no events at all we would never learn which key was pressed.
 	if l.Events.Initiated {
 		if action, ok := s.send(i, Check, ""); ok {
 			return action, true
@@ -123,15 +132,21 @@ func (s stepper) explainHangup(l *Leg) (Action, bool) {
 		// Nothing says that the phone rang, so another route gets a turn.
 		disposition, health = RouteFailed, Inconclusive
 	}
+	return s.unreached(l, disposition, health, cleared.Cause, cleared.explain())
+}
+
+// unreached ends a leg that nobody answered, and the call too unless another dial is due.
+func (s stepper) unreached(l *Leg, disposition Disposition, health Health, cause, detail string) (Action, bool) {
+	blamed := s.rules.CountAsFailure
 	switch {
 	case disposition == Busy && s.mayHoldTheLine():
 		l.Redial, s.RouteAt = true, s.now.Add(redialPause)
-	case slices.Contains(s.rules.CountAsFailure, cleared.Cause):
+	case slices.Contains(blamed, cause), cause == causeNoAnswer && slices.Contains(blamed, causeTimeout):
 		health = Broken
 	case disposition != RouteFailed:
 		s.Result = Unreached
 	}
-	return s.end(l, disposition, health, cleared.explain())
+	return s.end(l, disposition, health, detail)
 }
 
 // mayHoldTheLine reports whether the customer may be busy with a leg of ours
@@ -145,7 +160,7 @@ func (c *Call) mayHoldTheLine() bool {
 
 func (l *Leg) expectsMore() bool {
 	events := l.Events
-	gatherRan := l.Gather.Tries > 1 || l.Gather.Tries == 1 && l.Gather.Status != Gone
+	gatherRan := l.Gather.Tries > 1 || l.Gather.Tries == 1 && l.Gather.Status != Gone && l.Gather.Status != Ringing
 	switch {
 	case events.Cleared == nil, gatherRan && events.Gathered == nil:
 		return true
@@ -158,7 +173,11 @@ func (l *Leg) expectsMore() bool {
 }
 
 func (l *Leg) wasAnswered() bool {
-	return l.Events.Answered || l.Events.Cleared != nil && l.Events.Cleared.SIP == 200
+	cleared := l.Events.Cleared
+	if cleared != nil && l.Check.Tries > 0 && (cleared.Cause == causeTimeout || cleared.Cause == causeNoAnswer) {
+		return false // the check found it alive because it still rang
+	}
+	return l.Events.Answered || cleared != nil && cleared.SIP == 200
 }
 
 // sayGoodbye confirms aloud and hangs up. It reports false when that is done.
@@ -216,8 +235,15 @@ func (l *Leg) command(kind Kind) *Command {
 }
 
 func (l *Leg) done(now time.Time, kind Kind, r Reply) {
+	// Only an answer that we inferred from a check can be taken back. After the
+	// carrier's own event, the command came too soon and is tried again.
+	if r.Status == Ringing && (kind != Gather || l.Check.Tries == 0) {
+		r.Status = Unknown
+	}
 	l.command(kind).finish(now, kind, r)
 	switch {
+	case r.Status == Ringing && l.Gather.Status == Ringing:
+		l.Events.Answered = false
 	case kind == Dial:
 		l.ControlID = cmp.Or(l.ControlID, r.ControlID)
 	case kind == Check:

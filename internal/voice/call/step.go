@@ -75,7 +75,7 @@ func (s stepper) step() (Action, bool) {
 		// A leg that we gave up on may yet be ringing, so it is hung up before
 		// the next dial. If that fails, it is tried again only once the call is
 		// complete, so that the customer is not kept waiting for the next dial.
-		mayBeUp := l.abandoned() && l.ControlID != "" && !l.Events.isOver()
+		mayBeUp := (l.abandoned() || l.Gather.Status == Ringing) && l.ControlID != "" && !l.Events.isOver()
 		if mayBeUp && (l.Hangup.Tries == 0 || s.Published) {
 			if action, ok := s.send(i, Hangup, ""); ok {
 				return action, true

@@ -39,7 +39,7 @@ func (d *Driver) command(ctx context.Context, cfg *config.Config, c *call.Call, 
 		ConnectionID: leg.Connection, From: route.From, MessagingProfileID: route.MessagingProfileID,
 	}
 	step := telnyx.Step{CommandID: a.CommandID, State: voice.LegRef(c, a.Leg)}
-	speech := telnyx.Speech{Text: a.Words, Voice: v.Voice, Language: v.Language}
+	speech := telnyx.Speech{Text: a.Words, Voice: v.Speaker, Language: v.Language}
 	switch a.Kind {
 	case call.Dial:
 		dial := telnyx.Dial{To: c.Phone, RingTimeout: v.RingTimeout, TimeLimit: c.LegTime(rulesOf(cfg))}

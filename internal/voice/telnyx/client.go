@@ -86,7 +86,9 @@ func (c *Client) Dial(ctx context.Context, step Step, d Dial) call.Reply {
 		TimeoutSecs   int    `json:"timeout_secs"`
 		TimeLimitSecs int    `json:"time_limit_secs"`
 		WebhookURL    string `json:"webhook_url,omitempty"`
-	}{step.body(), c.ConnectionID, c.From, d.To, seconds(d.RingTimeout, 5, 600), seconds(d.TimeLimit, 30, 14400), d.WebhookURL})
+		// Unless told not to, Telnyx rings on past timeout_secs by its other paths.
+		RetryOnTimeout bool `json:"retry_on_timeout"`
+	}{step.body(), c.ConnectionID, c.From, d.To, seconds(d.RingTimeout, 5, 600), seconds(d.TimeLimit, 30, 14400), d.WebhookURL, false})
 }
 
 // Check asks whether a leg is alive.

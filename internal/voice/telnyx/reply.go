@@ -78,8 +78,10 @@ func readReply(response *http.Response, raw []byte) call.Reply {
 func refusal(status int, code, field string) call.Status {
 	concurrencyCap := code == "D1" || code == "D2" || code == "D3"
 	switch {
-	case status >= 500, status == http.StatusRequestTimeout, code == codeNotAnswered:
+	case status >= 500, status == http.StatusRequestTimeout:
 		return call.Unknown
+	case code == codeNotAnswered:
+		return call.Ringing
 	case code == codeCallEnded, code == codeBadCallID:
 		return call.Gone
 	case status == http.StatusTooManyRequests, concurrencyCap:

@@ -40,7 +40,7 @@ func TestResponsesBecomeFates(t *testing.T) {
 		{403, `{"errors":[{"code":10010,"title":null}],"telnyx_error":{"error_code":"D7"},"data":{"call_control_id":"v3:a"}}`, call.Reply{Status: call.Forbidden, Detail: "HTTP 403, code D7"}},
 		{403, `{"errors":[{"code":10010}],"telnyx_error":{"error_code":"D1"}}`, call.Reply{Status: call.Throttled, Detail: "HTTP 403, code D1"}},
 		{422, `{"errors":[{"code":90018}]}`, call.Reply{Status: call.Gone, Detail: "HTTP 422, code 90018"}},
-		{422, `{"errors":[{"code":"90034"}]}`, call.Reply{Status: call.Unknown, Detail: "HTTP 422, code 90034"}},
+		{422, `{"errors":[{"code":"90034"}]}`, call.Reply{Status: call.Ringing, Detail: "HTTP 422, code 90034"}},
 		{422, `{"errors":[{"code":"10016","detail":"` + number + `","source":{"pointer":"/to"}}]}`, call.Reply{Status: call.BadNumber, Detail: "HTTP 422, code 10016"}},
 		{422, `{"errors":[{"code":"12025550101"}]}`, call.Reply{Status: call.Refused, Detail: "HTTP 422"}},
 	} {
