@@ -90,6 +90,7 @@ func New(deps Deps) *Service {
 	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: s.admitGetCall})
 	s.Handle("GET /.well-known/jwks.json", s.Revocations.ServeJWKS)
 	s.Handle("GET /.well-known/ssf-configuration", s.Revocations.ServeMetadata)
+	s.Handle("GET /.well-known/ssf-configuration/{path...}", s.Revocations.ServeMetadata)
 	s.Handle("POST "+voice.EventsPath, s.takeCallEvent)
 	return s
 }

@@ -36,7 +36,7 @@ type claims struct {
 	IssuedAt    int64                   `json:"iat"`
 	ID          string                  `json:"jti"`
 	Transaction string                  `json:"txn,omitempty"`
-	Subject     streams.Subject         `json:"sub_id"`
+	Subject     streams.Subject         `json:"sub_id,omitzero"`
 	Events      map[string]eventPayload `json:"events"`
 }
 
@@ -44,6 +44,21 @@ type eventPayload struct {
 	Timestamp int64 `json:"event_timestamp,omitempty"`
 	// ReasonAdmin is keyed by language.
 	ReasonAdmin map[string]string `json:"reason_admin,omitempty"`
+	// Subject is Okta's, which takes it here in place of the token's sub_id.
+	Subject struct {
+		User streams.Subject `json:"user"`
+	} `json:"subject,omitzero"`
+}
+
+// setSessionRevoked gives the token its event and subject, in the receiver's dialect.
+func (c *claims) setSessionRevoked(to config.Receiver, subject streams.Subject, reason string) {
+	event := eventPayload{Timestamp: c.IssuedAt, ReasonAdmin: map[string]string{"en": reason}}
+	if to.Dialect == config.DialectOkta {
+		event.Subject.User = subject
+	} else {
+		c.Subject = subject
+	}
+	c.Events = map[string]eventPayload{eventSessionRevoked: event}
 }
 
 // ReceiverID is what operators call a tenant's CAEP receiver.
@@ -54,31 +69,30 @@ func ReceiverID(tenant, name string) string { return "caep:" + tenant + "/" + na
 func sessionRevoked(r *revocation, issuer string, to config.Receiver) (SecurityEvent, error) {
 	c := claims{
 		Issuer: issuer, Audience: to.Audience, IssuedAt: r.AcceptedAt.Unix(), Transaction: r.ID,
-		ID:      "set_" + bus.Hash(ReceiverID(r.Tenant, to.Name), r.ID, r.AcceptedAt.Format(time.RFC3339Nano)),
-		Subject: streams.Subject{Format: formatPhone, PhoneNumber: r.Phone},
-		Events: map[string]eventPayload{eventSessionRevoked: {
-			Timestamp: r.AcceptedAt.Unix(), ReasonAdmin: map[string]string{"en": cmp.Or(r.Reason, defaultReason)},
-		}},
+		ID: "set_" + bus.Hash(ReceiverID(r.Tenant, to.Name), r.ID, r.AcceptedAt.Format(time.RFC3339Nano)),
 	}
-	if r.Subject != nil {
-		c.Subject = *r.Subject
-	}
+	subject := cmp.Or(r.Subject, &streams.Subject{Format: formatPhone, PhoneNumber: r.Phone})
+	c.setSessionRevoked(to, *subject, cmp.Or(r.Reason, defaultReason))
 	body, err := wire.Marshal(c)
 	return SecurityEvent{ID: c.ID, Type: "session-revoked", RevocationID: r.ID, At: r.AcceptedAt, Claims: body}, err
 }
 
-// TestEvent makes a Shared Signals verification event, which revokes nothing.
+// TestEvent makes an event that revokes nothing: a Shared Signals verification or,
+// since every event to Okta needs a subject and a reason, the revocation of nobody.
 func (t *Transmitter) TestEvent(to config.Receiver, now time.Time) (SecurityEvent, error) {
 	issuer := t.issuer()
 	if issuer == "" {
 		return SecurityEvent{}, wire.Invalid("endpoint", "can be tried from this process only with caep.issuer or public_url set")
 	}
-	c := claims{
-		Issuer: issuer, Audience: to.Audience, IssuedAt: now.Unix(), ID: "set_" + rand.Text(),
-		Subject: streams.Subject{Format: formatOpaque, ID: to.Name}, Events: map[string]eventPayload{eventVerification: {}},
+	c, kind := claims{Issuer: issuer, Audience: to.Audience, IssuedAt: now.Unix(), ID: "set_" + rand.Text()}, "verification"
+	if to.Dialect == config.DialectOkta {
+		kind = "session-revoked"
+		c.setSessionRevoked(to, streams.Subject{Format: formatEmail, Email: "test@fuseline.invalid"}, "A test of the connection")
+	} else {
+		c.Subject, c.Events = streams.Subject{Format: formatOpaque, ID: to.Name}, map[string]eventPayload{eventVerification: {}}
 	}
 	body, err := wire.Marshal(c)
-	return SecurityEvent{ID: c.ID, Type: "verification", At: now, Claims: body}, err
+	return SecurityEvent{ID: c.ID, Type: kind, At: now, Claims: body}, err
 }
 
 // Refusal says why a receiver's answer means that trying again is useless, or is

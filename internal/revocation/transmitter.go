@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -13,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
 )
 
 const pushDelivery = "urn:ietf:rfc:8935"
@@ -36,8 +39,15 @@ type Metadata struct {
 
 func (t *Transmitter) issuer() string { return cmp.Or(t.config.Get().CAEP.Issuer, t.publicURL) }
 
-// ServeMetadata tells receivers who the issuer is and where its keys are.
-func (t *Transmitter) ServeMetadata(w http.ResponseWriter, _ *http.Request) {
+// ServeMetadata tells receivers who the issuer is and where its keys are. For an
+// issuer with a path, receivers put that path after the well-known one.
+func (t *Transmitter) ServeMetadata(w http.ResponseWriter, r *http.Request) {
+	if path := strings.Trim(r.PathValue("path"), "/"); path != "" {
+		if issuer, err := url.Parse(t.issuer()); err != nil || path != strings.Trim(issuer.Path, "/") {
+			wire.WriteProblem(w, streams.NewProblem(streams.CodeNotFound, "the issuer has another path"))
+			return
+		}
+	}
 	wire.WriteJSON(w, http.StatusOK, Metadata{
 		SpecVersion:     "1_0",
 		Issuer:          t.issuer(),

@@ -85,7 +85,7 @@ func (d *documented) try(secret, request, body string, headers ...string) testbe
 	resp := d.Send(method, base+path, secret, body, headers...)
 
 	options := &openapi3filter.Options{IncludeResponseStatus: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}
-	input := &openapi3filter.RequestValidationInput{Request: req, Route: route, PathParams: map[string]string{"id": req.PathValue("id")}, Options: options}
+	input := &openapi3filter.RequestValidationInput{Request: req, Route: route, PathParams: map[string]string{"id": req.PathValue("id"), "path": req.PathValue("path")}, Options: options}
 	err := openapi3filter.ValidateResponse(d.T.Context(), &openapi3filter.ResponseValidationInput{
 		RequestValidationInput: input, Status: resp.Status, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(resp.Body)), Options: options,
 	})
@@ -119,6 +119,7 @@ func TestResponsesFitTheOpenAPIDocument(t *testing.T) {
 	t.Cleanup(hook.Close)
 	n := testbed.New(t, telnyx.VoiceYAML("$SIM"), `
 features: {default: {audit: all}, payout: {posture: closed}}
+caep: {issuer: "https://acme.example/fuseline"}
 tenants:
   acme:
     webhooks:
@@ -134,6 +135,8 @@ tenants:
 	d.await(testbed.ViewerToken, "GET /admin/v1/webhooks/deliveries?limit=10&from=1h", `"status":500`)
 	hookStatus.Store(http.StatusOK)
 	d.operatorActions()
+	d.expect(200, "", "GET /.well-known/ssf-configuration/fuseline", "")
+	d.expect(404, "", "GET /.well-known/ssf-configuration/other", "")
 	d.everyRoute()
 }
 
@@ -218,7 +221,7 @@ func (d *documented) operatorActions() {
 // everyRoute tries what all routes have in common, and that each has answered well at least once.
 func (d *documented) everyRoute() {
 	for pattern, route := range d.routes {
-		request, secret := strings.ReplaceAll(pattern, "{id}", "x"), testbed.Key
+		request, secret := strings.NewReplacer("{id}", "x", "{path}", "fuseline").Replace(pattern), testbed.Key
 		if len(route.PathItem.Servers) > 0 {
 			secret = testbed.OperatorToken
 		}

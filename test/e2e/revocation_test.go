@@ -128,3 +128,32 @@ func TestARevocationAndItsKeyOutliveAKill(t *testing.T) {
 		t.Errorf("sent as %q, then as %q", first.ID, again.ID)
 	}
 }
+
+func TestOktaFindsAnIssuerWithAPathAndGetsItsOwnDialect(t *testing.T) {
+	t.Parallel()
+	const issuer = "https://acme.example/id/fuseline"
+	idp := delivertest.NewReceiver(t)
+	n := testbed.New(t, fmt.Sprintf(`
+caep: {issuer: %q}
+tenants: {acme: {caep: [{name: okta, url: %q, audience: idp, dialect: okta}]}}`, issuer, idp.URL)).Serve()
+	for path, want := range map[string]string{"/id/fuseline": issuer, "/id/fuseline/": issuer, "": issuer, "/id": streams.CodeNotFound} {
+		if got := n.Send(http.MethodGet, n.URL+"/.well-known/ssf-configuration"+path, "", nil); !strings.Contains(got.String(), want) {
+			t.Errorf("discovery at %q gave %s", path, got)
+		}
+	}
+
+	n.Post("/v1/revocations", streams.Revocation{Subject: &streams.Subject{Format: "email", Email: "ann@example.com"}})
+	idp.Await(1)
+	n.Admin(http.MethodPost, "/admin/v1/webhooks/test", `{"endpoint": "caep:acme/okta", "reason": "test"}`)
+	for i, email := range []string{"ann@example.com", "test@fuseline.invalid"} {
+		var event struct {
+			Timestamp int64                          `json:"event_timestamp"`
+			Subject   struct{ User streams.Subject } `json:"subject"`
+			Reason    struct{ En string }            `json:"reason_admin"`
+		}
+		raw := revocationToken(t, n, idp.Await(2)[i]).Events["https://schemas.openid.net/secevent/caep/event-type/session-revoked"]
+		if json.Unmarshal(raw, &event) != nil || event.Timestamp == 0 || event.Reason.En == "" || event.Subject.User != (streams.Subject{Format: "email", Email: email}) {
+			t.Errorf("the event is %s", raw)
+		}
+	}
+}

@@ -64,7 +64,7 @@ func TestEveryRouteIsInTheOpenAPIDocument(t *testing.T) {
 	probes := []string{"GET /healthz", "GET /readyz", "GET /metrics"}
 	routes := slices.Concat(w.Public.(*ingest.Service).Patterns(), w.Operator.Patterns(), probes)
 	for _, route := range routes {
-		if method, path, _ := strings.Cut(route, " "); document.Paths[path][strings.ToLower(method)] == nil {
+		if method, path, _ := strings.Cut(route, " "); document.Paths[strings.Replace(path, "...}", "}", 1)][strings.ToLower(method)] == nil {
 			t.Errorf("add %s to the YAML files of internal/openapi/generate", route)
 		}
 	}

@@ -171,6 +171,19 @@ paths:
           description: The issuer, and where its keys are.
           content: {application/json: {schema: {$ref: '#/components/schemas/Transmitter'}}}
         '503': {$ref: '#/components/responses/Unavailable'}
+  /.well-known/ssf-configuration/{path}:
+    get:
+      <<: *open
+      operationId: getTransmitterAtPath
+      summary: Get the Shared Signals discovery document of an issuer that has a path
+      parameters:
+        - {name: path, in: path, required: true, description: The issuer's path. It may hold slashes., schema: {type: string}}
+      responses:
+        '200':
+          description: The issuer, and where its keys are.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Transmitter'}}}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '503': {$ref: '#/components/responses/Unavailable'}
   /status:
     get:
       <<: *open
