@@ -112,7 +112,7 @@ func (r *run) lookup(c *lookup, target *target) {
 		seat.Throttled()
 	}
 	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData || result.Next != nil)
-	if c.slowest = max(c.slowest, latency); result.Next != nil {
+	if result.Next != nil {
 		c.next = result.Next
 		r.f.connectivity.heard()
 		return
@@ -123,7 +123,7 @@ func (r *run) lookup(c *lookup, target *target) {
 		r.f.connectivity.heard()
 	}
 	c.attempt = &breakers.Attempt{
-		Permit: permit, Phone: c.query.Phone, Result: breakerResult(&result), Latency: c.slowest, Ignored: cancelled,
+		Permit: permit, Phone: c.query.Phone, Result: breakerResult(&result), Latency: latency, Ignored: cancelled,
 		OwnCredentials: target.ownCredentials, RetryAfter: result.RetryAfter, Refused: result.PartRefused, Detail: result.Detail,
 	}
 	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
@@ -138,7 +138,7 @@ func (r *run) lookup(c *lookup, target *target) {
 	if result.Class == carrier.Answered {
 		r.f.cache.put(c.query.Phone, c.provider, c.result.Answer)
 	}
-	r.f.metrics.countLookup(c.provider, r.order.Tenant, &result, c.slowest, cancelled)
+	r.f.metrics.countLookup(c.provider, r.order.Tenant, &result, latency, cancelled)
 }
 
 // breakerResult says what a lookup showed about its provider's health.

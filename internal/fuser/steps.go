@@ -16,12 +16,12 @@ type steps struct {
 	next *carrier.Next
 	// probe is the permit of a breaker's probe, which is judged by the lookup's end.
 	probe breakers.Permit
-	// slowest is the latency that the breaker is told. A sum would call a healthy operator slow.
-	slowest time.Duration
 }
 
 // lookupInSteps calls the provider until the lookup is over. Each call takes a
 // seat and has the provider's timeout, and the pauses between them have neither.
+// The breaker hears only of the last call: the sum of five latencies, or even
+// the longest of them, would make a healthy operator look slow.
 //
 // To the machine it is one long call, so an answer after the deadline is a late
 // answer like any other. Nothing is stored in between: after a crash the order or
@@ -55,6 +55,11 @@ func (r *run) lookupInSteps(c *lookup, target *target) {
 		c.result = verification.LookupEnded{Provider: c.provider, Reason: verification.ReasonTimeout}
 	}
 	c.result.Reached = true
+	// A timeout after the first call is a failure, but not also a slow call: five
+	// calls have five chances of one, which alone could fill the 5% that may be slow.
+	if c.attempt != nil && c.attempt.Latency >= target.timeout {
+		c.attempt.Latency = 0
+	}
 	if c.probe.Lease != 0 && !c.result.Probe { // it was given up, so another may probe
 		r.f.connectivity.publish([]breakers.Attempt{{Permit: c.probe, Ignored: true}})
 	}

@@ -70,12 +70,12 @@ func TestPollingEndsInTimeOrAsALateAnswer(t *testing.T) {
 func TestASlowOperatorMissesNoSwapAndOpensNoBreaker(t *testing.T) {
 	testbed.Simulate(t, withOperator, func(s *testbed.Service) {
 		slowCarriers(s, 0.6)
-		s.Sim.Set(sim.CAMARA, sim.All, sim.Behaviour{Latency: 500 * time.Millisecond, Sigma: 0.6, AuthorizeAfter: 3 * time.Second})
+		s.Sim.Set(sim.CAMARA, sim.All, sim.Behaviour{Latency: 500 * time.Millisecond, Sigma: 1, AuthorizeAfter: 3 * time.Second})
 		const count = 100
 		traffic(s, count, 100*time.Millisecond, func(i int) streams.Request {
 			return streams.Request{ID: strconv.Itoa(i), Phone: swappedAtOperator(s, i)}
 		})
-		time.Sleep(25 * time.Second)
+		time.Sleep(2 * time.Minute) // some round trips time out, and are followed up
 		for i := range count {
 			if v := s.Lookup(strconv.Itoa(i)).Verdict(); gist(v) != deniedLate {
 				s.T.Errorf("request %d ended as %q", i, gist(v))
