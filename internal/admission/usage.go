@@ -50,7 +50,7 @@ type usage struct {
 func newUsageTable(cfg *config.Config) *usageTable {
 	t := &usageTable{config: cfg, usages: make(map[usageKey]*usage)}
 	for _, p := range cfg.Providers {
-		t.byCountry = t.byCountry || len(p.Countries) > 0
+		t.byCountry = t.byCountry || len(p.Countries) > 0 || p.Sandbox
 	}
 	return t
 }

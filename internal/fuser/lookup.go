@@ -20,6 +20,9 @@ type lookup struct {
 	// opening is set for the calls that a run begins with.
 	opening bool
 	seated  atomic.Bool
+	// waiting ends its wait for a seat.
+	waiting context.Context
+	steps
 
 	// The run may read the rest once the call is handed back.
 	result verification.LookupEnded
@@ -57,7 +60,7 @@ func (r *run) ask(ask verification.Ask) {
 	}
 	go func() {
 		tune.GrowStack()
-		r.lookup(c, target)
+		r.lookupInSteps(c, target)
 		r.ended <- c
 	}()
 }
@@ -92,10 +95,7 @@ func (r *run) lookup(c *lookup, target *target) {
 		return
 	}
 
-	permit := r.f.permit(r.work, c.provider, c.country) // it may have opened during the wait
-	if permit.NeedsProbe {
-		permit = r.f.Breakers.ClaimProbe(ctx, permit, target.timeout)
-	}
+	permit := r.permitStep(ctx, c, target) // it may have opened during the wait
 	if !permit.Allowed {
 		seat.Release(false)
 		c.block(permit)
@@ -109,7 +109,12 @@ func (r *run) lookup(c *lookup, target *target) {
 	latency := time.Since(c.began)
 	cancelled := (seat.Evicted() || r.calling.Err() != nil) && result.Class == carrier.TimedOut
 	pause := result.Class == carrier.Throttled && !result.Narrow && seat.Throttled(result.RetryAfter)
-	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData)
+	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData || result.Next != nil)
+	if result.Next != nil {
+		c.next = result.Next
+		r.f.connectivity.heard()
+		return
+	}
 
 	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !cancelled
 	if !c.silent && !cancelled {
@@ -170,9 +175,9 @@ func (r *run) takeSeat(c *lookup, target *target, evict func()) (*bulkhead.Seat,
 		want.Account = c.country
 	}
 	if r.work == lanes.Live {
-		return r.f.Bulkheads.Acquire(r.waiting, want)
+		return r.f.Bulkheads.Acquire(c.waiting, want)
 	}
-	ctx, cancel := context.WithTimeout(r.waiting, verification.SeatWait)
+	ctx, cancel := context.WithTimeout(c.waiting, verification.SeatWait)
 	defer cancel()
 	if r.work == lanes.Recheck {
 		select {
@@ -193,6 +198,7 @@ func (r *run) takeSeat(c *lookup, target *target, evict func()) (*bulkhead.Seat,
 func (c *lookup) read(result *carrier.Result, target *target, latency time.Duration) {
 	e := &c.result
 	e.Reached, e.Narrow, e.WindowTooLong = !result.Unreached, result.Narrow, result.WindowTooLong
+	e.Declined = result.Declined
 	if result.RetryAfter > 0 {
 		e.RetryAt = time.Now().Add(result.RetryAfter)
 	}
