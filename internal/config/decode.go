@@ -25,6 +25,8 @@ type decoder struct {
 	environment
 	config *Config
 	budget int
+	// expanded is what each ${VAR} so far stood for.
+	expanded []Secret
 }
 
 // defaulter is a section that has defaults. The sections before it in the
@@ -83,11 +85,17 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at *place) {
 		n = nil
 	}
 	if fields := fieldsOf(v); fields != nil {
+		earlier := len(d.expanded)
 		d.section(n, v, fields, at)
+		if request, ok := v.Addr().Interface().(*Request); ok {
+			request.Variables = append([]Secret(nil), d.expanded[earlier:]...)
+		}
 		return
 	}
 	switch {
 	case n == nil:
+	case v.Type() == reflect.TypeFor[JSON]():
+		v.SetString(d.jsonDocument(n, at))
 	case v.Kind() == reflect.Map:
 		d.mapping(n, v, at)
 	case v.Kind() == reflect.Slice:

@@ -78,6 +78,9 @@ func (types providerTypes) sees(p *Provider, country string) fusion.Facts {
 	if !known {
 		return 0 // the type is reported as a fault
 	}
+	if kind.CheckDescription != nil {
+		return p.Response.Sees()
+	}
 	return kind.Sees(p.SiteFor(country))
 }
 

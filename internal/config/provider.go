@@ -17,6 +17,10 @@ type Provider struct {
 	MaxConcurrent int                 `yaml:"max_concurrent"`
 	Countries     map[string]*Country `yaml:"countries"`
 	Breaker       Breaker             `yaml:"breaker"`
+
+	// Request and Response describe a vendor that has no adapter of its own.
+	Request  Request  `yaml:"request"`
+	Response Response `yaml:"response"`
 }
 
 // Site is where and how a provider is called.

@@ -18,6 +18,9 @@ type ProviderType struct {
 	Warning string
 	// Sees returns the facts that the adapter can ask about at a site.
 	Sees func(*Site) fusion.Facts
+	// CheckDescription is set, in place of Sees, for a type whose vendor is
+	// described by [Provider.Request] and [Provider.Response].
+	CheckDescription func(Checker, *Provider)
 	// CheckCredentials reports what is missing or wrong, and may fill in defaults.
 	CheckCredentials func(Checker, *Credentials)
 }
@@ -35,6 +38,9 @@ func (c Checker) IsSet(setting any) bool { return c.report.isSet(setting) }
 
 // Fault reports a setting as wrong. The message must not quote a secret.
 func (c Checker) Fault(setting any, message string) { c.report.fault(setting, "%s", message) }
+
+// Warn reports a setting that loads, and may not do what was meant.
+func (c Checker) Warn(setting any, message string) { c.report.warn(setting, "%s", message) }
 
 // Required checks that a setting is given and is not empty.
 func (c Checker) Required(setting *string) { required(c.report, setting) }

@@ -90,6 +90,9 @@ func (p *Provider) resolve(r *report, name string, types providerTypes) {
 			country.resolveSite(r, p, kind)
 		}
 	}
+	if known {
+		kind.checkDescription(r, p)
+	}
 }
 
 // resolve takes the URL and the packages from parent unless s has its own.

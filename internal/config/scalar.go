@@ -62,6 +62,7 @@ func (d *decoder) text(n *yaml.Node, at *place) (text string, ok bool) {
 		if !set {
 			problems = append(problems, "the environment variable "+name+" is not set")
 		}
+		d.expanded = append(d.expanded, Secret(value))
 		return value
 	})
 	if problems != nil {
@@ -96,7 +97,7 @@ func (d *decoder) secretFile(n *yaml.Node, secret *Secret, at *place) {
 func setScalar(v reflect.Value, text string) (err error) {
 	switch target := v.Addr().Interface().(type) {
 	case *time.Duration:
-		*target, err = parseDuration(text)
+		*target, err = ParseDuration(text)
 	case *netip.Prefix:
 		*target, err = parsePrefix(text)
 	case *fusion.Facts:
@@ -131,8 +132,8 @@ func parseNumber(text string) (float64, error) {
 	}
 }
 
-// parseDuration reads Go's durations, and days before them: 7d, 1d12h.
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads Go's durations, and days before them: 7d, 1d12h.
+func ParseDuration(text string) (time.Duration, error) {
 	count, rest, hasDays := strings.Cut(text, "d")
 	if !hasDays {
 		count, rest = "0", text

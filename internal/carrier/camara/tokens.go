@@ -140,6 +140,9 @@ func (t *tokens) form(subject string) (url.Values, error) {
 		return url.Values{"grant_type": {"urn:ietf:params:oauth:grant-type:jwt-bearer"}, "assertion": {assertion}}, err
 	}
 	form := url.Values{"grant_type": {"client_credentials"}, "scope": {c.Scope}}
+	if c.Scope == "" { // some servers refuse an empty one
+		form.Del("scope")
+	}
 	if t.signer == nil {
 		return form, nil
 	}

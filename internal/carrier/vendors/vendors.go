@@ -7,6 +7,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/camara"
+	"github.com/fuseline/fuseline/internal/carrier/generic"
 	"github.com/fuseline/fuseline/internal/carrier/hlr"
 	"github.com/fuseline/fuseline/internal/carrier/twilio"
 	"github.com/fuseline/fuseline/internal/carrier/vonage"
@@ -16,7 +17,7 @@ import (
 // Types returns every vendor's config rules, for config.Load. It names no adapter,
 // so that a role that only reads the config links none.
 func Types() []config.ProviderType {
-	return []config.ProviderType{camara.Type, hlr.Type, twilio.Type, vonage.IdentityType, vonage.LegacyType}
+	return []config.ProviderType{camara.Type, generic.Type, hlr.Type, twilio.Type, vonage.IdentityType, vonage.LegacyType}
 }
 
 // New returns the adapter for one of a provider's sites, without calling the
@@ -27,6 +28,8 @@ func New(p *config.Provider, site *config.Site) (adapter carrier.Adapter, err er
 	switch p.Type {
 	case camara.Type.Name:
 		adapter, err = camara.New(p, site)
+	case generic.Type.Name:
+		adapter, err = generic.New(p, site)
 	case hlr.Type.Name:
 		adapter, err = hlr.New(p, site)
 	case twilio.Type.Name:
