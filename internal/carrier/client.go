@@ -83,7 +83,7 @@ func (c *Client) Do(ctx context.Context, r Request, read func(status int, body [
 		return Failure(Unavailable, "the provider's URL is not valid")
 	}
 	req.Header = r.Header
-	resp, err := c.transport.RoundTrip(req)
+	resp, err := roundTrip(c.transport, req)
 	if err != nil {
 		return networkFailure(ctx, err)
 	}

@@ -23,6 +23,7 @@ type commands struct {
 	Init        initCmd        `cmd:"" group:"Configure" help:"Write a commented config with fresh secrets."`
 	CheckConfig checkConfigCmd `cmd:"" name:"check-config" group:"Configure" help:"Check a config offline, and list every fault with its line."`
 	NATSConfig  natsConfigCmd  `cmd:"" name:"nats-config" group:"Configure" help:"Print the accounts that an external NATS server needs for a config."`
+	Providers   providersCmd   `cmd:"" group:"Configure" help:"Try the providers of a config with one real, billed call each."`
 	Probe       probeCmd       `cmd:"" group:"Operate" help:"Exit 0 if a URL answers 200: a health check for images without curl."`
 	Verify      verifyCmd      `cmd:"" group:"Ask" help:"Ask a running service about one number, or about a file of them."`
 	Status      statusCmd      `cmd:"" group:"Operate" help:"Show latency, shedding and the breakers that are not closed."`
