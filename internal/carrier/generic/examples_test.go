@@ -134,7 +134,9 @@ func telesignServer(c *vendorCase) http.Handler {
 	mux.HandleFunc("POST /v1/phoneid/447400123456", func(w http.ResponseWriter, r *http.Request) {
 		if id, key, _ := r.BasicAuth(); id != "TELESIGN_CUSTOMER_ID" || key != "TELESIGN_API_KEY" {
 			w.WriteHeader(http.StatusTeapot)
-		} else if c.reassigned {
+			return
+		}
+		if c.reassigned {
 			c.answer(w, r, `{"addons":{"sim_swap":{},"number_deactivation":{"last_verified":"2025-03-04T00:00:00Z"}}}`)
 		} else {
 			c.answer(w, r, `{"addons":{"sim_swap":{}}}`)
@@ -219,7 +221,9 @@ func sinchServer(c *vendorCase) http.Handler {
 	mux.HandleFunc("POST /v2/projects/SINCH_PROJECT_ID/lookups", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer granted" {
 			w.WriteHeader(http.StatusTeapot)
-		} else if c.reassigned {
+			return
+		}
+		if c.reassigned {
 			c.answer(w, r, `{"number":"+447400123456","features":["LineType","SimSwap","RND"],"rndFeatureOptions":{"contactDate":"2025-03-04"}}`)
 		} else {
 			c.answer(w, r, `{"number":"+447400123456","features":["LineType","SimSwap"]}`)
