@@ -41,7 +41,8 @@ func TestAVendorFromConfigAloneIsAProviderLikeAnyOther(t *testing.T) {
 			(*handler.Load())(w, r)
 		}))
 		providers, _, _ := strings.Cut(string(example), "tenants:")
-		s.Reload(regexp.MustCompile(`https://\S+`).ReplaceAllString(providers, url), "providers: {twilio: null, vonage: null}")
+		providers = regexp.MustCompile(`https://\S+`).ReplaceAllString(providers, url)
+		s.Reload(providers, "providers: {twilio: null, vonage: null}")
 		s.Sim.Set(sim.All, sim.All, fast)
 		const (
 			old     = `"sim_swap": {"swap_date": "2018-09-05", "risk_indicator": 1, "status": {"code": 2800}}`
@@ -77,6 +78,16 @@ func TestAVendorFromConfigAloneIsAProviderLikeAnyOther(t *testing.T) {
 			s.T.Errorf("%d calls in the pause; %+v", calls.Load()-before, v)
 		}
 		time.Sleep(2 * time.Minute)
+
+		// With one seat, two lookups of 300 ms take turns.
+		s.Reload(providers, "providers: {twilio: null, vonage: null, telesign: {max_concurrent: 1}}")
+		began := time.Now()
+		traffic(s, 2, 0, func(i int) streams.Request { return streams.Request{ID: fmt.Sprint("seat", i), Phone: german(10 + i)} })
+		if took := time.Since(began); took < 600*time.Millisecond {
+			s.T.Errorf("both were answered in %v", took)
+		}
+		s.Reload(providers, "providers: {twilio: null, vonage: null}")
+		time.Sleep(time.Minute)
 
 		// A change that lasts opens the breaker, and the operator is told.
 		answers(http.StatusOK, renamed)
