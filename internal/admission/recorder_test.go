@@ -97,3 +97,24 @@ func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
 		t.Errorf("raised %+v, want its end", c)
 	}
 }
+
+func TestAQuotasAlertIsRaisedOnceAndEndedByAnyIngest(t *testing.T) {
+	b, now := bustest.NewServer(t).Connect(), time.Now()
+	first := newRecorder("ingest", b, testLog(t))
+	stop := run(t, first)
+	for learned := 50.0; learned > 47; learned-- {
+		first.noteQuotas(now, []Quota{{Provider: "hlr", Rate: 10}, {Provider: "vonage", Country: "DE", Rate: learned, Learned: learned}})
+	}
+	if c := stored[records.Condition](t, b, 1, records.TypeCondition); !c.Firing || c.Key != "quota/vonage/DE" {
+		t.Errorf("raised %+v", c)
+	}
+	stop()
+
+	second := newRecorder("ingest", b, testLog(t))
+	run(t, second)
+	bustest.Eventually(t, "the new ingest to learn of the alert", func() bool { return second.quotasInherited.Load() != nil })
+	second.noteQuotas(now, nil)
+	if c := stored[records.Condition](t, b, 2, records.TypeCondition); c.Firing || c.Key != "quota/vonage/DE" {
+		t.Errorf("raised %+v, want its end", c)
+	}
+}

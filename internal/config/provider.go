@@ -28,6 +28,10 @@ type Provider struct {
 	Rate      float64             `yaml:"rate"`
 	Countries map[string]*Country `yaml:"countries"`
 	Breaker   Breaker             `yaml:"breaker"`
+
+	// Request and Response describe a vendor that has no adapter of its own.
+	Request  Request  `yaml:"request"`
+	Response Response `yaml:"response"`
 }
 
 // Site is where and how a provider is called.

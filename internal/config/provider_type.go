@@ -20,6 +20,9 @@ type ProviderType struct {
 	Warning string
 	// Sees returns the facts that the adapter can ask about at a site.
 	Sees func(*Site) fusion.Facts
+	// CheckDescription is set, in place of Sees, for a type whose vendor is
+	// described by [Provider.Request] and [Provider.Response].
+	CheckDescription func(Checker, *Provider)
 	// CheckCredentials reports what is missing or wrong, and may fill in defaults.
 	CheckCredentials func(Checker, *Credentials)
 	// CheckPackages, if set, sees the packages of the provider, and of each country that has its own.

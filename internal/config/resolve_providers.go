@@ -99,6 +99,9 @@ func (p *Provider) resolve(r *report, name string, types providerTypes) {
 			r.fault(&country.Rate, "a rate belongs to an account, and this country has no credentials of its own")
 		}
 	}
+	if known {
+		kind.checkDescription(r, p)
+	}
 }
 
 var plainPath = regexp.MustCompile(`^/([\w./~:@!$&'()*+,;=-]|%[[:xdigit:]]{2})*$`)

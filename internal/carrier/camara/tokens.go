@@ -113,6 +113,9 @@ func (t *tokens) drop(phone string, refused *token) {
 func (t *tokens) fetch(ctx context.Context, subject string) fetched {
 	c := t.credentials
 	form := url.Values{"grant_type": {"client_credentials"}, "scope": {c.Scope}}
+	if c.Scope == "" { // some servers refuse an empty one
+		form.Del("scope")
+	}
 	if c.Grant == grantJWTBearer {
 		assertion, err := t.signer.Sign(carrier.Claims{Issuer: c.ClientID, Subject: subject, Audience: c.TokenURL, Scope: c.Scope}, time.Now(), assertionLife)
 		if err != nil {
