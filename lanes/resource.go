@@ -26,7 +26,7 @@ var (
 	// A tenant's credits raise the ceiling of its class by up to tenantRoom. Tenants
 	// earn a little less than they spend, so the busiest saves nothing.
 	tenantShare             = share{weight: 1, first: 48, most: 128}
-	tenantRoom, tenantEarns = 0.75, 0.95
+	tenantRoom, tenantEarns = 1.0, 0.95
 )
 
 // resource is something that requests wait for, as one gate sees it. Its excess
