@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"path/filepath"
 	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/app/auditorrole"
@@ -36,6 +37,7 @@ type Service struct {
 
 	mu     sync.Mutex
 	events []event
+	conns  []*nats.Conn
 }
 
 // event is a webhook or an alert that the service has delivered.
@@ -74,10 +76,7 @@ alerts: [{type: webhook, url: %[1]q}]
 tenants: {acme: {webhooks: [{name: main, url: %[1]q, secret: %s}]}}`, s.Host(http.HandlerFunc(s.receive)), delivertest.Secret("acme"))
 		s.Configure(overlay)
 
-		var err error
-		s.broker, err = broker.Start(broker.Options{Dir: filepath.Join(s.DataDir, "nats"), Config: s.config(), Log: s.logger("nats")})
-		s.must(err)
-		t.Cleanup(s.broker.Stop)
+		s.startBroker("")
 		s.door = s.start("ingest", ingestrole.Role(), auditorrole.Role(false))
 		s.URL, s.AdminURL = s.door.URL(), s.door.AdminURL()
 		s.StartFuser()
@@ -116,7 +115,8 @@ func (s *Service) start(name string, roles ...app.Role) *process {
 	var err error
 	p.Process, err = app.Open(app.Options{
 		Name: name, Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: s.DataDir, Log: s.logger(name),
-		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept),
+		Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0",
+		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept, nats.ConnectHandler(s.connected)),
 	})
 	s.must(err)
 	go func() {
