@@ -144,6 +144,7 @@ func (v *View) ask(ctx context.Context, e Entry, send func(*nats.Msg) error) (an
 	if err != nil {
 		return answer{}, err
 	}
+	v.flushReport() // a claim follows what this process has reported
 	if err := send(msg); err != nil {
 		return answer{}, err
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// Report is the attempts of one request. There is one for each verification and
-// they are kept for days, so the stored form is binary:
+// Report is the attempts that one process reported within a few milliseconds. They
+// are many, and are kept for days, so the stored form is binary:
 //
 //	report  = version:byte source:text active:uvarint outcome*
 //	outcome = flags:byte provider:text country:text micros:uvarint
@@ -136,8 +136,8 @@ func decodeReport(data []byte) (*Report, error) {
 }
 
 // tagsHeader describes a report's failed calls. It is nil unless one has a number.
-func tagsHeader(key *tagKey, failed []*Attempt) nats.Header {
-	if !slices.ContainsFunc(failed, func(a *Attempt) bool { return a.Phone != "" }) {
+func tagsHeader(key *tagKey, failed []Attempt) nats.Header {
+	if !slices.ContainsFunc(failed, func(a Attempt) bool { return a.Phone != "" }) {
 		return nil
 	}
 	var tags, jobs []byte

@@ -50,6 +50,7 @@ func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
 		job.Permit, live.Permit = p.CheckForJob("vonage", "DE"), p.Check("vonage", "GB")
 		p.tagKey.Store(key)
 		p.Report(0, live, job)
+		p.flushReport()
 	}
 	for range 10 {
 		Report(newTagKey(), phone)

@@ -73,8 +73,13 @@ func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 	p.calls("DE", 8, good)
 	p.calls("DE", 2, slow)
 	bustest.Eventually(t, "the reports to be stored", func() bool {
-		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, subjectReports)
-		return err == nil && last.Sequence == 12
+		stored := 0
+		f.readEntries(subjectReports, func(msg bus.Message) error {
+			e, err := DecodeEntry(msg)
+			stored += len(e.Report.Observations)
+			return err
+		})
+		return stored == 10
 	})
 
 	bustest.Run(t, c.Run)

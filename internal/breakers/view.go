@@ -27,6 +27,7 @@ type View struct {
 	// outbox keeps reports and claims in order, and spares callers from waiting
 	// on the connection.
 	outbox   chan *nats.Msg
+	unsent   unsentReport
 	tagKey   atomic.Pointer[tagKey]
 	prepared atomic.Bool
 

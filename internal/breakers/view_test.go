@@ -6,13 +6,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -247,11 +250,69 @@ func TestThrottlingPausesTheAccountInEveryFuser(t *testing.T) {
 	}
 }
 
+func TestOutcomesShareAMessageForAWhileAndProbesDoNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := NewView(Deps{Config: config.NewLive(configWith(t, never)), Metrics: prometheus.NewRegistry()})
+		want := func(sizes ...int) {
+			t.Helper()
+			synctest.Wait()
+			var got []int
+			for len(v.outbox) > 0 {
+				if msg := <-v.outbox; msg.Subject == subjectReports {
+					report, err := decodeReport(msg.Data)
+					if err != nil {
+						t.Fatal(err)
+					}
+					got = append(got, len(report.Observations))
+				}
+			}
+			if !slices.Equal(got, sizes) {
+				t.Errorf("the messages have %v outcomes, want %v", got, sizes)
+			}
+		}
+		call := Attempt{Permit: v.Check("vonage", "DE"), Result: Good}
+		for range 2 {
+			v.Report(1, call)
+			time.Sleep(shareFor - 1)
+			v.Report(1, call, call)
+			want()
+			time.Sleep(1)
+			want(3)
+		}
+
+		probe := call
+		probe.Permit.Lease = 1
+		v.Report(1, call, call)
+		v.Report(1, probe)
+		want(2, 1)
+
+		for range maxShared + 1 {
+			v.Report(1, call)
+		}
+		want(maxShared)
+		time.Sleep(shareFor)
+		want(1)
+	})
+}
+
+func TestAViewThatStopsSendsWhatItHas(t *testing.T) {
+	f := newFleet(t, never)
+	f.consumer()
+	stopping, other := f.view(), f.view()
+	stopping.settle()
+	stopping.calls("DE", 10, failed)
+	stopping.stop()
+	other.await("DE", health.Open, 1)
+}
+
 func TestReportNeverBlocks(t *testing.T) {
 	f := newFleet(t, never)
 	p := f.view()
 	p.stop()
-	p.calls("DE", outboxSize+7, good)
+	for range outboxSize + 7 {
+		p.calls("DE", 1, good)
+		p.flushReport()
+	}
 	if got := p.metric("fuseline_outcomes_dropped_total"); got != 7 {
 		t.Errorf("%v were dropped", got)
 	}

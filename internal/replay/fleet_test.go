@@ -122,6 +122,27 @@ func (f *fleet) report(country string, n int, a breakers.Attempt) {
 	}
 }
 
+// awaitStored waits for n attempts to be in the stream, and gives the last one's sequence.
+func (f *fleet) awaitStored(n int) (seq uint64) {
+	f.t.Helper()
+	ctx, stop := context.WithTimeout(f.t.Context(), bustest.Patience)
+	defer stop()
+	f.must(f.bus.Follow(ctx, bus.Following{
+		Stream: bus.StreamOutcomes, Subjects: []string{bus.SubjectOutcomes},
+		Handle: func(msg bus.Message) error {
+			e, err := breakers.DecodeEntry(msg)
+			if n, seq = n-len(e.Report.Observations), msg.Seq; n <= 0 {
+				stop()
+			}
+			return err
+		},
+	}))
+	if n != 0 {
+		f.t.Fatalf("%d attempts were not stored", n)
+	}
+	return seq
+}
+
 func (f *fleet) probe(country string, a breakers.Attempt) {
 	f.t.Helper()
 	bustest.Eventually(f.t, "a probe lease for "+country, func() bool {

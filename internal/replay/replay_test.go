@@ -66,10 +66,7 @@ func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
 func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 	f := newFleet(t, never)
 	f.report("DE", 9, failed)
-	bustest.Eventually(t, "the reports to be stored", func() bool {
-		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, bus.SubjectOutcomes)
-		return err == nil && last.Sequence == 10
-	})
+	last := f.awaitStored(9)
 	bustest.Run(t, f.consumer.Run)
 	bustest.Eventually(t, "a checkpoint", func() bool {
 		_, err := f.bus.Last(t.Context(), bus.StreamOutcomes, breakers.SubjectCheckpoints)
@@ -77,7 +74,7 @@ func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 	})
 	f.report("DE", 1, failed)
 	f.await("DE", health.Open, 1)
-	f.must(f.bus.Stream(bus.StreamOutcomes).Purge(t.Context(), jetstream.WithPurgeSequence(11)))
+	f.must(f.bus.Stream(bus.StreamOutcomes).Purge(t.Context(), jetstream.WithPurgeSequence(last+1)))
 
 	result := f.replay(never, time.Time{})
 	wantReproduced(t, result, f.transitions())

@@ -70,11 +70,7 @@ func TestAReplayFollowsARaisedRulesVersion(t *testing.T) {
 	slow := breakers.Attempt{Result: breakers.Good, Latency: 4 * time.Second}
 	f.report("DE", 8, good)
 	f.report("DE", 2, slow)
-	bustest.Eventually(t, "the reports to be stored", func() bool {
-		last, err := f.bus.Last(t.Context(), bus.StreamOutcomes, bus.SubjectOutcomes)
-		return err == nil && last.Sequence == 12
-	})
-
+	f.awaitStored(10)
 	bustest.Run(t, f.consumer.Run)
 	f.await("DE", health.Open, 1)
 	bustest.Eventually(t, "the version to be raised", func() bool {
