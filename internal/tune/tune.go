@@ -26,9 +26,13 @@ var PadHeap = sync.OnceFunc(func() {
 //
 //go:noinline
 func GrowStack() {
-	var frame [12 << 10]byte
-	keep(frame[:])
+	if never { // the frame is reserved on entry, so it need not be cleared
+		var frame [12 << 10]byte
+		keep(frame[:])
+	}
 }
+
+var never bool
 
 // keep stops the compiler from removing the frame.
 //
