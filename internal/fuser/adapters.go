@@ -3,7 +3,9 @@ package fuser
 import (
 	"errors"
 	"io"
+	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/carrier"
@@ -16,50 +18,111 @@ type target struct {
 	carrier.Adapter
 	timeout        time.Duration
 	ownCredentials bool
+	metrics        *providerMetrics
+
+	// settings are what the adapter was made from, and err is why none could be.
+	settings config.Provider
+	err      error
 }
 
-// adapters makes targets as they are needed, and anew after a reload.
+// targets are those of one config.
+type targets struct {
+	config *config.Config
+	bySite map[*config.Site]*target
+}
+
+// adapters resolves the targets once for each config. An adapter whose settings a
+// reload leaves alone is kept, with its connections and tokens.
 type adapters struct {
-	mu      sync.Mutex
-	config  *config.Config
-	targets map[*config.Site]*target
+	config  *config.Live
+	metrics *metrics
+
+	mu      sync.Mutex // held to replace current
+	current atomic.Pointer[targets]
 }
 
-func (a *adapters) get(cfg *config.Config, provider, country string) (*target, error) {
-	p := cfg.Providers[provider]
+func newAdapters(cfg *config.Live, m *metrics) *adapters {
+	a := &adapters{config: cfg, metrics: m}
+	a.current.Store(&targets{})
+	a.resolve()
+	return a
+}
+
+func (a *adapters) get(provider, country string) (*target, error) {
+	all := a.current.Load()
+	if all.config != a.config.Get() {
+		all = a.resolve()
+	}
+	p := all.config.Providers[provider]
 	if p == nil {
 		return nil, errors.New("this fuser's config does not have it")
 	}
-	site := p.SiteFor(country)
+	t := all.bySite[p.SiteFor(country)]
+	return t, t.err
+}
 
+func (a *adapters) resolve() *targets {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.config != cfg {
-		a.closeAll()
-		a.config, a.targets = cfg, map[*config.Site]*target{}
+	old, cfg := a.current.Load(), a.config.Get()
+	if old.config == cfg {
+		return old
 	}
-	if t := a.targets[site]; t != nil {
-		return t, nil
+	spare := map[*target]bool{}
+	for _, t := range old.bySite {
+		spare[t] = true
 	}
-	adapter, err := vendors.New(p, site)
-	if err != nil {
-		return nil, err
+	all := &targets{config: cfg, bySite: map[*config.Site]*target{}}
+	for _, p := range cfg.Providers {
+		metrics := a.metrics.ofProvider(cfg, p.Name)
+		sites := map[*config.Site]bool{&p.Site: true}
+		for country := range p.Countries {
+			sites[p.SiteFor(country)] = true
+		}
+		for site := range sites {
+			t := &target{timeout: p.Timeout, ownCredentials: site.OwnCredentials, metrics: metrics, settings: adapterSettings(p, site)}
+			if !t.takeOver(spare) {
+				t.Adapter, t.err = vendors.New(p, site)
+			}
+			all.bySite[site] = t
+		}
 	}
-	a.targets[site] = &target{Adapter: adapter, timeout: p.Timeout, ownCredentials: site.OwnCredentials}
-	return a.targets[site], nil
+	a.current.Store(all)
+	for t := range spare {
+		t.close()
+	}
+	return all
+}
+
+// adapterSettings leaves out what is known not to concern an adapter, so that a
+// setting that is added later counts as a change.
+func adapterSettings(p *config.Provider, site *config.Site) config.Provider {
+	s := *p
+	s.Site, s.Weight, s.Fallback, s.Countries, s.Breaker = *site, 0, "", nil, config.Breaker{}
+	return s
+}
+
+// takeOver takes the adapter of a spare target with the same settings, if there is one.
+func (t *target) takeOver(spare map[*target]bool) bool {
+	for old := range spare {
+		if old.err == nil && reflect.DeepEqual(&old.settings, &t.settings) {
+			t.Adapter = old.Adapter
+			delete(spare, old)
+			return true
+		}
+	}
+	return false
 }
 
 func (a *adapters) close() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.closeAll()
+	for _, t := range a.current.Load().bySite {
+		t.close()
+	}
 }
 
-// closeAll drops idle connections; calls under way finish.
-func (a *adapters) closeAll() {
-	for _, t := range a.targets {
-		if closer, ok := t.Adapter.(io.Closer); ok {
-			_ = closer.Close() // dropping idle connections cannot fail
-		}
+// close drops idle connections; calls under way finish.
+func (t *target) close() {
+	if closer, ok := t.Adapter.(io.Closer); ok {
+		_ = closer.Close() // dropping idle connections cannot fail
 	}
 }

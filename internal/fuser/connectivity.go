@@ -80,7 +80,7 @@ func (r *connectivity) check() error {
 	return nil
 }
 
-// report tells the breakers of calls that have ended, in one message. It
+// report tells the breakers of calls that have ended. It
 // holds back those that may have failed through our own network.
 func (r *connectivity) report(lookups ...*lookup) {
 	attempts := make([]breakers.Attempt, 0, len(lookups))

@@ -22,6 +22,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/lanes"
@@ -53,7 +54,8 @@ type Fuser struct {
 	Deps
 	metrics      *metrics
 	reporter     *admission.Reporter
-	adapters     adapters
+	adapters     *adapters
+	lookups      tune.Workers
 	cache        *cache
 	connectivity *connectivity
 	intake       *intake
@@ -74,9 +76,10 @@ const stopTimeout = 20 * time.Second
 // New makes a fuser, whose Prepare must succeed before Run.
 func New(deps Deps) *Fuser {
 	f := &Fuser{
-		Deps: deps, metrics: newMetrics(deps.Metrics, deps.Config.Get()), cache: newCache(deps.Config),
+		Deps: deps, metrics: newMetrics(deps.Metrics), cache: newCache(deps.Config),
 		refreshing: make(chan struct{}, maxJobsUnseated),
 	}
+	f.adapters = newAdapters(deps.Config, f.metrics)
 	f.connectivity = newConnectivity(deps, func(lookups []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), lookups...) })
 	f.intake = newIntake(f)
 	f.reporter = admission.NewReporter(deps.ID, deps.Bus.Conn, deps.Log, deps.Lanes, f.freeSeats)
@@ -122,6 +125,7 @@ func (f *Fuser) Run(ctx context.Context) error {
 	stop()
 	helpers.Wait()
 	_ = f.revocations.Unsubscribe() // it only fails when the connection is gone
+	f.lookups.Close()
 	f.adapters.close()
 	f.cache.close()
 	return reporterErr

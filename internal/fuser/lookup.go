@@ -8,7 +8,6 @@ import (
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/carrier"
-	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -40,7 +39,7 @@ func (r *run) ask(ask verification.Ask) {
 	}
 	r.running = append(r.running, c)
 
-	target, err := r.f.adapters.get(r.f.Config.Get(), c.provider, c.country)
+	target, err := r.f.adapters.get(c.provider, c.country)
 	if err != nil {
 		r.f.Log.Warn("a provider cannot be asked", "provider", c.provider, "err", err)
 		c.result.Reason = verification.ReasonUnavailable
@@ -55,11 +54,10 @@ func (r *run) ask(ask verification.Ask) {
 	if c.opening {
 		r.unseated.Add(1)
 	}
-	go func() {
-		tune.GrowStack()
+	r.f.lookups.Go(func() {
 		r.lookup(c, target)
 		r.ended <- c
-	}()
+	})
 }
 
 func (c *lookup) block(permit breakers.Permit) {
@@ -133,7 +131,7 @@ func (r *run) lookup(c *lookup, target *target) {
 	if result.Class == carrier.Answered {
 		r.f.cache.put(c.query.Phone, c.provider, c.result.Answer)
 	}
-	r.f.metrics.countLookup(c.provider, r.order.Tenant, &result, latency, cancelled)
+	target.metrics.count(r.order.Tenant, &result, latency, cancelled)
 }
 
 // breakerResult says what a lookup showed about its provider's health.

@@ -21,7 +21,7 @@ type metrics struct {
 	holdsRefused, followUpsRefused          prometheus.Counter
 }
 
-func newMetrics(registry prometheus.Registerer, cfg *config.Config) *metrics {
+func newMetrics(registry prometheus.Registerer) *metrics {
 	with := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -46,35 +46,59 @@ func newMetrics(registry prometheus.Registerer, cfg *config.Config) *metrics {
 			Name: "fuseline_follow_ups_refused_total", Help: "Verdicts left with an unheard provider because the store of follow-ups was full.",
 		}),
 	}
-	for provider := range cfg.Providers {
-		for _, class := range []carrier.Class{
-			carrier.Answered, carrier.NoData, carrier.Unavailable, carrier.TimedOut, carrier.Throttled, carrier.Account, carrier.BadRequest,
-		} {
-			m.outcomes.WithLabelValues(provider, string(class))
-		}
-		for _, source := range []string{verification.SourceCached, verification.SourceFallback, verification.SourceStale, verification.SourceNone} {
-			m.fallbacks.WithLabelValues(provider, source)
-		}
-		for tenant := range cfg.Tenants {
-			m.billable.WithLabelValues(provider, tenant)
-		}
-	}
 	for _, degraded := range []string{"false", "true"} {
 		m.verdicts.WithLabelValues(string(fusion.OK), string(fusion.Allow), degraded)
 	}
 	return m
 }
 
-func (m *metrics) countLookup(provider, tenant string, result *carrier.Result, latency time.Duration, cancelled bool) {
-	class := string(result.Class)
+// providerMetrics are one provider's series under one config, looked up once.
+type providerMetrics struct {
+	all      *metrics
+	provider string
+	latency  prometheus.Observer
+	outcomes map[carrier.Class]prometheus.Counter
+	billable map[string]prometheus.Counter // by tenant
+}
+
+func (m *metrics) ofProvider(cfg *config.Config, provider string) *providerMetrics {
+	p := &providerMetrics{
+		all: m, provider: provider, latency: m.latency.WithLabelValues(provider),
+		outcomes: map[carrier.Class]prometheus.Counter{}, billable: map[string]prometheus.Counter{},
+	}
+	for _, class := range []carrier.Class{
+		carrier.Answered, carrier.NoData, carrier.Unavailable, carrier.TimedOut, carrier.Throttled, carrier.Account, carrier.BadRequest,
+	} {
+		p.outcomes[class] = m.outcomes.WithLabelValues(provider, string(class))
+	}
+	for _, source := range []string{verification.SourceCached, verification.SourceFallback, verification.SourceStale, verification.SourceNone} {
+		m.fallbacks.WithLabelValues(provider, source)
+	}
+	for tenant := range cfg.Tenants {
+		p.billable[tenant] = m.billable.WithLabelValues(provider, tenant)
+	}
+	return p
+}
+
+func (p *providerMetrics) count(tenant string, result *carrier.Result, latency time.Duration, cancelled bool) {
+	class := result.Class
 	if cancelled {
 		class = "cancelled"
 	}
-	m.outcomes.WithLabelValues(provider, class).Inc()
-	m.latency.WithLabelValues(provider).Observe(latency.Seconds())
-	if result.Billable {
-		m.billable.WithLabelValues(provider, tenant).Inc()
+	outcomes := p.outcomes[class]
+	if outcomes == nil {
+		outcomes = p.all.outcomes.WithLabelValues(p.provider, string(class))
 	}
+	outcomes.Inc()
+	p.latency.Observe(latency.Seconds())
+	if !result.Billable {
+		return
+	}
+	billable := p.billable[tenant]
+	if billable == nil { // the tenant is in the ingest's config, and not in this one
+		billable = p.all.billable.WithLabelValues(p.provider, tenant)
+	}
+	billable.Inc()
 }
 
 func (m *metrics) countVerdict(v *streams.Verdict) {

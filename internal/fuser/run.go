@@ -35,7 +35,7 @@ type run struct {
 	ended            chan *lookup
 	timer            *time.Timer
 	// unreported are the calls that ended while the first verdict waited. Health
-	// hears of them in one message.
+	// hears of them together.
 	unreported []*lookup
 	deciding   bool
 
@@ -48,11 +48,11 @@ type run struct {
 
 // providers gives what the machine needs to know of those that the config has.
 func (r *run) providers(names []string) []verification.Provider {
-	o, cfg := r.order, r.f.Config.Get()
+	o := r.order
 	query := carrier.Query{Phone: o.Phone, SwapWindow: o.Plan.SwapWindow, LastVerified: o.LastVerified}
 	providers := make([]verification.Provider, 0, len(names))
 	for _, name := range names {
-		if target, err := r.f.adapters.get(cfg, name, o.Country); err == nil {
+		if target, err := r.f.adapters.get(name, o.Country); err == nil {
 			providers = append(providers, verification.Provider{Name: name, Sees: target.Sees(query), Cached: r.f.cache.get(o.Phone, name)})
 		}
 	}

@@ -63,6 +63,7 @@ func (a *Adapter) scope(version string) string {
 // Close drops the idle connections and the tokens. Calls in flight run on.
 func (a *Adapter) Close() error {
 	a.tokens.cache.InvalidateAll()
+	a.tokens.cache.StopAllGoroutines()
 	return a.client.Close()
 }
 
