@@ -22,8 +22,12 @@ type conclusion struct {
 
 var noMetadata = json.RawMessage("{}")
 
-func (r *round) fuse(now time.Time, mayBeStale bool) ([]signal, fusion.Result) {
-	signals, fused := make([]signal, 0, len(r.legs)), make([]fusion.Signal, 0, len(r.legs))
+// usualLegs sizes the room that fusing takes on the stack. It is done after most answers.
+const usualLegs = 4
+
+// fuse puts the signals in room, if they fit.
+func (r *round) fuse(now time.Time, mayBeStale bool, room []signal) ([]signal, fusion.Result) {
+	signals, fused := room[:0], make([]fusion.Signal, 0, len(r.legs))
 	for i := range r.legs {
 		if s, asked := r.signal(now, &r.legs[i], mayBeStale); asked {
 			signals, fused = append(signals, s), append(fused, s.Signal)
@@ -41,7 +45,7 @@ func (r *round) fuse(now time.Time, mayBeStale bool) ([]signal, fusion.Result) {
 // conclude makes a verdict of what is in hand. It has no revision or cause yet.
 func (r *round) conclude(now time.Time) *conclusion {
 	o := r.order
-	signals, result := r.fuse(now, true)
+	signals, result := r.fuse(now, true, make([]signal, usualLegs))
 	if o.LastVerified.IsZero() {
 		result.Unknown &^= fusion.Reassigned
 	}

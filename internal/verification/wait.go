@@ -84,7 +84,7 @@ func (r *round) enough(now time.Time) bool {
 	if r.denies() {
 		return true
 	}
-	_, result := r.fuse(now, false)
+	_, result := r.fuse(now, false, make([]signal, usualLegs))
 	return result.Status == fusion.OK
 }
 
