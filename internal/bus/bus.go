@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,13 +22,15 @@ type Bus struct {
 	// State holds small shared values: snapshots, leases and keys. Setup sets it.
 	State jetstream.KeyValue
 
-	log *slog.Logger
+	log  *slog.Logger
+	away atomic.Bool
 
 	mu          sync.Mutex
 	reconnected chan struct{}
 	limits      Limits
 	declared    map[string]StreamSpec
 	streams     map[string]jetstream.Stream
+	unsent      map[string]*sharedRead // by stream
 }
 
 // Connect returns at once, and keeps trying to reach the server for ever.
@@ -37,6 +40,7 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 		reconnected: make(chan struct{}),
 		declared:    map[string]StreamSpec{},
 		streams:     map[string]jetstream.Stream{},
+		unsent:      map[string]*sharedRead{},
 	}
 	conn, err := nats.Connect(url, append([]nats.Option{
 		nats.RetryOnFailedConnect(true),
@@ -48,7 +52,7 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 		nats.PingInterval(1500 * time.Millisecond),
 		nats.FlusherTimeout(5 * time.Second),
 		nats.NoCallbacksAfterClientClose(),
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("NATS is away", "err", err) }),
+		nats.DisconnectErrHandler(b.onDisconnect),
 		nats.ReconnectHandler(b.onReconnect),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reported a fault", "err", err) }),
 	}, options...)...)
@@ -63,7 +67,17 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 	return b, nil
 }
 
+func (b *Bus) onDisconnect(_ *nats.Conn, err error) {
+	b.away.Store(true)
+	b.log.Warn("NATS is away", "err", err)
+}
+
+// Away reports a lost connection, a moment later than Connected does. Until then it
+// takes no lock, where Connected waits for any write that is under way.
+func (b *Bus) Away() bool { return b.away.Load() && !b.Conn.IsConnected() }
+
 func (b *Bus) onReconnect(*nats.Conn) {
+	b.away.Store(false)
 	b.log.Info("NATS is back")
 	b.mu.Lock()
 	defer b.mu.Unlock()

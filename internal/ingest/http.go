@@ -29,6 +29,9 @@ func (s *Service) httpHandler(op *operation) http.HandlerFunc {
 		if r.body, problem = wire.ReadBody(w, hr); problem == nil {
 			// The clock starts here, so that a slow upload does not count against the SLO.
 			r.received = time.Now()
+			problem = s.authenticate(r)
+		}
+		if problem == nil {
 			do, problem = s.begin(op, r)
 		}
 		if problem == nil {

@@ -27,11 +27,25 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	}, []string{"class"})
 	for class := range lanes.Class(lanes.Classes) {
 		m.duration[class] = duration.WithLabelValues(class.String())
-		for _, result := range []string{"ok", streams.CodeRateLimited, streams.CodeOverloaded, streams.CodeUnavailable, streams.CodeTimeout} {
-			m.requests.WithLabelValues("verify", class.String(), result)
-		}
 	}
 	return m
+}
+
+// counters are an operation's usual series, looked up once.
+type counters [lanes.Classes]map[string]prometheus.Counter
+
+// countersOf makes the series of verify, the operation that floods come by, exist at zero.
+func (m *metrics) countersOf(operation string) (c counters) {
+	if operation != "verify" {
+		return c
+	}
+	for class := range lanes.Class(lanes.Classes) {
+		c[class] = map[string]prometheus.Counter{}
+		for _, result := range []string{"ok", streams.CodeRateLimited, streams.CodeOverloaded, streams.CodeUnavailable, streams.CodeTimeout} {
+			c[class][result] = m.requests.WithLabelValues(operation, class.String(), result)
+		}
+	}
+	return c
 }
 
 func (m *metrics) count(op *operation, r *request, a answer, problem *streams.Problem) {
@@ -45,5 +59,9 @@ func (m *metrics) count(op *operation, r *request, a answer, problem *streams.Pr
 	case a.status == http.StatusAccepted:
 		result = "accepted"
 	}
-	m.requests.WithLabelValues(op.name, class, result).Inc()
+	counter := op.counters[r.class][result]
+	if counter == nil || r.key == nil {
+		counter = m.requests.WithLabelValues(op.name, class, result)
+	}
+	counter.Inc()
 }

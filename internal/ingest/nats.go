@@ -1,18 +1,17 @@
 package ingest
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/version"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -23,19 +22,10 @@ const (
 	// which is how we know whose connection a request came on.
 	accountPrefix = "fuseline.from."
 
-	// Each subject has two queues of this length: the client's, then arrivals.
-	maxPendingRequests = 8192
-	maxPendingBytes    = 64 << 20
+	// The client's queue for each subscription only has to last while arrive waits for a core.
+	maxPendingRequests = 1 << 18
+	maxPendingBytes    = 256 << 20
 )
-
-// arrival is a NATS request with the time at which it came. The client's own
-// queue keeps no times, so a flood could hide a second of waiting there.
-type arrival struct {
-	at               time.Time
-	account, replyTo string
-	header           nats.Header
-	body             []byte
-}
 
 func (s *Service) listenNATS() (err error) {
 	conn := s.Bus.Conn
@@ -49,14 +39,15 @@ func (s *Service) listenNATS() (err error) {
 	if err != nil {
 		return fmt.Errorf("add the NATS service: %w", err)
 	}
+	s.taking.Go(s.sendRefusals)
 	for _, op := range s.operations {
 		if op.subject == "" {
 			continue
 		}
-		op.arrivals = make(chan arrival, maxPendingRequests)
+		op.arrivals = make(chan *request, maxArrivals)
 		s.taking.Go(func() { s.takeArrivals(op) })
 		direct := micro.HandlerFunc(func(r micro.Request) {
-			s.arrive(op, arrival{time.Now(), "", r.Reply(), nats.Header(r.Headers()), r.Data()})
+			s.arrive(op, "", r.Reply(), nats.Header(r.Headers()), r.Data())
 		})
 		err := s.micro.AddEndpoint(op.name, direct, micro.WithEndpointSubject(op.subject),
 			micro.WithEndpointPendingLimits(maxPendingRequests, maxPendingBytes))
@@ -66,7 +57,7 @@ func (s *Service) listenNATS() (err error) {
 		imported := accountPrefix + "*." + strings.TrimPrefix(op.subject, "fuseline.")
 		sub, err := conn.QueueSubscribe(imported, micro.DefaultQueueGroup, func(msg *nats.Msg) {
 			account, _, _ := strings.Cut(strings.TrimPrefix(msg.Subject, accountPrefix), ".")
-			s.arrive(op, arrival{time.Now(), account, msg.Reply, msg.Header, msg.Data})
+			s.arrive(op, account, msg.Reply, msg.Header, msg.Data)
 		})
 		if err == nil {
 			err = sub.SetPendingLimits(maxPendingRequests, maxPendingBytes)
@@ -102,50 +93,20 @@ func (s *Service) stopNATS() {
 	}
 }
 
-func (s *Service) arrive(op *operation, a arrival) {
-	// Keep only enough of an oversized body to refuse it, so that the queue stays small.
-	if len(a.body) > streams.MaxRequestBytes {
-		a.body = bytes.Clone(a.body[:streams.MaxRequestBytes+1])
-	}
-	select {
-	case op.arrivals <- a:
-	case <-s.stopTaking:
-	}
-}
-
-func (s *Service) takeArrivals(op *operation) {
-	for {
-		select {
-		case a := <-op.arrivals:
-			s.takeNATS(op, a)
-		case <-s.stopTaking:
-			for len(op.arrivals) > 0 {
-				s.takeNATS(op, <-op.arrivals)
-			}
-			return
-		}
-	}
-}
-
-// takeNATS starts a goroutine only for a request that is admitted, so that a flood of
-// refused requests starts none.
-func (s *Service) takeNATS(op *operation, in arrival) {
-	replyTo := in.replyTo
-	if strings.HasPrefix(replyTo, "fl.") || strings.HasPrefix(replyTo, "$") || strings.HasPrefix(replyTo, "fuseline.") {
-		return // a caller must not be able to make us publish on an internal subject
-	}
-	r := &request{received: in.at, body: in.body, account: in.account, secret: wire.Bearer(authorization(in.header))}
+// startNATS gives a goroutine only to a request that is admitted, so that a flood of
+// refused requests takes none. The caller sends the refusal.
+func (s *Service) startNATS(op *operation, r *request) *streams.Problem {
 	do, problem := s.begin(op, r)
 	if problem != nil {
-		s.replyNATS(op, r, replyTo, answer{}, problem)
-		return
+		return problem
 	}
-	go func() {
+	s.workers.Go(func() {
 		defer s.end()
-		tune.GrowStack()
 		a, problem := s.execute(context.Background(), op, do)
-		s.replyNATS(op, r, replyTo, a, problem)
-	}()
+		s.metrics.count(op, r, a, problem)
+		s.replyNATS(r.replyTo, a, problem)
+	})
+	return nil
 }
 
 // authorization ignores the name's case, which NATS keeps and HTTP users do not expect to matter.
@@ -158,20 +119,28 @@ func authorization(header nats.Header) string {
 	return ""
 }
 
-func (s *Service) replyNATS(op *operation, r *request, replyTo string, a answer, problem *streams.Problem) {
-	s.metrics.count(op, r, a, problem)
+// problemHeaders are used again, since a new one is much of what a refusal allocates.
+var problemHeaders = sync.Pool{New: func() any { return nats.Header{} }}
+
+func (s *Service) replyNATS(replyTo string, a answer, problem *streams.Problem) {
 	if replyTo == "" {
 		return
 	}
 	msg := &nats.Msg{Subject: replyTo, Data: a.body}
 	if problem != nil {
-		msg.Data = wire.ProblemBody(problem)
-		msg.Header = nats.Header{micro.ErrorHeader: {problem.Code}, micro.ErrorCodeHeader: {strconv.Itoa(problem.Status)}}
+		header := problemHeaders.Get().(nats.Header)
+		defer problemHeaders.Put(header)
+		set := func(name, value string) { header[name] = append(header[name][:0], value) }
+		set(micro.ErrorHeader, problem.Code)
+		set(micro.ErrorCodeHeader, strconv.Itoa(problem.Status))
 		if after := wire.RetryAfter(problem); after != "" {
-			msg.Header.Set("Retry-After", after)
+			set("Retry-After", after)
+		} else {
+			delete(header, "Retry-After")
 		}
+		msg.Header, msg.Data = header, wire.ProblemBody(problem)
 	}
 	if err := s.Bus.Conn.PublishMsg(msg); err != nil {
-		s.Log.Debug("a reply was not sent", "operation", op.name, "err", err)
+		s.Log.Debug("a reply was not sent", "err", err)
 	}
 }

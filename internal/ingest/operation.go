@@ -20,8 +20,11 @@ type operation struct {
 	pattern string // empty: NATS only
 	// admit runs on the transport's own goroutine, so it must not wait.
 	admit func(*request) (work, *streams.Problem)
+	// alwaysP0 is set if neither the key nor the body chooses the class.
+	alwaysP0 bool
 
-	arrivals chan arrival
+	arrivals chan *request
+	counters counters
 }
 
 // work carries out an admitted request. An error that is no *streams.Problem
@@ -49,6 +52,7 @@ type request struct {
 	secret   string
 	// account is the tenant whose NATS account it came from, if any.
 	account string
+	replyTo string
 	address netip.Addr
 	// pathID is the {id} of an HTTP route.
 	pathID string

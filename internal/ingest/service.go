@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -53,6 +54,8 @@ type Service struct {
 	micro      micro.Service
 	taking     sync.WaitGroup
 	stopTaking chan struct{}
+	refusals   refusals
+	workers    tune.Workers
 	subs       []*nats.Subscription
 	replies    *nats.Subscription
 
@@ -76,6 +79,7 @@ func New(deps Deps) *Service {
 	s := &Service{
 		Deps: deps, metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
 		reads: make(chan struct{}, maxReads), idle: make(chan struct{}), stopTaking: make(chan struct{}),
+		refusals: refusals{added: make(chan struct{}, 1)},
 	}
 	s.mux.Handle("/", wire.Unrouted(s.mux))
 	s.serve(operation{name: "verify", subject: streams.SubjectVerify, pattern: "POST /v1/verifications", admit: s.admitVerification})
@@ -85,7 +89,7 @@ func New(deps Deps) *Service {
 	}})
 	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitGet})
 	s.serve(operation{name: "feedback", pattern: "POST /v1/verifications/{id}/feedback", admit: s.admitFeedback})
-	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations", admit: s.admitRevocation})
+	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations", admit: s.admitRevocation, alwaysP0: true})
 	s.serve(operation{name: "call", subject: streams.SubjectCall, pattern: "POST /v1/calls", admit: s.admitCall})
 	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: s.admitGetCall})
 	s.Handle("GET /.well-known/jwks.json", s.Revocations.ServeJWKS)
@@ -95,6 +99,7 @@ func New(deps Deps) *Service {
 }
 
 func (s *Service) serve(op operation) {
+	op.counters = s.metrics.countersOf(op.name)
 	s.operations = append(s.operations, &op)
 	if op.pattern != "" {
 		s.Handle(op.pattern, s.httpHandler(&op))
@@ -132,19 +137,26 @@ func (s *Service) Run(ctx context.Context) error {
 		case <-time.After(drainTimeout):
 		}
 	}
+	s.workers.Close()
 	_ = s.replies.Unsubscribe() // it only fails when the connection is gone
 	return nil
 }
 
-// begin authenticates and admits. Unless it refuses, call end after answering.
-func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
+// authenticate says whose request it is, under the config that then applies to it.
+func (s *Service) authenticate(r *request) *streams.Problem {
 	r.config = s.Config.Get()
 	tenant, key := r.config.Authenticate(r.secret)
 	if tenant == nil || r.account != "" && r.account != tenant.Name {
-		return nil, streams.NewProblem(streams.CodeUnauthorized, "send a valid API key as Authorization: Bearer KEY")
+		return streams.NewProblem(streams.CodeUnauthorized, "send a valid API key as Authorization: Bearer KEY")
 	}
 	r.tenant, r.key, r.class = tenant, key, key.Classes[0]
-	if !s.Bus.Conn.IsConnected() {
+	return nil
+}
+
+// begin admits an authenticated request. Unless it refuses, call end after answering.
+// It never waits for the connection's lock, which a flood of replies can keep busy.
+func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
+	if s.Bus.Away() {
 		return nil, wire.StoreUnreachable()
 	}
 

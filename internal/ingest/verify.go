@@ -96,7 +96,10 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 //
 // The rule is that of jobs.Store.Accept. But an order leaves its lane once it is
 // decided, and P0 has a stream of its own, so no one write can prove that an id is
-// new: the verdicts and the other stream have to be read as well.
+// new: the verdicts, the holds and the other stream have to be read as well. That
+// comes first, because a fuser takes an order that has a verdict for one that a crash
+// left, and announces it again. The fuser reads the verdicts once more, for a request
+// that was decided between these reads and the write.
 //
 // It does not follow the caller's context: a write that was abandoned half-way
 // could not be answered truthfully.
@@ -114,14 +117,18 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 	if o.Class == lanes.P0 {
 		other = bus.LaneStream(lanes.P1)
 	}
-	for look := other; ; look = own {
-		var found verdicts.Found
-		found, err = s.Verdicts.Find(ctx, key, look)
-		switch {
-		case err == nil && found.BodyHash != o.BodyHash:
-			return nil, false, wire.Conflict()
-		case !errors.Is(err, bus.ErrNotFound):
-			return found.Revision, false, err
+	taken, err := s.Verdicts.Taken(ctx, key, other)
+	if err != nil {
+		return nil, false, err
+	}
+	for look := other; ; look, taken = own, true {
+		if taken {
+			switch found, err := s.Verdicts.Find(ctx, key, look); {
+			case err == nil && found.BodyHash != o.BodyHash:
+				return nil, false, wire.Conflict()
+			case !errors.Is(err, bus.ErrNotFound):
+				return found.Revision, false, err
+			}
 		}
 		if err = s.enqueue(ctx, o, msg); !errors.Is(err, bus.ErrConflict) {
 			break

@@ -68,6 +68,11 @@ func subjectPrefix(kind string) string { return "fl.jobs." + kind + "." }
 
 func (a address) subject(kind string) string { return subjectPrefix(kind) + a.queue + "." + a.key }
 
+// PlaceOf is where a job is stored. A job that has just ended leaves a message there too.
+func PlaceOf(kind, queue, key string) bus.Place {
+	return bus.Place{Stream: streamName(kind), Subject: addressOf(queue, key).subject(kind)}
+}
+
 func parseAddress(kind, subject string) address {
 	queue, key, _ := strings.Cut(strings.TrimPrefix(subject, subjectPrefix(kind)), ".")
 	return address{queue, key}

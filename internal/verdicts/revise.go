@@ -41,6 +41,8 @@ func (w *Writer) Earlier(ctx context.Context, crashed bool) ([]*verification.Rev
 		if err != nil && !errors.Is(err, bus.ErrNotFound) {
 			return nil, err
 		}
+	} else if found, err := w.store.bus.Any(ctx, verdictPlace(w.Key)); err == nil && !found {
+		return nil, nil
 	}
 	revisions, err := w.read(ctx, 1)
 	switch {

@@ -85,6 +85,18 @@ func (s *Store) Find(ctx context.Context, key string, laneStreams ...string) (Fo
 	return latest, err
 }
 
+// Taken reports whether Find, given one lane stream, is worth calling. It takes one
+// round trip where Find takes three, but can miss a request that moves meanwhile.
+// Such a request has its verdict by then, which [Writer.Earlier] finds.
+func (s *Store) Taken(ctx context.Context, key, laneStream string) (bool, error) {
+	lane := bus.Place{Stream: laneStream, Subject: bus.AnyLaneSubject(key)}
+	return s.bus.Any(ctx, verdictPlace(key), lane, jobs.PlaceOf(KindHold, "", key))
+}
+
+func verdictPlace(key string) bus.Place {
+	return bus.Place{Stream: bus.StreamVerdicts, Subject: bus.VerdictSubject(key)}
+}
+
 // InLane reports whether a fuser has yet to finish with an order. Until then its
 // first verdict, and what its calls bring later, are that fuser's to publish.
 func (s *Store) InLane(ctx context.Context, o *verification.Order) (bool, error) {

@@ -34,7 +34,7 @@ func Unmarshal(body []byte, v any) *streams.Problem {
 	if len(body) > streams.MaxRequestBytes {
 		return tooLarge()
 	}
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")))
+	body = TrimBody(body)
 	if len(body) == 0 || body[0] != '{' {
 		return streams.NewProblem(streams.CodeInvalidRequest, "the body must be a JSON object")
 	}
@@ -50,6 +50,11 @@ func Unmarshal(body []byte, v any) *streams.Problem {
 		return streams.NewProblem(streams.CodeInvalidRequest, "the body has more after its JSON object")
 	}
 	return nil
+}
+
+// TrimBody drops what may surround a body's JSON: a byte order mark, and space.
+func TrimBody(body []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")))
 }
 
 func explain(err error) *streams.Problem {
