@@ -3,6 +3,7 @@ package stories_test
 import (
 	"fmt"
 	"net/http"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,8 +18,8 @@ import (
 
 const (
 	// The bucket is checked on every request, and is never empty, or always.
-	admitAll  = "tenants: {acme: {rate: 1000000}}"
-	refuseAll = "tenants: {acme: {rate: 0.001, burst: 1}}"
+	admitAll  = "tenants: {acme: {rate: 1000000, webhooks: null}}"
+	refuseAll = "tenants: {acme: {rate: 0.001, burst: 1, webhooks: null}}"
 )
 
 func withID(i int) string    { return fmt.Sprintf(`{"phone":%q,"id":"order-%d"}`, german(i), i) }
@@ -36,6 +37,57 @@ func together(first, end int, do func(i int)) {
 		})
 	}
 	callers.Wait()
+}
+
+// The budgets are a little over what is measured. They cover the service, its caller
+// and the simulator. A change that needs more should say why.
+func TestARequestKeepsToItsBudget(t *testing.T) {
+	const requests = 640
+	for _, c := range []struct {
+		name, overlay string
+		body          func(int) string
+		status        int
+		// Requests that come together share reads and outcome messages.
+		allocations, messages, messagesAlone float64
+	}{
+		{"with an id", admitAll, withID, http.StatusOK, 1020, 12.5, 20},
+		{"without", admitAll, withoutID, http.StatusOK, 980, 12, 12},
+		{"refused", refuseAll, withID, http.StatusTooManyRequests, 100, 2.1, 2.1},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			// With one thread, how many requests come together does not depend on the machine.
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+			testbed.Simulate(t, c.overlay, func(s *testbed.Service) {
+				s.Sim.Set(sim.All, sim.All, fast)
+				conn := s.Connect()
+				testbed.Request(conn, streams.SubjectVerify, testbed.Key, withoutID(0)) // it takes the only token of refuseAll
+				ask := func(i int) {
+					if resp := testbed.Request(conn, streams.SubjectVerify, testbed.Key, c.body(i)); resp.Status != c.status {
+						s.T.Errorf("got %s", resp)
+					}
+				}
+				within := func(what string, total uint64, count int, budget float64) {
+					each := float64(total) / float64(count)
+					if s.T.Logf("%.1f %s", each, what); each > budget {
+						s.T.Errorf("%.1f %s for each request, and the budget is %v", each, what, budget)
+					}
+				}
+				together(0, 128, ask)
+				cost := s.Measure(func() { together(requests, 2*requests, ask) })
+				within("messages", cost.Messages, requests, c.messages)
+				if !underRaceDetector { // which empties pools
+					within("allocations", cost.Allocations, requests, c.allocations)
+				}
+				s.Sim.Set(sim.All, sim.All, sim.Behaviour{}) // with no time passing, nothing periodic is counted
+				cost = s.Measure(func() {
+					for i := range 100 {
+						ask(2*requests + i)
+					}
+				})
+				within("messages when alone", cost.Messages, 100, c.messagesAlone)
+			})
+		})
+	}
 }
 
 // BenchmarkRequest gives what one request costs the service, its caller and the

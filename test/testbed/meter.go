@@ -72,17 +72,9 @@ func (s *Service) spent() Cost {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	c := Cost{CPU: time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), Allocations: memory.Mallocs, Bytes: memory.TotalAlloc}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, conn := range s.conns {
-		stats := conn.Stats()
+	for _, p := range s.processes {
+		stats := p.conn.Load().Stats()
 		c.Messages += stats.InMsgs + stats.OutMsgs
 	}
 	return c
-}
-
-func (s *Service) connected(conn *nats.Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.conns = append(s.conns, conn)
 }

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -37,7 +39,9 @@ type Service struct {
 
 	mu     sync.Mutex
 	events []event
-	conns  []*nats.Conn
+	// processes are all that were started.
+	processes   []*process
+	connections map[string]*atomic.Int64 // by the URL of a Host
 }
 
 // event is a webhook or an alert that the service has delivered.
@@ -50,6 +54,7 @@ type event struct {
 type process struct {
 	*app.Process
 	link   natsLink
+	conn   atomic.Pointer[nats.Conn]
 	cancel context.CancelFunc
 	exited chan struct{}
 }
@@ -68,7 +73,7 @@ func Simulate(t *testing.T, overlay string, story func(*Service)) {
 	synctest.Test(t, func(t *testing.T) {
 		// A bubble starts in 2000, when an old SIM's date would be too old to be true.
 		time.Sleep(time.Until(time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)))
-		s := &Service{Caller: newCaller(newWorld(t))}
+		s := &Service{Caller: newCaller(newWorld(t)), connections: map[string]*atomic.Int64{}}
 		t.Cleanup(s.finish)
 		s.SimURL = s.Host(s.Sim)
 		s.base = fmt.Sprintf(`
@@ -110,13 +115,19 @@ func (s *Service) logger(role string) *slog.Logger {
 
 func (s *Service) start(name string, roles ...app.Role) *process {
 	s.T.Helper()
+	return s.startAs(&process{}, name, roles...)
+}
+
+func (s *Service) startAs(p *process, name string, roles ...app.Role) *process {
+	s.T.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{cancel: cancel, exited: make(chan struct{})}
+	p.cancel, p.exited = cancel, make(chan struct{})
+	s.processes = append(s.processes, p)
 	var err error
 	p.Process, err = app.Open(app.Options{
 		Name: name, Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: s.DataDir, Log: s.logger(name),
 		Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0",
-		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept, nats.ConnectHandler(s.connected)),
+		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept, nats.ConnectHandler(p.conn.Store)),
 	})
 	s.must(err)
 	go func() {
@@ -169,11 +180,20 @@ func (s *Service) Host(handler http.Handler) string {
 	s.T.Helper()
 	socket, err := network.Listen("")
 	s.must(err)
-	server := &http.Server{Handler: handler}
+	address, opened := "http://"+socket.Addr().String(), &atomic.Int64{}
+	s.connections[address] = opened
+	server := &http.Server{Handler: handler, ConnState: func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			opened.Add(1)
+		}
+	}}
 	go func() { _ = server.Serve(socket) }() // it ends when it is closed
 	s.T.Cleanup(func() { server.Close() })
-	return "http://" + socket.Addr().String()
+	return address
 }
+
+// Connections counts those that were ever made to a Host.
+func (s *Service) Connections(url string) int64 { return s.connections[url].Load() }
 
 func (s *Service) receive(_ http.ResponseWriter, r *http.Request) {
 	var e event

@@ -2,6 +2,6 @@
 // test/testbed/releases.txt: that it opens what the release stored, and
 // that the two can run in one fleet.
 //
-// The tests use only the binaries, their routes and their commands. They are
+// The tests use a release only through its binaries. They are
 // left out under the race detector, which cannot see into another process.
 package upgradetest

@@ -3,11 +3,24 @@
 package upgradetest
 
 import (
+	"encoding/json"
 	"fmt"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"sync"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/carrier/vendors"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/replay"
+	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
 	"github.com/fuseline/fuseline/test/testbed"
 )
@@ -72,4 +85,63 @@ func testMixedFleet(t *testing.T, ingestSource, fuserSource testbed.Source) {
 	replacement.Start()
 	want("handed-over", 2, "recheck vetoed deny final")
 	w.Eventually("every hold to end", func() bool { return len(listHolds(ingest)) == 0 })
+}
+
+func TestIngestsAndFusersOfBothVersionsPayForAnIDOnce(t *testing.T) {
+	t.Parallel()
+	for _, release := range builtReleases(t) {
+		w, natsURL := testbed.New(t, policy), bustest.NewServer(t).URL()
+		var ingests []*testbed.Node
+		for _, source := range []testbed.Source{release, testbed.WorkingTree} {
+			w.Command("fuser", "--nats-url", natsURL).BuiltFrom(source).Start()
+			ingests = append(ingests, w.Command("ingest", "--nats-url", natsURL).BuiltFrom(source).Start())
+		}
+		for i := range 40 {
+			request := streams.Request{ID: fmt.Sprint(i), Phone: fmt.Sprintf("+4915123%06d", i)}
+			answers := make([]testbed.Response, 6)
+			var callers sync.WaitGroup
+			for j := range answers {
+				callers.Go(func() { answers[j] = ingests[j%2].Post("/v1/verifications", request) })
+			}
+			callers.Wait()
+			for _, answer := range answers {
+				if answer.Status != http.StatusOK || answer.String() != answers[0].String() {
+					t.Fatalf("got %s\nand %s", answer, answers[0])
+				}
+			}
+			if calls := w.Sim.CallsAbout(sim.All, request.Phone); calls != 3 {
+				t.Errorf("id %s was paid for with %d calls", request.ID, calls)
+			}
+		}
+	}
+}
+
+func TestAReleasedFuserReadsOutcomesThatShareAMessage(t *testing.T) {
+	t.Parallel()
+	for _, release := range builtReleases(t) {
+		w, server := testbed.New(t, "breaker: {min_calls: 30, cooldown: 1h, max_cooldown: 2h, streak: {failures: 0}}"), bustest.NewServer(t)
+		released := w.Command("fuser", "--nats-url", server.URL()).BuiltFrom(release).Start()
+		cfg, err := config.Load(w.ConfigPath, vendors.Types())
+		must(t, err)
+		b := server.Connect()
+		view := breakers.NewView(breakers.Deps{
+			ID: "new", Bus: b, Config: config.NewLive(cfg), Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		})
+		must(t, view.Prepare(t.Context()))
+		bustest.Run(t, view.Run)
+
+		permit := view.Check(sim.Vonage, "DE")
+		for i := range 30 { // the last one opens it
+			view.Report(1, breakers.Attempt{Permit: permit, Phone: fmt.Sprint(clean, i), Result: breakers.Failed})
+		}
+		w.Eventually("the breaker to open", func() bool { return !view.Check(sim.Vonage, "DE").Allowed })
+		if last, err := b.Last(t.Context(), bus.StreamOutcomes, bus.SubjectOutcomes); err != nil || last.Sequence >= 30 {
+			t.Errorf("the outcomes shared no message: %+v, %v", last, err)
+		}
+		var replayed replay.Result
+		must(t, json.Unmarshal([]byte(released.Operate("replay", "--config", w.ConfigPath, "--from", "1h", "-o", "json")), &replayed))
+		if all := replayed.Breakers; len(all) != 1 || len(all[0].Recorded) != 1 || !reflect.DeepEqual(all[0].Replayed, all[0].Recorded) {
+			t.Errorf("the release's replay gives %+v", replayed)
+		}
+	}
 }
