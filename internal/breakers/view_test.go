@@ -273,10 +273,10 @@ func TestOutcomesShareAMessageForAWhileAndProbesDoNot(t *testing.T) {
 		call := Attempt{Permit: v.Check("vonage", "DE"), Result: Good}
 		for range 2 {
 			v.Report(1, call)
-			time.Sleep(shareFor - 1)
+			time.Sleep(shareFor - time.Nanosecond)
 			v.Report(1, call, call)
 			want()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			want(3)
 		}
 

@@ -26,7 +26,7 @@ func TestAnyTellsEachCallerOfItsOwnPlaces(t *testing.T) {
 				must(t, err)
 			}
 			var callers sync.WaitGroup
-			for i := range 600 {
+			for i := range map[bool]int{true: 600, false: 60}[direct] { // reads that are not shared cost far more
 				callers.Go(func() {
 					key := strconv.Itoa(i)
 					subject, want := map[int]string{0: bus.VerdictSubject(key), 1: bus.LaneSubject(lanes.P2, key)}[i%40]

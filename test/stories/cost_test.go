@@ -124,7 +124,9 @@ func BenchmarkRequest(b *testing.B) {
 			b.Run(c.name+"/"+transport, func(b *testing.B) {
 				s := testbed.Benchmark(b, c.overlay)
 				conn := s.Connect()
-				send := func(body string) testbed.Response { return testbed.Request(conn, streams.SubjectVerify, testbed.Key, body) }
+				send := func(body string) testbed.Response {
+					return testbed.Request(conn, streams.SubjectVerify, testbed.Key, body)
+				}
 				if transport == "http" {
 					send = func(body string) testbed.Response { return s.Post("/v1/verifications", body) }
 				}
