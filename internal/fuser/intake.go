@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -186,7 +185,7 @@ func (in *intake) take(working context.Context, class lanes.Class, msg jetstream
 	in.inHand[t.place] = t
 	in.tasks.Add(1)
 	if !t.late {
-		go in.work(working, t)
+		in.f.workers.Go(func() { in.work(working, t) })
 		return
 	}
 	in.backlog[class] = append(in.backlog[class], t)
@@ -206,13 +205,12 @@ func (in *intake) startLate(working context.Context) {
 		t := in.backlog[class][0]
 		in.backlog[class] = in.backlog[class][1:]
 		in.lateStarting++
-		go in.work(working, t)
+		in.f.workers.Go(func() { in.work(working, t) })
 	}
 }
 
 func (in *intake) work(working context.Context, t *task) {
 	defer in.tasks.Done()
-	tune.GrowStack()
 	started := sync.OnceFunc(func() {
 		in.f.reporter.Started(t.order.Ingest, t.order.Ticket)
 		if t.late {

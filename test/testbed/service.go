@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
-	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/app"
 	"github.com/fuseline/fuseline/internal/app/auditorrole"
@@ -34,6 +37,9 @@ type Service struct {
 
 	mu     sync.Mutex
 	events []event
+	// processes are all that were started.
+	processes   []*process
+	connections map[string]*atomic.Int64 // by the URL of a Host
 }
 
 // event is a webhook or an alert that the service has delivered.
@@ -46,6 +52,7 @@ type event struct {
 type process struct {
 	*app.Process
 	link   natsLink
+	conn   atomic.Pointer[nats.Conn]
 	cancel context.CancelFunc
 	exited chan struct{}
 }
@@ -56,7 +63,7 @@ type process struct {
 func Simulate(t *testing.T, overlay string, story func(*Service)) {
 	t.Helper()
 	bustest.Simulate(t, func(t *testing.T) {
-		s := &Service{Caller: newCaller(newWorld(t))}
+		s := &Service{Caller: newCaller(newWorld(t)), connections: map[string]*atomic.Int64{}}
 		t.Cleanup(s.finish)
 		s.SimURL = s.Host(s.Sim)
 		s.base = fmt.Sprintf(`
@@ -64,10 +71,7 @@ alerts: [{type: webhook, url: %[1]q}]
 tenants: {acme: {webhooks: [{name: main, url: %[1]q, secret: %s}]}}`, s.Host(http.HandlerFunc(s.receive)), delivertest.Secret("acme"))
 		s.Configure(overlay)
 
-		var err error
-		s.broker, err = broker.Start(broker.Options{Dir: filepath.Join(s.DataDir, "nats"), Config: s.config(), Log: s.logger("nats")})
-		s.must(err)
-		t.Cleanup(s.broker.Stop)
+		s.startBroker("")
 		s.door = s.start("ingest", ingestrole.Role(), auditorrole.Role(false))
 		s.URL, s.AdminURL = s.door.URL(), s.door.AdminURL()
 		s.StartFuser()
@@ -112,12 +116,19 @@ func (s *Service) logger(role string) *slog.Logger {
 
 func (s *Service) start(name string, roles ...app.Role) *process {
 	s.T.Helper()
+	return s.startAs(&process{}, name, roles...)
+}
+
+func (s *Service) startAs(p *process, name string, roles ...app.Role) *process {
+	s.T.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{cancel: cancel, exited: make(chan struct{})}
+	p.cancel, p.exited = cancel, make(chan struct{})
+	s.processes = append(s.processes, p)
 	var err error
 	p.Process, err = app.Open(app.Options{
 		Name: name, Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: s.DataDir, Log: s.logger(name),
-		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept),
+		Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0",
+		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept, nats.ConnectHandler(p.conn.Store)),
 	})
 	s.must(err)
 	go func() {
@@ -170,11 +181,20 @@ func (s *Service) Host(handler http.Handler) string {
 	s.T.Helper()
 	socket, err := network.Listen("")
 	s.must(err)
-	server := &http.Server{Handler: handler}
+	address, opened := "http://"+socket.Addr().String(), &atomic.Int64{}
+	s.connections[address] = opened
+	server := &http.Server{Handler: handler, ConnState: func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			opened.Add(1)
+		}
+	}}
 	go func() { _ = server.Serve(socket) }() // it ends when it is closed
 	s.T.Cleanup(func() { server.Close() })
-	return "http://" + socket.Addr().String()
+	return address
 }
+
+// Connections counts those that were ever made to a Host.
+func (s *Service) Connections(url string) int64 { return s.connections[url].Load() }
 
 func (s *Service) receive(_ http.ResponseWriter, r *http.Request) {
 	var e event
