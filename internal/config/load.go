@@ -50,7 +50,7 @@ type environment struct {
 func parse(text []byte, types []ProviderType, env environment) (*Config, error) {
 	root, fault := parseYAML(text)
 	if fault != nil {
-		return nil, &Error{Faults: []Fault{*fault}}
+		return nil, &Error{Faults: []Fault{blameSpace(text, *fault)}}
 	}
 	c, r := &Config{}, &report{places: map[any]*place{}}
 	d := decoder{report: r, environment: env, config: c, budget: len(text) + aliasBudget}
@@ -64,6 +64,7 @@ func parse(text []byte, types []ProviderType, env environment) (*Config, error) 
 	}
 	c.resolve(r, byName)
 	if len(r.faults) > 0 {
+		nameSpaces(text, r.faults)
 		return nil, &Error{Faults: byLine(r.faults)}
 	}
 	for _, warning := range byLine(r.warnings) {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/lanes"
@@ -39,6 +41,9 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, at *place) {
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
 
+// otherVariable matches a variable as shells, Kubernetes, Windows and templates write it.
+var otherVariable = regexp.MustCompile(`^\$[a-z]+(_[a-z\d]+)+$|(^|[\s/:=@])(\$[A-Z][A-Z\d_]+|\$\(\w+\)|\$env:\w+|%[A-Z][A-Z\d_]{2,}%|\{\{ ?[\w.]+ ?\}\})($|[\s/:@&])`)
+
 // text returns a scalar with each ${VAR} expanded. What a variable holds is
 // never read as YAML, nor expanded again.
 func (d *decoder) text(n *yaml.Node, at *place) (text string, ok bool) {
@@ -47,6 +52,10 @@ func (d *decoder) text(n *yaml.Node, at *place) (text string, ok bool) {
 		d.faultAt(at, "has no value")
 	} else if n.Kind != yaml.ScalarNode {
 		d.faultAt(at, "must be a single value, not a list or a mapping")
+	}
+	if otherVariable.MatchString(n.Value) {
+		// The name is left out, since the value may be a real secret after all.
+		d.warnAt(at, "this looks like a variable, but is taken as it stands; ${NAME} was probably meant")
 	}
 	var problems []string
 	text = variable.ReplaceAllStringFunc(n.Value, func(match string) string {
@@ -88,6 +97,10 @@ func (d *decoder) secretFile(n *yaml.Node, secret *Secret, at *place) {
 			path = "the file"
 		}
 		d.faultAt(at, "cannot read %s: %v", path, err)
+	}
+	// Notepad and PowerShell start a file with a byte order mark, which is no part of the secret.
+	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content); err == nil {
+		content = decoded
 	}
 	*secret = Secret(strings.TrimRight(string(content), "\r\n"))
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 )
 
 const redacted = "<secret>"
@@ -32,7 +33,9 @@ func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
 // Signer reads the secret as a private key in PEM: PKCS #8, PKCS #1 or SEC 1.
 func (s Secret) Signer() (crypto.Signer, error) {
-	for block, rest := pem.Decode([]byte(s)); block != nil; block, rest = pem.Decode(rest) {
+	// A key that came through JSON or an .env file may have its line ends spelt out.
+	text := strings.NewReplacer(`\r`, "", `\n`, "\n").Replace(string(s))
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
 			return key, nil
 		}
