@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/phonelist"
 	"github.com/fuseline/fuseline/internal/sheet"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -34,27 +35,28 @@ func verdictCells(result Result) []string {
 
 // CSV returns a function that writes each row with the verdict columns added,
 // in the list's own dialect. It writes the header at once.
-func (l *List) CSV(w io.Writer) (func(Result) error, error) {
-	out := sheet.NewWriter(w, l.reader.Dialect())
+func CSV(w io.Writer, list *phonelist.List) (func(Result) error, error) {
+	out := sheet.NewWriter(w, list.Dialect())
 	writeRow := func(cells []string) error {
 		if err := out.Write(cells); err != nil {
 			return err
 		}
 		return out.Flush() // an interrupted run leaves whole rows
 	}
-	header := slices.Clone(l.names)
+	header := list.Names()
+	width := len(header)
 	for _, name := range verdictColumns {
-		for slices.ContainsFunc(l.names, func(taken string) bool { return fold(taken) == fold(name) }) {
+		for list.HasColumn(name) {
 			name = "fuseline_" + name
 		}
 		header = append(header, name)
 	}
 	return func(result Result) error {
 		// Cells beyond the header go last, where they cannot pass for a decision.
-		own := make([]string, len(l.names))
+		own := make([]string, width)
 		cells := result.Row.Cells
 		beyond := cells[copy(own, cells):]
-		return writeRow(slices.Concat(own, verdictCells(result), beyond[:extent(beyond)]))
+		return writeRow(slices.Concat(own, verdictCells(result), beyond[:sheet.Extent(beyond)]))
 	}, writeRow(header)
 }
 
@@ -127,4 +129,11 @@ func (s *Summary) String() string {
 			count(s.reused, "verdict"), s.oldest.UTC().Format(time.RFC3339))
 	}
 	return text
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
 }

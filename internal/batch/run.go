@@ -1,3 +1,8 @@
+// Package batch verifies a customer list: it asks the service about each
+// number, and writes the rows back in order.
+//
+// It streams, holding a bounded number of rows whatever the file's size, and
+// it keeps no state: a run resumes because its ids are derived from its input.
 package batch
 
 import (
@@ -18,6 +23,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fuseline/fuseline/client"
+	"github.com/fuseline/fuseline/internal/phonelist"
 	"github.com/fuseline/fuseline/internal/sheet"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -51,7 +57,7 @@ type Result struct {
 // Verify passes each row's result to write, in the file's order. A bad row is
 // a result. An error means that the run stopped early: what was written is
 // complete as far as it goes, and the same run again carries on from there.
-func (r *Run) Verify(ctx context.Context, list *List, write func(Result) error) error {
+func (r *Run) Verify(ctx context.Context, list *phonelist.List, write func(Result) error) error {
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(r.Concurrency + 2) // and the reader and the writer
 	inOrder := make(chan chan Result, lookahead*r.Concurrency)
@@ -61,8 +67,8 @@ func (r *Run) Verify(ctx context.Context, list *List, write func(Result) error) 
 	workers.Go(func() error {
 		defer close(inOrder)
 		for {
-			var row sheet.Row
-			if row, readErr = list.next(); readErr != nil {
+			var entry phonelist.Entry
+			if entry, readErr = list.Next(); readErr != nil {
 				return nil
 			}
 			result := make(chan Result, 1)
@@ -71,15 +77,14 @@ func (r *Run) Verify(ctx context.Context, list *List, write func(Result) error) 
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-			number, problem := list.number(row)
-			if problem != nil {
-				result <- Result{Row: row, Problem: problem}
+			if entry.Problem != nil {
+				result <- Result{Row: entry.Row, Problem: entry.Problem}
 				continue
 			}
 			workers.Go(func() error {
-				verdict, problem, err := r.ask(ctx, number)
+				verdict, problem, err := r.ask(ctx, entry.Number.E164)
 				if err == nil {
-					result <- Result{Row: row, Verdict: verdict, Problem: problem}
+					result <- Result{Row: entry.Row, Verdict: verdict, Problem: problem}
 				}
 				return err
 			})

@@ -16,8 +16,14 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/client"
+	"github.com/fuseline/fuseline/internal/phonelist"
 	"github.com/fuseline/fuseline/internal/sheet"
 	"github.com/fuseline/fuseline/streams"
+)
+
+const (
+	gb = "+447400123456"
+	de = "+4915123456789"
 )
 
 // service answers with no socket, so that minutes of waiting run on a simulated
@@ -39,13 +45,13 @@ func (s service) RoundTrip(r *http.Request) (*http.Response, error) {
 	return w.Result(), err
 }
 
-func start(t *testing.T, file string, s service) (*Run, *List) {
+func start(t *testing.T, file string, s service) (*Run, *phonelist.List) {
 	t.Helper()
 	c, err := client.New(client.Config{Key: "key", URLs: []string{"http://a.test"}, HTTPClient: &http.Client{Transport: s}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	list, err := Open(strings.NewReader(file), "", "")
+	list, err := phonelist.Open(strings.NewReader(file), phonelist.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -141,7 +147,7 @@ func TestOutput(t *testing.T) {
 		const file = "Customers\n\nname;phone;Status\n=1+1;447400123456\nB;4,474E+11;old\nC;+4915123456789;new;allow\n"
 		run, list := start(t, file, func(streams.Request) *streams.Problem { return nil })
 		var table, lines bytes.Buffer
-		writeCSV, err := list.CSV(&table)
+		writeCSV, err := CSV(&table, list)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -153,10 +159,11 @@ func TestOutput(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		_, rounded := phonelist.ReadNumber("4,474E+11", "")
 		const allowed = "allow;ok;1;0.65;;;false;true;'%s;;;2000-01-01T00:00:00Z;%s;\n"
 		want := "name;phone;Status;column_4;decision;fuseline_status;score;confidence;findings;unknown;degraded;final;checked_number;carrier;line_type;decided_at;verification_id;error\n" +
 			"'=1+1;'447400123456;;;" + fmt.Sprintf(allowed, gb, run.id(gb)) +
-			"B;'4,474E+11;old;;;;;;;;;;;;;;;invalid_phone: " + cell("4,474E+11").damage() + "\n" +
+			"B;'4,474E+11;old;;;;;;;;;;;;;;;" + rounded.Error() + "\n" +
 			"C;'+4915123456789;new;allow;" + fmt.Sprintf(allowed, de, run.id(de))
 		if table.String() != want {
 			t.Errorf("got\n%swant\n%s", &table, want)
@@ -167,12 +174,15 @@ func TestOutput(t *testing.T) {
 		if got := summary.String(); !strings.HasPrefix(got, "3 rows, 2 allow, 1 error.\nThe first error is on line 5") || strings.Contains(got, "earlier run") {
 			t.Errorf("got %s", got)
 		}
-		if again, err := numbersOf(table.String(), "", ""); err != nil || again != gb+" ! "+de {
-			t.Errorf("the output reads back as %q, %v", again, err)
+		_, again := start(t, table.String(), nil)
+		for _, want := range []string{gb, "", de} {
+			if entry, err := again.Next(); err != nil || entry.Number.E164 != want {
+				t.Errorf("%q reads back as %+v, %v", want, entry, err)
+			}
 		}
 
 		table.Reset()
-		err = writeCSV(Result{Row: sheet.Row{Cells: []string{"D", "", "", "", "allow"}}, Problem: unreadable("none")})
+		err = writeCSV(Result{Row: sheet.Row{Cells: []string{"D", "", "", "", "allow"}}, Problem: streams.NewProblem(streams.CodeInvalidPhone, "none")})
 		if err != nil || !strings.HasSuffix(table.String(), ";invalid_phone: none;allow\n") {
 			t.Errorf("a cell beyond the header was written as %q, %v", &table, err)
 		}

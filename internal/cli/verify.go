@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/client"
-	"github.com/fuseline/fuseline/internal/batch"
+	"github.com/fuseline/fuseline/internal/phonelist"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
@@ -29,13 +29,13 @@ type verifyCmd struct {
 	URLs []string `name:"url" env:"FUSELINE_URL" default:"http://127.0.0.1:8080" help:"The public listener; separate several with commas."`
 	Key  string   `env:"FUSELINE_KEY" placeholder:"KEY" help:"A tenant's API key."`
 	caFlag
-	Country string `placeholder:"CC" help:"The country of numbers in national form, such as GB."`
+	Country string `placeholder:"CC" help:"The country of numbers in national form, such as GB. In a file, a row's own country comes first."`
 	Feature string `placeholder:"NAME" help:"The policy to judge by."`
 	Class   string `placeholder:"CLASS" help:"p0 to p3. By default p3 for a file, and the key's own for one number."`
 	ID      string `placeholder:"ID" help:"The idempotency key, for one number."`
 	outputFlag
 
-	File        string `group:"Files" placeholder:"FILE" help:"A CSV file or a plain list; - is standard input."`
+	File        string `group:"Files" placeholder:"FILE" help:"A CSV file, an .xlsx workbook or a plain list; - is standard input."`
 	Column      string `group:"Files" placeholder:"NAME" help:"The phone column, by name or by position from 1."`
 	Out         string `group:"Files" placeholder:"FILE" help:"Write here, not to standard output."`
 	RunName     string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat resumes and a new name asks again. By default the file's full path."`
@@ -52,8 +52,8 @@ func (c *verifyCmd) check() error {
 		return errors.New("--id is for one number; a file's ids come from --run")
 	case c.Concurrency < 1 || c.Concurrency > 256:
 		return errors.New("--concurrency must be from 1 to 256")
-	case c.Country != "" && batch.Country(c.Country) == "":
-		return errors.New("--country must be an ISO 3166 code, such as GB")
+	case c.Country != "" && phonelist.Country(c.Country) == "":
+		return errors.New("--country must be an ISO 3166 code or a country's name, such as GB or Germany")
 	case c.Key == "":
 		return errors.New("give --key, or set FUSELINE_KEY")
 	}
@@ -89,11 +89,11 @@ func (c *verifyCmd) Run(ctx context.Context, s *program.Stdio) error {
 
 func (c *verifyCmd) verifyNumber(ctx context.Context, s *program.Stdio, service *client.Client) error {
 	// A number typed with spaces arrives as several arguments.
-	number, problem := batch.ReadNumber(strings.Join(c.Number, " "), batch.Country(c.Country))
+	number, problem := phonelist.ReadNumber(strings.Join(c.Number, " "), phonelist.Country(c.Country))
 	if problem != nil {
 		return c.refused(s, problem)
 	}
-	verdict, err := service.Verify(ctx, streams.Request{Phone: number, ID: c.ID, Feature: c.Feature, Class: c.Class})
+	verdict, err := service.Verify(ctx, streams.Request{Phone: number.E164, ID: c.ID, Feature: c.Feature, Class: c.Class})
 	if err != nil {
 		return c.refused(s, err)
 	}

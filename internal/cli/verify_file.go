@@ -15,7 +15,9 @@ import (
 
 	"github.com/fuseline/fuseline/client"
 	"github.com/fuseline/fuseline/internal/batch"
+	"github.com/fuseline/fuseline/internal/phonelist"
 	"github.com/fuseline/fuseline/internal/program"
+	"github.com/fuseline/fuseline/internal/sheet/xlsx"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -43,7 +45,10 @@ func (c *verifyCmd) verifyFile(ctx context.Context, s *program.Stdio, service *c
 	}
 	source := interruptible(ctx, in)
 	defer source.Close()
-	list, err := batch.Open(source, c.Column, batch.Country(c.Country))
+	list, err := c.openList(source)
+	if err == nil {
+		defer list.Close()
+	}
 	if ctx.Err() != nil {
 		return errInterrupted
 	}
@@ -64,10 +69,14 @@ func (c *verifyCmd) verifyFile(ctx context.Context, s *program.Stdio, service *c
 	return c.verifyList(ctx, service, list, out, s.Stderr, bar)
 }
 
-func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list *batch.List, out, notes io.Writer, bar *progressbar.ProgressBar) (err error) {
+func (c *verifyCmd) openList(r io.Reader) (*phonelist.List, error) {
+	return phonelist.Open(r, phonelist.Options{Column: c.Column, Country: phonelist.Country(c.Country), OpenWorkbook: xlsx.Open})
+}
+
+func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list *phonelist.List, out, notes io.Writer, bar *progressbar.ProgressBar) (err error) {
 	write := batch.JSON(out)
 	if c.Output != "json" {
-		if write, err = list.CSV(out); err != nil {
+		if write, err = batch.CSV(out, list); err != nil {
 			return err
 		}
 	}
@@ -120,8 +129,9 @@ func (c *verifyCmd) newProgressBar(in io.Reader, w io.Writer) (*progressbar.Prog
 		w = io.Discard
 	} else if file, ok := in.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			list, err := batch.Open(io.NewSectionReader(file, 0, info.Size()), c.Column, batch.Country(c.Country))
+			list, err := c.openList(io.NewSectionReader(file, 0, info.Size()))
 			if err == nil {
+				defer list.Close()
 				rows, err = list.Count()
 			}
 			if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/when"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -97,13 +98,14 @@ func readLastVerified(text string, now time.Time) (time.Time, *streams.Problem) 
 	if text == "" {
 		return time.Time{}, nil
 	}
-	at, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		at, err = time.Parse(time.DateOnly, text)
+	at, ok := when.Instant(text)
+	if !ok {
+		day, err := time.Parse(time.DateOnly, text)
+		at, ok = day, err == nil
 	}
 	switch {
-	case err != nil:
-		return time.Time{}, wire.Invalid("last_verified_at", "must be a date such as 2026-01-02, or an RFC 3339 time")
+	case !ok:
+		return time.Time{}, wire.Invalid("last_verified_at", "must be a date such as 2026-01-02, or an RFC 3339 time with its zone")
 	case at.After(now.Add(24 * time.Hour)): // a day, for a date in any time zone
 		return time.Time{}, wire.Invalid("last_verified_at", "is in the future")
 	case at.Year() < 1900:
@@ -115,7 +117,8 @@ func readLastVerified(text string, now time.Time) (time.Time, *streams.Problem) 
 // readMetadata gives a form of the metadata that spacing, escapes and the
 // order of keys do not change. It is empty when there is none.
 func readMetadata(raw json.RawMessage) (canonical string, problem *streams.Problem) {
-	if len(raw) == 0 {
+	// PHP and Lua write an empty object as an empty array.
+	if len(raw) == 0 || raw[0] == '[' && len(bytes.TrimSpace(raw[1:len(raw)-1])) == 0 {
 		return "", nil
 	}
 	var fields map[string]any // the caller's own shape

@@ -59,6 +59,25 @@ func TestWhatCountsAsTheSameRequest(t *testing.T) {
 	}
 }
 
+func TestRequestsAsOtherLanguagesWriteThem(t *testing.T) {
+	parse := parser(t)
+	want, _ := parse(`{"phone":"+4917612345678","last_verified_at":"2025-06-07T08:09:10Z"}`)
+	for _, at := range []string{
+		"2025-06-07T08:09:10.000+0000", "2025-06-07T10:09:10+0200", "2025-06-07 10:09:10+02", "2025-06-07 08:09:10 UTC", "2025-06-07t08:09:10z",
+		"2025-06-07 10:09:10 +0200 CEST", "2025-06-07T10:09:10+02:00[Europe/Berlin]", "2025-06-07 13:39:10 GMT+05:30", "2025-06-07T08:09:10Z[UTC]",
+	} {
+		o, problem := parse(`{"phone":"4917612345678","country":"DE","metadata":[ ],"last_verified_at":"` + at + `"}`)
+		if problem != nil || o.BodyHash != want.BodyHash || o.Metadata != nil {
+			t.Errorf("%s: got %+v, %v", at, o, problem)
+		}
+	}
+	for field, value := range map[string]string{"metadata": `[1]`, "last_verified_at": `"2025-06-07 08:09:10"`} {
+		if _, problem := parse(`{"phone":"+4917612345678","` + field + `":` + value + `}`); problem == nil || problem.Field != field {
+			t.Errorf("%s %s: got %v", field, value, problem)
+		}
+	}
+}
+
 func FuzzRequest(f *testing.F) {
 	for _, seed := range []string{
 		`{"phone":"+44 7400 123456"}`, `{"phone":"07400123456","country":"GB","id":"é/1","feature":"payout","class":"p2","deadline_ms":800}`,

@@ -1,13 +1,15 @@
-// Package phone reads numbers as people type and paste them.
+// Package phone reads numbers as people type and paste them, and as
+// spreadsheets save them. It refuses text that could be two different numbers:
+// a verdict on a stranger's number is worse than none.
 package phone
 
 import (
 	"errors"
+	"regexp"
+	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/nyaruka/phonenumbers"
-	"golang.org/x/text/width"
 
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -20,10 +22,8 @@ type Number struct {
 	Country string
 }
 
-const maxLength = 250
-
-// Parse reads a number; country is used only when it is in national form. The
-// Problem names the cause, and never repeats the number.
+// Parse reads the number in a request; country is for one that has no plus. The
+// Problem names the cause. It repeats the number only to give its readings.
 func Parse(text, country string) (Number, *streams.Problem) {
 	country = strings.ToUpper(strings.TrimSpace(country))
 	if country != "" && phonenumbers.GetCountryCodeForRegion(country) == 0 {
@@ -32,91 +32,107 @@ func Parse(text, country string) (Number, *streams.Problem) {
 	if strings.TrimSpace(text) == "" {
 		return Number{}, wire.Invalid("phone", "is required")
 	}
-	if len(text) > maxLength {
-		return Number{}, invalid("is too long")
-	}
-	digits, problem := clean(text)
-	if problem != nil {
-		return Number{}, problem
-	}
-	if rest, ok := strings.CutPrefix(digits, "00"); ok {
-		// Some countries dial abroad with a longer prefix, such as Australia's 0011.
-		if country != "" {
-			if number, valid, _ := parse(digits, country); valid {
-				return number, nil
-			}
-		}
-		digits = "+" + rest
-	}
-	if digits[0] != '+' && country == "" {
-		return Number{}, invalid("is ambiguous: start it with + and its country code, or send country")
-	}
-	number, _, problem := parse(digits, country)
-	return number, problem
+	return reader{Origin: Origin{Country: country}}.read(text)
 }
 
-// clean leaves digits and a leading plus. It refuses letters, which the
-// library would dial on a keypad, making a stranger's number out of a typo.
-func clean(text string) (string, *streams.Problem) {
-	text = strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) { // direction marks and the like
-			return -1
-		}
-		return r
-	}, width.Fold.String(text))
-	if len(text) >= 4 && strings.EqualFold(text[:4], "tel:") {
-		text = text[4:]
-	}
-	var digits strings.Builder
-	for _, r := range text {
-		switch {
-		case r >= '0' && r <= '9', r == '+' && digits.Len() == 0:
-			digits.WriteRune(r)
-		case unicode.IsDigit(r):
-			ascii := phonenumbers.NormalizeDigitsOnly(string(r))
-			if len(ascii) != 1 {
-				return "", invalid("has digits of a script that cannot be read")
-			}
-			digits.WriteString(ascii)
-		case strings.ContainsRune("().[]/−ー·", r), unicode.Is(unicode.Pd, r):
-		default:
-			return "", invalid("may have only digits, a leading +, spaces, dots, dashes and brackets")
-		}
-	}
-	if strings.TrimPrefix(digits.String(), "+") == "" {
-		return "", invalid("has no digits")
-	}
-	return digits.String(), nil
+// reading is one number that some digits may mean, or else why they mean none.
+type reading struct {
+	Number
+	parsed  *phonenumbers.PhoneNumber
+	problem *streams.Problem
 }
 
-func parse(digits, country string) (number Number, valid bool, problem *streams.Problem) {
+// Mexico dropped these prefixes in 2019, and so did the library. Address books
+// and WhatsApp still have them.
+var (
+	oldMexicanMobile   = regexp.MustCompile(`^\+521(\d{10})$`)
+	oldMexicanNational = regexp.MustCompile(`^(?:01|04[45])(\d{10})$`)
+)
+
+// parse reads digits, which may follow a plus, as they are dialled in country.
+func parse(digits, country string) reading {
+	if strings.HasPrefix(digits, "+521") {
+		digits = oldMexicanMobile.ReplaceAllString(digits, "+52$1")
+	} else if country == "MX" {
+		digits = oldMexicanNational.ReplaceAllString(digits, "$1")
+	}
 	parsed, err := phonenumbers.Parse(digits, country)
 	switch {
 	case errors.Is(err, phonenumbers.ErrInvalidCountryCode):
-		return Number{}, false, invalid("has a country code that does not exist")
+		return refused("has a country code that does not exist")
 	case errors.Is(err, phonenumbers.ErrNumTooLong):
-		return Number{}, false, invalid("is too long")
+		return refused("is too long")
 	case err != nil:
-		return Number{}, false, invalid("is too short")
+		return refused("is too short")
 	}
 	switch phonenumbers.IsPossibleNumberWithReason(parsed) {
 	case phonenumbers.IS_POSSIBLE:
 	case phonenumbers.TOO_LONG:
-		return Number{}, false, invalid("is too long for its country")
+		return refused("is too long for its country")
 	case phonenumbers.TOO_SHORT, phonenumbers.IS_POSSIBLE_LOCAL_ONLY:
-		return Number{}, false, invalid("is too short for its country")
+		return refused("is too short for its country")
 	default:
-		return Number{}, false, invalid("has a length that its country does not use")
+		return refused("has a length that its country does not use")
 	}
-	number = Number{E164: phonenumbers.Format(parsed, phonenumbers.E164), Country: phonenumbers.GetRegionCodeForNumber(parsed)}
+	number := Number{E164: phonenumbers.Format(parsed, phonenumbers.E164), Country: phonenumbers.GetRegionCodeForNumber(parsed)}
 	if number.Country == "" || number.Country == phonenumbers.UNKNOWN_REGION {
 		// A range newer than the library is still worth asking about.
 		number.Country = phonenumbers.GetRegionCodeForCountryCode(int(parsed.GetCountryCode()))
 	}
-	// Checking validity costs as much as parsing. It is needed only to tell what a
-	// leading "00" meant, so a number that starts with + is spared it.
-	return number, digits[0] != '+' && phonenumbers.IsValidNumber(parsed), nil
+	return reading{Number: number, parsed: parsed}
 }
+
+// Valid reports whether the number lies in a range known to be in use.
+func (n Number) Valid() bool { return n.E164 != "" && parse(n.E164, "").valid() }
+
+// Mobile reports whether the number lies in a range that mobile phones use.
+func (n Number) Mobile() bool { return n.E164 != "" && parse(n.E164, "").mobile() }
+
+func (r reading) possible() bool { return r.parsed != nil }
+
+// valid costs as much as parsing, so an ordinary number with a plus is spared it.
+func (r reading) valid() bool { return r.possible() && phonenumbers.IsValidNumber(r.parsed) }
+
+func (r reading) mobile() bool {
+	if !r.possible() {
+		return false
+	}
+	kind := phonenumbers.GetNumberType(r.parsed)
+	return kind == phonenumbers.MOBILE || kind == phonenumbers.FIXED_LINE_OR_MOBILE
+}
+
+// code is the country calling code.
+func (r reading) code() string { return strconv.Itoa(int(r.parsed.GetCountryCode())) }
+
+// significant is the digits after the calling code.
+func (r reading) significant() string { return strings.TrimPrefix(r.E164, "+"+r.code()) }
+
+// groups is the number as its own country writes it, in runs of digits.
+func (r reading) groups() []string {
+	return digitGroups(phonenumbers.Format(r.parsed, phonenumbers.NATIONAL))
+}
+
+func callingCode(country string) string {
+	return strconv.Itoa(phonenumbers.GetCountryCodeForRegion(country))
+}
+
+func refused(cause string) reading { return reading{problem: invalid(cause)} }
+
+func either(a, b reading) reading { return reading{problem: Ambiguous(a.Number, b.Number)} }
+
+// Ambiguous refuses text that may mean either number, and gives both.
+func Ambiguous(a, b Number) *streams.Problem {
+	return invalid(couldBe + a.describe() + " or " + b.describe() + ": write the right one, with its +")
+}
+
+const couldBe = "could be "
+
+// IsAmbiguous reports whether the problem is one that Ambiguous made.
+func IsAmbiguous(problem *streams.Problem) bool {
+	return problem != nil && strings.HasPrefix(problem.Detail, "phone "+couldBe)
+}
+
+func (n Number) describe() string { return n.E164 + " (" + n.Country + ")" }
 
 func invalid(cause string) *streams.Problem {
 	return wire.Fault(streams.CodeInvalidPhone, "phone", cause)

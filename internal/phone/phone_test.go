@@ -12,7 +12,10 @@ func TestNumbersAsPeopleTypeThem(t *testing.T) {
 		"+44 (0)7400 123456", "+44 (0) 7400 123456", "+44 07400 123456", "00447400123456", "0044 (0)7400 123456", "00 44 7400 123456",
 		"tel:+44-7400-123456", "TEL:00447400123456", "＋４４　７４００　１２３４５６", "（＋４４）７４００－１２３４５６",
 		"\u202a+44 7400 123456\u202c", "\u200e+44\u00a07400\u202f123456\u200f", "\u2066+44 7400\u2011123456\u2069", "\ufeff+44 7400–123456",
-		"+٤٤٧٤٠٠١٢٣٤٥٦",
+		"+٤٤٧٤٠٠١٢٣٤٥٦", "+۴۴۷۴۰۰۱۲۳۴۵۶", "+४४७४००१२३४५६", "+๔๔๗๔๐๐๑๒๓๔๕๖", "+௪௪௭௪௦௦௧௨௩௪௫௬", "+𝟒𝟒𝟟𝟜𝟘𝟘𝟷𝟸𝟹𝟺𝟻𝟼", "➕\ufe0f44 7\ufe0f\u20e3400 123456",
+		"WhatsApp:+447400123456", "sms:+447400123456", "p:+447400123456", "Tel. +44 7400 123456", "Mobile: +44 7400 123456", "+44 7400 123456 (mobile)",
+		"https://wa.me/447400123456", "447400123456@s.whatsapp.net", "%2B447400123456", "'+447400123456", "“+447400123456”", "+0044 7400 123456",
+		"+44/7400/123456", "+44\t7400\t123456",
 	} {
 		for _, country := range []string{"", "US", "gb"} {
 			if got, problem := Parse(text, country); got != (Number{"+447400123456", "GB"}) {
@@ -56,8 +59,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{"+999 7400 123456", "", "invalid_phone: phone has a country code"},
 		{"+44 7400 12345O", "", "invalid_phone: phone may have only"},
 		{"+1 800 FLOWERS", "", "invalid_phone: phone may have only"},
-		{"4.474E+11", "GB", "invalid_phone: phone may have only"},
-		{"+447400123456 +447400123457", "", "invalid_phone: phone may have only"},
+		{"4.474E+11", "GB", "invalid_phone: phone is in a spreadsheet's scientific"},
+		{"+447400123456 +447400123457", "", "invalid_phone: phone holds two numbers"},
 		{"+", "", "invalid_phone: phone has no digits"},
 		{"00", "", "invalid_phone: phone is too short"},
 	} {

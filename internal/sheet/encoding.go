@@ -30,9 +30,12 @@ var marks = []struct {
 	{"\xfe\xff", unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)},
 }
 
+// ZipMark starts a zip archive, which is what an .xlsx workbook is.
+const ZipMark = "PK\x03\x04"
+
 var otherFormats = []struct{ prefix, advice string }{
-	{"PK\x03\x04", "a workbook (.xlsx, .ods) or a zip archive: save the sheet as CSV"},
-	{"\xd0\xcf\x11\xe0", "an Excel workbook (.xls): save the sheet as CSV"},
+	{ZipMark, "a workbook (.xlsx, .ods) or a zip archive: save the sheet as CSV"},
+	{"\xd0\xcf\x11\xe0", "an old Excel workbook (.xls), or one with a password: save the sheet as CSV"},
 	{"\x1f\x8b", "compressed with gzip: unpack it first"},
 	{"%PDF-", "a PDF: export the list as CSV"},
 	{`{\rtf`, "rich text: save it as plain text"},

@@ -25,6 +25,36 @@ type Row struct {
 	Cells []string
 }
 
+// Empty reports whether no cell shows anything.
+func (r Row) Empty() bool {
+	return !slices.ContainsFunc(r.Cells, func(cell string) bool { return strings.TrimFunc(cell, isBlank) != "" })
+}
+
+// Extent is the number of cells up to the last that holds something.
+func Extent(cells []string) int {
+	for len(cells) > 0 && strings.TrimSpace(cells[len(cells)-1]) == "" {
+		cells = cells[:len(cells)-1]
+	}
+	return len(cells)
+}
+
+// Table is the rows of a text file, or of one sheet of a workbook.
+type Table interface {
+	// Read returns the next row that is not empty, or io.EOF.
+	Read() (Row, error)
+	// Dialect is the layout in which to write for the program that saved the file.
+	Dialect() Dialect
+}
+
+// Workbook is a file of several tables. Package xlsx has the code for it, so
+// that a binary which reads only text need not link that.
+type Workbook interface {
+	// Sheets names the sheets that are not hidden, the one that was open when the file was saved first.
+	Sheets() []string
+	Open(name string) (Table, error)
+	io.Closer
+}
+
 // Reader streams the rows of a file in any common encoding, with any common
 // separator and line ending.
 //
@@ -81,7 +111,7 @@ func (r *Reader) Read() (Row, error) {
 		}
 		row := Row{Line: r.line + 1}
 		row.Cells = r.split()
-		if slices.ContainsFunc(row.Cells, func(cell string) bool { return strings.TrimFunc(cell, isBlank) != "" }) {
+		if !row.Empty() {
 			return row, nil
 		}
 	}

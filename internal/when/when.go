@@ -25,7 +25,9 @@ var (
 
 	daysFirst   = regexp.MustCompile(`^(\d+(?:\.\d+)?)([dw])(.*)$`)
 	numericDate = regexp.MustCompile(`^\d{1,2}[-/.]\d{1,2}([-/.]\d{2,4})?\b`)
-	bareNumber  = regexp.MustCompile(`^\d+$`)
+	// Java and Go print the zone's name after its offset.
+	zoneName   = regexp.MustCompile(`(\d|Z)\[[^]]+\]$|( [+-]\d{4}) [A-Z]{3,5}$`)
+	bareNumber = regexp.MustCompile(`^\d+$`)
 )
 
 // Range reads the two ends of a period that includes start and excludes end, in UTC.
@@ -60,7 +62,7 @@ func span(text string, now time.Time) (start, end time.Time, err error) {
 	if t, ok := date(plain, now); ok {
 		return t, t.Add(day), nil
 	}
-	if t, ok := instant(plain); ok {
+	if t, ok := Instant(plain); ok {
 		return t, t, nil
 	}
 	// An age keeps its case: 1M could be a month or a minute.
@@ -85,9 +87,14 @@ func date(text string, now time.Time) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-func instant(text string) (time.Time, bool) {
-	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	text = strings.NewReplacer(" UTC", "Z", "UTC", "Z", " ", "").Replace(text)
+// Instant reads a time with its zone: RFC 3339, and the near misses that
+// languages and databases print, such as an offset with no colon.
+func Instant(text string) (time.Time, bool) {
+	text = zoneName.ReplaceAllString(strings.ToUpper(strings.TrimSpace(text)), "$1$2")
+	if len(text) > len(time.DateOnly) && text[len(time.DateOnly)] == ' ' {
+		text = strings.Replace(text, " ", "T", 1)
+	}
+	text = strings.NewReplacer("UTC+", "+", "UTC-", "-", "GMT+", "+", "GMT-", "-", "UTC", "Z", "GMT", "Z", " ", "").Replace(text)
 	for _, clock := range clockLayouts {
 		for _, zone := range zoneLayouts {
 			if t, err := time.Parse(clock+zone, text); err == nil {
@@ -119,7 +126,7 @@ func age(text string) (time.Duration, bool) {
 }
 
 func refusal(text string) error {
-	if _, ok := instant(text + "z"); ok {
+	if _, ok := Instant(text + "z"); ok {
 		return errors.New("is ambiguous without a time zone: add Z for UTC, or an offset such as +01:00")
 	}
 	switch {

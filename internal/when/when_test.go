@@ -69,3 +69,14 @@ func TestRange(t *testing.T) {
 		t.Error("a range that ends before it starts was accepted")
 	}
 }
+
+func FuzzInstant(f *testing.F) {
+	f.Add("2025-06-07T10:09:10.5+02:00")
+	f.Add("2025-06-07 10:09 +0200 CEST")
+	f.Fuzz(func(t *testing.T, text string) {
+		got, ok := Instant(text)
+		if want, err := time.Parse(time.RFC3339, text); err == nil && (!ok || !got.Equal(want)) {
+			t.Fatalf("got %v, %v; RFC 3339 reads %v", got, ok, want)
+		}
+	})
+}

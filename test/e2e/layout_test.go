@@ -62,6 +62,11 @@ func importRules() []importRule {
 			why: "only the demo and the commands run a simulator", from: `.*`, forbidden: []string{simulators},
 			except: `cmd/fuseline|internal/(cli|demo)|` + simulators + `|` + testSupport,
 		},
+		{
+			why: "only fuseline reads workbooks", from: `.*`, except: `cmd/fuseline|internal/(cli|sheet/xlsx)|` + testSupport,
+			forbidden: []string{`github\.com/xuri/.*`},
+		},
+		{why: "any role may read a customer list", from: `internal/phonelist`, forbidden: []string{`client|internal/batch`}},
 		{why: "the product needs no test code", from: `.*`, except: testSupport, forbidden: []string{testSupport, `testing`}},
 	}
 	for _, role := range roles {

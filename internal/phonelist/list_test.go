@@ -1,4 +1,4 @@
-package batch
+package phonelist
 
 import (
 	"errors"
@@ -20,21 +20,21 @@ const (
 
 // numbersOf lists what each row would be verified as, with "!" for a refusal.
 func numbersOf(file, column, country string) (string, error) {
-	list, err := Open(strings.NewReader(file), column, country)
+	list, err := Open(strings.NewReader(file), Options{Column: column, Country: country})
 	if err != nil {
 		return "", err
 	}
 	var numbers []string
 	for {
-		row, err := list.next()
+		entry, err := list.Next()
 		if errors.Is(err, io.EOF) {
 			return strings.Join(numbers, " "), nil
 		}
 		if err != nil {
 			return "", err
 		}
-		number, problem := list.number(row)
-		if problem != nil {
+		number := entry.Number.E164
+		if entry.Problem != nil {
 			number = "!"
 		}
 		numbers = append(numbers, number)
@@ -84,7 +84,7 @@ func TestFindsTheNumbers(t *testing.T) {
 		{name: "national form, no country", file: "phone/07400 123456/<de>", want: "! <de>"},
 		{name: "country column", file: "phone,country/07400123456,UK/015123456789,deu/2125550123,", country: "US", want: "<gb> <de> <us>"},
 		{name: "country column disagrees", file: "phone,country/07400123456,DE", country: "GB", want: "!"},
-		{name: "country cell unreadable", file: "phone,country/0612345678,France/0612345678,86/<gb>,France/0612345678,NA", country: "NL", want: "! ! <gb> +31612345678"},
+		{name: "country cell unreadable", file: "phone,country/0612345678,Frankland/0612345678,86/<gb>,Frankland/0612345678,NA", country: "NL", want: "! ! <gb> +31612345678"},
 		{name: "valid only by the flag", file: "phone,country/07400123456,FR/0612345678,FR/07400123456,GB", country: "GB", want: "! +33612345678 <gb>"},
 		{name: "lost plus, short number", file: "447400123456/4740612345", want: "<gb> +4740612345"},
 		{name: "American, or New Zealand with no plus", file: "phone/447400123456/6469234567", want: "<gb> !"},
@@ -103,7 +103,7 @@ func TestSaysWhyItCannotFindTheNumbers(t *testing.T) {
 		{file: "/ /", want: "empty"},
 		{file: "name,city/A,Leeds", want: `the columns are 1 "name", 2 "city"`},
 		{file: "name,account/A,447400123456", want: "no column looks like"},
-		{file: "A,4.474E+11/B,4.915E+12", want: "in column 2, a spreadsheet turned"},
+		{file: "A,4.474E+11/B,4.915E+12", want: "in column 2, the phone is in a spreadsheet's scientific"},
 		{file: "A,07400123456/B,07400123457", want: "--country"},
 		{file: "home phone,mobile/<gb>,<de>", want: `(1 "home phone", 2 "mobile")`},
 		{file: "<gb>,<de>", want: "more than one column"},
@@ -121,23 +121,24 @@ func TestReadNumber(t *testing.T) {
 	for _, text := range []string{
 		"447400123456", "447400123456.0", "447400123456,00", "447,400,123,456", "447,400,123,456.00", "447.400.123.456",
 		"'+447400123456", "=+447400123456", "0044 7400 123456", "＋４４７４００１２３４５６", "tel:+44-7400-123456",
+		"4.47400123456e+11", "4,47400123456E+11", "4.474001234560000000e+11", "447400123456.000000", "4,47,40,01,23,456", "447 400 123 456,00",
 	} {
-		if got, problem := ReadNumber(text, ""); got != gb {
+		if got, problem := ReadNumber(text, ""); got.E164 != gb {
 			t.Errorf("%q: got %q, %v", text, got, problem)
 		}
 	}
 	for text, want := range map[string]string{
-		"4.474E+11":         "scientific",
-		"4,474E+11":         "scientific",
-		"4.47400123456e+11": "scientific",
-		"+4.474E+11":        "scientific",
-		"447400000000":      "rounded",
-		"-447400123456":     "sum",
-		"49151234567.8":     "sum",
-		"02.01.2024":        "date",
-		"33612345678":       "more than one country",
-		"+44 7400 CALLME":   "only digits",
-		"":                  "no phone number",
+		"4.474E+11":        "scientific",
+		"4,474E+11":        "scientific",
+		"4.4740012345e+11": "scientific",
+		"+4.474E+11":       "scientific",
+		"447400000000":     "rounded",
+		"-447400123456":    "sum",
+		"49151234567.8":    "sum",
+		"02.01.2024":       "date",
+		"33612345678":      "could be +4933612345678 (DE) or +33612345678 (FR)",
+		"+44 7400 CALLME":  "only digits",
+		"":                 "no phone number",
 	} {
 		if got, problem := ReadNumber(text, "DE"); problem == nil || !strings.Contains(problem.Detail, want) {
 			t.Errorf("%q: got %q, %v; want a problem with %q", text, got, problem, want)
@@ -153,7 +154,7 @@ func TestLostPlusNeverBecomesAnotherNumber(t *testing.T) {
 		}
 		want := phonenumbers.Format(example, phonenumbers.E164)
 		for _, country := range []string{"", region, "GB", "DE"} {
-			if got, problem := ReadNumber(want[1:], country); problem == nil && got != want {
+			if got, problem := ReadNumber(want[1:], country); problem == nil && got.E164 != want {
 				t.Errorf("%s without its plus, with country %q, was read as %s", want, country, got)
 			}
 		}
@@ -169,7 +170,7 @@ func TestNoFileLosesANumberOrPanics(t *testing.T) {
 			file.WriteString(strings.Join(row, ",") + "\n")
 		}
 		column := rapid.SampledFrom([]string{"", "phone", "2"}).Draw(t, "column")
-		list, err := Open(strings.NewReader(file.String()), column, "")
+		list, err := Open(strings.NewReader(file.String()), Options{Column: column})
 		if err != nil {
 			return
 		}

@@ -1,4 +1,4 @@
-package batch
+package phonelist
 
 import (
 	"errors"
@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/sheet"
 )
 
@@ -20,7 +21,6 @@ var (
 		`телефон|电话|電話|手机|\b(tel|tlf|cell|mob|gsm|sms)\b`)
 	barePhoneName = regexp.MustCompile(`^((tele|cell|mobile) ?)?(phone|mobile|cell|tel|msisdn) ?(number|no|nr)?$`)
 	otherName     = regexp.MustCompile(`\b(id|fax|imei|imsi|iccid|account|order|invoice|zip|ssn)\b`)
-	countryName   = regexp.MustCompile(`^((phone )?country ?(code|iso)?|iso|land|pays|pais)$`)
 	notAName      = regexp.MustCompile(`^[\d\s.,:/+-]+$|^\+\d|\S@\S`)
 )
 
@@ -41,6 +41,11 @@ func fold(name string) string {
 
 const none = -1
 
+var (
+	errEmpty          = errors.New("the file is empty")
+	errSeveralColumns = errors.New("more than one column may hold the phone numbers")
+)
+
 // layout says where a file keeps what. Rows above the data, but for the header, are titles.
 type layout struct {
 	header int // index into the sample, or none
@@ -55,7 +60,7 @@ type sample []sheet.Row
 // phone numbers: by its header if it can, and otherwise by what it holds.
 func (s sample) findLayout(name, country string) (layout, error) {
 	if len(s) == 0 {
-		return layout{}, errors.New("the file is empty")
+		return layout{}, errEmpty
 	}
 	if name != "" {
 		return s.named(name)
@@ -63,12 +68,9 @@ func (s sample) findLayout(name, country string) (layout, error) {
 	if header, columns := s.phoneHeader(true); len(columns) > 0 {
 		return s.only(header, columns)
 	}
-	var columns []int
-	for column := range s.usualWidth() {
-		at := s.around(column)
-		if s[at.first:].holdsNumbers(column, country) && !otherName.MatchString(fold(s.at(at.header, column))) {
-			columns = append(columns, column)
-		}
+	columns := s.numberColumns(country, false)
+	if len(columns) == 0 {
+		columns = s.numberColumns(country, true)
 	}
 	if len(columns) == 1 {
 		return s.around(columns[0]), nil
@@ -83,8 +85,9 @@ func (s sample) findLayout(name, country string) (layout, error) {
 		return at, nil
 	}
 	for column := range s.usualWidth() {
-		if row := s.firstNumber(column); row != none && scientific.MatchString(s.at(row, column)) {
-			return layout{}, fmt.Errorf("no column has a whole phone number; in column %d, %s", column+1, cell(s.at(row, column)).damage())
+		if row := s.firstNumber(column); row != none && phone.LostDigits(s.at(row, column)) {
+			_, problem := ReadNumber(s.at(row, column), "")
+			return layout{}, fmt.Errorf("no column has a whole phone number; in column %d, the %s", column+1, problem.Detail)
 		}
 	}
 	return layout{}, fmt.Errorf("no column looks like phone numbers: name one with --column, "+
@@ -112,8 +115,7 @@ func (s sample) named(name string) (layout, error) {
 
 func (s sample) only(header int, columns []int) (layout, error) {
 	if len(columns) > 1 {
-		return layout{}, fmt.Errorf("more than one column may hold the phone numbers (%s): "+
-			"choose one with --column, by name or position", s.describe(header, columns))
+		return layout{}, fmt.Errorf("%w (%s): choose one with --column, by name or position", errSeveralColumns, s.describe(header, columns))
 	}
 	return layout{header: header, first: header + 1, column: columns[0]}, nil
 }
@@ -165,11 +167,11 @@ func (s sample) underHeader(row, column int) bool {
 // taken for titles, and would go unverified.
 func (s sample) canBeHeader(row, column int) bool {
 	cells := s[row].Cells
-	if 2*extent(cells) <= s[row:].usualWidth() || slices.ContainsFunc(cells, func(text string) bool { return readCell(text).numberLike() }) {
+	if 2*sheet.Extent(cells) <= s[row:].usualWidth() || slices.ContainsFunc(cells, func(text string) bool { return phone.Resembles(sheet.Text(text)) }) {
 		return false
 	}
 	for above := range row {
-		if 2*countFilled(s[above].Cells) > countFilled(cells) && readCell(s.at(above, column)).numberLike() {
+		if 2*countFilled(s[above].Cells) > countFilled(cells) && phone.Resembles(s.at(above, column)) {
 			return false
 		}
 	}
@@ -186,7 +188,7 @@ func (s sample) around(column int) layout {
 	}
 	for row := range above {
 		cells := s[row].Cells
-		if row == at.first && strings.HasPrefix(cells[0], "# ") && extent(cells) == 1 && at.header == none {
+		if row == at.first && strings.HasPrefix(cells[0], "# ") && sheet.Extent(cells) == 1 && at.header == none {
 			at.first++ // a comment
 			continue
 		}
@@ -198,25 +200,61 @@ func (s sample) around(column int) layout {
 	return at
 }
 
-// holdsNumbers reports whether a column is one of phone numbers. Without a plus,
-// more of its cells must be valid, since some account numbers are so by chance.
-func (s sample) holdsNumbers(column int, country string) bool {
-	cells := slices.DeleteFunc(s.column(column), func(c cell) bool { return c == "" || scientific.MatchString(string(c)) })
-	evidence, marked, readable := weighPlus(cells, country), 0, 0
-	for _, c := range cells {
-		if !c.numberLike() {
+// numberColumns finds the columns that hold phone numbers, whatever their names.
+// With origins, national numbers may take their countries from other columns.
+func (s sample) numberColumns(country string, origins bool) (columns []int) {
+	for column := range s.usualWidth() {
+		at := s.around(column)
+		if s.firstNumber(column) == none || otherName.MatchString(fold(s.at(at.header, column))) {
 			continue
 		}
-		if e164, problem := c.number(evidence, country); problem == nil {
-			if _, ok := valid(e164, ""); c.international() && (ok || c[0] != '0') {
+		l := &List{ahead: s[at.first:], layout: at, country: country, areaColumn: none}
+		if origins {
+			l = s.listAt(at, country)
+		} else {
+			for _, row := range l.ahead {
+				l.evidence.Add(cellAt(row.Cells, column), phone.Origin{Country: country})
+			}
+		}
+		if l.holdsNumbers() {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+// holdsNumbers reports whether the list's column is one of phone numbers. Without
+// a plus, more of its cells must be valid, since some account numbers are so by chance.
+func (l *List) holdsNumbers() bool {
+	cells, marked, readable := 0, 0, 0
+	for _, row := range l.ahead {
+		text := cellAt(row.Cells, l.column)
+		if text == "" || phone.LostDigits(text) {
+			continue
+		}
+		if cells++; !phone.Resembles(text) {
+			continue
+		}
+		if number, problem := l.number(row); problem == nil {
+			if valid := number.Valid(); phone.International(text) && (valid || text[0] != '0') {
 				marked++
 				readable++
-			} else if ok {
+			} else if valid {
 				readable++
 			}
 		}
 	}
-	return readable > 0 && (4*marked >= len(cells) || 3*readable >= 2*len(cells))
+	return readable > 0 && (4*marked >= cells || 3*readable >= 2*cells)
+}
+
+func (s sample) mostlyNumbers(column int) bool {
+	numbers := 0
+	for row := range s {
+		if phone.Resembles(s.at(row, column)) {
+			numbers++
+		}
+	}
+	return 2*numbers > len(s)
 }
 
 func (s sample) at(row, column int) string {
@@ -233,16 +271,8 @@ func cellAt(cells []string, column int) string {
 	return sheet.Text(cells[column])
 }
 
-func (s sample) column(column int) []cell {
-	cells := make([]cell, len(s))
-	for row := range s {
-		cells[row] = readCell(s.at(row, column))
-	}
-	return cells
-}
-
 func (s sample) firstNumber(column int) int {
-	return slices.IndexFunc(s, func(row sheet.Row) bool { return readCell(cellAt(row.Cells, column)).numberLike() })
+	return slices.IndexFunc(s, func(row sheet.Row) bool { return phone.Resembles(cellAt(row.Cells, column)) })
 }
 
 func (s sample) columnsWhere(row int, match func(string) bool) (columns []int) {
@@ -256,7 +286,7 @@ func (s sample) columnsWhere(row int, match func(string) bool) (columns []int) {
 
 func (s sample) widest() (width int) {
 	for _, row := range s {
-		width = max(width, extent(row.Cells))
+		width = max(width, sheet.Extent(row.Cells))
 	}
 	return width
 }
@@ -268,18 +298,10 @@ func (s sample) usualWidth() int {
 	}
 	widths := make([]int, len(s))
 	for i, row := range s {
-		widths[i] = extent(row.Cells)
+		widths[i] = sheet.Extent(row.Cells)
 	}
 	slices.Sort(widths)
 	return widths[(len(widths)-1)/2]
-}
-
-// extent is the number of cells up to the last that holds something.
-func extent(cells []string) int {
-	for len(cells) > 0 && strings.TrimSpace(cells[len(cells)-1]) == "" {
-		cells = cells[:len(cells)-1]
-	}
-	return len(cells)
 }
 
 func countFilled(cells []string) (filled int) {
@@ -294,7 +316,7 @@ func countFilled(cells []string) (filled int) {
 // listColumns names the columns for an error, if there is a header to name them by.
 func (s sample) listColumns() string {
 	for row := range s {
-		if cells := s[row].Cells; extent(cells) >= s.usualWidth() {
+		if cells := s[row].Cells; sheet.Extent(cells) >= s.usualWidth() {
 			if slices.ContainsFunc(cells, notAName.MatchString) {
 				break
 			}
