@@ -11,10 +11,11 @@ import (
 // The zero value has seen nothing, and suits a number on its own.
 type Column struct {
 	// Cells with one valid reading, by what it is.
-	national  int
-	noZero    int // national, and starting with no 0
-	ownCode   int // lost a plus, and is of the country given
-	otherCode int // lost a plus, and is of another
+	national    int
+	noZero      int // national, and starting with no 0
+	ownCode     int // lost a plus, and is of the country given
+	otherCode   int // lost a plus, and is of another
+	longForeign int // of those, too long to be so by chance
 
 	// Long cells that are valid with a plus, and those that are valid in no way.
 	fit, misfit int
@@ -35,7 +36,7 @@ func (c *Column) Add(text string, origin Origin) {
 	}
 	var national reading
 	if origin.Country != "" {
-		national = parse(digits, origin.Country)
+		national = inNationalForm(digits, origin.Country)
 	} else if digits[0] != '0' {
 		c.addHomeless(digits)
 	}
@@ -50,6 +51,9 @@ func (c *Column) Add(text string, origin Origin) {
 		c.ownCode++
 	case elsewhere && !atHome:
 		c.otherCode++
+		if len(digits) > longestNational {
+			c.longForeign++
+		}
 	case atHome && !elsewhere:
 		c.national++
 		if !strings.HasPrefix(digits, "0") {
@@ -91,8 +95,11 @@ func (c Column) mayRestore(digits string) bool {
 }
 
 // mostlyNational weighs foreign numbers the most, since it is with one of them
-// that a national number can be confused.
-func (c Column) mostlyNational() bool { return c.national >= c.ownCode+4*c.otherCode }
+// that a national number can be confused. A long one is enough to leave the
+// doubt, unless the column has as many plain typos.
+func (c Column) mostlyNational() bool {
+	return c.longForeign <= c.misfit && c.national >= c.ownCode+4*c.otherCode
+}
 
 func (c Column) mostlyLostPlus() bool { return c.lostPlus() > c.national }
 

@@ -92,8 +92,12 @@ func (r reader) afterPlus(text, digits string) reading {
 		}
 	}
 	// Or it may put a bare plus before a national number.
-	if r.Country != "" && code != callingCode(r.Country) && digitGroups(text)[0] != code && !written.valid() {
-		if national := parse(digits, r.Country); national.mobile() {
+	if r.Country == "" || code == callingCode(r.Country) {
+		return written
+	}
+	if groups := digitGroups(text); groups[0] != code {
+		national := parse(digits, r.Country)
+		if national.mobile() && (!written.valid() || len(groups) > 1 && slices.Equal(groups, national.groups())) {
 			return either(written, national)
 		}
 	}
@@ -129,9 +133,21 @@ func withPlus(digits string) reading {
 	return parse("+"+digits, "")
 }
 
+// inNationalForm reads digits that may have lost a leading 0. The library does
+// not need it as a trunk prefix, but in Italy it is part of the number.
+func inNationalForm(digits, country string) reading {
+	national := parse(digits, country)
+	if digits[0] != '0' && !national.valid() {
+		if zeroed := parse("0"+digits, country); zeroed.valid() && writtenAs(zeroed, "0"+digits) {
+			return zeroed
+		}
+	}
+	return national
+}
+
 // inCountry reads digits that may be in national form, or may have lost a plus.
 func (r reader) inCountry(text, digits string) reading {
-	national, abroad := parse(digits, r.Country), withPlus(digits)
+	national, abroad := inNationalForm(digits, r.Country), withPlus(digits)
 	switch valid := abroad.valid(); {
 	case !valid && abroad.possible() && national.valid() && abroad.Number != national.Number &&
 		r.column.mostlyLostPlus() && !national.mobile() && !writtenAs(national, digits):
@@ -161,7 +177,7 @@ func (r reader) choose(text, digits string, national, abroad reading) reading {
 		}
 	case r.Split:
 		return national
-	case usual:
+	case usual, national.mobile() && !abroad.mobile() && !codeApart && len(digits) <= longestNational:
 		if column.mostlyNational() {
 			return national
 		}
@@ -217,10 +233,7 @@ func (r reader) inNoCountry(text, digits string) reading {
 func (r reader) holdsTwo(text string, whole reading) bool {
 	const overlong = 13 // digits after the calling code
 	long := !whole.possible() || len(whole.significant()) >= overlong
-	if !long && !strings.ContainsAny(text, "/\n-(") {
-		return false
-	}
-	piece := 0 // where the text after the last slash starts
+	piece, last := 0, 0 // where the last slash was, and the last gap of any kind
 	for i := 1; i < len(text); i++ {
 		if notDigit(rune(text[i-1])) || !notDigit(rune(text[i])) {
 			continue
@@ -230,7 +243,6 @@ func (r reader) holdsTwo(text string, whole reading) bool {
 		if after == 0 || !dialled.MatchString(gap) {
 			break
 		}
-		groups := digitGroups(text[:i])
 		var breaks bool
 		switch {
 		case strings.ContainsAny(gap, "/\n"):
@@ -238,10 +250,13 @@ func (r reader) holdsTwo(text string, whole reading) bool {
 			piece = i
 		case strings.Contains(gap, "("):
 			breaks = strings.HasSuffix(rest, ")") && len(digitsOf(text[:i])) >= 7
-		case strings.Contains(gap, "-") && after <= 2:
+		case after <= 2:
 			// On a landline this is an extension that can be dialled directly.
-			breaks = len(groups[len(groups)-1]) >= 7 && whole.mobile()
+			setOff := gap == " - " && !strings.Contains(text[:i], "-") || len(digitsOf(text[last:i])) >= 7
+			breaks = setOff && whole.mobile()
 		}
+		last = i
+		breaks = breaks || long && whole.possible() && !whole.valid()
 		if !breaks && (!long || after < 6) {
 			continue
 		}

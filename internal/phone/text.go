@@ -22,7 +22,7 @@ var (
 	whatsApp = regexp.MustCompile(`^(?:(?:https?://)?wa\.me/\+?(\d+)/?|\+?(\d+)@(?:s\.whatsapp\.net|c\.us))$`)
 
 	scientific   = regexp.MustCompile(`^([+-]?)(\d+)(?:[.,](\d+))?\s*[eE]\s*([+-]?\d{1,3})$`)
-	zeroDecimals = regexp.MustCompile(`^(\+?\d{7,})[.,](?:00?|0{4,})$|^(\d{1,3}(?:,\d{3}){2,})[.,]00?$|` +
+	zeroDecimals = regexp.MustCompile(`^(\+?(?:[1-9]\d{0,2}[ -])?\d{7,})[.,](?:00?|0{4,})$|^(\d{1,3}(?:,\d{3}){2,})[.,]00?$|` +
 		`^(\d{1,3}(?:[ '’]\d{3}){2,})[.,]00?$|^(\d{1,3}(?:\.\d{3}){2,}),00?$`)
 	thousands = regexp.MustCompile(`^\d{1,3}(?:[,'’]\d{3}){2,}$|^\d{1,2}(?:,\d\d){2,},\d{3}$`) // the second is India's
 	fraction  = regexp.MustCompile(`^[1-9]\d{6,}[.,]\d{1,2}$`)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/sheet"
@@ -12,14 +13,17 @@ import (
 
 // These match a name as words leaves it.
 var (
-	plainCountryName = regexp.MustCompile(`^((phone )?country ?(code|iso)?|iso|land|pays|pais)$`)
-	countryName      = regexp.MustCompile(`country|国家|國家|국가|страна|^国$|\b(iso ?\d*|ctry|cntry|\w*land|lander\w*|pays|pais|paese|nazione|kraj|ulke|negara)\b`)
-	callingCodeName  = regexp.MustCompile(`\b(dial\w*|calling|isd|idd|ddi|lande\w*vorwahl|indicati\w+|prefi\w+)\b|(phone|mobile|tel) ?(country ?)?(code|cc)\b`)
-	areaCodeName     = regexp.MustCompile(`\b(area ?code|std( code)?|ddd|(orts)?vorwahl|netnummer)\b`)
+	plainCountryName   = regexp.MustCompile(`^((phone )?country ?(code|iso)?|iso|land|pays|pais)$`)
+	countryName        = regexp.MustCompile(`country|国家|國家|국가|страна|^国$|\b(iso ?\d*|ctry|cntry|\w*land|lander\w*|pays|pais|paese|nazione|kraj|ulke|negara)\b`)
+	callingCodeName    = regexp.MustCompile(`\b(dial\w*|calling|isd|idd|ddi|lande\w*vorwahl|cc)\b|(phone|mobile|tel) ?(country ?)?code\b`)
+	addressCountryName = regexp.MustCompile(`(bill|ship|address|home|mailing|customer|residen)\w* (to )?country$`)
+	// These may name a calling code, an area code, or Mr and Ms.
+	prefixName   = regexp.MustCompile(`\b(area ?code|vorwahl|prefi\w+|indicati\w+)\b`)
+	areaCodeName = regexp.MustCompile(`\b(std( code)?|ddd|ortsvorwahl|netnummer)\b`)
 	// Columns that may hold countries or small numbers, but not the phone's.
 	notOriginName = regexp.MustCompile(`birth|nationalit|citizen|passport|currency|timezone|\b(ip|issu\w+|card|bank|lang\w*|locale|sprache|` +
 		`idioma|lingua|taal|bundesland|time zone|tz|utc|offset)\b`)
-	notCountryName = regexp.MustCompile(`\b(state|province|county|canton|kanton|uf|estado|provincia|city|name|initials|id|no|nr|age|qty|quantity|count|` +
+	notCountryName = regexp.MustCompile(`\b(state|province|county|canton|kanton|uf|estado|provincia|city|name|title|salutation|initials|id|no|nr|age|qty|quantity|count|` +
 		`amount|total|price|score|points|size|ext|extension|area|floor|department|departement)\b`)
 	camelCase = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
 )
@@ -68,12 +72,11 @@ func (s sample) findOrigins(at layout, country string) (origins []originColumn, 
 			continue
 		}
 		content := data.survey(column)
-		if areaCodeName.MatchString(name) && !countryName.MatchString(name) && content.kinds[byPlusCode] == 0 {
-			areaColumn = column
-			continue
-		}
 		origin, ok := data.judge(content, name, at.column, country)
 		if !ok {
+			if (areaCodeName.MatchString(name) || prefixName.MatchString(name)) && 2*content.digits > content.filled {
+				areaColumn = column
+			}
 			continue
 		}
 		for word := range strings.FieldsSeq(name) {
@@ -95,6 +98,7 @@ type content struct {
 	filled  int
 	unusual int // cells that are not in capitals though they are ISO codes, or are a bare 1
 	states  int
+	digits  int // cells with no letter
 }
 
 func (s sample) survey(column int) content {
@@ -108,6 +112,9 @@ func (s sample) survey(column int) content {
 		}
 		c.kinds[p.kind]++
 		c.filled++
+		if !strings.ContainsFunc(text, unicode.IsLetter) {
+			c.digits++
+		}
 		if p.kind == byISOCode && text != strings.ToUpper(text) || text == "1" {
 			c.unusual++
 		}
@@ -125,7 +132,12 @@ func (s sample) judge(c content, name string, numbers int, country string) (orig
 	bare := 2*c.kinds[byBareCode] > readable
 	origin = originColumn{index: c.column, plain: plainCountryName.MatchString(name), codes: 2*(c.kinds[byPlusCode]+c.kinds[byBareCode]) > readable}
 	namesCodes := callingCodeName.MatchString(name)
-	named := origin.plain || (namesCodes || countryName.MatchString(name)) && 2*readable >= c.filled
+	prefix := prefixName.MatchString(name)
+	if areaCodeName.MatchString(name) || prefix && !origin.codes && !countryName.MatchString(name) {
+		return origin, false
+	}
+	named := origin.plain || addressCountryName.MatchString(name) && 2*c.digits <= c.filled ||
+		(namesCodes || prefix || countryName.MatchString(name)) && 2*readable >= c.filled
 	if !named && (readable == 0 || 3*readable < 2*c.filled || notCountryName.MatchString(name)) {
 		return origin, false
 	}
@@ -142,13 +154,13 @@ func (s sample) judge(c content, name string, numbers int, country string) (orig
 		return origin, false
 	case named:
 		origin.rank = rankNamed
-	case !fits, bare && (c.unusual == readable || f.rows < 2):
+	case !fits, bare && c.unusual == readable:
 		return origin, false
 	default:
 		// Lower-case codes are often languages, and bare numbers anything at all.
 		unmistakable := !bare && c.unusual == 0 && c.kinds[unreadable] == 0
 		origin.doubtful = c.states == readable || f.onlyAssumed > f.onlyHere || f.onlyHere == 0 && !unmistakable ||
-			!bare && c.unusual > 0 && country == ""
+			bare && f.rows < 2 || !bare && c.unusual > 0 && country == ""
 	}
 	if origin.codes && origin.bareCodes || origin.codes && !bare {
 		origin.rank += rankCodes
@@ -166,7 +178,7 @@ func (s sample) fit(c content, numbers int, country string) (f fit) {
 		if p.country == "" || !phone.Resembles(text) || phone.International(text) {
 			continue
 		}
-		here, _ := phone.Parse(withAreaCode(text, p.areaCode), p.country)
+		here, _ := phone.Parse(withAreaCode(text, p.areaCode, p.country), p.country)
 		assumed, _ := phone.Parse(text, country)
 		f.rows++
 		switch validHere, validAssumed := here.Valid(), assumed.Valid(); {
@@ -182,15 +194,21 @@ func (s sample) fit(c content, numbers int, country string) (f fit) {
 	return f
 }
 
-// withAreaCode puts an area code before a local number, which is one that is
-// too short to have its own.
-func withAreaCode(text, areaCode string) string {
-	const longestLocal = 9 // Brazil's
-	digits, area := phone.Digits(text), phone.Digits(areaCode)
-	hasOwn := strings.HasPrefix(digits, "0") || len(digits) > longestLocal ||
-		len(digits) == longestLocal && strings.HasPrefix(digits, strings.TrimLeft(area, "0"))
-	if area == "" || digits == "" || hasOwn || phone.International(text) || phone.LostDigits(text) {
+// withAreaCode puts an area code before a number that lacks its own.
+func withAreaCode(text, areaCode, country string) string {
+	if areaCode == "" {
 		return text
 	}
-	return area + " " + phone.Tidy(text)
+	digits, area := phone.Digits(text), phone.Digits(areaCode)
+	if area == "" || digits == "" || digits[0] == '0' || phone.International(text) || phone.LostDigits(text) {
+		return text
+	}
+	const longestLocal = 9 // Brazil's
+	joined := area + " " + phone.Tidy(text)
+	alone, _ := phone.Parse(text, country)
+	_, problem := phone.Column{}.Parse(joined, phone.Origin{Country: country, Split: true})
+	if len(digits) > longestLocal || alone.Valid() && problem != nil {
+		return text
+	}
+	return joined
 }

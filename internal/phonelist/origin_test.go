@@ -31,6 +31,12 @@ func TestRowsTakeTheirCountries(t *testing.T) {
 		{"unreadable calling code", "dial,mobile/+999,8122345678/+91,8122345678", "US", "! <in>"},
 		{"area codes", "Vorwahl,Rufnummer/0151,23456789/151,23456789/0151,015123456789", "DE", "<de> <de> <de>"},
 		{"area codes said twice", "area_code,phone/212,2125550123/212,555-0123", "US", "<us> <us>"},
+		{"area codes that pass for calling codes", "ddd,celular/51,987654321/98,987654321", "BR", "+5551987654321 +5598987654321"},
+		{"a prefix that is an area code", "phone_prefix,phone/0151,23456789", "DE", "<de>"},
+		{"an area code that is a calling code", "area code,phone/91,8122345678/44,7400123456", "US", "<in> <gb>"},
+		{"a prefix that is a title", "prefix,phone/MR,22123456/MS,22123457", "NO", "+4722123456 +4722123457"},
+		{"a misspelt country", "billing_country,phone/Inida,8122345678/Inida,918122345678", "US", "! <in>"},
+		{"one row that may have a calling code", "x,phone/91,8122345678", "US", "!"},
 		{"states", "state,phone/IN,8122345678/CA,2125550123", "US", "<indiana> <us>"},
 		{"states or countries", "IN,8122345678/CA,2125550123", "US", "! <us>"},
 		{"states, no flag", "x,phone/DE,3025550123", "", "!"},
@@ -58,6 +64,7 @@ func TestTheColumnSettlesTwoReadings(t *testing.T) {
 		{"lost pluses", "33612345678/4915123456789/4917611234567", "DE", "+33612345678 <de> +4917611234567"},
 		{"mixed", "33612345678/4915123456789/4917611234567/1711234567", "DE", "! <de> +4917611234567 +491711234567"},
 		{"typed with and without 1", "12125550123/2125550123/6469234567", "US", "<us> <us> +16469234567"},
+		{"one foreign number", "447400123456/4747995104/2125550123/2125550123/2125550123/2125550123", "US", "<gb> ! <us> <us> <us> <us>"},
 		{"an extra digit", "(312) 555-01888/31255501888/2125550123/2125550123/2125550123/2125550123/447400123456", "US", "! ! <us> <us> <us> <us> <gb>"},
 	} {
 		if got, err := numbersOf(expand("phone/"+tc.file), "", tc.country); err != nil || got != expand(tc.want) {

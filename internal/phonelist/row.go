@@ -26,20 +26,22 @@ type claim struct {
 // claims returns what the row's best origin columns say, or else what is
 // assumed. A cell that cannot be read makes a claim with no country.
 func (l *List) claims(row sheet.Row, text string) (claims []claim) {
-	local := text
-	text = withAreaCode(local, cellAt(row.Cells, l.areaColumn))
 	for i := range l.origins {
 		column := &l.origins[i]
 		if len(claims) > 0 && column.rank < claims[0].column.rank {
 			break
 		}
 		if c, doubtful, ok := column.claim(row, text); ok && !doubtful {
-			c.origin.Split = c.origin.Split || text != local
 			claims = append(claims, c)
 		}
 	}
 	if len(claims) == 0 {
-		return []claim{{text: text, origin: phone.Origin{Country: l.country, Split: text != local}}}
+		claims = []claim{{text: text, origin: phone.Origin{Country: l.country}}}
+	}
+	for i, c := range claims {
+		if joined := withAreaCode(c.text, cellAt(row.Cells, l.areaColumn), c.origin.Country); joined != c.text {
+			claims[i].text, claims[i].origin.Split = joined, true
+		}
 	}
 	return claims
 }
@@ -47,7 +49,7 @@ func (l *List) claims(row sheet.Row, text string) (claims []claim) {
 func (o *originColumn) claim(row sheet.Row, text string) (c claim, doubtful, ok bool) {
 	cell := cellAt(row.Cells, o.index)
 	p := readPlace(cell)
-	c = claim{text: withAreaCode(text, p.areaCode), origin: phone.Origin{Country: p.country}, column: o}
+	c = claim{text: withAreaCode(text, p.areaCode, p.country), origin: phone.Origin{Country: p.country}, column: o}
 	switch {
 	case p.kind == byBareCode && !o.bareCodes:
 		c.origin = phone.Origin{}
