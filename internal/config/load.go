@@ -110,6 +110,7 @@ func parseYAML(text []byte) (*yaml.Node, *Fault) {
 var (
 	syntaxError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor   = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	codeFence       = regexp.MustCompile("(?m)^```")
 	bareVarInBraces = regexp.MustCompile(`(?m)^[^#\n]*[{\[][^#\n]*[:,] +\$\{`)
 )
 
@@ -121,6 +122,9 @@ func syntaxFault(text []byte, err error) *Fault {
 			Line:    lineAt(bytes.Index(text, []byte("*"+anchor[1]))),
 			Message: "this alias has no anchor; put quotes around a value that starts with *",
 		}
+	}
+	if at := codeFence.FindIndex(text); at != nil {
+		return &Fault{Line: lineAt(at[0]), Message: "this line is a Markdown code fence, not YAML; remove it and its partner"}
 	}
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])

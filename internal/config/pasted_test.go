@@ -12,7 +12,7 @@ import (
 	"github.com/fuseline/fuseline/internal/sim"
 )
 
-func TestOddSpacesAreNamedOnTheirLine(t *testing.T) {
+func TestPastedCharactersAreNamedOnTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"nats:\n  replicas: 1\n\tsync: always\n":            "line 3: this line is indented with a tab",
 		"nats:\n\treplicas: 1\n\tsync: always\n":            "line 2: this line is indented with a tab",
@@ -21,6 +21,7 @@ func TestOddSpacesAreNamedOnTheirLine(t *testing.T) {
 		"nats:\n\u00a0\u00a0replicas: 1\n":                  "line 2: this line has a no-break space",
 		"nats:\n  replicas:\u00a01\n  sync: always\n":       "line 2: this line has a no-break space",
 		"nats:\n\u3000replicas: 1\n":                        "line 2: this line has an unusual space (U+3000)",
+		"```yaml\nnats: {}\n```\n":                          "line 1: this line is a Markdown code fence",
 		"nats: {\n\treplicas: 1\n  }\npublic_url: a: b\n":   "line 4: not valid YAML",
 		"public_url: |\n  a\n  \tb\nbreaker: {window: 1}\n": "line 4: breaker.window",
 	} {

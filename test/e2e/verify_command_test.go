@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/xuri/excelize/v2"
 
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/test/testbed"
@@ -42,6 +45,10 @@ func TestVerifyCommand(t *testing.T) {
 	n := testbed.New(t).Serve()
 	const list = "Export\n\nName;Mobile\nAnn;447400123456\nBo;4,474E+11\n=cmd;+447400" + sim.EndSwapped + "\n"
 	file := writeCustomerList(t, list)
+	book, workbook := excelize.NewFile(), filepath.Join(t.TempDir(), "customers.xlsx")
+	if err := errors.Join(book.SetSheetRow("Sheet1", "A1", &[]any{"Land", "Handy"}), book.SetSheetRow("Sheet1", "A2", &[]any{"Niederlande", 623456789}), book.SaveAs(workbook)); err != nil {
+		t.Fatal(err)
+	}
 	for _, tc := range []struct {
 		args           []string
 		code           int
@@ -60,6 +67,7 @@ func TestVerifyCommand(t *testing.T) {
 		{[]string{"--file", file, "--feature", "nope", "-o", "json"}, 1, "", "unknown_feature"},
 		{[]string{"--file", file, "--column", "cell"}, 2, "", `1 "Name", 2 "Mobile"`},
 		{[]string{"--file", file, "--country", "Britain"}, 2, "", "ISO 3166"},
+		{[]string{"--file", workbook, "--country", "France"}, 0, "'+31623456789", `of sheet "Sheet1"; countries from column 1 ("Land"); assuming FR`},
 		{[]string{"--file", file, "--out", file}, 2, "", "--out is the input"},
 		{[]string{"--file", file + ".missing"}, 2, "", "no such file"},
 		{[]string{"--file", "-"}, 2, "", "empty"},
