@@ -17,6 +17,8 @@ type Column struct {
 	otherCode   int // lost a plus, and is of another
 	longForeign int // of those, too long to be so by chance
 
+	// Cells that lost a 0 which is part of the number, as in Italy.
+	lostOwnZero int
 	// Long cells that are valid with a plus, and those that are valid in no way.
 	fit, misfit int
 	// Cells of no given country, and how many are mobile in each of longNational.
@@ -42,6 +44,9 @@ func (c *Column) Add(text string, origin Origin) {
 	}
 	abroad := withPlus(digits)
 	atHome, elsewhere := national.valid(), abroad.valid()
+	if atHome && national.significant() == "0"+digits {
+		c.lostOwnZero++
+	}
 	usual := atHome && writtenAs(national, digits)
 	if elsewhere && !usual && len(digits) > longestNational {
 		c.fit++

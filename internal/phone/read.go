@@ -148,6 +148,12 @@ func inNationalForm(digits, country string) reading {
 // inCountry reads digits that may be in national form, or may have lost a plus.
 func (r reader) inCountry(text, digits string) reading {
 	national, abroad := inNationalForm(digits, r.Country), withPlus(digits)
+	if r.column.lostOwnZero > 0 && len(digits) < longestNational && digits[0] != '0' {
+		// A short Italian mobile number is also a landline that lost its 0.
+		if zeroed := parse("0"+digits, r.Country); zeroed.valid() && zeroed.Number != national.Number {
+			return either(national, zeroed)
+		}
+	}
 	switch valid := abroad.valid(); {
 	case !valid && abroad.possible() && national.valid() && abroad.Number != national.Number &&
 		r.column.mostlyLostPlus() && !national.mobile() && !writtenAs(national, digits):
@@ -172,7 +178,7 @@ func (r reader) choose(text, digits string, national, abroad reading) reading {
 	switch {
 	case abroad.code() == national.code() && !usual:
 		// Few area codes start with their own country's code, and their numbers are not this long.
-		if abroad.mobile() || codeApart || len(digits) > longestNational+1 || column.lostPlus() > column.national {
+		if abroad.mobile() || codeApart || len(digits) > longestNational+1 || column.ownCode > 1 || column.mostlyLostPlus() {
 			return abroad
 		}
 	case r.Split:

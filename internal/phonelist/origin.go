@@ -21,7 +21,7 @@ var (
 	prefixName   = regexp.MustCompile(`\b(area ?code|vorwahl|prefi\w+|indicati\w+)\b`)
 	areaCodeName = regexp.MustCompile(`\b(std( code)?|ddd|ortsvorwahl|netnummer)\b`)
 	// Columns that may hold countries or small numbers, but not the phone's.
-	notOriginName = regexp.MustCompile(`birth|nationalit|citizen|passport|currency|timezone|\b(ip|issu\w+|card|bank|lang\w*|locale|sprache|` +
+	notOriginName = regexp.MustCompile(`birth|nationali|citizen|passport|currency|timezone|\b(ip|issu\w+|card|bank|lang\w*|locale|sprache|` +
 		`idioma|lingua|taal|bundesland|time zone|tz|utc|offset)\b`)
 	notCountryName = regexp.MustCompile(`\b(state|province|county|canton|kanton|uf|estado|provincia|city|name|title|salutation|initials|id|no|nr|age|qty|quantity|count|` +
 		`amount|total|price|score|points|size|ext|extension|area|floor|department|departement)\b`)

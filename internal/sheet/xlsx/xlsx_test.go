@@ -144,7 +144,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"more than 256 MiB": archive("xl/workbook.xml", 256<<20+1),
 		"another kind":      archive("content.xml", 0),
 		"damaged: zip":      whole[:len(whole)/2],
-		"damaged: sheet":    repack(t, whole, func(text string) string { return text[:strings.Index(text, `<row r="4"`)] }),
+		"damaged: sheet":    repack(t, whole, func(text string) string { return strings.Split(text, `<row r="4"`)[0] }),
 		"empty":             save(t, excelize.NewFile()),
 	} {
 		if _, rows, err := read(file, ""); err == nil || !strings.Contains(err.Error(), want) {
