@@ -50,7 +50,7 @@ type environment struct {
 func parse(text []byte, types []ProviderType, env environment) (*Config, error) {
 	root, fault := parseYAML(text)
 	if fault != nil {
-		return nil, &Error{Faults: []Fault{*fault}}
+		return nil, &Error{Faults: []Fault{blameSpace(text, *fault)}}
 	}
 	c, r := &Config{}, &report{places: map[any]*place{}}
 	d := decoder{report: r, environment: env, config: c, budget: len(text) + aliasBudget}
@@ -64,6 +64,7 @@ func parse(text []byte, types []ProviderType, env environment) (*Config, error) 
 	}
 	c.resolve(r, byName)
 	if len(r.faults) > 0 {
+		nameSpaces(text, r.faults)
 		return nil, &Error{Faults: byLine(r.faults)}
 	}
 	for _, warning := range byLine(r.warnings) {
@@ -109,6 +110,7 @@ func parseYAML(text []byte) (*yaml.Node, *Fault) {
 var (
 	syntaxError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor   = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	codeFence       = regexp.MustCompile("(?m)^```")
 	bareVarInBraces = regexp.MustCompile(`(?m)^[^#\n]*[{\[][^#\n]*[:,] +\$\{`)
 )
 
@@ -120,6 +122,9 @@ func syntaxFault(text []byte, err error) *Fault {
 			Line:    lineAt(bytes.Index(text, []byte("*"+anchor[1]))),
 			Message: "this alias has no anchor; put quotes around a value that starts with *",
 		}
+	}
+	if at := codeFence.FindIndex(text); at != nil {
+		return &Fault{Line: lineAt(at[0]), Message: "this line is a Markdown code fence, not YAML; remove it and its partner"}
 	}
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
