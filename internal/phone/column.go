@@ -3,6 +3,8 @@ package phone
 import (
 	"strings"
 
+	"github.com/nyaruka/phonenumbers"
+
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -82,11 +84,18 @@ func (c *Column) addHomeless(digits string) {
 }
 
 // Parse reads one of the column's cells, as the function Parse reads a request.
+// It passes a test number, since only the service knows whether it has a sandbox.
 func (c Column) Parse(text string, origin Origin) (Number, *streams.Problem) {
 	if strings.TrimSpace(text) == "" {
 		return Number{}, invalid("is missing: there is no phone number")
 	}
-	return reader{Origin: origin, inList: true, column: c}.read(text)
+	number, problem := reader{Origin: origin, inList: true, column: c}.read(text)
+	if problem != nil {
+		if e164, ok := Sandbox(text); ok {
+			return Number{E164: e164, Country: phonenumbers.UNKNOWN_REGION}, nil
+		}
+	}
+	return number, problem
 }
 
 func (c Column) lostPlus() int { return c.ownCode + c.otherCode }

@@ -75,6 +75,8 @@ func TestFindsTheNumbers(t *testing.T) {
 		{name: "title as full as the header", file: "Customers,March/name,phone/Bob,<gb>", want: "<gb>"},
 		{name: "ragged rows", file: "name,phone,note/A/B,<gb>/C,<de>,x,y", want: "! <gb> <de>"},
 		{name: "shifted row", file: "name,ref,phone/A,1,2125550123/B, Jr,2125550199,2125550123", country: "US", want: "<us> !"},
+		{name: "test numbers", file: "phone,country/+990123400,GB/'+990 123411,/+99012,GB/<gb>,GB", want: "+990123400 +990123411 ! <gb>"},
+		{name: "test numbers, no header", file: "A,+990123400/B,+990123411", country: "DE", want: "+990123400 +990123411"},
 		{name: "only a header", file: "name,phone", want: ""},
 		{name: "nothing but bad numbers", file: "name,phone/A,x/B,", want: "! !"},
 		{name: "column by name", file: "home,Work Phone/<gb>,<de>", column: "work_phone", want: "<de>"},
