@@ -26,13 +26,13 @@ func (r *Result) SetSwap(report SwapReport, window time.Duration) {
 	if report.Date == "" {
 		return
 	}
-	latest, exact := report.Date.latestTime()
-	if latest.IsZero() {
+	if !report.Date.IsSwapDate() {
 		if !r.Swap.Swapped && (r.Class == "" || r.Class == NoData) {
 			r.Class, r.Detail = Unavailable, "the date of the SIM swap cannot be read"
 		}
 		return
 	}
+	latest, exact := report.Date.latestTime()
 	r.Swap.At = latest
 	now := time.Now()
 	if exact && !latest.After(now) {
@@ -66,6 +66,16 @@ var looseTime = regexp.MustCompile(`^(\d{4})[-/]?(\d\d)[-/]?(\d\d)` + // the dat
 	`(?:[T ]?(\d\d):?(\d\d)(?::?(\d\d)([.,]\d+)?)?)?` + // the time of day
 	` ?(Z|UTC|GMT)?(?:([+-]\d\d)(?::?(\d\d))?)?(?:\[[^]]+\])?$`) // the zone, and Java's name for it
 
+// firstSIM is before any SIM was issued. An earlier date, such as the start of
+// Unix time, is a field that was never filled in.
+var firstSIM = time.Date(1991, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// IsSwapDate reports whether SetSwap can read the text as a date.
+func (t Text) IsSwapDate() bool {
+	at, _ := t.latestTime()
+	return !at.Before(firstSIM)
+}
+
 // latestTime reads RFC 3339, its many near misses, and Unix seconds or
 // milliseconds. Without a zone or a time of day, it gives the latest instant
 // that the text could mean, and exact is false. Anything else, such as a date
@@ -95,7 +105,7 @@ func (t Text) latestTime() (at time.Time, exact bool) {
 		zone = cmp.Or(m[9], "+00") + ":" + cmp.Or(m[10], "00")
 	}
 	at, err := time.Parse(time.RFC3339, date+"T"+clock+zone)
-	if err != nil || at.Year() == 1 { // the year 1 is a field that was never filled in
+	if err != nil {
 		return time.Time{}, false
 	}
 	return at.UTC(), hasClock && hasZone

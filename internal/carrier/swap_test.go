@@ -23,12 +23,13 @@ func TestDates(t *testing.T) {
 		"unreadable": {
 			"", "today", "0", "true", "{}", "04/03/2026", "2026-02-30", "2026-03-04T25:00:00Z", "2026-03-04 08:05:00 IST",
 			"2026-03-04 08:05 PM", "2026-03", "-177261150", "0001-01-01T00:00:00Z", "0001-01-01T00:00:00",
+			"1970-01-01T00:00:00Z", "1970-01-01", "1899-12-30 00:00:00", "0000000000", "0001-01-01T00:00:00+01:00",
 		},
 	} {
 		for _, text := range texts {
 			at, exact := text.latestTime()
 			got := at.Format(time.RFC3339Nano)
-			if at.IsZero() {
+			if !text.IsSwapDate() {
 				got = "unreadable"
 			} else if !exact {
 				got += " at most"
@@ -51,6 +52,7 @@ func TestOnlyAnExactDateInThePastIsKept(t *testing.T) {
 			{Date: "1999-12-30"}:                undated,
 			{Date: "9999-12-31T23:59:59-05:00"}: undated,
 
+			{Date: "1970-01-01T00:00:00Z", Swapped: True}:                      undated,
 			{Date: "1999-12-20T12:00", Swapped: True, Period: 720 * time.Hour}: {Clean: true, Period: 264 * time.Hour},
 			{Date: "1999-12-20T12:00", Swapped: True, Period: 48 * time.Hour}:  undated,
 		} {

@@ -89,6 +89,7 @@ var rows = []carriertest.Row{
 	{Name: "recent date", Window: long, Body: `{"latestSimChange": "WEEK_AGO"}`, Want: "answer bad=sim_swap"},
 	{Name: "offset and nanoseconds", Window: long, Body: `{"latestSimChange": "2001-02-03T04:05:06.123456789+05:30"}`, Want: clean},
 	{Name: "unreadable date", Window: long, Body: `{"latestSimChange": "today", "monitoredPeriod": 365}`, Want: "unavailable failed=sim_swap"},
+	{Name: "a date never filled in", Window: long, Body: `{"latestSimChange": "1970-01-01T00:00:00Z"}`, Want: "unavailable failed=sim_swap"},
 	{Name: "null alone", Window: long, Body: `{"latestSimChange": null}`, Want: "no_data"},
 	{Name: "monitored for enough days", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": 200}`, Want: clean},
 	{Name: "monitored for too few", Window: long, Body: `{"latestSimChange": null, "monitoredPeriod": 199}`, Want: "no_data period-too-short"},

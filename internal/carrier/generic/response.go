@@ -116,10 +116,6 @@ func (e *reading) flag(fact fusion.Facts, part *carrier.Result) carrier.Flag {
 	}
 }
 
-// firstSIM is before any SIM was issued. An earlier date, such as the start of
-// Unix time, is a field that was never filled in.
-var firstSIM = time.Date(1991, time.January, 1, 0, 0, 0, 0, time.UTC)
-
 func (e *reading) swap(part *carrier.Result) {
 	report := carrier.SwapReport{Swapped: e.flag(fusion.SIMSwap, part)}
 	if report.Swapped != carrier.Unstated {
@@ -130,17 +126,8 @@ func (e *reading) swap(part *carrier.Result) {
 		}
 		part.Class, part.Narrow = period.Class, period.Narrow
 	}
-	report.Date = textOf(e.eval(e.swappedAt, part, isSwapDate))
+	report.Date = textOf(e.eval(e.swappedAt, part, func(v any) bool { return textOf(v).IsSwapDate() }))
 	part.SetSwap(report, e.window)
-}
-
-// isSwapDate tries the date alone, with a window that makes any real one a swap.
-func isSwapDate(value any) bool {
-	var alone carrier.Result
-	window := time.Since(firstSIM)
-	alone.SetSwap(carrier.SwapReport{Date: textOf(value)}, window)
-	recent, _ := alone.Swap.Within(time.Now(), window)
-	return recent
 }
 
 // textOf is empty for a value that is not a string, a whole number or a time.
