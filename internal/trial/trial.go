@@ -120,6 +120,8 @@ func describe(r carrier.Result, asked fusion.Facts, window time.Duration) Report
 // meaning explains a failure, and what the service does about one.
 func meaning(r carrier.Result) string {
 	switch {
+	case r.Declined && r.PartRefused == 0:
+		return "The subscriber has not consented. Try another number. The service would treat it as an outage for this request alone, and not ask again."
 	case r.Class == carrier.Account && r.Narrow:
 		return "The account may not ask this about this number: the package is not enabled, the country is not approved, or consent is missing. Ask the vendor. The service would treat it as an outage for this request alone."
 	case r.Class == carrier.Account:

@@ -19,6 +19,10 @@ const (
 	slowDownBy       = 5 * time.Second
 )
 
+// unknownLogin is invalid_grant in answer to a poll. The operator has taken the
+// number already, so it must not drop out of the verdict as it would for a bad request.
+var unknownLogin = carrier.NarrowFailure(carrier.Account, "invalid_grant: the operator does not accept its auth_req_id")
+
 // login is how far a lookup has got towards its token.
 type login struct {
 	// requestID is empty until the operator has taken the request.
@@ -49,7 +53,13 @@ func (a *Adapter) step(ctx context.Context, q carrier.Query) (result carrier.Res
 		result.Detail = "backchannel endpoint: " + result.Detail
 	default:
 		result = a.tokens.poll(ctx, q.Phone, l)
+		oneLogin := result.Declined || result == unknownLogin
 		result.Detail = "token endpoint: " + result.Detail
+		// Such a refusal does not show that the account lacks a package. A denial by the
+		// backchannel endpoint may, since it comes before the subscriber is asked.
+		if oneLogin {
+			return result
+		}
 	}
 	return result.Refusing(a.Sees(q))
 }
@@ -97,6 +107,8 @@ func (t *tokens) readPoll(phone string, l login, status int, body []byte) carrie
 		return carrier.NotYet(l.interval, l)
 	case "expired_token":
 		return expired
+	case "invalid_grant":
+		return unknownLogin
 	}
 	token, failure := t.read(status, body)
 	if token == nil {

@@ -36,7 +36,6 @@ func TestPolling(t *testing.T) {
 		answer   = carriertest.Reply(200, `{"swapped": false}`)
 	)
 	type replies = []http.HandlerFunc
-	const declined = "account narrow declined refused=sim_swap"
 	for name, c := range map[string]struct {
 		replies replies
 		pauses  []time.Duration // in seconds
@@ -49,9 +48,9 @@ func TestPolling(t *testing.T) {
 		"a wild interval":            {replies{carriertest.Reply(200, `{"auth_req_id": "r", "expires_in": 9999, "interval": 600}`), pending}, nil, "unavailable"},
 		"expired":                    {replies{accepted, pending, oauthError(400, "expired_token")}, []time.Duration{2}, "unavailable"},
 		"another's subscriber":       {replies{oauthError(400, "unknown_user_id")}, nil, "no_data"},
-		"denied at once":             {replies{oauthError(403, "access_denied")}, nil, declined},
-		"denied by the subscriber":   {replies{accepted, oauthError(400, "access_denied")}, nil, declined},
-		"invalid_grant":              {replies{accepted, oauthError(400, "invalid_grant")}, nil, "bad_request"},
+		"denied at once":             {replies{oauthError(403, "access_denied")}, nil, "account narrow declined refused=sim_swap"},
+		"denied by the subscriber":   {replies{accepted, oauthError(400, "access_denied")}, nil, "account narrow declined"},
+		"invalid_grant":              {replies{accepted, oauthError(400, "invalid_grant")}, nil, "account narrow"},
 		"wrong scope":                {replies{oauthError(400, "invalid_scope")}, nil, "account"},
 		"throttled in mid-poll":      {replies{accepted, oauthError(429, "")}, nil, "throttled"},
 		"a new token is not renewed": {replies{accepted, granted, carriertest.Reply(401, "")}, nil, "account"},

@@ -142,7 +142,7 @@ func Check(t *testing.T, adapter carrier.Adapter, q carrier.Query, r carrier.Res
 		"a failure is explained":                   answered || r.Class == carrier.NoData || r.Detail != "",
 		"only throttling and refusals are narrow":  !r.Narrow || r.Class == carrier.Throttled || r.Class == carrier.Account,
 		"only a narrow refusal is declined":        !r.Declined || r.Class == carrier.Account && r.Narrow,
-		"a narrow refusal names its facts":         r.Class != carrier.Account || !r.Narrow || r.PartRefused != 0,
+		"a narrow refusal names its facts":         r.Class != carrier.Account || !r.Narrow || r.PartRefused != 0 || carrier.Polls(adapter),
 		"only a rejection finds a window too long": !r.WindowTooLong || r.Class == carrier.BadRequest || r.PartRejected.Has(fusion.SIMSwap),
 		"a swap's time is not in the future":       !r.Swap.At.After(time.Now()),
 		"Detail holds no number, URL or secret":    !private.MatchString(r.Detail),
