@@ -39,8 +39,12 @@ providers:
           has(body.rnd.error) && !(body.rnd.error in [null, {}]) ?
             (body.rnd.error.status == 100 ? fail('account') : fail('unavailable')) :
           body.rnd.disconnected == true
-      # Sinch does not say how far back "not swapped" looks. Ask them before you raise the 24h.
-      swap_period: "body.simSwap.swapped ? window : duration('24h')"
+      # Sinch does not say how far back "not swapped" looks, so a shorter period beside it is
+      # taken for the limit. Ask them before you raise the 24h.
+      swap_period: |
+        body.simSwap.swapped ? window :
+        !has(body.simSwap.swapPeriod) || body.simSwap.swapPeriod == null ? duration('24h') :
+        duration(body.simSwap.swapPeriod == 'SP4H' ? '4h' : body.simSwap.swapPeriod == 'SP12H' ? '12h' : '24h')
       carrier: "body.line == null || body.line.mobileCountryCode == null ? null : body.line.mobileCountryCode + body.line.mobileNetworkCode"
       line_type: |
         body.line == null ? null :

@@ -251,6 +251,8 @@ func TestSinch(t *testing.T) {
 	runCases(t, "sinch", sinchServer, []vendorCase{
 		{name: "not swapped", body: lookup(mobile, unmoved, "null"), want: clean},
 		{name: "not swapped, in a long window", body: lookup(mobile, unmoved, "null"), window: 7 * day, want: "answer period-too-short clean=voip,ported" + line},
+		{name: "not swapped in 4 hours", body: lookup(mobile, `{"swapped": false, "swapPeriod": "SP4H"}`, "null"), want: "answer period-too-short clean=voip,ported" + line},
+		{name: "not swapped, and no period", body: lookup(mobile, `{"swapped": false}`, "null"), want: clean},
 		{name: "4 hours", body: within("SP4H"), window: time.Minute, want: swapped},
 		{name: "24 hours", body: within("SP24H"), want: swapped},
 		{name: "48 hours", body: within("SP48H"), want: clean},
