@@ -30,7 +30,7 @@ const (
 )
 
 // secretName ends the name of a field or parameter that holds a secret, or that identifies the subscriber.
-const secretName = `(?:token|secret|password|key|assertion|signature|credentials?|authorization|jwt|auth_req_id|imsi|msin|iccid|imei|email)`
+const secretName = `(?:token|secret|pass(?:word|wd)?|pwd|auth|key|assertion|signature|credentials?|authorization|jwt|auth_req_id|imsi|msin|iccid|imei|email)`
 
 var (
 	// Each of these has the secret as its group.

@@ -82,6 +82,7 @@ func TestWhatIsLabelledASecretIsMaskedAndTheRestIsKept(t *testing.T) {
 		`{"refresh_token": "a\"b", "token_type": "Bearer"}`:       `{"refresh_token": "<secret>", "token_type": "Bearer"}`,
 		`{"imsi": 234100000000001, "echo": "{\"apiKey\":\"k\"}"}`: `{"imsi": <secret>, "echo": "{\"apiKey\":\"<secret>\"}"}`,
 		`client_assertion=abc&scope=sim-swap`:                     `client_assertion=<secret>&scope=sim-swap`,
+		`?user=u&pass=a&pwd=b&auth=c`:                             `?user=u&pass=<secret>&pwd=<secret>&auth=<secret>`,
 		`<Token>abc</Token> eyJhbGciOi.eyJzdWIi.c2ln`:             `<Token><secret></Token> <secret>`,
 		`{"at": "2026-03-02T12:34:00Z", "mccmnc": "23410"}`:       `{"at": "2026-03-02T12:34:00Z", "mccmnc": "23410"}`,
 	} {
