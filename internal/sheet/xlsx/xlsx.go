@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,7 +71,29 @@ func Open(r io.Reader) (_ sheet.Workbook, err error) {
 		}
 		return nil, damaged(err)
 	}
+	showPrefixes(file)
 	return &workbook{file: file, archive: archive}, nil
+}
+
+// prefixFormat matches a format such as "+31"General or "0"@, which puts a calling
+// code or a 0 before the value as it is.
+var prefixFormat = regexp.MustCompile(`^(["\\]?[+0][\d+"\\ -]*)(?i:General|@)$`)
+
+// showPrefixes rewrites those formats, since excelize would show a number without their prefix.
+func showPrefixes(file *excelize.File) {
+	if file.Styles == nil || file.Styles.NumFmts == nil {
+		return
+	}
+	for _, format := range file.Styles.NumFmts.NumFmt {
+		if m := prefixFormat.FindStringSubmatch(format.FormatCode); m != nil {
+			prefix := `"` + strings.NewReplacer(`"`, "", `\`, "").Replace(m[1]) + `"`
+			text := "@"
+			if strings.HasSuffix(format.FormatCode, "@") {
+				text = prefix + "@"
+			}
+			format.FormatCode = prefix + "0.##########;General;General;" + text
+		}
+	}
 }
 
 func damaged(err error) error { return fmt.Errorf("the workbook is damaged: %w", err) }
@@ -169,8 +192,11 @@ func cell(shown, stored string) string {
 		}
 		return r
 	}, shown)
-	if strings.HasSuffix(digits, whole) && !strings.ContainsAny(shown, "eE") {
+	// A plus is the format's calling code, without which the digits are another number.
+	if !exponent.MatchString(shown) && (strings.HasSuffix(digits, whole) || strings.Contains(shown, "+") && strings.Contains(shown, whole)) {
 		return shown
 	}
 	return whole
 }
+
+var exponent = regexp.MustCompile(`\d[.,]?[eE][+-]?\d`)

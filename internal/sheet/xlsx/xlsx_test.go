@@ -89,6 +89,12 @@ func TestAFormatMayAddDigitsButNotHideThem(t *testing.T) {
 		{447400123456, "#,##0.00", "+447400123456"},
 		{447400123456, "#,##0,", "+447400123456"},
 		{7402123456, `"+44 "0000\ 000000`, "+447402123456"}, // also valid in the US
+		{7402123456, `"+44"General`, "+447402123456"},
+		{7402123456, `\+\4\4\ @`, "+447402123456"},
+		{"7402123456", `"+44"@`, "+447402123456"},
+		{7402123456, `"0044"General`, "+447402123456"},
+		{7402123456, `"Tel. +44 "0`, "+447402123456"},
+		{7402123456, `"+44"0.00`, "+447402123456"},
 		{2125550123, `[<=9999999]###\-####;\(###\)\ ###\-####`, "+12125550123"},
 		{447400000000, "General", "!"},
 		{2125550123.4, "0", "!"},
@@ -101,6 +107,20 @@ func TestAFormatMayAddDigitsButNotHideThem(t *testing.T) {
 		if _, got, err := read(save(t, f), "US"); got != "2:"+tc.want {
 			t.Errorf("%v as %s: got %q, %v", tc.value, tc.format, got, err)
 		}
+	}
+}
+
+func TestASignedAmountKeepsItsDecimals(t *testing.T) {
+	f := excelize.NewFile()
+	style, err := f.NewStyle(&excelize.Style{CustomNumFmt: new(`"+"General`)})
+	must(t, err, f.SetSheetRow("Sheet1", "A1", &[]any{447400123456, 1.25, -2.5, 3}), f.SetCellStyle("Sheet1", "A1", "D1", style))
+	workbook, err := xlsx.Open(bytes.NewReader(save(t, f)))
+	must(t, err)
+	defer workbook.Close()
+	table, err := workbook.Open("Sheet1")
+	must(t, err)
+	if row, err := table.Read(); strings.Join(row.Cells, " ") != "+447400123456 +1.25 -2.5 +3" {
+		t.Errorf("got %q, %v", row.Cells, err)
 	}
 }
 
