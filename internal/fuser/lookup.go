@@ -83,9 +83,12 @@ func (f *Fuser) permit(work lanes.Work, provider, country string) breakers.Permi
 func (r *run) lookup(c *lookup, target *target) {
 	ctx, evict := context.WithCancel(r.calling)
 	defer evict()
+	queued := time.Now()
 	seat, err := r.takeSeat(c, target, evict)
 	c.seated.Store(err == nil)
+	r.releaseStart(c)
 	if c.opening {
+		r.holdStart(c, target, time.Since(queued))
 		r.seated()
 	}
 	if err != nil {

@@ -25,8 +25,10 @@ type run struct {
 	work    lanes.Work
 	// arrived is its place in the queues for seats.
 	arrived time.Time
-	// started is called once none of the opening calls waits for a seat.
-	started func()
+	// started is called once none of the opening calls waits for a seat, and no
+	// lookup holds the start. unstarted counts the first condition, and those lookups.
+	started   func()
+	unstarted atomic.Int32
 
 	// calling ends the calls, and waiting only their wait for a seat.
 	calling, waiting context.Context
@@ -67,6 +69,7 @@ func (r *run) drive(ctx context.Context, event verification.Event, maxLookups in
 	r.waiting, r.stopWaiting = context.WithCancel(r.calling)
 	r.ended, r.began, r.opening = make(chan *lookup, maxLookups), time.Now(), true
 	r.unseated.Store(1)
+	r.unstarted.Store(1)
 	defer r.finish()
 	var stopPolling context.CancelFunc
 	r.polling, stopPolling = context.WithCancel(ctx)
@@ -229,6 +232,13 @@ func (r *run) opened() {
 func (r *run) seated() {
 	r.allSeated.Store(int64(time.Since(r.began)))
 	if r.unseated.Add(-1) == 0 {
+		r.start()
+	}
+}
+
+// start notes that one thing fewer keeps the run from counting as started.
+func (r *run) start() {
+	if r.unstarted.Add(-1) == 0 {
 		r.started()
 	}
 }

@@ -100,6 +100,28 @@ func TestPausesHoldNoSeat(t *testing.T) {
 	})
 }
 
+func TestOverloadOfAnOperatorIsRefusedAtTheDoor(t *testing.T) {
+	// A lookup is three calls, so the operator serves a third of its rate. The slow one leaves 400 ms of the deadline.
+	for latency, mostThin := range map[time.Duration]int{100 * time.Millisecond: 0, 500 * time.Millisecond: 3} {
+		t.Run(latency.String(), func(t *testing.T) {
+			testbed.Simulate(t, withOperator+"    rate: 10\n", func(s *testbed.Service) {
+				s.Sim.Set(sim.All, sim.All, fast)
+				s.Sim.Set(sim.CAMARA, sim.All, sim.Behaviour{Latency: latency})
+				// A flood's first requests are let in by their first calls alone.
+				f := offer(s, 7, 15*time.Second, func(i int) (string, streams.Request) {
+					if i < 7*5 {
+						return "first", streams.Request{Phone: german(i)}
+					}
+					return germans(i)
+				})[""]
+				if f.sent-f.shed < 30 || f.thin > mostThin {
+					s.T.Errorf("%+v, want 33 whole verdicts", f)
+				}
+			})
+		})
+	}
+}
+
 func TestPollingOutlivesItsFuser(t *testing.T) {
 	testbed.Simulate(t, withOperator, func(s *testbed.Service) {
 		for i, c := range []struct {
@@ -160,6 +182,9 @@ func TestAccessDeniedIsReportedAndNeverRetried(t *testing.T) {
 		wantRevisions(s, "held", held)
 		wantLogins(s, german(0), 1, 0)
 		wantLogins(s, german(1), 1, 0)
+		if fired := alerts(s, "firing", "package_refused/camara"); len(fired) > 0 {
+			s.T.Errorf("a subscriber's refusal was taken for the account's: %+v", fired)
+		}
 		if moved := transitions(s); len(moved) > 0 {
 			s.T.Errorf("breakers moved: %+v", moved)
 		}
