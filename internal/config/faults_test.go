@@ -45,7 +45,7 @@ func TestEachMistakeIsOneFault(t *testing.T) {
 		{section("admission: {weights: {p0: 1}}"), "weights.p0: unknown key; the keys here are p1, p2, p3"},
 		{section("admission: {weights: {p3: 0}}"), "weights.p3: must be more than 0"},
 		{section("nats: {replicas: 1, replicas: 3}"), "nats.replicas: is given twice; see line 3"},
-		{twilio("rate: -1"), "providers.p.rate: must not be negative"},
+		{twilio("rate: -1"), `providers.p.rate: "-1" is not valid: must not be negative`},
 		{twilio("countries: {DE: {rate: 5}}"), "countries.DE.rate: a rate belongs to an account"},
 		{section("nats: {replicas: 7}"), "must be from 1 to 5"},
 		{section("nats: {replicas: 1.5}"), "must be a whole number"},

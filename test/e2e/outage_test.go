@@ -215,7 +215,7 @@ func TestOutageRules(t *testing.T) {
 	})
 	t.Run("bad credentials open the provider, and throttling only pauses it", func(t *testing.T) {
 		t.Parallel()
-		n := testbed.New(t).Serve()
+		n := testbed.New(t, noFollowUps).Serve() // one would race for the call that is throttled
 		n.Sim.Set(sim.Vonage, sim.All, sim.Behaviour{BadCredentials: true})
 		outageVerify(n, outageDE, 1)
 		outageAwait(n, "*", health.CauseAccount)
