@@ -105,7 +105,7 @@ func (s *Buckets) Tell() []Spending {
 
 // Hear applies what a peer told at the time sent, by its own clock.
 func (s *Buckets) Hear(now, sent time.Time, spent []Spending) {
-	if !s.rules.on(ruleSharedBuckets) {
+	if !s.rules.on(ruleSharedLimits) {
 		return
 	}
 	sameClock := now.Sub(sent).Abs() < maxSkew

@@ -43,7 +43,7 @@ type Bulkhead struct {
 type account struct {
 	name          string
 	queues        [works][]*Call // each in the order of service
-	quota         quota
+	quota         quotaLog
 	recheckCredit int
 }
 
@@ -75,7 +75,7 @@ func (b *Bulkhead) account(name string) *account {
 			return a
 		}
 	}
-	a := &account{name: name, quota: quota{rules: b.rules}}
+	a := &account{name: name, quota: quotaLog{rules: b.rules}}
 	b.accounts = append(b.accounts, a)
 	return a
 }
@@ -88,7 +88,7 @@ func (b *Bulkhead) Enter(now time.Time, c *Call) {
 		c.Tell(Refused)
 		return
 	}
-	c.state, c.overdue = queued, false
+	c.state, c.entered, c.overdue = queued, now, false
 	b.enqueue(c)
 	b.Step(now)
 }
@@ -244,6 +244,10 @@ func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 	}
 	return min(max(0, free), b.seats.limit), len(b.running), b.seats.limit
 }
+
+// Queued reports whether a running call was in flight when a queue was found inside
+// the provider. How long it takes is then our doing, and says nothing of its health.
+func (b *Bulkhead) Queued(c *Call) bool { return c.started.Before(b.seats.cutAt) }
 
 // Crowded reports whether a live call waits for a seat. One may, though Load counts
 // the seats of background calls as free.

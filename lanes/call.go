@@ -39,6 +39,7 @@ type Call struct {
 	// servedAs is Work, until a recheck is given its share and becomes Live.
 	servedAs Work
 	state    callState
+	entered  time.Time
 	started  time.Time
 	sample   *sample
 	probe    bool // it was let in to find out whether its stuck key has recovered

@@ -46,6 +46,8 @@ func (w *world) changeProviders(s settings) {
 	one := &w.providers[from]
 	one.hang = s.text("hang", one.hang)
 	one.quota, one.tokens = s.number("quota", fmt.Sprint(one.quota)), s.number("tokens", fmt.Sprint(one.tokens))
+	one.strays, one.throttles = s.number("strays", fmt.Sprint(one.strays)), s.text("throttle", one.throttles)
+	one.refusesIn = s.duration("refuses-in", one.refusesIn.String())
 	one.retryAfter = s.duration("retry-after", one.retryAfter.String())
 	if s.has("configured") {
 		rate := s.number("configured", "")

@@ -15,6 +15,8 @@ func (w *world) measure(figure string, s settings, end time.Duration) float64 {
 	switch figure {
 	case "seats":
 		return float64(w.fewestSeats)
+	case "outage":
+		return oneIf(w.fusers[0].bulkheads[0].Quota(w.now(), "").Outage)
 	case "drained":
 		return w.drained(s.work(), s.text("country", ""))
 	case "starts", "spare-used", "quota-used", "throttled":

@@ -9,6 +9,8 @@ import (
 const (
 	gatePeriod = 100 * time.Millisecond // between looks at the own limits and for lost reports
 
+	muchFaster = 3
+
 	// The transit time is the mean of the last transitMemory requests that found
 	// room. It fades while none does, or a passing delay would become a queue.
 	transitMemory, transitFade = 16, 512
@@ -76,11 +78,17 @@ type Gate struct {
 type admission struct {
 	at               time.Time
 	queued           time.Duration
-	uses             []*resource
+	uses             []use
 	waiting, awaited bool
+	served           bool // it has started or been answered, as a repeat of an id never is
 	// heldUp is the time until it started, if some resource was full. That was a
 	// wait for a provider, and says nothing of our own load.
 	heldUp time.Duration
+}
+
+type use struct {
+	*resource
+	counted bool
 }
 
 // unnamed is the one resource of a gate that is used through Admit and Seats.
@@ -136,15 +144,27 @@ func (g *Gate) refusal(now time.Time, r Request, resources []string) Refusal {
 }
 
 func (g *Gate) enter(now time.Time, r Request, resources []string) *admission {
-	a := &admission{at: now, queued: r.Queued, uses: make([]*resource, len(resources)), waiting: true, awaited: r.Awaited}
+	a := &admission{at: now, queued: r.Queued, uses: make([]use, len(resources)), waiting: true, awaited: r.Awaited}
+	slowestFull := math.Inf(1) // in requests a second
 	for i, name := range resources {
-		res := g.resource(name)
-		a.uses[i] = res
-		res.enter(g, now, r, res.excess(r.Class))
+		a.uses[i].resource = g.resource(name)
+		if u := a.uses[i]; u.excess(r.Class) >= 0 && u.room.PerSecond > 0 {
+			slowestFull = min(slowestFull, u.room.PerSecond)
+		}
 	}
-	g.starting.enter(g, now, r, g.starting.excess(g, now, r.Queued))
+	for i := range a.uses {
+		// Fusers report only when all its calls have started. If it has to wait for a
+		// slow resource, it must not count for that long at a much faster one.
+		u := &a.uses[i]
+		excess := u.excess(r.Class)
+		u.charge(g, now, r, excess)
+		if u.counted = u.room.PerSecond < muchFaster*slowestFull; u.counted {
+			u.count++
+		}
+	}
+	g.starting.enter(g, now, r)
 	if a.awaited {
-		g.answering.enter(g, now, r, g.answering.excess(g, now, r.Queued))
+		g.answering.enter(g, now, r)
 	}
 	return a
 }
@@ -156,6 +176,7 @@ func (g *Gate) Started(now time.Time, t Ticket) {
 	if a == nil || !a.waiting {
 		return
 	}
+	a.served = true
 	took := now.Sub(a.at)
 	if a.foundRoom(t.class()) {
 		g.transit += (min(took, scaled(maxTransit, g.slo)) - g.transit) / transitMemory
@@ -186,6 +207,7 @@ func (g *Gate) Finish(now time.Time, t Ticket, latency, providerWait time.Durati
 		if a.waiting && !a.foundRoom(t.class()) {
 			a.heldUp = latency - providerWait
 		}
+		a.served = true
 		g.answering.observe(a.at, latency, providerWait+a.heldUp, budget)
 		g.stopAwaiting(now, t, a)
 	}
@@ -213,10 +235,12 @@ func (g *Gate) stopWaiting(now time.Time, t Ticket, a *admission) {
 	if !a.waiting {
 		return
 	}
-	for _, res := range a.uses {
-		res.leave(g, now)
+	for _, u := range a.uses {
+		if u.counted {
+			u.leave(g, now, a.served)
+		}
 	}
-	g.starting.leave(g, now)
+	g.starting.leave(g, now, a.served)
 	if a.waiting = false; !a.awaited {
 		delete(g.admitted, t)
 	}
@@ -226,7 +250,7 @@ func (g *Gate) stopAwaiting(now time.Time, t Ticket, a *admission) {
 	if !a.awaited {
 		return
 	}
-	g.answering.leave(g, now)
+	g.answering.leave(g, now, a.served)
 	if a.awaited = false; !a.waiting {
 		delete(g.admitted, t)
 	}
@@ -243,6 +267,9 @@ type Room struct {
 	Free [Classes]int
 	// PerSecond is how many it can start in the long run, or 0 if that is not known.
 	PerSecond float64
+	// Keeps says that room which is not used at once is kept for a while, as a
+	// quota's is. No request then has to wait for it to be used in full.
+	Keeps bool
 	// Crowded says that calls are waiting for it, whatever is Free.
 	Crowded bool
 	// Assumed says that this is a guess, since no fuser has been heard from.
@@ -263,8 +290,8 @@ func (g *Gate) SetRoom(now time.Time, resource string, room Room) {
 func (g *Gate) Load(now time.Time) (waiting, ceiling int) {
 	g.advance(now)
 	room := math.Inf(1)
-	for _, res := range g.resources {
-		if now.Sub(res.setAt) < forgottenAfter { // one that is no longer reported has left the config
+	for name, res := range g.resources {
+		if name == "" || now.Sub(res.setAt) < forgottenAfter { // one that is no longer reported has left the config
 			room = min(room, res.hardCeiling(g, now)-res.excess(P1))
 		}
 	}
@@ -317,10 +344,10 @@ func (g *Gate) expire(now time.Time) {
 }
 
 func (a *admission) hasRoom(class Class) bool {
-	return !slices.ContainsFunc(a.uses, func(res *resource) bool { return res.room.Assumed || res.room.Free[class] == 0 })
+	return !slices.ContainsFunc(a.uses, func(u use) bool { return u.room.Assumed || u.room.Free[class] == 0 })
 }
 
 // foundRoom reports whether all its resources have had room since it was admitted.
 func (a *admission) foundRoom(class Class) bool {
-	return a.hasRoom(class) && !slices.ContainsFunc(a.uses, func(res *resource) bool { return res.fullAt.After(a.at) })
+	return a.hasRoom(class) && !slices.ContainsFunc(a.uses, func(u use) bool { return u.fullAt.After(a.at) })
 }

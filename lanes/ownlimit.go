@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-var (
+const (
 	// Our own time is near its budget above this share of it, and then the
 	// limit does not rise.
 	nearShare = 0.7
@@ -15,9 +15,7 @@ var (
 	limitGrowth = 0.05
 	limitCut    = 0.2
 	minLimit    = 8.0
-)
 
-const (
 	// minSamples is the fewest requests that say anything about load.
 	minSamples = 16
 	// confirmPeriods is how long after a period over budget a second one leads
@@ -46,13 +44,20 @@ type ownLimit struct {
 	passed int
 }
 
-// excess makes reaching the limit the same as reaching the soft ceiling. A queue
-// before the gate counts too, as the requests that could have passed in that time.
+// excess makes reaching the limit the same as reaching the soft ceiling, and twice
+// the limit the hard one. A queue before the gate counts too, as the requests that could have passed in that time.
 func (l *ownLimit) excess(g *Gate, now time.Time, queued time.Duration) float64 {
 	if l.limit == 0 {
 		return math.Inf(-1)
 	}
-	return float64(l.count) + l.startsIn(g, now, queued) - l.limit + l.softCeiling(g, now)
+	soft := l.softCeiling(g, now)
+	over := float64(l.count) + l.startsIn(g, now, queued) - l.limit
+	return soft + over/l.limit*(l.hardCeiling(g, now)-soft)
+}
+
+func (l *ownLimit) enter(g *Gate, now time.Time, r Request) {
+	l.charge(g, now, r, l.excess(g, now, r.Queued))
+	l.count++
 }
 
 // observe notes that a request took so long for the stretch, of which it waited

@@ -69,6 +69,9 @@ type provider struct {
 	used          float64
 	usedAt        time.Duration
 	retryAfter    time.Duration
+	refusesIn     time.Duration // added to the time that a refusal takes
+	strays        float64       // the share of calls that are throttled whatever their rate
+	throttles     string        // a country whose calls all are
 	pausedUntil   time.Duration // as the fleet's breakers would have it
 
 	dialled []dialled
@@ -94,11 +97,11 @@ func (w *world) dial(c *call) {
 }
 
 func (w *world) reach(p *provider, c *call) {
-	throttled := p.quota != 0 && p.overQuota(w.elapsed)
+	throttled := p.strays > 0 && w.rand.Float64() < p.strays || p.throttles == c.Key || p.quota != 0 && p.overQuota(w.elapsed)
 	p.dialled = append(p.dialled, dialled{w.elapsed, c.Work, throttled})
 	switch {
 	case throttled:
-		w.after(p.latency/10, func() { w.throttle(p, c) })
+		w.after(p.latency/10+p.refusesIn, func() { w.throttle(p, c) })
 	case p.hang == "all" || p.hang == c.Key || p.hang == "background" && c.Work != Live:
 		w.after(callTimeout, func() { w.end(c, false) })
 	case p.workers == 0 && len(p.queue) == 0:
@@ -127,7 +130,7 @@ func (p *provider) overQuota(now time.Duration) bool {
 
 func (w *world) throttle(p *provider, c *call) {
 	if !c.ended && c.fuser.bulkheads[c.p].Throttled(w.now(), &c.Call, p.retryAfter) {
-		p.pausedUntil = w.elapsed + max(time.Second, p.retryAfter)
+		p.pausedUntil = max(p.pausedUntil, w.elapsed+max(time.Second, p.retryAfter))
 	}
 	w.end(c, false)
 }

@@ -12,9 +12,11 @@ const (
 	quotaWindow = 1020 * time.Millisecond
 	// quotaHeadroom is how many of a second's calls background work leaves for live ones to come.
 	quotaHeadroom = 4
+	// A call that has waited for staggeredPlaces places is delayed no more.
+	maxStagger, staggeredPlaces = 50 * time.Millisecond, 10
 	// logMemory is how long starts are kept. A throttled call is judged only once
 	// a later one has been answered, which may take a call's timeout.
-	logMemory = 8 * time.Second
+	logMemory = 10 * time.Second
 )
 
 // Quota is what a bulkhead knows of an account's limit on calls a second.
@@ -41,31 +43,22 @@ type Throttle struct {
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
 }
 
-// quota holds the fleet's calls to an account to so many in any one second. That
+// quotaLog holds the fleet's calls to an account to so many in any one second. That
 // is safe however the provider counts them. Every member logs the whole fleet's
 // calls, so each comes to the same limit by itself.
-type quota struct {
+type quotaLog struct {
 	rules      switches
 	configured float64
 
-	starts    []time.Time // oldest first
-	throttled []time.Time // the starts of those that were throttled, oldest first
-	pace      pace
-	unsent    Usage
+	starts  []time.Time // oldest first
+	pace    pace
+	unsent  Usage
+	heardAt time.Time // when a peer last made a call
 
-	learned   float64
-	learnedAt time.Time
-	judged    time.Time // the start of the last throttled call that was judged
-
-	throttlingSince, lastThrottled, outageUntil time.Time
-	lastTaken                                   int  // the calls taken in the second before the last throttled one
-	pauses                                      bool // the last throttled call was asked for more than a short pause
-
-	// usual is the mean of the calls taken, over the seconds that had any.
-	usual        float64
-	usualCount   int
-	second       time.Time
-	secondsCalls int
+	throttling
+	// throttledKey is that of this member's last throttled call, until one for it is answered.
+	throttledKey   *keyState
+	othersAnswered bool // since then
 }
 
 // SetRate limits an account's calls a second across the fleet. With 0, or if the
@@ -75,7 +68,7 @@ func (b *Bulkhead) SetRate(account string, rate float64) { b.account(account).qu
 // Quota describes an account's limit.
 func (b *Bulkhead) Quota(now time.Time, account string) Quota {
 	q := &b.account(account).quota
-	state := Quota{Rate: q.rate(now), Outage: now.Before(q.outageUntil)}
+	state := Quota{Rate: q.rate(now), Outage: q.outage(now)}
 	if q.hasLearned(now) {
 		state.Learned = q.learned
 	}
@@ -91,6 +84,12 @@ func (b *Bulkhead) Quota(now time.Time, account string) Quota {
 // which they need not where keeping to a quota is the remedy.
 func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (pause bool) {
 	q, t := &c.account.quota, Throttle{Age: now.Sub(c.started), RetryAfter: retryAfter}
+	// A provider that throttles one country's calls and answers the others has no quota to keep to.
+	if q.throttledKey != c.key {
+		q.throttledKey, q.othersAnswered = c.key, false
+	} else if q.othersAnswered && retryAfter <= shortPause {
+		return false
+	}
 	if len(q.unsent.Throttled) < maxQueue {
 		q.unsent.Throttled = append(q.unsent.Throttled, t)
 	}
@@ -107,37 +106,32 @@ func (b *Bulkhead) Tell(account string) Usage {
 // Hear applies what a peer told.
 func (b *Bulkhead) Hear(now time.Time, account string, u Usage) {
 	q := &b.account(account).quota
-	if !b.rules.on(ruleSharedBuckets) {
+	if !b.rules.on(ruleSharedLimits) {
 		return
 	}
 	for range min(u.Calls, maxQueue) {
 		q.log(now)
+		q.heardAt = now
 	}
 	for _, t := range u.Throttled {
 		q.throttle(now, t)
 	}
 }
 
-func (q *quota) hasLearned(now time.Time) bool {
-	return q.learned > 0 && now.Sub(q.learnedAt) < learnedFor
-}
-
-func (q *quota) rate(now time.Time) float64 {
-	if !q.hasLearned(now) {
+func (q *quotaLog) rate(now time.Time) float64 {
+	switch {
+	case !q.hasLearned(now):
 		return q.configured
+	case q.configured > 0:
+		return min(q.crept(now), q.configured)
 	}
-	age := float64(now.Sub(q.learnedAt)) / float64(creepDoubles)
-	crept := q.learned * (1 + age*age*age)
-	if q.configured > 0 {
-		return min(crept, q.configured)
-	}
-	return crept
+	return q.crept(now)
 }
 
 // backgroundRate goes by a first throttled call too. That is too little to refuse
 // live requests on, but nobody waits for background work.
-func (q *quota) backgroundRate(now time.Time) float64 {
-	if rate := q.rate(now); rate > 0 || now.Sub(q.lastThrottled) > throttlingGap {
+func (q *quotaLog) backgroundRate(now time.Time) float64 {
+	if rate := q.rate(now); rate > 0 || now.Sub(q.last) > throttlingGap {
 		return rate
 	}
 	return float64(q.lastTaken)
@@ -152,8 +146,8 @@ type window struct {
 	opens   time.Time // when there is room again, if there is none
 }
 
-func (q *quota) window(now time.Time, rate float64) window {
-	calls := int(min(max(1, rate), math.MaxInt32))
+func (q *quotaLog) window(now time.Time, rate float64) window {
+	calls := int(min(math.Ceil(rate), math.MaxInt32))
 	length := time.Duration(min(float64(quotaWindow)*float64(calls)/rate, float64(longestRefill)))
 	recent := q.starts[after(q.starts, now.Add(-length)):]
 	w := window{calls: calls, room: calls - len(recent), unpaced: calls/2 - len(recent), gap: length / time.Duration(calls)}
@@ -168,7 +162,7 @@ func (q *quota) window(now time.Time, rate float64) window {
 }
 
 // next is when c may start.
-func (q *quota) next(now time.Time, c *Call) time.Time {
+func (q *quotaLog) next(now time.Time, c *Call) time.Time {
 	rate := q.rate(now)
 	if c.servedAs != Live {
 		rate = q.backgroundRate(now)
@@ -178,22 +172,34 @@ func (q *quota) next(now time.Time, c *Call) time.Time {
 	}
 	switch w := q.window(now, rate); {
 	case w.room <= 0:
-		return w.opens
+		return q.stagger(now, w.opens, c, w.gap)
 	case c.servedAs != Live && w.room <= min(quotaHeadroom, w.calls/2) && q.rules.on(ruleHeadroom):
 		return now.Add(w.gap)
 	case c.urgent(q.rules) || c.servedAs == Live && w.unpaced > 0 || !q.rules.on(rulePacing):
 		return now
 	default:
-		return q.pace.next(w.gap, c.servedAs)
+		return q.stagger(now, q.pace.next(w.gap, c.servedAs), c, w.gap)
 	}
 }
 
-func (q *quota) start(now time.Time) {
+// stagger delays a place that opens at a time by chance, so that the members of a
+// fleet do not all take it before they hear of each other. The longer c has waited,
+// the shorter its delay, and P0 has none.
+func (q *quotaLog) stagger(now, opens time.Time, c *Call, gap time.Duration) time.Time {
+	if now.Sub(q.heardAt) > logMemory || c.urgent(q.rules) {
+		return opens
+	}
+	waited := part(opens.Sub(c.entered).Seconds(), staggeredPlaces*gap.Seconds())
+	byChance := time.Duration(uint64(c.entered.UnixNano()) % uint64(1+min(gap, maxStagger)))
+	return opens.Add(seconds((1 - waited) * byChance.Seconds()))
+}
+
+func (q *quotaLog) start(now time.Time) {
 	q.unsent.Calls++
 	q.log(now)
 }
 
-func (q *quota) log(now time.Time) {
+func (q *quotaLog) log(now time.Time) {
 	memory := logMemory
 	if rate := q.backgroundRate(now); rate > 0 {
 		gap := q.window(now, rate).gap
@@ -204,17 +210,7 @@ func (q *quota) log(now time.Time) {
 		q.starts = q.starts[1:]
 	}
 	q.starts = append(q.starts, now)
-
-	if now.Sub(q.second) >= time.Second {
-		// An outage must not become the usual rate of a process that started a minute ago.
-		if q.usualCount = min(q.usualCount+1, usualSeconds); now.Before(q.outageUntil) {
-			q.usual += (float64(q.secondsCalls) - q.usual) / usualSeconds
-		} else {
-			q.usual += (float64(q.secondsCalls) - q.usual) / float64(q.usualCount)
-		}
-		q.second, q.secondsCalls = now, 0
-	}
-	q.secondsCalls++
+	q.countCall(now)
 }
 
 // after is the index of the first time in log that is after at.

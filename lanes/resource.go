@@ -5,28 +5,30 @@ import (
 	"time"
 )
 
-var (
+const (
 	// The soft ceiling is the number of requests that start in the gate's transit
 	// time and softWait more. The hard one allows for hardWait in place of softWait.
-	softWait = 6 * time.Millisecond
-	hardWait = 50 * time.Millisecond
-	// At a low rate that leaves no room for chance, so the hard ceiling is at
-	// least hardFloor, or the starts in floorWait if those are fewer.
-	hardFloor, floorWait = 16.0, 200 * time.Millisecond
+	softWait, hardWait = 6 * time.Millisecond, 48 * time.Millisecond
+	// At a low rate that leaves no room for chance. So each has a floor, but never
+	// more than the resource can start in its floor's wait, or calls would miss the deadline.
+	softFloor, softFloorWait = 1.0, 100 * time.Millisecond
+	hardFloor, hardFloorWait = 16.0, 500 * time.Millisecond
 
-	rateMemory = 400 * time.Millisecond
+	rateMemory = 400 * time.Millisecond // over which the rate of starts is averaged
+)
 
-	// So many credits open so much of the room between the ceilings. A class can
-	// save half as many again, so that a run of bad luck does not lower its ceiling.
-	classCredits = [Classes]float64{P0: 1, P1: 128, P2: 32, P3: 32}
+var (
+	// A class saves up to so many credits, or what the resource starts in
+	// savedWait if that is less, so that the first queue of a flood soon goes. They
+	// open classRoom of the room between the ceilings.
+	classCredits = [Classes]float64{P0: 1, P1: 192, P2: 48, P3: 48}
 	classRoom    = [Classes]float64{P1: 1, P2: 0.4, P3: 0.4}
-	classSaves   = 1.5
 	savedWait    = 600 * time.Millisecond
 
-	// A tenant's credits raise the ceiling of its class by up to tenantRoom. Tenants
-	// earn a little less than they spend, so the busiest saves nothing.
-	tenantShare             = share{weight: 1, first: 48, most: 128}
-	tenantRoom, tenantEarns = 1.0, 0.95
+	// A tenant's credits raise the ceiling of its class by up to that room again.
+	// Tenants earn a little less than they spend, so the busiest saves nothing.
+	tenantShare = share{weight: 1, first: 48, most: 128}
+	tenantEarns = 0.95
 )
 
 // resource is something that requests wait for, as one gate sees it. Its excess
@@ -54,7 +56,7 @@ type resource struct {
 func (res *resource) excess(class Class) float64 { return float64(res.count - res.room.Free[class]) }
 
 func (res *resource) refusal(g *Gate, now time.Time, r Request, excess float64) Refusal {
-	if excess < 1 || !g.rules.on(ruleCeiling) {
+	if excess < 0 || !g.rules.on(ruleCeiling) {
 		return NotRefused
 	}
 	if _, _, ceiling := res.ceilings(g, now, r); below(excess, ceiling) {
@@ -73,8 +75,15 @@ func (res *resource) ceilings(g *Gate, now time.Time, r Request) (soft, class, t
 	if !g.rules.on(ruleCredits) {
 		room = 0
 	}
-	class = soft + room*classRoom[r.Class]*part(res.classes.saved(r.Class, res.classShare(g, r.Class)), classCredits[r.Class])
-	return soft, class, class + room*tenantRoom*part(res.tenants[r.Class].saved(r.Tenant, tenantShare), tenantShare.most)
+	its := res.classShare(g, r.Class)
+	saved := res.classes.saved(r.Class, its)
+	// The first credit opens one place, which is what it takes to spend it. Further
+	// places open ever faster, and all by two thirds of the most that it can save.
+	// So a class that spends all it earns adds little to the queue, and one that
+	// saves can have a long run of bad luck.
+	first, rest := min(room, 1)*part(saved, 1), max(0, room*classRoom[r.Class]-1)
+	class = soft + first + rest*math.Pow(part(saved, its.most*2/3), 2)
+	return soft, class, class + room*part(res.tenants[r.Class].saved(r.Tenant, tenantShare), tenantShare.most)
 }
 
 func part(saved, whole float64) float64 { return min(max(0, saved/whole), 1) }
@@ -82,15 +91,17 @@ func part(saved, whole float64) float64 { return min(max(0, saved/whole), 1) }
 // below rounds a ceiling, so that a fraction of a request opens no place.
 func below(excess, ceiling float64) bool { return excess+0.5 < ceiling }
 
-func (res *resource) enter(g *Gate, now time.Time, r Request, excess float64) {
+// charge settles the credits for a request that is admitted.
+func (res *resource) charge(g *Gate, now time.Time, r Request, excess float64) {
 	soft, class, _ := res.ceilings(g, now, r)
+	// While nothing is refused, an admission below the soft ceiling gives its class a
+	// credit and takes none. That is how a class saves up between floods.
 	costs := 1.0
-	if below(excess, soft) && now.Sub(res.refusedAt) > scaled(gatePeriod, g.slo) { // which is how a class saves up between floods
+	if below(excess, soft) && now.Sub(res.refusedAt) > scaled(gatePeriod, g.slo) {
 		costs = -1
 	}
 	res.classes.admit(r.Class, res.classShare(g, r.Class), costs, oneIf(below(excess, soft)))
 	res.tenants[r.Class].admit(r.Tenant, tenantShare, 1, tenantEarns*oneIf(below(excess, class)))
-	res.count++
 }
 
 func oneIf(yes bool) float64 {
@@ -100,21 +111,27 @@ func oneIf(yes bool) float64 {
 	return 0
 }
 
-// classShare gives a class's share. A slow resource lets it save less, or the first
-// queue of a flood would last for seconds. It can always save what one admission
-// earns it, or its weight would not hold.
+// classShare lets a class save at least what one admission earns it, or its weight would not hold.
 func (res *resource) classShare(g *Gate, class Class) share {
-	saves, weight := classSaves, float64(g.weights[class])
-	if res.room.PerSecond > 0 {
-		saves = min(max(classSaves/3, res.room.PerSecond*scaled(savedWait, g.slo).Seconds()/classCredits[P1]), saves)
-	}
-	most := max(saves*classCredits[class], 2*weight/float64(min(g.weights[P1], g.weights[P2], g.weights[P3])))
+	weight, most := float64(g.weights[class]), classCredits[class]
+	most *= max(1.0/3, res.within(g, savedWait, classCredits[P1])/classCredits[P1])
+	most = max(most, 2*weight/float64(min(g.weights[P1], g.weights[P2], g.weights[P3])))
 	return share{weight, most, most}
 }
 
-func (res *resource) leave(g *Gate, now time.Time) {
-	res.count--
-	res.starts, res.startsAt = res.recentStarts(g, now)+1, now
+// within is limit, or the requests that the resource can start in d if those are fewer.
+func (res *resource) within(g *Gate, d time.Duration, limit float64) float64 {
+	if res.room.PerSecond == 0 {
+		return limit
+	}
+	return min(limit, res.room.PerSecond*scaled(d, g.slo).Seconds())
+}
+
+// leave takes a request out of the count. Only one that was served adds to the rate.
+func (res *resource) leave(g *Gate, now time.Time, served bool) {
+	if res.count--; served {
+		res.starts, res.startsAt = res.recentStarts(g, now)+1, now
+	}
 }
 
 func (res *resource) recentStarts(g *Gate, now time.Time) float64 {
@@ -127,13 +144,12 @@ func (res *resource) startsIn(g *Gate, now time.Time, d time.Duration) float64 {
 }
 
 func (res *resource) softCeiling(g *Gate, now time.Time) float64 {
-	return max(1, res.startsIn(g, now, g.transit+scaled(softWait, g.slo)))
+	if res.room.Keeps {
+		return res.startsIn(g, now, g.transit)
+	}
+	return max(res.within(g, softFloorWait, softFloor), res.startsIn(g, now, g.transit+scaled(softWait, g.slo)))
 }
 
 func (res *resource) hardCeiling(g *Gate, now time.Time) float64 {
-	floor := hardFloor
-	if res.room.PerSecond > 0 {
-		floor = min(floor, max(2, res.room.PerSecond*scaled(floorWait, g.slo).Seconds()))
-	}
-	return max(floor, res.startsIn(g, now, g.transit+scaled(hardWait, g.slo)))
+	return max(res.within(g, hardFloorWait, hardFloor), res.startsIn(g, now, g.transit+scaled(hardWait, g.slo)))
 }

@@ -4,7 +4,7 @@ package lanes
 type rule uint64
 
 const (
-	ruleSharedBuckets rule = 1 << iota
+	ruleSharedLimits rule = 1 << iota
 	ruleLateToken
 
 	ruleCeiling

@@ -18,7 +18,7 @@ import (
 )
 
 var ruleNames = map[string]rule{
-	"shared-limits": ruleSharedBuckets,
+	"shared-limits": ruleSharedLimits,
 	"late-token":    ruleLateToken,
 	"ceiling":       ruleCeiling,
 	"credits":       ruleCredits,

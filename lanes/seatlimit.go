@@ -9,14 +9,16 @@ import (
 const (
 	// A period lasts for periodLatencies times the base latency, and for at least
 	// periodAnswers answers.
-	periodLatencies = 3
+	periodLatencies = 2.5
 	periodAnswers   = 64
 
 	saturated = 0.85 // the share of seats in use at which they count as full
 	minSeats  = 4
 	// Seats in use, as a multiple of those that the provider's throughput needs
-	// at its base latency, show a queue above queueing. A cut leaves flowing.
-	queueing, flowing = 2, 1.3
+	// at its base latency, show a queue above queueing. They grow up to flowing.
+	// Once seats are withdrawn, requeueing is enough to try another cut, whose failure
+	// shows that the base is out of date. No cut is by less, or it could not be judged.
+	queueing, requeueing, flowing = 2.0, 1.6, 1.1
 	// A cut stands if each seat in use then yields this many times the answers.
 	yieldGain = 1.25
 
@@ -43,6 +45,7 @@ type seatLimit struct {
 	// cut, until the next period judges it.
 	uncutLimit int
 	uncutYield float64
+	cutAt      time.Time
 }
 
 // sample is what a call shows of the provider's latency.
@@ -94,15 +97,15 @@ func (s *seatLimit) observe(now time.Time, latency time.Duration, busy int) {
 	if p.answers < periodAnswers || p.answers%8 != 0 {
 		return
 	}
-	if base := s.base(); now.Sub(p.start) >= periodLatencies*base {
+	if base := s.base(); now.Sub(p.start) >= seconds(periodLatencies*base.Seconds()) {
 		s.adjust(now, base)
 		*p = period{start: now, full: busy >= s.limit}
 	}
 }
 
 // base is the provider's mean latency with no queue: the lowest of any group,
-// where small groups are pooled. Each is taken at the top of its margin of error,
-// or the lowest would be the one that chance favoured.
+// where small groups are pooled. Each is taken two standard errors high, or the
+// lowest would be the one that chance favoured.
 func (s *seatLimit) base() time.Duration {
 	base := time.Hour.Seconds() // until there are samples
 	var pool moments
@@ -135,6 +138,10 @@ func (s *seatLimit) adjust(now time.Time, base time.Duration) {
 	busy, needed := float64(p.busy)/float64(p.answers), throughput*base.Seconds()
 	full, slowdown := busy >= saturated*float64(s.limit), float64(latency)/float64(base)
 
+	threshold := queueing
+	if s.limit < s.configured {
+		threshold = requeueing
+	}
 	uncutLimit := s.uncutLimit
 	s.uncutLimit = 0
 	switch {
@@ -142,10 +149,12 @@ func (s *seatLimit) adjust(now time.Time, base time.Duration) {
 		// The provider is slower than its base says, so that is learned anew.
 		s.limit = uncutLimit
 		s.latency = [len(s.latency)]moments{{baseMemory, busy / throughput, math.Pow(busy/throughput, 2)}}
-	case full && busy > queueing*needed && slowdown > flowing && s.limit > minSeats:
+	case full && busy > threshold*needed && slowdown > yieldGain && s.limit > minSeats:
 		s.uncutLimit, s.uncutYield = s.limit, throughput/busy
-		s.limit = max(minSeats, int(math.Ceil(flowing*needed)))
-	case slowdown < flowing && (full || busy < float64(s.limit)/2):
-		s.limit = min(s.configured, int(math.Round(float64(s.limit)*flowing/max(1, slowdown))))
+		s.limit, s.cutAt = max(minSeats, int(math.Ceil(min(needed, busy/requeueing)))), now
+	case busy < float64(s.limit)/2: // the flood is over
+		s.limit = min(s.configured, s.limit+s.limit/4)
+	case full && slowdown < flowing:
+		s.limit = min(s.configured, int(math.Round(float64(s.limit)*min(flowing/slowdown, yieldGain))))
 	}
 }

@@ -415,7 +415,7 @@ func (w *world) hearRoom(in *ingest, f *fuser, r room) {
 		if i%2 == 0 {
 			free *= len(w.fusers)
 		}
-		free /= len(w.ingests)
-		in.gate.SetRoom(w.now(), name, Room{Free: [...]int{free, free, free, free}, PerSecond: perSecond / float64(len(w.ingests)), Crowded: r[i].crowded})
+		free = (free + len(w.ingests) - 1) / len(w.ingests)
+		in.gate.SetRoom(w.now(), name, Room{Free: [...]int{free, free, free, free}, PerSecond: perSecond / float64(len(w.ingests)), Crowded: r[i].crowded, Keeps: i%2 == 1})
 	}
 }

@@ -17,22 +17,25 @@ type Quota struct {
 	Rate float64 `json:"rate"`
 	// Learned is the rate that the provider's throttling showed, if it has.
 	Learned float64 `json:"learned,omitempty"`
-	// Throttled is set while the provider refuses nearly every call, or has
+	// Outage is set while the provider refuses nearly every call, or has
 	// asked for a long pause.
-	Throttled bool `json:"throttled,omitempty"`
+	Outage bool `json:"outage,omitempty"`
 }
 
 // Account names the provider, and the country if it has an account of its own.
 func (q Quota) Account() string { return account{q.Provider, q.Country}.String() }
 
-// quotaConditions gives the alerts that these quotas call for. One that was firing
-// before stays as it was raised.
-func quotaConditions(now time.Time, quotas []Quota, before condition.Set) condition.Set {
+// quotaHold is how long an alert outlasts its cause. It spans the calm part of a
+// quota that is counted by the minute, and a fuser's restart.
+const quotaHold = 75 * time.Second
+
+// quotaConditions gives the alerts that these quotas call for.
+func quotaConditions(now time.Time, quotas []Quota) condition.Set {
 	firing := condition.Set{}
 	for _, q := range quotas {
 		c := records.Condition{Firing: true, Since: now.UTC(), Provider: q.Provider, Country: q.Country}
 		switch {
-		case q.Throttled:
+		case q.Outage:
 			c.Key, c.Severity = "throttled/"+q.Account(), records.SeverityError
 			c.Summary = q.Account() + " is throttling nearly every call, or has asked for a long pause"
 			c.Meanwhile = "Verdicts come from its fallback and the other providers, and are degraded"
@@ -42,9 +45,6 @@ func quotaConditions(now time.Time, quotas []Quota, before condition.Set) condit
 			c.Meanwhile = "Requests that need more than that are refused, lowest class first"
 		default:
 			continue
-		}
-		if old, ok := before[c.Key]; ok {
-			c = old
 		}
 		firing.Add(c)
 	}

@@ -58,11 +58,13 @@ type recorder struct {
 	sloInherited atomic.Bool
 
 	quotas          condition.Set
+	quotaSeen       map[string]time.Time // when each one's cause was last reported
 	quotasInherited atomic.Pointer[condition.Set]
 }
 
 func newRecorder(process string, b *bus.Bus, log *slog.Logger) *recorder {
-	return &recorder{process: process, bus: b, log: log, quotas: condition.Set{}, unwritten: make(chan func(context.Context) error, maxUnwritten)}
+	return &recorder{process: process, bus: b, log: log, quotas: condition.Set{}, quotaSeen: map[string]time.Time{},
+		unwritten: make(chan func(context.Context) error, maxUnwritten)}
 }
 
 func (r *recorder) run(ctx context.Context) {
@@ -185,9 +187,20 @@ func (r *recorder) noteSLO(now time.Time, stats Stats) {
 // noteQuotas judges what the fusers report, so every ingest raises the same conditions.
 func (r *recorder) noteQuotas(now time.Time, quotas []Quota) {
 	if inherited := r.quotasInherited.Swap(nil); inherited != nil {
-		maps.Copy(r.quotas, *inherited)
+		for key, c := range *inherited {
+			r.quotas[key], r.quotaSeen[key] = c, now
+		}
 	}
-	firing := quotaConditions(now, quotas, r.quotas)
+	firing := quotaConditions(now, quotas)
+	for key := range firing {
+		r.quotaSeen[key] = now
+	}
+	maps.DeleteFunc(r.quotaSeen, func(_ string, seen time.Time) bool { return now.Sub(seen) >= quotaHold })
+	for key, raised := range r.quotas {
+		if _, held := r.quotaSeen[key]; held {
+			firing[key] = raised
+		}
+	}
 	for _, c := range r.quotas.ChangesTo(firing) {
 		if c.Firing {
 			r.log.Warn(c.Summary)

@@ -114,6 +114,11 @@ func TestAQuotasAlertIsRaisedOnceAndEndedByAnyIngest(t *testing.T) {
 	run(t, second)
 	bustest.Eventually(t, "the new ingest to learn of the alert", func() bool { return second.quotasInherited.Load() != nil })
 	second.noteQuotas(now, nil)
+	second.noteQuotas(now.Add(quotaHold-time.Second), nil)
+	if len(second.quotas) != 1 {
+		t.Error("it ended before its hold was over")
+	}
+	second.noteQuotas(now.Add(quotaHold), nil)
 	if c := stored[records.Condition](t, b, 2, records.TypeCondition); c.Firing || c.Key != "quota/vonage/DE" {
 		t.Errorf("raised %+v, want its end", c)
 	}

@@ -35,7 +35,7 @@ func (f fusers) tell(gate *lanes.Gate, now time.Time, cfg *config.Config, sharin
 	maps.DeleteFunc(f, func(_ string, r fuserReport) bool { return now.Sub(r.at) > fuserTimeout })
 	give := func(resource string, room lanes.Room) {
 		for class := range room.Free {
-			room.Free[class] /= sharing
+			room.Free[class] = (room.Free[class] + sharing - 1) / sharing // or nobody would use the last seat
 		}
 		room.PerSecond /= float64(sharing)
 		gate.SetRoom(now, resource, room)
@@ -43,12 +43,11 @@ func (f fusers) tell(gate *lanes.Gate, now time.Time, cfg *config.Config, sharin
 	for name, p := range cfg.Providers {
 		give(name, f.seats(p))
 		for country := range p.Accounts() {
-			a, free := account{name, country}, unlimited
-			quota := f.quota(a)
-			if quota.Rate > 0 {
-				free = quota.Free
+			a, free, rate := account{name, country}, unlimited, 0.0
+			if quota := f.quota(a); quota.Rate > 0 && !quota.Outage {
+				free, rate = quota.Free, quota.Rate
 			}
-			give(a.quotaName(), lanes.Room{Free: [...]int{free, free, free, free}, PerSecond: quota.Rate})
+			give(a.quotaName(), lanes.Room{Free: [...]int{free, free, free, free}, PerSecond: rate, Keeps: true})
 		}
 	}
 }
@@ -73,7 +72,9 @@ func (f fusers) seats(p *config.Provider) (room lanes.Room) {
 				room.Free[class] = load.Free
 			}
 		}
-		room.PerSecond, room.Crowded = room.PerSecond+load.PerSecond, room.Crowded || load.Crowded
+		if slices.Max(report.Classes) > lanes.P0 {
+			room.PerSecond, room.Crowded = room.PerSecond+load.PerSecond, room.Crowded || load.Crowded
+		}
 	}
 	for class, n := range serving {
 		room.Free[class] *= n
@@ -81,8 +82,11 @@ func (f fusers) seats(p *config.Provider) (room lanes.Room) {
 	return room
 }
 
-// quota gives the strictest of the fusers' views. Each view is of the whole fleet.
-func (f fusers) quota(a account) (strictest lanes.Quota) {
+// quota gives the latest view that has a limit, since each is of the whole fleet.
+// It is an outage if any fuser says so.
+func (f fusers) quota(a account) (latest lanes.Quota) {
+	var at time.Time
+	outage := false
 	for _, report := range f {
 		load := report.provider(a.provider)
 		if load == nil {
@@ -92,14 +96,13 @@ func (f fusers) quota(a account) (strictest lanes.Quota) {
 			if its.Country != a.country {
 				continue
 			}
-			outage := strictest.Outage || its.Quota.Outage
-			if q := its.Quota; q.Rate > 0 && (strictest.Rate == 0 || cmp.Or(cmp.Compare(q.Rate, strictest.Rate), q.Free-strictest.Free) < 0) {
-				strictest = q
+			if outage = outage || its.Quota.Outage; its.Quota.Rate > 0 && report.at.After(at) {
+				latest, at = its.Quota, report.at
 			}
-			strictest.Outage = outage
 		}
 	}
-	return strictest
+	latest.Outage = outage
+	return latest
 }
 
 // quotas lists, in order, the accounts that have a quota or are throttled.
@@ -107,7 +110,7 @@ func (f fusers) quotas(cfg *config.Config) (quotas []Quota) {
 	for name, p := range cfg.Providers {
 		for country := range p.Accounts() {
 			if q := f.quota(account{name, country}); q.Rate > 0 || q.Outage {
-				quotas = append(quotas, Quota{Provider: name, Country: country, Rate: q.Rate, Learned: q.Learned, Throttled: q.Outage})
+				quotas = append(quotas, Quota{Provider: name, Country: country, Rate: q.Rate, Learned: q.Learned, Outage: q.Outage})
 			}
 		}
 	}

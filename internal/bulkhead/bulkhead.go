@@ -41,12 +41,16 @@ type Seat struct {
 	settled  chan lanes.Fate // Seated or Refused
 	evict    func()
 	evicted  atomic.Bool
+	queued   bool
 }
 
 // Release gives the seat back. Answered says that the provider replied, with
 // facts or with "no data". Only the first Release counts.
 func (s *Seat) Release(answered bool) {
-	s.bulkhead.do(func(now time.Time) { s.bulkhead.rules.Leave(now, &s.call, answered) })
+	s.bulkhead.do(func(now time.Time) {
+		s.queued = s.bulkhead.rules.Queued(&s.call)
+		s.bulkhead.rules.Leave(now, &s.call, answered)
+	})
 }
 
 // Throttled says that the provider refused the lookup as over its rate limit.
@@ -55,6 +59,10 @@ func (s *Seat) Throttled(retryAfter time.Duration) (pause bool) {
 	s.bulkhead.do(func(now time.Time) { pause = s.bulkhead.rules.Throttled(now, &s.call, retryAfter) })
 	return pause
 }
+
+// Queued reports, after Release, whether the lookup waited in a queue that our own
+// lookups made inside the provider.
+func (s *Seat) Queued() bool { return s.queued }
 
 // Evicted reports whether the bulkhead cancelled the lookup.
 func (s *Seat) Evicted() bool { return s.evicted.Load() }

@@ -34,7 +34,7 @@ type AccountLoad struct {
 // Tell describes each provider, in order. Each call's usage is told only once.
 //
 // Fewest is for ingests of the first release, which know one figure for all
-// providers: the free seats of the fullest. It leaves out an idle provider of
+// providers: the room of the fullest. It leaves out an idle provider of
 // weight 0, because most requests need none of its seats.
 func (s *Set) Tell() (loads []Load, fewest int) {
 	s.mu.RLock()
@@ -45,6 +45,11 @@ func (s *Set) Tell() (loads []Load, fewest int) {
 		loads, most = append(loads, load), max(most, load.Free)
 		if load.Free < seats || p.Weight > 0 {
 			fewest = min(fewest, load.Free)
+		}
+		if len(load.Accounts) > 0 && p.Weight > 0 {
+			if own := load.Accounts[0]; own.Country == "" && own.Quota.Rate > 0 && !own.Quota.Outage {
+				fewest = min(fewest, own.Quota.Free)
+			}
 		}
 	}
 	slices.SortFunc(loads, func(a, b Load) int { return strings.Compare(a.Provider, b.Provider) })

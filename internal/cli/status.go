@@ -77,7 +77,7 @@ func printQuotas(w io.Writer, quotas []admission.Quota) {
 	}
 	for _, q := range quotas {
 		switch {
-		case q.Throttled:
+		case q.Outage:
 			fmt.Fprintf(w, "%s is throttled: it refuses nearly every call, or has asked for a long pause.\n", q.Account())
 		case q.Learned > 0:
 			fmt.Fprintf(w, "%s has a quota of about %.0f calls a second, learned from its throttling.\n", q.Account(), q.Learned)

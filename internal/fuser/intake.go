@@ -104,8 +104,8 @@ func (in *intake) run(taking, working context.Context) {
 }
 
 func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
-	var batches sync.WaitGroup
-	defer batches.Wait()
+	var rests sync.WaitGroup
+	defer rests.Wait()
 	for working.Err() == nil {
 		stopping := taking.Err() != nil
 		if stopping && (!in.f.Alone || in.f.Bus.Connected() != nil) {
@@ -115,7 +115,7 @@ func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 			bus.Pause(working, 2*time.Millisecond)
 			continue
 		}
-		pulled, err := in.pull(working, class, stopping, &batches)
+		pulled, err := in.pull(working, class, stopping, &rests)
 		if stopping && pulled == 0 {
 			return
 		}
@@ -134,8 +134,8 @@ func (in *intake) hasRoom(class lanes.Class) bool {
 	return len(in.backlog[class]) < pullBatch/2 && (class == lanes.P0 || len(in.inHand) < maxInHand)
 }
 
-// pull returns when it is time for the next. The rest of its batch is taken in batches.
-func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting bool, batches *sync.WaitGroup) (pulled int, err error) {
+// pull returns when it is time for the next. A goroutine of rests then takes the rest of its batch.
+func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting bool, rests *sync.WaitGroup) (pulled int, err error) {
 	var batch jetstream.MessageBatch
 	if onlyWaiting {
 		batch, err = in.consumers[class].FetchNoWait(pullBatch)
@@ -148,7 +148,7 @@ func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting b
 	for msg := range batch.Messages() {
 		in.take(working, class, msg)
 		if pulled++; pulled == pullBatch-pullOverlap && in.hasRoom(class) {
-			batches.Go(func() {
+			rests.Go(func() {
 				for msg := range batch.Messages() {
 					in.take(working, class, msg)
 				}

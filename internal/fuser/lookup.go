@@ -128,7 +128,8 @@ func (r *run) lookup(c *lookup, target *target) {
 	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
 		c.attempt.Result = breakers.Failed
 	}
-	if c.attempt.Result == breakers.Throttled && !pause { // the bulkhead keeps to the quota
+	// The bulkhead deals with a quota, and with a queue of our own making. Neither is an outage.
+	if c.attempt.Result == breakers.Throttled && !pause || seat.Queued() && (result.Class == carrier.TimedOut || c.attempt.Result == breakers.Good) {
 		c.attempt.Result = breakers.Inconclusive
 	}
 	// A probe's lease could run out, and a pause come late, while a slower provider is awaited.

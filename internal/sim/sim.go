@@ -60,7 +60,7 @@ type Sim struct {
 	auth      *auth
 	countries *otter.Cache[string, string] // by the prefix that decides them
 	watch     func(provider, phone string) func(Ended)
-	logins    *otter.Cache[string, login]  // by auth_req_id
+	logins    *otter.Cache[string, login] // by auth_req_id
 	started   time.Time
 	closed    chan struct{}
 	close     func()

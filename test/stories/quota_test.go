@@ -127,7 +127,7 @@ func TestALongRetryAfterIsAnOutageThatAlerts(t *testing.T) {
 		if f := offer(s, 4, 6*time.Second, germans)[""]; f.shed > 0 || f.thin != f.sent {
 			s.T.Errorf("%+v, want all degraded and none refused", f)
 		}
-		wantQuotas(s, admission.Quota{Provider: sim.Vonage, Throttled: true})
+		wantQuotas(s, admission.Quota{Provider: sim.Vonage, Outage: true})
 		wantAlert(s, "throttled/vonage", "long pause")
 
 		s.Sim.Clear(sim.Vonage, sim.All)
@@ -136,6 +136,7 @@ func TestALongRetryAfterIsAnOutageThatAlerts(t *testing.T) {
 		}
 		offer(s, 1, 10*time.Second, germans)
 		wantQuotas(s)
+		time.Sleep(70 * time.Second)
 		s.Eventually("the alert's end", func() bool { return len(alerts(s, "resolved", "throttled/vonage")) > 0 })
 	})
 }
