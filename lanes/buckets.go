@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"math"
 	"net/netip"
 	"time"
 )
@@ -30,7 +31,8 @@ type Bucket struct {
 
 // refill is the time in which the bucket gains that many tokens.
 func (b Bucket) refill(tokens float64) time.Duration {
-	return seconds(min(tokens/b.Rate, longestRefill.Seconds()))
+	// Each token takes the same whole nanoseconds, so that taking them one by one adds up.
+	return time.Duration(min(tokens*math.Floor(float64(time.Second)/b.Rate), float64(longestRefill)))
 }
 
 // Spending is what one member of a fleet took from a bucket since its last Tell.

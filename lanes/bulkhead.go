@@ -28,13 +28,14 @@ type Bulkhead struct {
 	// Each live start earns a recheck this much credit, and a recheck costs that much.
 	recheckEarns, recheckCosts int
 
-	accounts []*account
-	running  []*Call // oldest first
-	live     int     // of running
-	seats    seatLimit
-	pace     pace
-	fullAt   time.Time // when a call last found the seats full of live ones
-	due      time.Time
+	accounts   []*account
+	running    []*Call // oldest first
+	live       int     // of running
+	seats      seatLimit
+	pace       pace
+	fullAt     time.Time // when a call last found the seats full of live ones
+	continuing float64   // the share of recent calls that continued a lookup
+	due        time.Time
 
 	hangs
 }
@@ -239,7 +240,7 @@ func (b *Bulkhead) gap() time.Duration {
 func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 	b.Step(now)
 	free = b.seats.limit - b.live + b.evicting + b.evictable()
-	if b.paced(now) && b.evictable() == 0 {
+	if b.paced(now) && b.evictable() == 0 && len(b.running) > 0 {
 		free = min(free, b.pace.room(now, b.gap()))
 	}
 	return min(max(0, free), b.seats.limit), len(b.running), b.seats.limit
@@ -257,12 +258,12 @@ func (b *Bulkhead) Crowded(now time.Time) bool {
 	})
 }
 
-// Capacity is how many calls a second the seats can serve, or 0 before any answer.
+// Capacity is how many lookups a second the seats can serve, or 0 before any answer.
 func (b *Bulkhead) Capacity() float64 {
 	if b.all.usual.value <= 0 {
 		return 0
 	}
-	return float64(b.seats.limit) / b.latency().Seconds()
+	return max(0.1, 1-b.continuing) * float64(b.seats.limit) / b.latency().Seconds()
 }
 
 func (b *Bulkhead) seat(now time.Time, c *Call) {
@@ -273,7 +274,9 @@ func (b *Bulkhead) seat(now time.Time, c *Call) {
 		b.live++
 	}
 	b.pace.start(now, b.gap())
-	c.account.quota.start(now)
+	if b.continuing += (oneIf(c.Continues) - b.continuing) / keyMemory; !c.Continues {
+		c.account.quota.start(now)
+	}
 	b.giveRecheckShare(c)
 	c.Tell(Seated)
 }

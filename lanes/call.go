@@ -31,6 +31,8 @@ type Call struct {
 	Urgent  bool      // P0
 	Arrived time.Time // when its request was admitted
 	Work    Work      // Urgent and Arrived count only for Live
+	// Continues marks a later round trip of a lookup, which has had its place in the quota.
+	Continues bool
 	// Tell is called from inside the Bulkhead's methods, and must not call them.
 	Tell func(Fate)
 
@@ -60,13 +62,15 @@ func (c *Call) urgent(rules switches) bool {
 }
 
 // before gives the order of service: P0, then live calls by age, then the kinds of
-// background work, each as it came.
+// background work, each as it came. Within each, a lookup that has begun goes first.
 func (c *Call) before(other *Call, rules switches) bool {
 	switch {
 	case c.servedAs != other.servedAs:
 		return c.servedAs < other.servedAs
 	case c.urgent(rules) != other.urgent(rules):
 		return c.urgent(rules)
+	case c.Continues != other.Continues:
+		return c.Continues
 	}
 	return c.servedAs == Live && c.Arrived.Before(other.Arrived)
 }

@@ -24,6 +24,12 @@ func (c *credits[Sender]) saved(sender Sender, s share) float64 {
 	return min(max(-1, (c.earned-spent)*s.weight), s.most) // an admission may have cost more than it had
 }
 
+// alone reports whether there is nobody else to share with.
+func (c *credits[Sender]) alone(sender Sender) bool {
+	_, known := c.spent[sender]
+	return len(c.spent) == 0 || known && len(c.spent) == 1
+}
+
 // admit takes an admission's cost from its sender, and deals out what it earns.
 func (c *credits[Sender]) admit(sender Sender, s share, costs, earns float64) {
 	if c.spent == nil {

@@ -181,16 +181,20 @@ func (b *Bulkhead) evictable() int {
 }
 
 // evict cancels the youngest overdue calls, one for each live call that waits.
-// Those of stuck keys and of background work go first.
+// Those of background work go first, and then those of stuck keys.
 func (b *Bulkhead) evict(waiting int) {
-	for _, anyCall := range [...]bool{false, true} {
-		for i := len(b.running) - 1; i >= 0 && min(waiting-b.evicting, b.evictable()) > 0; i-- {
-			if c := b.running[i]; c.overdue && c.state == running && (anyCall || c.Work != Live || b.stuck(c.key)) {
-				c.state = evicted
-				b.overdue--
-				b.evicting++
-				c.Tell(Evicted)
-			}
+	b.evictWhere(waiting, func(c *Call) bool { return c.Work != Live })
+	b.evictWhere(waiting, func(c *Call) bool { return b.stuck(c.key) })
+	b.evictWhere(waiting, func(*Call) bool { return true })
+}
+
+func (b *Bulkhead) evictWhere(waiting int, may func(*Call) bool) {
+	for i := len(b.running) - 1; i >= 0 && min(waiting-b.evicting, b.evictable()) > 0; i-- {
+		if c := b.running[i]; c.overdue && c.state == running && may(c) {
+			c.state = evicted
+			b.overdue--
+			b.evicting++
+			c.Tell(Evicted)
 		}
 	}
 }

@@ -234,6 +234,6 @@ func TestOnlyLiveCallsEvictAndBackgroundCallsGoFirst(t *testing.T) {
 	wantEvicted("rechecks", 0, 0)
 	enterAll(b, later, 1, Call{Key: "GB"})
 	wantEvicted("a live call", 1, 0)
-	enterAll(b, later, 1, Call{Key: "GB"})
-	wantEvicted("another", 1, 1)
+	enterAll(b, later, 3, Call{Key: "GB"})
+	wantEvicted("three more", 3, 1)
 }

@@ -167,7 +167,7 @@ func (q *quotaLog) next(now time.Time, c *Call) time.Time {
 	if c.servedAs != Live {
 		rate = q.backgroundRate(now)
 	}
-	if rate == 0 {
+	if rate == 0 || c.Continues {
 		return now
 	}
 	switch w := q.window(now, rate); {

@@ -12,7 +12,7 @@ const (
 	// At a low rate that leaves no room for chance. So each has a floor, but never
 	// more than the resource can start in its floor's wait, or calls would miss the deadline.
 	softFloor, softFloorWait = 1.0, 100 * time.Millisecond
-	hardFloor, hardFloorWait = 16.0, 500 * time.Millisecond
+	hardFloor, hardFloorWait = 16.0, 400 * time.Millisecond
 
 	rateMemory = 400 * time.Millisecond // over which the rate of starts is averaged
 )
@@ -83,6 +83,9 @@ func (res *resource) ceilings(g *Gate, now time.Time, r Request) (soft, class, t
 	// saves can have a long run of bad luck.
 	first, rest := min(room, 1)*part(saved, 1), max(0, room*classRoom[r.Class]-1)
 	class = soft + first + rest*math.Pow(part(saved, its.most*2/3), 2)
+	if res.tenants[r.Class].alone(r.Tenant) {
+		return soft, class, class
+	}
 	return soft, class, class + room*part(res.tenants[r.Class].saved(r.Tenant, tenantShare), tenantShare.most)
 }
 

@@ -193,7 +193,7 @@ func TestWithNoFuserTheConfigsSeatsAreAssumed(t *testing.T) {
 	cfg := configWith(t, "rate: 0", "rate: 0")
 	in, _ := startIngest(t, bustest.NewServer(t), cfg)
 	tickets, p := fill(t, in, request(cfg, lanes.P1))
-	if len(tickets) < seats+16 || len(tickets) > seats+24 || p.Code != streams.CodeOverloaded || p.Layer != "ceiling" || p.RetryAfterMS <= 0 {
+	if len(tickets) != seats+16 || p.Code != streams.CodeOverloaded || p.Layer != "ceiling" || p.RetryAfterMS <= 0 {
 		t.Errorf("%d tickets, then %+v", len(tickets), p)
 	}
 	if _, p := in.Admit(request(cfg, lanes.P0)); p != nil {

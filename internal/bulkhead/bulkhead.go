@@ -26,6 +26,7 @@ type Lookup struct {
 	Account           string    // as config.Provider.AccountOf names it
 	Urgent            bool      // P0
 	Arrived           time.Time // when its request was admitted
+	Continues         bool      // it is a later round trip
 	// Work other than lanes.Live waits for a seat that live lookups leave, for as
 	// long as its context allows.
 	Work lanes.Work
@@ -94,7 +95,8 @@ func (b *bulkhead) acquire(ctx context.Context, l Lookup) (*Seat, error) {
 		return nil, err
 	}
 	seat := &Seat{bulkhead: b, settled: make(chan lanes.Fate, 1), evict: l.Evict}
-	seat.call = lanes.Call{Key: l.Country, Account: l.Account, Urgent: l.Urgent, Arrived: l.Arrived, Work: l.Work, Tell: seat.tell}
+	seat.call = lanes.Call{Key: l.Country, Account: l.Account, Urgent: l.Urgent, Arrived: l.Arrived, Work: l.Work,
+		Continues: l.Continues, Tell: seat.tell}
 	b.do(func(now time.Time) { b.rules.Enter(now, &seat.call) })
 	select {
 	case fate := <-seat.settled:

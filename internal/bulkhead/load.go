@@ -17,7 +17,7 @@ type Load struct {
 	Free int `json:"free"`
 	// Crowded says that live calls are waiting for a seat all the same.
 	Crowded bool `json:"crowded,omitempty"`
-	// PerSecond is how many calls the seats can serve, or 0 if that is not known yet.
+	// PerSecond is how many lookups the seats can serve, or 0 if that is not known yet.
 	PerSecond float64 `json:"per_second,omitempty"`
 	// Accounts are those that have a quota, or were called since the last Load.
 	Accounts []AccountLoad `json:"accounts,omitempty"`

@@ -170,7 +170,7 @@ func breakerResult(result *carrier.Result) breakers.Result {
 
 func (r *run) takeSeat(c *lookup, target *target, evict func()) (*bulkhead.Seat, error) {
 	want := bulkhead.Lookup{
-		Provider: c.provider, Country: c.country, Arrived: r.arrived, Evict: evict,
+		Provider: c.provider, Country: c.country, Arrived: r.arrived, Evict: evict, Continues: c.query.Resume != nil,
 		Work: r.work, Urgent: r.order.Class == lanes.P0 && r.work == lanes.Live,
 	}
 	if target.ownCredentials {

@@ -101,12 +101,22 @@ func TestPausesHoldNoSeat(t *testing.T) {
 }
 
 func TestOverloadOfAnOperatorIsRefusedAtTheDoor(t *testing.T) {
-	// A lookup is three calls, so the operator serves a third of its rate. The slow one leaves 400 ms of the deadline.
-	for latency, mostThin := range map[time.Duration]int{100 * time.Millisecond: 0, 500 * time.Millisecond: 3} {
-		t.Run(latency.String(), func(t *testing.T) {
-			testbed.Simulate(t, withOperator+"    rate: 10\n", func(s *testbed.Service) {
+	// Each limit lets the operator serve 3.3 lookups a second. A lookup is three
+	// calls, so the slow operator leaves 400 ms of the deadline.
+	for _, c := range []struct {
+		limit    string
+		latency  time.Duration
+		mostThin int
+	}{
+		{"rate: 3.3", 100 * time.Millisecond, 0},
+		{"rate: 3.3", 500 * time.Millisecond, 3},
+		{"max_concurrent: 1", 100 * time.Millisecond, 0},
+		{"max_concurrent: 5", 500 * time.Millisecond, 3},
+	} {
+		t.Run(c.limit+" "+c.latency.String(), func(t *testing.T) {
+			testbed.Simulate(t, withOperator+"    "+c.limit+"\n", func(s *testbed.Service) {
 				s.Sim.Set(sim.All, sim.All, fast)
-				s.Sim.Set(sim.CAMARA, sim.All, sim.Behaviour{Latency: latency})
+				s.Sim.Set(sim.CAMARA, sim.All, sim.Behaviour{Latency: c.latency})
 				// A flood's first requests are let in by their first calls alone.
 				f := offer(s, 7, 15*time.Second, func(i int) (string, streams.Request) {
 					if i < 7*5 {
@@ -114,7 +124,7 @@ func TestOverloadOfAnOperatorIsRefusedAtTheDoor(t *testing.T) {
 					}
 					return germans(i)
 				})[""]
-				if f.sent-f.shed < 30 || f.thin > mostThin {
+				if f.sent-f.shed < 30 || f.thin > c.mostThin {
 					s.T.Errorf("%+v, want 33 whole verdicts", f)
 				}
 			})
