@@ -9,6 +9,8 @@ import (
 const (
 	gatePeriod = 100 * time.Millisecond // between looks at the own limits and for lost reports
 
+	// muchFaster is how many times the rate of a full resource another must have for
+	// a request to count as past it.
 	muchFaster = 3
 
 	// The transit time is the mean of the last transitMemory requests that found
@@ -86,6 +88,7 @@ type admission struct {
 	heldUp time.Duration
 }
 
+// use is a resource that a request needs, and whether it is in that one's count.
 type use struct {
 	*resource
 	counted bool

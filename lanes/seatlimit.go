@@ -148,7 +148,8 @@ func (s *seatLimit) adjust(now time.Time, base time.Duration) {
 	case uncutLimit > 0 && throughput/busy < yieldGain*s.uncutYield:
 		// The provider is slower than its base says, so that is learned anew.
 		s.limit = uncutLimit
-		s.latency = [len(s.latency)]moments{{baseMemory, busy / throughput, math.Pow(busy/throughput, 2)}}
+		mean := busy / throughput
+		s.latency = [len(s.latency)]moments{{baseMemory, mean, mean * mean}}
 	case full && busy > threshold*needed && slowdown > yieldGain && s.limit > minSeats:
 		s.uncutLimit, s.uncutYield = s.limit, throughput/busy
 		s.limit, s.cutAt = max(minSeats, int(math.Ceil(min(needed, busy/requeueing)))), now

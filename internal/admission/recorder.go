@@ -203,7 +203,7 @@ func (r *recorder) noteQuotas(now time.Time, quotas []Quota) {
 	}
 	for _, c := range r.quotas.ChangesTo(firing) {
 		if c.Firing {
-			r.log.Warn(c.Summary)
+			r.log.Warn("a provider is throttling us", "summary", c.Summary)
 		}
 		r.write(func(ctx context.Context) error { return r.raise(ctx, quotaMarks+c.Key, c) })
 	}
