@@ -10,6 +10,7 @@ const (
 	CodeInvalidRequest   = "invalid_request"
 	CodeInvalidPhone     = "invalid_phone"
 	CodeUnknownFeature   = "unknown_feature"
+	CodeCursorExpired    = "cursor_expired" // verdicts after the cursor are no longer kept
 	CodeUnauthorized     = "unauthorized"
 	CodeClassForbidden   = "class_forbidden"
 	CodeFeatureForbidden = "feature_forbidden"
@@ -29,6 +30,7 @@ var statusOf = map[string]int{
 	CodeInvalidRequest:   http.StatusBadRequest,
 	CodeInvalidPhone:     http.StatusBadRequest,
 	CodeUnknownFeature:   http.StatusBadRequest,
+	CodeCursorExpired:    http.StatusBadRequest,
 	CodeUnauthorized:     http.StatusUnauthorized,
 	CodeClassForbidden:   http.StatusForbidden,
 	CodeFeatureForbidden: http.StatusForbidden,

@@ -12,6 +12,8 @@ type Request struct {
 	ID      string `json:"id,omitempty"`
 	Feature string `json:"feature,omitempty"`
 	Class   string `json:"class,omitempty"`
+	// Account is the tenant's own name for the user. Like Phone, it is personal data.
+	Account string `json:"account,omitempty"`
 	// Country (ISO 3166 alpha-2) is for a number in national form.
 	Country    string `json:"country,omitempty"`
 	DeadlineMS int64  `json:"deadline_ms,omitempty"`
@@ -49,6 +51,7 @@ type Verdict struct {
 	Final   bool   `json:"final"`
 	Tenant  string `json:"tenant"`
 	Phone   string `json:"phone"`
+	Account string `json:"account,omitempty"`
 	Country string `json:"country"`
 	Feature string `json:"feature"`
 	Class   string `json:"class"`

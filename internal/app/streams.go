@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,8 @@ const setupTimeout = 10 * time.Second
 
 func limitsOf(cfg *config.Config) bus.Limits {
 	return bus.Limits{
-		Replicas: cfg.NATS.Replicas, VerdictAge: cfg.Retention.Verdicts, MaxVerdicts: cfg.Retention.MaxVerdicts, OutcomeAge: cfg.Retention.Outcomes,
+		Replicas: cfg.NATS.Replicas, OutcomeAge: cfg.Retention.Outcomes,
+		VerdictAge: cfg.LongestRetention(), MaxVerdicts: cmp.Or(cfg.Retention.MaxVerdicts, config.DefaultMaxVerdicts),
 	}
 }
 

@@ -70,7 +70,18 @@ func hash(c *Config) string {
 			delete(all, "providers."+name+".sandbox")
 		}
 	}
+	if c.Retention.MaxVerdicts == 0 { // the first release's default
+		all["retention.max_verdicts"] = setting{text: fmt.Sprint(DefaultMaxVerdicts)}
+	}
 	for name, t := range c.Tenants {
+		if t.Retention == 0 {
+			delete(all, "tenants."+name+".retention")
+		}
+		for i, key := range t.Keys {
+			if !key.History {
+				delete(all, fmt.Sprintf("tenants.%s.keys[%d].history", name, i))
+			}
+		}
 		for i, receiver := range t.CAEP {
 			if receiver.Dialect == DialectSSF {
 				delete(all, fmt.Sprintf("tenants.%s.caep[%d].dialect", name, i))

@@ -80,11 +80,33 @@ const (
 
 // Retention says how long stored things are kept.
 type Retention struct {
-	Verdicts    time.Duration `yaml:"verdicts"`
+	Verdicts time.Duration `yaml:"verdicts"`
+	// MaxVerdicts is zero unless set: history then has no bound, and a fleet
+	// with no archivist has DefaultMaxVerdicts.
 	MaxVerdicts int64         `yaml:"max_verdicts"`
 	Outcomes    time.Duration `yaml:"outcomes"`
 	Calls       time.Duration `yaml:"calls"`
 	DeadLetters time.Duration `yaml:"dead_letters"`
+}
+
+// DefaultMaxVerdicts is about as many subjects as NATS holds without slowing down.
+const DefaultMaxVerdicts = 2_000_000
+
+// RetentionOf is how long a tenant's verdicts are kept. One that the config lacks has the default.
+func (c *Config) RetentionOf(tenant string) time.Duration {
+	if t := c.Tenants[tenant]; t != nil && t.Retention > 0 {
+		return t.Retention
+	}
+	return c.Retention.Verdicts
+}
+
+// LongestRetention is how long any verdict is kept.
+func (c *Config) LongestRetention() time.Duration {
+	longest := c.Retention.Verdicts
+	for _, t := range c.Tenants {
+		longest = max(longest, t.Retention)
+	}
+	return longest
 }
 
 // Breaker says when a provider's breakers open and close.

@@ -11,7 +11,7 @@ import (
 func (c *Config) setDefaults(*Config) {
 	c.NATS = NATS{Replicas: 1, Sync: SyncInterval}
 	c.Retention = Retention{
-		Verdicts: day, MaxVerdicts: 2_000_000, Outcomes: 7 * day, Calls: 7 * day, DeadLetters: 14 * day,
+		Verdicts: day, Outcomes: 7 * day, Calls: 7 * day, DeadLetters: 14 * day,
 	}
 	c.Breaker = Breaker{
 		Window: time.Minute, MinCalls: 10, FailureRate: 0.5, SlowP95: 3 * time.Second,

@@ -58,7 +58,6 @@ func (n *NATS) resolve(r *report) {
 }
 
 func (k *Retention) resolve(r *report) {
-	positive(r, &k.MaxVerdicts)
 	for _, age := range []*time.Duration{&k.Verdicts, &k.Outcomes, &k.Calls, &k.DeadLetters} {
 		if *age < time.Second {
 			r.reject(age, "must be at least 1s")

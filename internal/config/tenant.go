@@ -20,6 +20,8 @@ type Tenant struct {
 	P0Rate   float64 `yaml:"p0_rate"`
 	IPRate   float64 `yaml:"ip_rate"`
 	MinTrust float64 `yaml:"min_trust"`
+	// Retention is zero unless set: see [Config.RetentionOf].
+	Retention time.Duration `yaml:"retention"`
 	// NATSPassword defaults to the first key's secret.
 	NATSPassword Secret `yaml:"nats_password"`
 	// CallCountries is where voice calls may go. Empty means nowhere.
@@ -42,6 +44,8 @@ type Key struct {
 	// Features limits what the key may ask for. Empty means all.
 	Features []string `yaml:"features"`
 	Rate     float64  `yaml:"rate"`
+	// History lets the key search, follow the feed and erase.
+	History bool `yaml:"history"`
 }
 
 // Webhook is an endpoint that gets a tenant's events.
@@ -120,6 +124,9 @@ func (t *Tenant) resolve(r *report, name string) {
 		r.reject(&t.Burst, "must be at least 1, or no request would fit")
 	case t.Burst > 0 && t.Rate == 0:
 		r.warn(&t.Burst, "has no effect without rate")
+	}
+	if r.isSet(&t.Retention) && t.Retention < time.Second {
+		r.reject(&t.Retention, "must be at least 1s")
 	}
 	checkPrintable(r, &t.NATSPassword)
 	if len(t.Keys) == 0 {

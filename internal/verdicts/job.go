@@ -66,7 +66,7 @@ func WriteJob(to *jobs.Job, j *verification.Job) (err error) {
 		return err
 	}
 	due, blocked := j.Next(time.Now(), to.Kind == KindHold)
-	to.Owner, to.Due, to.WaitsFor, to.Format = j.Order.Tenant, due, nil, planFormat(j.Order.Plan)
+	to.Owner, to.Due, to.WaitsFor, to.Format = j.Order.Tenant, due, nil, formatOf(j.Order, planFormat(j.Order.Plan))
 	for _, provider := range blocked {
 		to.WaitsFor = append(to.WaitsFor, provider+"/"+j.Order.Country)
 	}

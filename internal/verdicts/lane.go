@@ -33,7 +33,7 @@ func EncodePlan(p *verification.Plan) (EncodedPlan, error) {
 
 // EncodeOrder makes the lane message of an order with no Plan, and its plan.
 func EncodeOrder(o *verification.Order, key string, plan EncodedPlan) (*nats.Msg, error) {
-	msg, err := orderFormat.At(plan.format).Encode(bus.LaneSubject(o.Class, key), o)
+	msg, err := orderFormat.At(formatOf(o, plan.format)).Encode(bus.LaneSubject(o.Class, key), o)
 	if err != nil {
 		return nil, err
 	}

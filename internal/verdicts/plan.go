@@ -10,9 +10,17 @@ import (
 )
 
 // Orders and jobs carry a plan, and are stored in the format that it needs.
-// Format 2 is for a plan with require_all, on_late_veto or its own follow_up,
-// which a release that reads only format 1 would ignore.
+// Format 2 is for a plan with require_all, on_late_veto or its own follow_up, and for
+// an order with an account. A release that reads only format 1 would ignore those.
 const newestPlanFormat = 2
+
+// formatOf is the format of an order whose plan needs planFormat.
+func formatOf(o *verification.Order, planFormat int) int {
+	if o.Account != "" {
+		return max(planFormat, 2)
+	}
+	return planFormat
+}
 
 func planFormat(p *verification.Plan) int {
 	if p.Policy.RequireAll != 0 || p.Revoke || p.FollowUp != nil {

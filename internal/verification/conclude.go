@@ -50,7 +50,7 @@ func (r *round) conclude(now time.Time) *conclusion {
 		result.Unknown &^= fusion.Reassigned
 	}
 	c := &conclusion{Revision: Revision{Grounds: result.Grounds, Verdict: streams.Verdict{
-		ID: o.ID, Tenant: o.Tenant, Phone: o.Phone, Country: o.Country, Feature: o.Plan.Feature, Class: o.Class.String(),
+		ID: o.ID, Tenant: o.Tenant, Phone: o.Phone, Account: o.Account, Country: o.Country, Feature: o.Plan.Feature, Class: o.Class.String(),
 		Status: string(result.Status), Score: result.Score, Coverage: result.Coverage, Confidence: result.Confidence, Degraded: result.Degraded,
 		Findings: result.Findings.Names(), Unknown: result.Unknown.Names(), Carrier: result.Carrier, LineType: result.LineType,
 		Metadata: o.Metadata, DecidedAt: Stamp(now), Signals: make([]streams.Signal, len(signals)),

@@ -13,6 +13,7 @@ type Order struct {
 	Tenant       string          `json:"tenant"`
 	ID           string          `json:"id"`
 	Phone        string          `json:"phone"`
+	Account      string          `json:"account,omitempty"`
 	Country      string          `json:"country"`
 	Class        lanes.Class     `json:"class"`
 	Metadata     json.RawMessage `json:"metadata,omitempty"`

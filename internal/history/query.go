@@ -1,0 +1,52 @@
+package history
+
+import "time"
+
+// Verification is all that an archive holds under one key.
+type Verification struct {
+	// Revisions are oldest first. There are none if the key is not kept.
+	Revisions []Revision `json:"revisions"`
+	Feedback  []Feedback `json:"feedback,omitempty"`
+}
+
+// Search asks for the verifications that match all its fields, newest first and
+// each at its latest revision. An empty field matches any.
+type Search struct {
+	// Tenants is never empty.
+	Tenants  []string `json:"tenants"`
+	Features []string `json:"features,omitempty"`
+	// Phone is in E.164 form.
+	Phone   string `json:"phone,omitempty"`
+	Account string `json:"account,omitempty"`
+	// Decision is that of the latest revision.
+	Decision string `json:"decision,omitempty"`
+	// The first revision was decided at or after From, and before To.
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+
+	Limit int `json:"limit"`
+	// After is the Next of the page before.
+	After string `json:"after,omitempty"`
+}
+
+// Feed asks for every revision of a tenant, oldest first.
+type Feed struct {
+	Tenant   string   `json:"tenant"`
+	Features []string `json:"features,omitempty"`
+	Limit    int      `json:"limit"`
+	// After is the Next of the page before. Without it, the oldest that is kept comes first.
+	After string `json:"after,omitempty"`
+	// Wait is how long the archivist waits for a revision, if there is none yet.
+	Wait time.Duration `json:"wait,omitempty"`
+}
+
+// MaxPageBytes bounds the verdicts of one page, so that it fits in a NATS message.
+const MaxPageBytes = 512 << 10
+
+// Page is part of the answer to a Search or a Feed. It can hold fewer than the
+// limit, or none, and still have a Next.
+type Page struct {
+	Revisions []Revision `json:"revisions"`
+	// Next is a cursor that every archivist understands. Only a search's last page has none.
+	Next string `json:"next,omitempty"`
+}
