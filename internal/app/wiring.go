@@ -15,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
@@ -59,6 +60,7 @@ type Wiring struct {
 	Breakers    *breakers.View
 	Fleet       *admission.Fleet
 	Jobs        *jobs.Store
+	History     *history.Client
 	Verdicts    *verdicts.Store
 	Revocations *revocation.Service
 	Deliveries  *deliver.Service
@@ -157,7 +159,8 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	w.Fleet.Routes(w.Operator)
 
 	w.Jobs = jobs.NewStore(w.Bus)
-	w.Verdicts = verdicts.NewStore(w.Bus, w.Jobs)
+	w.History = history.NewClient(w.Bus)
+	w.Verdicts = verdicts.NewStore(w.Bus, w.Jobs, w.History)
 	if err := w.Prepare(ctx, w.Verdicts.Prepare); err != nil {
 		return err
 	}

@@ -262,7 +262,7 @@ func (a *Auditor) commit(ctx context.Context, entries []audit.Entry, gaps []gap,
 func (a *Auditor) catchUp(ctx context.Context, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	backlog, err := a.Bus.RecordsAfter(ctx, *a.released.Load())
+	backlog, err := a.Bus.BacklogAfter(ctx, bus.StreamRecords, *a.released.Load())
 	if err != nil {
 		return false
 	}

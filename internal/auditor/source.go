@@ -199,7 +199,7 @@ func (a *Auditor) gapTime(ctx context.Context, after bus.Position) (time.Time, e
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
 	now := time.Now()
-	backlog, err := a.Bus.RecordsAfter(ctx, after)
+	backlog, err := a.Bus.BacklogAfter(ctx, bus.StreamRecords, after)
 	if backlog.Oldest.IsZero() {
 		return now, err
 	}
@@ -210,7 +210,7 @@ func (a *Auditor) gapTime(ctx context.Context, after bus.Position) (time.Time, e
 func (a *Auditor) measure(ctx context.Context) (bus.Backlog, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	backlog, err := a.Bus.RecordsAfter(ctx, a.at.Position)
+	backlog, err := a.Bus.BacklogAfter(ctx, bus.StreamRecords, a.at.Position)
 	if h := a.halted.Load(); h != nil && h.otherLog {
 		backlog, err = a.Bus.AuditBacklog(ctx)
 	}

@@ -11,7 +11,16 @@ import (
 )
 
 // Place is a subject, which may have wildcards, in a stream.
-type Place struct{ Stream, Subject string }
+type Place struct {
+	Stream, Subject string
+	// Finder, if set, is read in place of a stream, and Stream only names it.
+	Finder Finder
+}
+
+// Finder is a store that is no stream.
+type Finder interface {
+	HasAny(ctx context.Context, subjects []string) bool
+}
 
 // maxShared is well under the 1,024 messages that the server lets one read find.
 const maxShared = 256
@@ -53,6 +62,9 @@ func (b *Bus) Any(ctx context.Context, places ...Place) (bool, error) {
 }
 
 func (b *Bus) has(ctx context.Context, place Place) (bool, error) {
+	if place.Finder != nil {
+		return place.Finder.HasAny(ctx, []string{place.Subject}), nil
+	}
 	_, err := b.Last(ctx, place.Stream, place.Subject)
 	if errors.Is(err, ErrNotFound) {
 		return false, nil
@@ -68,17 +80,18 @@ func (b *Bus) joinRead(place Place) *sharedRead {
 	if read == nil || len(read.subjects) == maxShared {
 		read = &sharedRead{done: make(chan struct{})}
 		// Only a direct get takes many subjects, and replicated streams allow none.
-		if b.streams[place.Stream].CachedInfo().Config.AllowDirect {
+		if place.Finder != nil || b.streams[place.Stream].CachedInfo().Config.AllowDirect {
 			b.unsent[place.Stream] = read
 		}
-		go b.sendRead(place.Stream, read)
+		go b.sendRead(place, read)
 	}
 	read.subjects = append(read.subjects, place.Subject)
 	return read
 }
 
-func (b *Bus) sendRead(stream string, read *sharedRead) {
+func (b *Bus) sendRead(first Place, read *sharedRead) {
 	defer close(read.done)
+	stream := first.Stream
 	runtime.Gosched() // callers that are ready to run can join, and an idle process waits for none
 	b.mu.Lock()
 	if b.unsent[stream] == read {
@@ -89,7 +102,9 @@ func (b *Bus) sendRead(stream string, read *sharedRead) {
 	ctx, cancel := context.WithTimeout(context.Background(), AttemptTimeout)
 	defer cancel()
 	if len(read.subjects) == 1 {
-		read.found, read.err = b.has(ctx, Place{stream, read.subjects[0]})
+		read.found, read.err = b.has(ctx, first)
+	} else if first.Finder != nil {
+		read.found = first.Finder.HasAny(ctx, read.subjects)
 	} else if read.found, read.err = b.hasAny(ctx, stream, read.subjects); read.err != nil {
 		read.err = fmt.Errorf("read %s: %w", stream, read.err)
 	}

@@ -36,8 +36,9 @@ const (
 
 // Limits are the settings that shape the streams.
 type Limits struct {
-	Replicas    int
-	VerdictAge  time.Duration
+	Replicas   int
+	VerdictAge time.Duration
+	// MaxVerdicts holds only while no archivist trims the stream.
 	MaxVerdicts int64
 	OutcomeAge  time.Duration
 }
@@ -69,27 +70,49 @@ func coreStreams(l Limits) []jetstream.StreamConfig {
 func (b *Bus) Setup(ctx context.Context, l Limits) error {
 	b.mu.Lock()
 	b.limits = l
+	b.mu.Unlock()
+	roster, err := b.setUpState(ctx, l)
+	if err != nil {
+		return err
+	}
+	if roster.Trimming && b.Archived(roster) {
+		l.MaxVerdicts = 0 // the stream would drop verdicts that the archivists have yet to read
+	}
+
+	b.mu.Lock()
 	for _, spec := range coreStreams(l) {
 		b.declared[spec.Name] = spec
 	}
 	declared := slices.Collect(maps.Values(b.declared))
 	b.mu.Unlock()
-
 	for _, spec := range declared {
 		if _, err := b.EnsureStream(ctx, spec); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// SetUpAgain is Setup with the limits that it last had, for when the roster has changed.
+func (b *Bus) SetUpAgain(ctx context.Context) error {
+	b.mu.Lock()
+	l := b.limits
+	b.mu.Unlock()
+	return b.Setup(ctx, l)
+}
+
+func (b *Bus) setUpState(ctx context.Context, l Limits) (Roster, error) {
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
 	state, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: stateBucket, Replicas: max(1, l.Replicas)})
 	if err != nil {
-		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
+		return Roster{}, fmt.Errorf("set up bucket %s: %w", stateBucket, err)
 	}
 	if b.State == nil { // set only once: the handle stays valid, and other goroutines use it
 		b.State = state
 	}
-	return nil
+	roster, _, err := b.Roster(ctx)
+	return roster, err
 }
 
 // EnsureStream creates or updates a file-backed stream with the configured

@@ -9,6 +9,22 @@ type Verification struct {
 	Feedback  []Feedback `json:"feedback,omitempty"`
 }
 
+// Get asks for what is kept under a key.
+type Get struct {
+	Key string `json:"key"`
+	// Seq and Time are those of the key's last message in the verdict stream, if it has one.
+	Seq  uint64    `json:"seq,omitempty"`
+	Time time.Time `json:"time,omitzero"`
+}
+
+// Kept answers a Get.
+type Kept struct {
+	Verification
+	// Current is set if the archivist has taken in that message. If not, it holds
+	// nothing under the key, and the stream still has every revision.
+	Current bool `json:"current,omitempty"`
+}
+
 // Search asks for the verifications that match all its fields, newest first and
 // each at its latest revision. An empty field matches any.
 type Search struct {

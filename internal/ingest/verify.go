@@ -11,6 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -104,10 +105,11 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 //
 // The rule is that of jobs.Store.Accept. But an order leaves its lane once it is
 // decided, and P0 has a stream of its own, so no one write can prove that an id is
-// new: the verdicts, the holds and the other stream have to be read as well. That
+// new: the verdicts, the archive, the holds and the other stream are read as well. That
 // comes first, because a fuser takes an order that has a verdict for one that a crash
 // left, and announces it again. The fuser reads the verdicts once more, for a request
-// that was decided between these reads and the write.
+// that was decided between these reads and the write. While no archivist answers, an id
+// that only the archive has is taken for new.
 //
 // It does not follow the caller's context: a write that was abandoned half-way
 // could not be answered truthfully.
@@ -134,7 +136,7 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 			switch found, err := s.Verdicts.Find(ctx, key, look); {
 			case err == nil && found.BodyHash != o.BodyHash:
 				return nil, false, wire.Conflict()
-			case !errors.Is(err, bus.ErrNotFound):
+			case !errors.Is(err, bus.ErrNotFound) && !errors.Is(err, history.ErrUnavailable):
 				return found.Revision, false, err
 			}
 		}

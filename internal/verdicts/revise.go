@@ -3,8 +3,10 @@ package verdicts
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/verification"
 )
 
@@ -15,13 +17,21 @@ type Writer struct {
 	order *verification.Order
 	// Key is the order's.
 	Key string
-	// seq is the place of the newest revision that this run has read or written.
+	// seq is the place of the key's last message in the stream, as this run last read or wrote it.
 	seq uint64
+	// readAt is when the archive was last asked about the key. At first the ingest has asked.
+	readAt time.Time
 }
 
 // Writer starts a run.
 func (s *Store) Writer(o *verification.Order) *Writer {
-	return &Writer{store: s, order: o, Key: KeyOf(o)}
+	return &Writer{store: s, order: o, Key: KeyOf(o), readAt: o.Received}
+}
+
+// streamSuffices reports whether every revision that was stored since the archive was
+// asked is still in the stream. Half the window is left for the clocks to differ.
+func (w *Writer) streamSuffices() bool {
+	return time.Since(w.readAt.Round(0)) < history.Window/2 // the monotonic clock stops while a machine is suspended
 }
 
 // IDReusedError says that another request has the order's id.
@@ -41,7 +51,7 @@ func (w *Writer) Earlier(ctx context.Context, crashed bool) ([]*verification.Rev
 		if err != nil && !errors.Is(err, bus.ErrNotFound) {
 			return nil, err
 		}
-	} else if found, err := w.store.bus.Any(ctx, verdictPlace(w.Key)); err == nil && !found {
+	} else if found, err := w.store.bus.Any(ctx, verdictPlace(w.Key)); err == nil && !found && w.streamSuffices() {
 		return nil, nil
 	}
 	revisions, err := w.read(ctx, 1)
@@ -84,8 +94,7 @@ func (w *Writer) Revise(ctx context.Context, c verification.Revise) ([]*verifica
 	if c.Hold != nil && (c.Previous == nil || c.Previous.Final) {
 		// A rival may have finished while this run was cut off from NATS. A new hold
 		// would then show operators a verdict that was never given.
-		known := w.seq
-		if rivals, err := w.read(ctx, c.Next.Revision); err != nil || len(rivals) > 0 && w.seq != known {
+		if rivals, err := w.read(ctx, c.Next.Revision); err != nil || !ahead(c.Next, rivals) {
 			return rivals, err
 		}
 	}
@@ -99,43 +108,55 @@ func (w *Writer) Revise(ctx context.Context, c verification.Revise) ([]*verifica
 	return w.append(ctx, next, c.Next.Revision)
 }
 
-// append stores r, unless the stream has gone on meanwhile. It gives what the
-// stream then has, from the revision numbered first.
+// append stores r, unless a rival has gone on meanwhile. It gives the revisions that
+// then stand, from the one numbered first.
 func (w *Writer) append(ctx context.Context, r *verification.Revision, first int) ([]*verification.Revision, error) {
 	for {
-		seq, err := w.store.put(ctx, w.Key, w.order.BodyHash, r, w.seq)
-		if err == nil {
+		last := w.seq
+		seq, err := w.put(ctx, r, last)
+		stored := err == nil
+		if stored && (last != 0 || w.streamSuffices()) {
 			w.seq = seq
 			return []*verification.Revision{r}, nil
 		}
-		if !errors.Is(err, bus.ErrConflict) {
+		if !stored && !errors.Is(err, bus.ErrConflict) {
 			return nil, err
 		}
-		// With nothing there, retention took the revision before r.
-		if revisions, err := w.read(ctx, first); err != nil || len(revisions) > 0 {
+		// Either a rival came first, or the subject was trimmed. That fails a write after
+		// a revision that is gone, and passes one that should have met a rival's.
+		revisions, err := w.read(ctx, first)
+		if err != nil || len(revisions) > 0 && revisions[len(revisions)-1].Revision >= first {
 			return revisions, err
+		}
+		if stored {
+			return []*verification.Revision{r}, nil
 		}
 	}
 }
 
-// read gives the stream's revisions from the one numbered first, and always its newest.
-func (w *Writer) read(ctx context.Context, first int) (revisions []*verification.Revision, err error) {
-	var latest Found
-	err = bus.Persist(ctx, func(ctx context.Context) (err error) {
-		if latest, err = w.store.Latest(ctx, w.Key); err == nil && latest.BodyHash == w.order.BodyHash {
-			revisions, err = w.store.revisionsUpTo(ctx, w.Key, first, latest)
+// read gives the revisions from the one numbered first, and always the newest. While no
+// archivist answers it gives only the stream's, since a verification must go on.
+func (w *Writer) read(ctx context.Context, first int) (revisions []*verification.Revision, _ error) {
+	var k kept
+	err := bus.Persist(ctx, func(ctx context.Context) (err error) {
+		began := time.Now()
+		switch k, err = w.store.read(ctx, w.Key, first); {
+		case err == nil:
+			w.readAt = began
+		case errors.Is(err, history.ErrUnavailable):
+			return nil
 		}
 		return err
 	})
-	switch {
-	case errors.Is(err, bus.ErrNotFound):
-		w.seq = 0
-		return nil, nil
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case latest.BodyHash != w.order.BodyHash:
-		return nil, &IDReusedError{latest}
 	}
-	w.seq = latest.seq
+	for _, found := range k.revisions {
+		if found.BodyHash != w.order.BodyHash {
+			return nil, &IDReusedError{k.revisions[len(k.revisions)-1]}
+		}
+		revisions = append(revisions, found.Revision)
+	}
+	w.seq = k.seq
 	return revisions, nil
 }

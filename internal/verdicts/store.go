@@ -1,33 +1,37 @@
 // Package verdicts is the one store of verifications. It knows where a verdict
 // lives, and how each thing is written there: the order in its lane, the
-// revisions in the verdict stream, and the holds and follow-ups.
+// revisions in the verdict stream and then in the archive, and the holds and follow-ups.
 //
-// The verdict stream decides which revision comes next, by compare-and-set. A
-// hold has its own copy of the latest, so the stream's retention never touches
-// a verdict that is not final.
+// The verdict stream decides which revision comes next, by compare-and-set. Once
+// it has been trimmed, the archive decides: its first of each number stands. A
+// hold has its own copy of the latest, so retention never touches a verdict that
+// is not final.
 package verdicts
 
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/verification"
 )
 
 // Store reads and writes verifications, in any role. It is safe for concurrent use.
 type Store struct {
-	bus    *bus.Bus
-	jobs   *jobs.Store
-	orders OrderDecoder
+	bus     *bus.Bus
+	jobs    *jobs.Store
+	history *history.Client
+	orders  OrderDecoder
 }
 
 // NewStore makes a Store, whose Prepare must succeed before it is used.
-func NewStore(b *bus.Bus, store *jobs.Store) *Store {
+func NewStore(b *bus.Bus, store *jobs.Store, archive *history.Client) *Store {
 	store.Declare(KindHold, newestPlanFormat)
 	store.Declare(KindFollowUp, newestPlanFormat)
-	return &Store{bus: b, jobs: store}
+	return &Store{bus: b, jobs: store, history: archive}
 }
 
 // Prepare makes the streams of holds and follow-ups, if they do not exist.
@@ -44,17 +48,20 @@ func KeyOf(o *verification.Order) string { return Key(o.Tenant, o.ID) }
 // Found is the request that has a key.
 type Found struct {
 	BodyHash string
+	// Received is zero for a revision that the first release stored.
+	Received time.Time
+	// Waiting is its order, if that was found in a lane.
+	Waiting *verification.Order
 	// Revision is its newest, and nil while it has none.
 	*verification.Revision
-	// seq is the revision's place in the verdict stream, and zero for a hold's copy.
-	seq uint64
 }
 
 // Find looks for the request under key, or returns bus.ErrNotFound. One that has
-// no verdict yet is found only in the given lane streams.
+// no verdict yet is found only in the given lane streams. If only an archivist could
+// have it and none answers, the error is history.ErrUnavailable.
 //
-// It looks in the order in which a request moves: a lane, a hold, the
-// verdicts. Each is written before the last is cleared, so none is missed.
+// It looks in the order in which a request moves: a lane, a hold, the verdict
+// stream, the archive. Each is written before the last is cleared, so none is missed.
 func (s *Store) Find(ctx context.Context, key string, laneStreams ...string) (Found, error) {
 	var found Found
 	for _, stream := range laneStreams {
@@ -69,28 +76,32 @@ func (s *Store) Find(ctx context.Context, key string, laneStreams ...string) (Fo
 		if err != nil {
 			return Found{}, err
 		}
-		found.BodyHash = waiting.BodyHash
+		found = Found{BodyHash: waiting.BodyHash, Received: waiting.Received, Waiting: waiting}
 		break
 	}
 	switch hold, err := s.hold(ctx, key); {
 	case err == nil:
-		found = Found{BodyHash: hold.Order.BodyHash, Revision: hold.Verdict}
+		found = Found{BodyHash: hold.Order.BodyHash, Received: hold.Order.Received, Revision: hold.Verdict}
 	case !errors.Is(err, bus.ErrNotFound):
 		return Found{}, err
 	}
-	latest, err := s.Latest(ctx, key)
-	if errors.Is(err, bus.ErrNotFound) && found.BodyHash != "" {
+	switch k, err := s.read(ctx, key, onlyLatest); {
+	case len(k.revisions) > 0:
+		return k.revisions[0], nil
+	case found.BodyHash != "" && (err == nil || errors.Is(err, history.ErrUnavailable)):
 		return found, nil
+	case err != nil:
+		return Found{}, err
 	}
-	return latest, err
+	return Found{}, bus.ErrNotFound
 }
 
 // Taken reports whether Find, given one lane stream, is worth calling. It takes one
-// round trip where Find takes three, but can miss a request that moves meanwhile.
+// round trip where Find takes four, but can miss a request that moves meanwhile.
 // Such a request has its verdict by then, which [Writer.Earlier] finds.
 func (s *Store) Taken(ctx context.Context, key, laneStream string) (bool, error) {
 	lane := bus.Place{Stream: laneStream, Subject: bus.AnyLaneSubject(key)}
-	return s.bus.Any(ctx, verdictPlace(key), lane, jobs.PlaceOf(KindHold, "", key))
+	return s.bus.Any(ctx, verdictPlace(key), lane, jobs.PlaceOf(KindHold, "", key), s.history.Place(key))
 }
 
 func verdictPlace(key string) bus.Place {

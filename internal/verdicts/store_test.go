@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/lanes"
@@ -27,7 +28,7 @@ type stored struct {
 func newStored(t *testing.T) *stored {
 	t.Helper()
 	b := bustest.NewServer(t).Connect()
-	store := NewStore(b, jobs.NewStore(b))
+	store := NewStore(b, jobs.NewStore(b), history.NewClient(b))
 	must(t, store.Prepare(t.Context()))
 	o := &verification.Order{
 		Tenant: "acme", ID: "one", Country: "DE", Class: lanes.P1, BodyHash: "body", Received: time.Now(),

@@ -5,27 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
 )
-
-// A revision is stored on fl.verdict.KEY, as the JSON that its readers get:
-//
-//	Fl-Format: 1
-//	Fl-Body: ...       the order's BodyHash
-//	Fl-Grounds: 10     fusion.Grounds, unless there are none
-const (
-	bodyHashHeader = "Fl-Body"
-	groundsHeader  = "Fl-Grounds"
-)
-
-var verdictFormat = bus.Format{Name: "verdict", Newest: 1}
 
 // encode gives a new revision its JSON.
 func encode(r *verification.Revision) (err error) {
@@ -46,13 +34,17 @@ func decode(data []byte, grounds fusion.Grounds) (*verification.Revision, error)
 	return r, nil
 }
 
+func decodeStored(stored *history.Revision) (Found, error) {
+	r, err := decode(stored.JSON, stored.Grounds)
+	return Found{BodyHash: stored.BodyHash, Received: stored.Received, Revision: r}, err
+}
+
 func decodeMessage(msg *jetstream.RawStreamMsg) (Found, error) {
-	if _, err := verdictFormat.Version(msg.Header); err != nil {
+	stored, err := history.DecodeRevision(msg.Subject, msg.Header, msg.Data)
+	if err != nil {
 		return Found{}, err
 	}
-	grounds, _ := strconv.ParseUint(msg.Header.Get(groundsHeader), 10, 16) // none is zero
-	r, err := decode(msg.Data, fusion.Grounds(grounds))
-	return Found{BodyHash: msg.Header.Get(bodyHashHeader), Revision: r, seq: msg.Sequence}, err
+	return decodeStored(stored)
 }
 
 // Latest is Find in the verdict stream alone, for a verdict that can only be new.
@@ -64,12 +56,67 @@ func (s *Store) Latest(ctx context.Context, key string) (Found, error) {
 	return decodeMessage(msg)
 }
 
-// revisionsUpTo gives latest, after those of its earlier revisions that are
-// numbered from first and still kept.
-func (s *Store) revisionsUpTo(ctx context.Context, key string, first int, latest Found) (revisions []*verification.Revision, err error) {
+// kept is what the verdict stream and the archive have under one key.
+type kept struct {
+	// revisions are oldest first, and all of one request.
+	revisions []Found
+	// seq is the place of the key's last message in the stream, and zero if it has none.
+	seq uint64
+}
+
+// onlyLatest is a first revision that is above all others.
+const onlyLatest = 1 << 30
+
+// read gives a key's revisions from the one numbered first, and always its newest.
+// If the stream has none and no archivist answers, it returns history.ErrUnavailable.
+//
+// The archive goes before the stream, whose compare-and-set cannot see what has
+// been trimmed. So the stream can hold a revision whose number was taken before.
+func (s *Store) read(ctx context.Context, key string, first int) (k kept, _ error) {
+	question := history.Get{Key: key}
+	last, err := s.bus.Last(ctx, bus.StreamVerdicts, bus.VerdictSubject(key))
+	if err == nil {
+		k.seq, question.Seq, question.Time = last.Sequence, last.Sequence, last.Time
+	} else if !errors.Is(err, bus.ErrNotFound) {
+		return k, err
+	}
+	switch archived, err := s.history.Get(ctx, question); {
+	case err == nil && archived.Current:
+		k.revisions, err = decodeArchived(archived.Revisions, first)
+		return k, err
+	case last != nil:
+		k.revisions, err = s.readStream(ctx, last, first)
+		return k, err
+	case errors.Is(err, history.ErrNoArchivist):
+		return k, nil
+	default:
+		return k, err
+	}
+}
+
+func decodeArchived(archived []history.Revision, first int) (revisions []Found, _ error) {
+	for i := range archived {
+		found, err := decodeStored(&archived[i])
+		if err != nil {
+			return nil, err
+		}
+		if found.Verdict.Revision >= first || i == len(archived)-1 {
+			revisions = append(revisions, found)
+		}
+	}
+	return revisions, nil
+}
+
+// readStream gives the revision in last, after those of its earlier ones that are
+// numbered from first and still in the stream.
+func (s *Store) readStream(ctx context.Context, last *jetstream.RawStreamMsg, first int) (revisions []Found, _ error) {
+	latest, err := decodeMessage(last)
+	if err != nil {
+		return nil, err
+	}
 	for seq := uint64(0); latest.Verdict.Revision > first; {
-		msg, err := s.bus.Stream(bus.StreamVerdicts).GetMsg(ctx, seq+1, jetstream.WithGetMsgSubject(bus.VerdictSubject(key)))
-		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Sequence >= latest.seq {
+		msg, err := s.bus.Stream(bus.StreamVerdicts).GetMsg(ctx, seq+1, jetstream.WithGetMsgSubject(last.Subject))
+		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Sequence >= last.Sequence {
 			break
 		}
 		if err != nil {
@@ -79,27 +126,25 @@ func (s *Store) revisionsUpTo(ctx context.Context, key string, first int, latest
 		if err != nil {
 			return nil, err
 		}
-		if seq = earlier.seq; earlier.Verdict.Revision >= first && earlier.BodyHash == latest.BodyHash {
-			revisions = append(revisions, earlier.Revision)
+		if seq = msg.Sequence; earlier.Verdict.Revision >= first && earlier.BodyHash == latest.BodyHash {
+			revisions = append(revisions, earlier)
 		}
 	}
-	return append(revisions, latest.Revision), nil
+	return append(revisions, latest), nil
 }
 
 // put writes r after the revision at sequence last (zero: as the first), trying
 // until ctx ends. It returns bus.ErrConflict if there is a newer one, which may
 // be r itself, from an attempt that went unconfirmed.
-func (s *Store) put(ctx context.Context, key, bodyHash string, r *verification.Revision, last uint64) (seq uint64, err error) {
+func (w *Writer) put(ctx context.Context, r *verification.Revision, last uint64) (seq uint64, err error) {
 	if err := encode(r); err != nil {
 		return 0, err
 	}
-	msg := verdictFormat.NewMsg(bus.VerdictSubject(key), r.JSON)
-	msg.Header.Set(bodyHashHeader, bodyHash)
-	if r.Grounds != 0 {
-		msg.Header.Set(groundsHeader, strconv.Itoa(int(r.Grounds)))
-	}
+	o := w.order
+	stored := history.Revision{Key: w.Key, BodyHash: o.BodyHash, ConfigHash: o.Plan.ConfigHash, Grounds: r.Grounds, Received: o.Received, JSON: r.JSON}
+	msg := stored.Msg()
 	err = bus.Persist(ctx, func(ctx context.Context) (err error) {
-		seq, err = s.bus.Put(ctx, msg, last)
+		seq, err = w.store.bus.Put(ctx, msg, last)
 		return err
 	})
 	return seq, err

@@ -1,0 +1,99 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const rosterKey = "history"
+
+// ArchivistTimeout is how long an archivist may be silent before the verdict
+// stream is trimmed without it.
+const ArchivistTimeout = 10 * time.Minute
+
+var rosterFormat = Format{Name: "roster of archivists", Newest: 1}
+
+// Roster lists the archivists, and says how far they have trimmed the verdict
+// stream. It is one value, changed by compare-and-set, so an archivist that joins
+// either holds the trim back or sees that it has passed.
+type Roster struct {
+	Format int `json:"format"`
+	// Archivists are by the ids of their archives.
+	Archivists map[string]Archivist `json:"archivists"`
+	// Trimming is set while every ingest and fuser asks the archivists.
+	Trimming bool `json:"trimming,omitempty"`
+	// Trimmed is the last position that may be gone. It is zero until the first trim.
+	Trimmed Position `json:"trimmed,omitzero"`
+}
+
+// Archivist is one entry of a Roster.
+type Archivist struct {
+	Seen time.Time `json:"seen"`
+	// Done is how much of the stream it no longer needs.
+	Done Position `json:"done,omitzero"`
+}
+
+// Roster returns the roster with its revision, which is 0 if there is none.
+func (b *Bus) Roster(ctx context.Context) (roster Roster, revision uint64, _ error) {
+	revision, err := b.getState(ctx, rosterKey, &roster)
+	if err == nil {
+		err = rosterFormat.Check(roster.Format)
+	}
+	if err != nil {
+		return Roster{}, 0, fmt.Errorf("read the roster of archivists: %w", err)
+	}
+	return roster, revision, nil
+}
+
+// PutRoster replaces the roster if it still has that revision, and otherwise returns ErrConflict.
+func (b *Bus) PutRoster(ctx context.Context, roster Roster, revision uint64) error {
+	roster.Format = rosterFormat.Written()
+	if err := b.putState(ctx, rosterKey, roster, revision); err != nil {
+		return fmt.Errorf("write the roster of archivists: %w", err)
+	}
+	return nil
+}
+
+// Archived reports whether the archivists of a roster may hold a verdict that is
+// still to be kept. So a fleet that stops running them forgets them in the end.
+func (b *Bus) Archived(roster Roster) bool {
+	b.mu.Lock()
+	kept := max(b.limits.VerdictAge, ArchivistTimeout)
+	b.mu.Unlock()
+	for _, a := range roster.Archivists {
+		if time.Since(a.Seen) < kept {
+			return true
+		}
+	}
+	return false
+}
+
+// getState decodes a value of the state bucket, and gives its revision: 0 if there is none.
+func (b *Bus) getState(ctx context.Context, key string, v any) (revision uint64, _ error) {
+	entry, err := b.State.Get(ctx, key)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	return entry.Revision(), json.Unmarshal(entry.Value(), v)
+}
+
+func (b *Bus) putState(ctx context.Context, key string, v any, revision uint64) error {
+	value, err := json.Marshal(v)
+	if err == nil && revision == 0 {
+		_, err = b.State.Create(ctx, key, value)
+	} else if err == nil {
+		_, err = b.State.Update(ctx, key, value, revision)
+	}
+	if errors.Is(err, jetstream.ErrKeyExists) {
+		return ErrConflict
+	}
+	return err
+}
