@@ -14,27 +14,18 @@ package auditor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
-)
-
-const (
-	maxBatch     = 1000
-	linger       = 25 * time.Millisecond // how long a record waits for others to share its sync
-	checkEvery   = time.Second
-	retryPause   = 250 * time.Millisecond
-	drainTimeout = 2 * time.Second
+	"github.com/fuseline/fuseline/internal/follower"
 )
 
 // Folder is where the log is kept within a data folder.
@@ -55,55 +46,60 @@ type Deps struct {
 // Auditor keeps one log.
 type Auditor struct {
 	Deps
-	log     *audit.Log
-	metrics *metrics
+	log      *audit.Log
+	follower *follower.Follower[audit.Entry]
+	gaps     *prometheus.CounterVec
+	// behind is set while the head on NATS is of more records than this copy has.
+	behind atomic.Bool
 
 	// What tests replace.
-	disk      func() (vfs.DiskUsage, error)
 	keep      uint64
 	trimEvery time.Duration
 
-	halted   atomic.Pointer[halt]         // nil while all is well
-	released atomic.Pointer[bus.Position] // how much of the stream readers can see
-
 	// Only Run uses these.
 	at        position
-	behind    bool // the head on NATS is of more records than this copy has
 	trimmed   bus.Position
 	trimmedAt time.Time
 }
 
-// halt is a reason to take no records. Unlike an outage of NATS, it makes the
-// process unready.
-type halt struct {
-	error
-	otherLog bool
-}
-
-func haltf(format string, args ...any) *halt { return &halt{error: fmt.Errorf(format, args...)} }
-
-var errStarting = haltf("starting")
-
 // New makes an auditor that is not ready yet. Open and Run must follow.
 func New(deps Deps) *Auditor {
 	a := &Auditor{Deps: deps, keep: keepBehind, trimEvery: time.Minute}
-	a.disk = func() (vfs.DiskUsage, error) { return diskUsage(Folder(deps.DataDir)) }
-	a.halted.Store(errStarting)
-	a.released.Store(&bus.Position{})
+	a.follower = follower.New(follower.Options{
+		Bus: deps.Bus, Stream: bus.StreamRecords, Role: "auditor", Log: deps.Log, Dir: Folder(deps.DataDir), CheckEvery: time.Second,
+		Metrics: deps.Metrics, MetricPrefix: "fuseline_audit_", Tidy: a.trim, Backlog: a.backlog,
+	}, a)
 	return a
 }
 
-// Ready says why the log is not being kept up to date, if it is not.
+// halted says why the log is not being kept up to date, if it is not.
+func (a *Auditor) halted() error {
+	err := a.follower.Halted()
+	if err == nil && a.behind.Load() {
+		return errBehind
+	}
+	return err
+}
+
+// Ready is nil while the log is kept up to date, here or, for a standby, elsewhere.
 func (a *Auditor) Ready() error {
-	if h := a.halted.Load(); h != nil && (!a.Standby || !h.otherLog) {
-		return h
+	if err := a.halted(); !a.Standby || !errors.Is(err, errOtherLog) {
+		return err
 	}
 	return nil
 }
 
+// backlog is what waits for the log that has the records, which may be another.
+func (a *Auditor) backlog(ctx context.Context) (bus.Backlog, error) {
+	if errors.Is(a.halted(), errOtherLog) {
+		return a.Bus.AuditBacklog(ctx)
+	}
+	return a.Bus.BacklogAfter(ctx, bus.StreamRecords, a.at.Position.Position)
+}
+
 // Open opens the log in the data folder, once the disk has room for that. Run closes it.
 func (a *Auditor) Open(ctx context.Context) (err error) {
-	if err := a.awaitRoomToOpen(ctx); err != nil {
+	if err := a.follower.AwaitRoomToOpen(ctx); err != nil {
 		return err
 	}
 	if a.log, err = audit.Open(Folder(a.DataDir), a.Log); err != nil {
@@ -112,166 +108,19 @@ func (a *Auditor) Open(ctx context.Context) (err error) {
 	if a.at, err = decodePosition(a.log.Position()); err != nil {
 		return errors.Join(err, a.log.Close())
 	}
-	a.metrics = newMetrics(a)
+	with := promauto.With(a.Metrics)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "fuseline_audit_log_records", Help: "Records in the audit log."},
+		func() float64 { return float64(a.log.Released()) })
+	a.gaps = with.NewCounterVec(prometheus.CounterOpts{Name: "fuseline_audit_gaps_total", Help: "Gaps written to the audit log."}, []string{"cause"})
+	for _, cause := range []string{follower.GapTruncated, follower.GapRecreated, follower.GapRolledBack, follower.GapUnreadable, gapLogReplaced} {
+		a.gaps.WithLabelValues(cause)
+	}
 	return nil
 }
 
 // Run keeps the log until ctx ends, and then for the moment that it takes to
 // store what the stream already holds.
 func (a *Auditor) Run(ctx context.Context) error {
-	work, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
-	context.AfterFunc(ctx, func() {
-		defer stop()
-		a.catchUp(work, drainTimeout)
-	})
-	for {
-		err := a.follow(work)
-		if h, isHalt := errors.AsType[*halt](err); isHalt {
-			a.setHalt(h)
-			_, _ = a.measure(work) // for the metrics alone
-		} else {
-			a.Log.Debug("the auditor is interrupted", "err", err)
-		}
-		if !bus.Pause(work, retryPause) {
-			return a.log.Close()
-		}
-	}
-}
-
-func (a *Auditor) setHalt(h *halt) {
-	switch before := a.halted.Swap(h); {
-	case h == nil && before != nil:
-		a.Log.Info("the auditor is taking records", "log", a.log.Head().Log, "records", a.log.Released())
-	case h != nil && (before == nil || before.Error() != h.Error()):
-		a.Log.Error("the auditor is not up to date, and records wait in the stream", "why", h.Error())
-	}
-}
-
-// follow works from the stored position until something goes wrong.
-func (a *Auditor) follow(ctx context.Context) error {
-	if err := a.checkState(ctx, resumeMargin); err != nil && !errors.Is(err, errMoved) {
-		return err
-	}
-	// With a backlog, a halt is lifted only once a batch has been stored.
-	if backlog, err := a.measure(ctx); err == nil && backlog.Records == 0 && !a.behind {
-		a.setHalt(nil)
-	}
-	messages, stop := a.read(ctx)
-	defer stop()
-	checks := time.Tick(checkEvery)
-	for {
-		var err error
-		select {
-		case first, open := <-messages:
-			if !open {
-				return errMoved
-			}
-			err = a.store(ctx, gather(first, messages))
-		case <-checks:
-			err = a.checkState(ctx, 0)
-			a.trim(ctx)
-		}
-		if err != nil {
-			return err
-		}
-		if !a.behind {
-			a.setHalt(nil)
-		}
-	}
-}
-
-// checkState checks the disk, the head and the stream, any of which can change
-// while no record arrives.
-func (a *Auditor) checkState(ctx context.Context, diskMargin uint64) error {
-	if err := a.checkDisk(diskMargin); err != nil {
-		return err
-	}
-	if err := a.release(ctx); err != nil {
-		return err
-	}
-	return a.checkStream(ctx)
-}
-
-// read delivers the stream from the stored position. It closes the channel when
-// ctx ends or the stream is replaced.
-func (a *Auditor) read(ctx context.Context) (_ <-chan bus.Message, stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	messages := make(chan bus.Message, maxBatch)
-	following := bus.Following{
-		Stream: bus.StreamRecords, After: a.at.Position,
-		Replaced: func(*jetstream.StreamInfo) error { return errMoved },
-		Handle: func(m bus.Message) error {
-			select {
-			case messages <- m:
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		},
-	}
-	go func() {
-		defer close(messages)
-		_ = a.Bus.Follow(ctx, following) // fails only for the two reasons above
-	}()
-	return messages, func() {
-		cancel()
-		for range messages {
-		}
-	}
-}
-
-func gather(first bus.Message, messages <-chan bus.Message) []bus.Message {
-	batch := []bus.Message{first}
-	lingered := time.After(linger)
-	for len(batch) < maxBatch {
-		select {
-		case m, open := <-messages:
-			if !open {
-				return batch
-			}
-			batch = append(batch, m)
-		case <-lingered:
-			return batch
-		}
-	}
-	return batch
-}
-
-// commit appends entries, moves the position with them, and releases them.
-func (a *Auditor) commit(ctx context.Context, entries []audit.Entry, gaps []gap, to position) error {
-	if a.behind && len(gaps) > 0 {
-		return haltf("this copy of the log %s is older than its last checkpoint, and the stream no longer has the records between: %s", a.log.Head().Log, howToRecover)
-	}
-	if err := a.checkDisk(0); err != nil {
-		return err
-	}
-	if err := a.log.Append(entries, to.encode()); err != nil {
-		return &halt{error: err}
-	}
-	a.at = to
-	for _, g := range gaps {
-		a.metrics.gaps.WithLabelValues(g.Cause).Inc()
-		a.Log.Warn("the audit log has a gap", "cause", g.Cause, "missing", g.Missing)
-	}
-	return a.release(ctx)
-}
-
-// catchUp waits until readers can see all that the stream holds now, and
-// reports whether they can.
-func (a *Auditor) catchUp(ctx context.Context, timeout time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	backlog, err := a.Bus.BacklogAfter(ctx, bus.StreamRecords, *a.released.Load())
-	if err != nil {
-		return false
-	}
-	for {
-		if at := a.released.Load(); at.Epoch == backlog.End.Epoch && at.Seq >= backlog.End.Seq {
-			return true
-		}
-		if h := a.halted.Load(); h != nil && h != errStarting || !bus.Pause(ctx, 5*time.Millisecond) {
-			return false
-		}
-	}
+	a.follower.Run(ctx)
+	return a.log.Close()
 }

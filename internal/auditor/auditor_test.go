@@ -11,10 +11,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/follower"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -109,7 +111,7 @@ func TestStreamRecreatedUnderARunningAuditor(t *testing.T) {
 	f.recreateStream()
 	f.record(2, 6)
 	a.tells("0 1 stream_recreated 2 3 4 5")
-	if got := testutil.ToFloat64(a.metrics.gaps.WithLabelValues(gapRecreated)); got != 1 {
+	if got := testutil.ToFloat64(a.gaps.WithLabelValues(follower.GapRecreated)); got != 1 {
 		t.Errorf("gaps counted = %v", got)
 	}
 }
@@ -177,7 +179,7 @@ func TestFullDisk(t *testing.T) {
 	var free atomic.Uint64
 	free.Store(10 << 30)
 	a := f.start(t.TempDir(), func(a *Auditor) {
-		a.disk = func() (vfs.DiskUsage, error) {
+		a.follower.Disk = func() (vfs.DiskUsage, error) {
 			return vfs.DiskUsage{AvailBytes: free.Load(), TotalBytes: 100 << 30}, nil
 		}
 	})
@@ -187,7 +189,11 @@ func TestFullDisk(t *testing.T) {
 	free.Store(100 << 20)
 	f.record(2, 5)
 	a.halts("disk is nearly full")
-	bustest.Eventually(t, "the lag to show", func() bool { return testutil.ToFloat64(a.metrics.lagRecords) == 3 })
+	bustest.Eventually(t, "the lag to show", func() bool {
+		const want = "# HELP fuseline_audit_lag_records Records that wait in the stream for the auditor.\n" +
+			"# TYPE fuseline_audit_lag_records gauge\nfuseline_audit_lag_records 3\n"
+		return testutil.GatherAndCompare(a.Metrics.(prometheus.Gatherer), strings.NewReader(want), "fuseline_audit_lag_records") == nil
+	})
 	if got := a.story(); got != "0 1" {
 		t.Errorf("the log is %q on a full disk", got)
 	}
@@ -208,7 +214,7 @@ func TestStartOnAFullDisk(t *testing.T) {
 		}
 		return vfs.DiskUsage{TotalBytes: 100 << 30}, nil
 	}
-	f.start(dir, func(a *Auditor) { a.disk = disk }).tells("0")
+	f.start(dir, func(a *Auditor) { a.follower.Disk = disk }).tells("0")
 }
 
 func TestSecondAuditorCannotSplitTheLog(t *testing.T) {
@@ -370,7 +376,7 @@ func TestNewerFolderIsRefused(t *testing.T) {
 func TestStoredFormats(t *testing.T) {
 	f := newFleet(t)
 	p, err := decodePosition([]byte(`{"epoch":"E","seq":7,"time":"2026-03-15T12:00:00Z","reread":5,"replaces":"old","yields_to":"other"}`))
-	want := position{bus.Position{Epoch: "E", Seq: 7}, time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC), 5, "old", "other"}
+	want := position{follower.Position{Position: bus.Position{Epoch: "E", Seq: 7}, Time: time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC), Reread: 5}, "old", "other"}
 	if err != nil || p != want {
 		t.Errorf("position = %+v, %v", p, err)
 	}

@@ -32,7 +32,7 @@ func BenchmarkBacklog(b *testing.B) {
 		check(b, err)
 	}
 	a := f.start(b.TempDir(), func(*Auditor) { b.ResetTimer() })
-	caughtUp := a.catchUp(b.Context(), 10*bustest.Patience)
+	caughtUp := a.follower.CatchUp(b.Context(), 10*bustest.Patience)
 	b.StopTimer()
 	if !caughtUp || a.log.Released() != int64(b.N) {
 		b.Fatalf("%d of %d records are in the log", a.log.Released(), b.N)

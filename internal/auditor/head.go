@@ -8,12 +8,16 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/follower"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
 const howToRecover = "restore a newer backup, or see `fuseline audit start-over --help`"
 
-var errBehind = haltf("this copy of the log is catching up with its last checkpoint")
+var (
+	errBehind   = errors.New("this copy of the log is catching up with its last checkpoint")
+	errOtherLog = errors.New("another log")
+)
 
 // release lets readers see what has been appended, once the head on NATS says
 // the same. A copy of the log that is short of that head releases nothing
@@ -23,7 +27,7 @@ func (a *Auditor) release(ctx context.Context) error {
 	defer cancel()
 	last, revision, err := a.Bus.AuditHead(ctx)
 	if errors.Is(err, bus.ErrNewerFormat) {
-		return &halt{error: err}
+		return &follower.Halt{Err: err}
 	}
 	if err != nil {
 		return err
@@ -39,20 +43,23 @@ func (a *Auditor) release(ctx context.Context) error {
 	}
 	a.at.YieldsTo = ""
 	own := a.log.Head()
-	if a.behind = last.Log == own.Log && last.Size > own.Size; a.behind {
-		a.setHalt(errBehind)
+	behind := last.Log == own.Log && last.Size > own.Size
+	if was := a.behind.Swap(behind); behind {
+		if !was {
+			a.Log.Error("the auditor is not up to date", "why", errBehind)
+		}
 		return nil
 	}
-	next := bus.AuditHead{Format: bus.AuditHeadFormat.Written(), Log: own.Log, Size: own.Size, Root: own.Root, Position: a.at.Position}
+	next := bus.AuditHead{Format: bus.AuditHeadFormat.Written(), Log: own.Log, Size: own.Size, Root: own.Root, Position: a.at.Position.Position}
 	if next != last {
 		if err := a.Bus.PutAuditHead(ctx, next, revision); err != nil {
 			return err
 		}
 	}
 	if err := a.log.Release(); err != nil {
-		return &halt{error: err}
+		return &follower.Halt{Err: err}
 	}
-	a.released.Store(&next.Position)
+	a.follower.Show(a.at.Position)
 	return nil
 }
 
@@ -70,9 +77,9 @@ func (a *Auditor) compare(ctx context.Context, last bus.AuditHead) error {
 	}
 	switch extends, err := a.log.Extends(theirs); {
 	case err != nil:
-		return &halt{error: err}
+		return &follower.Halt{Err: err}
 	case !extends:
-		return haltf("this copy of the log %s disagrees with its last checkpoint: use the folder that made it, %s", own.Log, howToRecover)
+		return follower.Haltf("this copy of the log %s disagrees with its last checkpoint: use the folder that made it, %s", own.Log, howToRecover)
 	}
 	return nil
 }
@@ -83,10 +90,10 @@ func (a *Auditor) yield(other string) error {
 	if a.at.YieldsTo != other {
 		a.at.YieldsTo = other
 		if err := a.log.Append(nil, a.at.encode()); err != nil {
-			return &halt{error: err}
+			return &follower.Halt{Err: err}
 		}
 	}
-	return &halt{otherLog: true, error: fmt.Errorf("another log, %s, has this NATS server's records: use its folder, %s", other, howToRecover)}
+	return follower.Haltf("%w, %s, has this NATS server's records: use its folder, %s", errOtherLog, other, howToRecover)
 }
 
 // recordReplacement makes a new log's first record name the old one's end.
@@ -94,14 +101,15 @@ func (a *Auditor) recordReplacement(ctx context.Context, old audit.Head) error {
 	if a.log.Head().Size > 0 {
 		return nil
 	}
-	at, err := a.gapTime(ctx, bus.Position{})
+	at, err := a.follower.TimeAfter(ctx, bus.Position{})
 	if err != nil {
 		return err
 	}
-	if err := a.log.Append([]audit.Entry{gap{Cause: gapLogReplaced, Replaced: (*records.LogHead)(&old)}.entry(at)}, a.at.encode()); err != nil {
-		return &halt{error: err}
+	entry := gapEntry(&records.Gap{Cause: gapLogReplaced, Replaced: (*records.LogHead)(&old)}, at)
+	if err := a.log.Append([]audit.Entry{entry}, a.at.encode()); err != nil {
+		return &follower.Halt{Err: err}
 	}
-	a.metrics.gaps.WithLabelValues(gapLogReplaced).Inc()
+	a.gaps.WithLabelValues(gapLogReplaced).Inc()
 	return nil
 }
 

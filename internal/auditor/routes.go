@@ -10,7 +10,6 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/admin"
-	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/wire"
 )
@@ -18,15 +17,8 @@ import (
 // BehindHeader is set on an answer that may lack the newest records, and says why.
 const BehindHeader = "Fuseline-Audit-Behind"
 
-const (
-	catchUpTimeout = 5 * time.Second  // how long a reader waits for the newest records
-	stallTimeout   = 10 * time.Minute // how long a download may take no bytes
-)
-
-// BackupRequest is the optional body of a request for a backup.
-type BackupRequest struct {
-	Reason string `json:"reason,omitempty"`
-}
+// catchUpTimeout is how long a reader waits for the newest records.
+const catchUpTimeout = 5 * time.Second
 
 // Routes adds the audit routes to the operator API.
 func (a *Auditor) Routes(mux *admin.Mux) {
@@ -41,8 +33,8 @@ func (a *Auditor) Routes(mux *admin.Mux) {
 // afterCatchUp makes a handler see every record stored before the request came.
 func (a *Auditor) afterCatchUp(serve admin.Handler) admin.Handler {
 	return func(w http.ResponseWriter, r *admin.Request) error {
-		caughtUp := a.catchUp(r.Context(), catchUpTimeout)
-		switch h := a.halted.Load(); {
+		caughtUp := !a.behind.Load() && a.follower.CatchUp(r.Context(), catchUpTimeout)
+		switch h := a.halted(); {
 		case h != nil && !caughtUp && a.log.Released() == 0:
 			return wire.Unavailable("this process has no audit log yet: " + h.Error())
 		case h != nil && !caughtUp:
@@ -119,13 +111,7 @@ func (a *Auditor) serveWeights(w http.ResponseWriter, r *admin.Request) error {
 
 // serveBackup is an action, since a backup holds the signing key.
 func (a *Auditor) serveBackup(w http.ResponseWriter, r *admin.Request) error {
-	var body BackupRequest
-	if r.ContentLength != 0 {
-		if err := r.Decode(&body); err != nil {
-			return err
-		}
-	}
-	if err := r.Audit(records.Operator{Action: "audit.backup", Reason: cmp.Or(body.Reason, "routine backup")}); err != nil {
+	if err := r.AuditBackup("audit.backup"); err != nil {
 		return err
 	}
 	return a.afterCatchUp(func(w http.ResponseWriter, _ *admin.Request) error {
@@ -135,40 +121,14 @@ func (a *Auditor) serveBackup(w http.ResponseWriter, r *admin.Request) error {
 
 // answer writes a report, however long it took to make.
 func answer(w http.ResponseWriter, v any) {
-	allowStall(w)
+	admin.AllowStall(w)
 	wire.WriteJSON(w, http.StatusOK, v)
 }
 
-func allowStall(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTimeout)) // fails only where there are no deadlines
-}
-
-// download streams an answer. One that fails part-way breaks the connection,
-// so that nobody takes the part for the whole.
 func (a *Auditor) download(w http.ResponseWriter, contentType string, write func(io.Writer) error) error {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Cache-Control", "no-store")
-	body := downloadBody{w: w}
-	switch err := write(&body); {
-	case err == nil:
-		return nil
-	case errors.Is(err, audit.ErrNotCheckpoint):
+	err := admin.Download(w, a.Log, contentType, write)
+	if errors.Is(err, audit.ErrNotCheckpoint) {
 		return wire.Invalid("checkpoint", "is not an audit checkpoint")
-	case !body.started:
-		return err
-	default:
-		a.Log.Warn("a download from the audit log ended early", "err", err)
-		panic(http.ErrAbortHandler)
 	}
-}
-
-type downloadBody struct {
-	w       http.ResponseWriter
-	started bool
-}
-
-func (b *downloadBody) Write(p []byte) (int, error) {
-	b.started = true
-	allowStall(b.w)
-	return b.w.Write(p)
+	return err
 }

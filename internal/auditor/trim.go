@@ -15,8 +15,9 @@ const keepBehind = 250_000
 
 // trim drops the oldest records that no reader needs, when that is due.
 func (a *Auditor) trim(ctx context.Context) {
-	upTo := *a.released.Load()
-	if a.halted.Load() != nil || upTo.Seq <= a.keep || time.Since(a.trimmedAt) < a.trimEvery {
+	released, _ := a.follower.Shown()
+	upTo := released.Position
+	if a.halted() != nil || upTo.Seq <= a.keep || time.Since(a.trimmedAt) < a.trimEvery {
 		return
 	}
 	a.trimmedAt = time.Now()

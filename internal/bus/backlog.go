@@ -19,25 +19,34 @@ type Backlog struct {
 	End Position
 }
 
-// BacklogAfter measures a stream from a position. If that is in an
-// earlier stream, the whole of this one counts.
-func (b *Bus) BacklogAfter(ctx context.Context, name string, p Position) (Backlog, error) {
+// End is a stream's last position.
+func (b *Bus) End(ctx context.Context, name string) (Position, error) {
 	stream, err := b.JS.Stream(ctx, name)
 	if err != nil {
-		return Backlog{}, fmt.Errorf("read %s: %w", name, err)
+		return Position{}, fmt.Errorf("read %s: %w", name, err)
 	}
 	info := stream.CachedInfo()
 	if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
-		return Backlog{}, fmt.Errorf("%s has no leader", name) // a replica's state may lag
+		return Position{}, fmt.Errorf("%s has no leader", name) // a replica's state may lag
 	}
-	backlog := Backlog{End: Position{Epoch: Epoch(info), Seq: info.State.LastSeq}}
+	return Position{Epoch: Epoch(info), Seq: info.State.LastSeq}, nil
+}
+
+// BacklogAfter measures a stream from a position. If that is in an
+// earlier stream, the whole of this one counts.
+func (b *Bus) BacklogAfter(ctx context.Context, name string, p Position) (Backlog, error) {
+	end, err := b.End(ctx, name)
+	if err != nil {
+		return Backlog{}, err
+	}
+	backlog := Backlog{End: end}
 	if p.Epoch != backlog.End.Epoch || p.Seq > backlog.End.Seq {
 		p.Seq = 0
 	}
 	if backlog.Records = backlog.End.Seq - p.Seq; backlog.Records == 0 {
 		return backlog, nil
 	}
-	switch next, err := stream.GetMsg(ctx, p.Seq+1, jetstream.WithGetMsgSubject(">")); {
+	switch next, err := b.Stream(name).GetMsg(ctx, p.Seq+1, jetstream.WithGetMsgSubject(">")); {
 	case err == nil:
 		backlog.Oldest = next.Time
 	case !errors.Is(err, jetstream.ErrMsgNotFound):

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/fuseline/fuseline/audit"
+	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/auditor"
 	"github.com/fuseline/fuseline/internal/program"
 )
@@ -18,7 +19,7 @@ type auditBackupCmd struct {
 
 func (c *auditBackupCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
 	err := writeOutput(s, c.Out, 0o600, func(w io.Writer) error {
-		return source.read(ctx, s, w, auditRequest{route: "backup", body: auditor.BackupRequest{Reason: c.Reason}, offline: (*audit.Log).Backup})
+		return source.read(ctx, s, w, auditRequest{route: "backup", body: admin.BackupRequest{Reason: c.Reason}, offline: (*audit.Log).Backup})
 	})
 	if err == nil {
 		fmt.Fprintln(s.Stderr, "The backup holds the log's signing key: keep it secret.")

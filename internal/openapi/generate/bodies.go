@@ -3,8 +3,8 @@ package main
 import (
 	"reflect"
 
+	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/admission"
-	"github.com/fuseline/fuseline/internal/auditor"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
@@ -47,9 +47,9 @@ var derived = map[reflect.Type]string{
 	reflect.TypeFor[deliver.Replayed]():       "DeadLettersReplayed",
 	reflect.TypeFor[revocation.Metadata]():    "Transmitter",
 
-	reflect.TypeFor[report.Timeline]():       "Timeline",
-	reflect.TypeFor[report.Incident]():       "Incident",
-	reflect.TypeFor[report.Verdicts]():       "DegradedVerdicts",
-	reflect.TypeFor[report.Weights]():        "Weights",
-	reflect.TypeFor[auditor.BackupRequest](): "BackupRequest",
+	reflect.TypeFor[report.Timeline]():     "Timeline",
+	reflect.TypeFor[report.Incident]():     "Incident",
+	reflect.TypeFor[report.Verdicts]():     "DegradedVerdicts",
+	reflect.TypeFor[report.Weights]():      "Weights",
+	reflect.TypeFor[admin.BackupRequest](): "BackupRequest",
 }

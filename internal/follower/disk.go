@@ -1,4 +1,4 @@
-package auditor
+package follower
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// Pebble cannot survive a failed write, so the auditor leaves a twentieth of
+// Pebble cannot survive a failed write, so a follower leaves a twentieth of
 // the disk alone, within these bounds, for flushes and compactions.
 const (
 	minReserve   = 32 << 20
@@ -32,28 +32,32 @@ func diskUsage(dir string) (vfs.DiskUsage, error) {
 	return usage, err
 }
 
-func (a *Auditor) awaitRoomToOpen(ctx context.Context) error {
+// AwaitRoomToOpen waits until the disk has room for the store to be opened.
+func (f *Follower[T]) AwaitRoomToOpen(ctx context.Context) error {
 	for {
-		usage, err := a.disk()
+		usage, err := f.Disk()
 		if err != nil || usage.AvailBytes >= roomToOpen {
-			a.halted.Store(errStarting)
+			f.halted.Store(ErrStarting)
 			return err
 		}
-		a.setHalt(haltf("the disk is nearly full: the log is opened when %d MiB are free", roomToOpen>>20))
+		f.SetHalt(Haltf("the disk is nearly full: the %s starts when %d MiB are free", f.Role, roomToOpen>>20))
 		if !bus.Pause(ctx, retryPause) {
 			return ctx.Err()
 		}
 	}
 }
 
-func (a *Auditor) checkDisk(margin uint64) error {
-	usage, err := a.disk()
+// CheckDisk returns a Halt if the disk has no room for a write.
+func (f *Follower[T]) CheckDisk() error { return f.checkDisk(0) }
+
+func (f *Follower[T]) checkDisk(margin uint64) error {
+	usage, err := f.Disk()
 	if err != nil {
-		return haltf("measure the disk: %w", err)
+		return Haltf("measure the disk: %w", err)
 	}
-	a.metrics.diskFree.Set(float64(usage.AvailBytes))
+	f.metrics.diskFree.Set(float64(usage.AvailBytes))
 	if reserve := min(max(usage.TotalBytes/20, minReserve), maxReserve); usage.AvailBytes < reserve+margin {
-		return haltf("the disk is nearly full: the auditor resumes when %d MiB are free", (reserve+resumeMargin)>>20)
+		return Haltf("the disk is nearly full: the %s resumes when %d MiB are free", f.Role, (reserve+resumeMargin)>>20)
 	}
 	return nil
 }
