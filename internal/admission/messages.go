@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	subjectAll       = "fl.admission.*"
 	subjectStarts    = "fl.admission.starts"
 	subjectSpending  = "fl.admission.spending"
 	subjectSummaries = "fl.admission.summaries"
@@ -74,6 +75,7 @@ func newPeers(conn *nats.Conn, log *slog.Logger) *peers {
 func (p *peers) publish(subject string, message any) {
 	msg, err := messageFormat.Encode(subject, message)
 	if err == nil {
+		msg.Header[historyHeader] = []string{"1"}
 		err = p.conn.PublishMsg(msg)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"context"
 	"encoding/json"
 	"strconv"
 	"time"
@@ -93,6 +94,11 @@ func (f *Feedback) Msg() (*nats.Msg, error) { return feedbackFormat.Encode(subje
 
 // Msg makes the erasure's message.
 func (e *Erasure) Msg() (*nats.Msg, error) { return erasureFormat.Encode(subjectErasure, e) }
+
+// HasErasure reports whether the verdict stream holds an erasure.
+func HasErasure(ctx context.Context, b *bus.Bus) (bool, error) {
+	return b.Any(ctx, bus.Place{Stream: bus.StreamVerdicts, Subject: subjectErasure})
+}
 
 // Decode reads any message of the verdict stream.
 func Decode(m bus.Message) (e Event, err error) {

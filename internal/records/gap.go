@@ -17,6 +17,16 @@ type Gap struct {
 	Replaced *LogHead `json:"replaced,omitempty"`
 }
 
+// StorageLoss says that stored data is gone, with what is known of how much.
+type StorageLoss struct {
+	Stream string `json:"stream"`
+	Cause  string `json:"cause"`
+	// Missing counts the messages, and they were stored between After and Before.
+	Missing uint64    `json:"missing,omitempty"`
+	After   time.Time `json:"after,omitzero"`
+	Before  time.Time `json:"before,omitzero"`
+}
+
 // LogHead is an audit.Head, for roles that do not link the log.
 type LogHead struct {
 	Log  string `json:"log"`

@@ -23,4 +23,5 @@ const (
 	TypeSheddingStarted = "shedding.started" // Shedding
 	TypeSheddingEnded   = "shedding.ended"   // Shedding
 	TypeGap             = "audit.gap"        // Gap, or TransitionGap
+	TypeStorageLoss     = "storage.loss"     // StorageLoss
 )

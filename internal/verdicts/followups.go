@@ -1,12 +1,18 @@
 package verdicts
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/lanes"
 )
 
 // ErrFull means that there is no room for another hold, or another follow-up.
@@ -23,6 +29,32 @@ func (w *Writer) FollowUp(ctx context.Context, j *verification.Job) error {
 		return err
 	}
 	return nil
+}
+
+// AnnounceLater has a fuser announce a revision that no run stored, and follow up its
+// unheard providers. It is given those before it. The request is gone by then, so the
+// job is made from the verdict and today's config.
+func (s *Store) AnnounceLater(ctx context.Context, cfg *config.Config, stored *history.Revision, earlier []history.Revision) error {
+	found, err := decodeStored(stored)
+	if err != nil {
+		return err
+	}
+	r := found.Revision
+	tenant, feature := cfg.Tenants[r.Tenant], cmp.Or(cfg.Features[r.Feature], cfg.Features[config.DefaultFeature])
+	if tenant == nil {
+		return nil // nobody is left to tell
+	}
+	class, _ := lanes.ParseClass(r.Class) // the class of a job means nothing
+	job := &verification.Job{Verdict: r, Unannounced: true, Pending: []verification.Pending{}, Order: &verification.Order{
+		Tenant: r.Tenant, ID: r.ID, Phone: r.Phone, Account: r.Account, Country: r.Country, Class: class, Metadata: r.Metadata,
+		BodyHash: found.BodyHash, Received: cmp.Or(found.Received, r.DecidedAt), Plan: PlanFor(cfg, tenant, feature, r.Country),
+	}}
+	before, err := decodeArchived(earlier, 1)
+	if err != nil {
+		return err
+	}
+	job.Allowed = slices.ContainsFunc(before, func(f Found) bool { return f.Decision == string(fusion.Allow) })
+	return s.Writer(job.Order).FollowUp(ctx, job)
 }
 
 // create is jobs.Store.Create, through an outage.

@@ -33,7 +33,7 @@ const (
 )
 
 // roles each have a package in internal, their wiring in internal/app, and a binary.
-var roles = []string{"ingest", "fuser", "auditor"}
+var roles = []string{"ingest", "fuser", "auditor", "archivist"}
 
 // importRule says that no package that matches from may depend on one that
 // matches any of forbidden, directly or through others. Tests are not checked.
@@ -52,8 +52,8 @@ func importRules() []importRule {
 		{why: "the audit log is verified offline", from: `audit`, forbidden: []string{`github\.com/nats-io/.*`}},
 		{why: "ingest only accepts requests", from: `internal/ingest`, forbidden: []string{carriers, `internal/(breakers|deliver|voice/driver)`}},
 		{why: "a voice route is not a carrier", from: `internal/voice(/.*)?`, forbidden: []string{carriers}},
-		{why: "only the auditor keeps a store of its own", from: `cmd/(ingest|fuser)`, forbidden: []string{pebble}},
-		{why: "only the fuser drives calls", from: `cmd/(ingest|auditor)`, forbidden: []string{`internal/voice/driver`}},
+		{why: "only the auditor and the archivist keep stores of their own", from: `cmd/(ingest|fuser)`, forbidden: []string{pebble}},
+		{why: "only the fuser drives calls", from: `cmd/(ingest|auditor|archivist)`, forbidden: []string{`internal/voice/driver`}},
 		{
 			why: "only fuseline embeds NATS and has the operator's commands", from: `cmd/.*`, except: `cmd/fuseline`,
 			forbidden: []string{natsServer, `internal/(broker|cli|batch|demo)`},

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/fuseline/fuseline/internal/app/archivistrole"
 	"github.com/fuseline/fuseline/internal/app/auditorrole"
 	"github.com/fuseline/fuseline/internal/app/fuserrole"
 	"github.com/fuseline/fuseline/internal/app/ingestrole"
@@ -49,7 +50,7 @@ func (w *World) ServeBinary(args ...string) *Node {
 	return w.Command("fuseline", append([]string{"serve"}, args...)...).AsBinary().Start()
 }
 
-// Role starts "ingest", "fuser" or "auditor" inside the test's process.
+// Role starts "ingest", "fuser", "auditor" or "archivist" inside the test's process.
 func (w *World) Role(name, natsURL string, args ...string) *Node {
 	w.T.Helper()
 	return w.Command(name, append([]string{"--nats-url", natsURL}, args...)...).Start()
@@ -121,6 +122,7 @@ func (n *Node) Start() *Node {
 // programs are the binaries that a Node can run in this process, by name.
 var programs = map[string]program.Program{
 	"fuseline": cli.Program, "ingest": ingestrole.Program, "fuser": fuserrole.Program, "auditor": auditorrole.Program,
+	"archivist": archivistrole.Program,
 }
 
 // Launch runs the node without waiting for it.

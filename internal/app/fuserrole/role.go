@@ -81,6 +81,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 // wireDelivery adds the delivery engine, and the alerts and revocations that it sends.
 func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.Engine {
 	watchdog := alerts.NewWatchdog(w.Bus, w.Jobs, runner)
+	watchdog.Add(alerts.CheckHistory(w.Bus, w.History))
 	w.Add(app.StageJobs, "watchdog", watchdog.Run)
 
 	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Metrics, servesP0)

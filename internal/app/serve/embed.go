@@ -12,6 +12,8 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/archive"
+	"github.com/fuseline/fuseline/internal/archivist"
 	"github.com/fuseline/fuseline/internal/auditor"
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/config"
@@ -30,7 +32,7 @@ func embed(o app.Options, certificate *tls.Config) (app.Broker, error) {
 		return nil, errNeedsCluster
 	}
 	// A newer release's folder is refused before the server writes to it.
-	if err := audit.CheckFormat(auditor.Folder(o.DataDir)); err != nil {
+	if err := errors.Join(audit.CheckFormat(auditor.Folder(o.DataDir)), archive.CheckFormat(archivist.Folder(o.DataDir))); err != nil {
 		return nil, err
 	}
 	lock, err := lockDir(o.DataDir)

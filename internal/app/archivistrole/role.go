@@ -1,0 +1,35 @@
+// Package archivistrole wires the archivist role into a process, and is the command
+// line of the archivist binary.
+package archivistrole
+
+import (
+	"context"
+
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/archivist"
+)
+
+// Role keeps history. With standby, the process is still ready while its archivist
+// waits for another to copy.
+func Role(standby bool) app.Role {
+	return app.Role{Wire: func(ctx context.Context, w *app.Wiring) error {
+		census := admission.NewCensus(w.Bus.Conn)
+		if err := w.Prepare(ctx, census.Prepare); err != nil {
+			return err
+		}
+		w.Add(app.StageLast, "census", census.Run)
+
+		a := archivist.New(archivist.Deps{
+			Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, DataDir: w.DataDir, Verdicts: w.Verdicts, Erasures: w.Erasures,
+			FirstReleaseHeard: census.FirstReleaseHeard, Alone: w.Embedded, Standby: standby,
+		})
+		w.Ready.Check("history", a.Ready)
+		if err := a.Open(ctx); err != nil {
+			return err
+		}
+		w.Add(app.StageLast, "archivist", a.Run)
+		a.Routes(w.Operator)
+		return w.Prepare(ctx, a.Prepare)
+	}}
+}

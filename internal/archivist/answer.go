@@ -1,0 +1,122 @@
+package archivist
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/archive"
+	"github.com/fuseline/fuseline/internal/follower"
+	"github.com/fuseline/fuseline/internal/history"
+)
+
+// catchUpTimeout is how long a question waits for the newest revisions.
+const catchUpTimeout = 3 * time.Second
+
+var (
+	errLapsed  = errors.New("this archivist has not been heard for so long that the trim may have passed it")
+	errLagging = errors.New("this archivist lags behind the stream")
+)
+
+// answerer is the archivist as its clients see it. It says nothing that another
+// archivist would know better.
+type answerer struct{ *Archivist }
+
+func (a answerer) whole() (*archive.Archive, error) {
+	if time.Now().UnixNano() > a.member.answersUntil.Load() {
+		return nil, errLapsed
+	}
+	return a.archive.Load(), nil
+}
+
+// current gives the archive once it has all that the stream holds now.
+func (a answerer) current(ctx context.Context) (*archive.Archive, error) {
+	if !a.follower.CatchUp(ctx, catchUpTimeout) {
+		return nil, errLagging
+	}
+	return a.archive.Load(), nil
+}
+
+func (a answerer) HasAny(keys []string) (bool, error) {
+	kept, err := a.whole()
+	if err != nil {
+		return false, err
+	}
+	found, err := kept.Has(keys)
+	for _, has := range found {
+		if has {
+			return true, err
+		}
+	}
+	return false, err
+}
+
+// Get waits for the stream only if the archive has the key already. If it has not, nothing
+// of that key has been trimmed, and the asker can read the stream.
+func (a answerer) Get(ctx context.Context, q history.Get) (history.Kept, error) {
+	kept, err := a.whole()
+	if err != nil {
+		return history.Kept{}, err
+	}
+	reached := func(at follower.Position) bool { return at.Seq >= q.Seq && !at.Time.Before(q.Time) }
+	at, _ := a.follower.Shown()
+	v, err := kept.Get(q.Key)
+	if err != nil || reached(at) || len(v.Revisions) == 0 {
+		return history.Kept{Verification: v, Current: reached(at)}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	if !a.follower.Await(ctx, q.Seq, reached) {
+		return history.Kept{}, errLagging
+	}
+	v, err = kept.Get(q.Key)
+	return history.Kept{Verification: v, Current: true}, err
+}
+
+func (a answerer) Search(ctx context.Context, q history.Search) (history.Page, error) {
+	kept, err := a.current(ctx)
+	if err != nil {
+		return history.Page{}, err
+	}
+	return kept.Search(q)
+}
+
+func (a answerer) Feed(ctx context.Context, q history.Feed) (history.Page, error) {
+	waited := time.After(q.Wait)
+	kept, err := a.current(ctx)
+	if err != nil {
+		return history.Page{}, err
+	}
+	for {
+		_, changed := a.follower.Shown()
+		page, err := kept.Feed(q)
+		if err != nil || len(page.Revisions) > 0 {
+			return page, err
+		}
+		if page.Next != q.After && q.After != "" { // it passed over other features' revisions, and there may be more
+			changed = closed
+		}
+		q.After = page.Next
+		select {
+		case <-changed:
+		case <-waited:
+			return page, nil
+		case <-ctx.Done(): // an empty page is true, and the caller's next question goes to another archivist
+			return page, nil
+		}
+	}
+}
+
+var closed = func() <-chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+func (a answerer) Erased(ctx context.Context, e history.Erasure) (int, error) {
+	kept, err := a.current(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return kept.Erased(e)
+}

@@ -1,0 +1,124 @@
+package archivist
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/follower"
+	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/records"
+)
+
+// Position implements [follower.Store].
+func (a *Archivist) Position() follower.Position { return a.at }
+
+// Decode implements [follower.Store].
+func (a *Archivist) Decode(m bus.Message) (history.Event, error) { return history.Decode(m) }
+
+// Check implements [follower.Store]. What an archivist checks is in the roster.
+func (a *Archivist) Check(context.Context) error { return nil }
+
+// Commit implements [follower.Store]. Readers see the batch at once, and it is synced
+// before the stream is trimmed. A crash in between only means that it is read again.
+func (a *Archivist) Commit(ctx context.Context, entries []follower.Entry[history.Event], to follower.Position) error {
+	events := make([]history.Event, 0, len(entries))
+	for _, e := range entries {
+		if e.Gap == nil {
+			events = append(events, e.Value)
+		} else if err := a.crossGap(ctx, e.Gap, e.Time); err != nil {
+			return err
+		}
+	}
+	position, _ := json.Marshal(to) // cannot fail
+	applied, err := a.archive.Load().Apply(events, position)
+	if err != nil {
+		return &follower.Halt{Err: err}
+	}
+	a.at = to
+	a.follower.Show(to)
+
+	if applied.Duplicates > 0 {
+		a.metrics.duplicates.Add(float64(applied.Duplicates))
+		a.member.mu.Lock()
+		a.member.duplicateAt = time.Now().UTC()
+		a.member.mu.Unlock()
+	}
+	for i := range applied.Promoted {
+		if err := a.announce(ctx, &applied.Promoted[i]); err != nil {
+			a.Log.Error("a veto that the archive took from a duplicate revision was not announced", "err", err)
+		}
+	}
+	if applied.Unreadable > 0 {
+		return a.recordLoss(ctx, &records.Gap{Cause: follower.GapUnreadable, Missing: uint64(applied.Unreadable)}, to.Time)
+	}
+	return nil
+}
+
+// announce has a fuser announce a revision that the archive made. Whoever stored the
+// duplicate usually does that too, but may have died, or found no archivist to ask.
+func (a *Archivist) announce(ctx context.Context, promoted *history.Revision) error {
+	kept, err := a.archive.Load().Get(promoted.Key)
+	if err != nil {
+		return err
+	}
+	return a.Verdicts.AnnounceLater(ctx, a.Config.Get(), promoted, kept.Revisions)
+}
+
+// crossGap finds out why messages are missing before the time next, and reports a loss.
+func (a *Archivist) crossGap(ctx context.Context, gap *records.Gap, next time.Time) error {
+	if gap.Cause == follower.GapTruncated {
+		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+		defer cancel()
+		roster, _, err := a.Bus.Roster(ctx)
+		if err != nil {
+			return err
+		}
+		if roster.Trimmed.Epoch == a.at.Epoch && behindTrim(a.at, roster.Trimmed) {
+			return &follower.Halt{Err: errBehindTrim}
+		}
+		if gap.FirstSeq == 1 && gap.After.IsZero() { // retention took them before there was an archivist
+			return nil
+		}
+		if erased, err := history.HasErasure(ctx, a.Bus); erased || err != nil { // it takes its messages out of the stream
+			return err
+		}
+	}
+	return a.lose(ctx, gap, next)
+}
+
+// lose goes on without the events before the time next. Erasures may be among them.
+func (a *Archivist) lose(ctx context.Context, gap *records.Gap, next time.Time) error {
+	if err := a.recordLoss(ctx, gap, next); err != nil {
+		return err
+	}
+	erasedAt, err := a.Erasures.All(ctx)
+	if err != nil {
+		return err
+	}
+	kept := a.archive.Load()
+	if _, err := kept.EraseAgain(ctx, erasedAt); err != nil {
+		return err
+	}
+	if err := kept.NoteLoss(next); err != nil {
+		return &follower.Halt{Err: err}
+	}
+	return nil
+}
+
+// recordLoss tells the audit log, and through the roster the alerts.
+func (a *Archivist) recordLoss(ctx context.Context, gap *records.Gap, next time.Time) error {
+	a.Log.Error("history has lost verdicts", "cause", gap.Cause, "missing", gap.Missing, "after", gap.After)
+	loss := records.StorageLoss{Stream: bus.StreamVerdicts, Cause: gap.Cause, Missing: gap.Missing, After: gap.After, Before: next.UTC()}
+	id := fmt.Sprintf("loss/%s/%s/%d/%d", loss.Stream, gap.Cause, gap.FirstSeq, later(gap.After, a.at.Time).UnixNano())
+	if err := a.Bus.Record(ctx, id, records.TypeStorageLoss, time.Now(), loss); err != nil {
+		return err
+	}
+	a.metrics.losses.Inc()
+	a.member.mu.Lock()
+	defer a.member.mu.Unlock()
+	a.member.lostAt = time.Now().UTC()
+	return nil
+}
