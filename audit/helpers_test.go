@@ -43,7 +43,7 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func inMemory(fs vfs.FS) folder { return folder{fs: fs, dir: "/audit", logger: newStoreLogger(quiet)} }
+func inMemory(fs vfs.FS) folder { return folder{fs: fs, dir: "/audit", logger: quiet} }
 
 func openIn(t testing.TB, f folder, keys func() (keyPair, error)) *Log {
 	t.Helper()

@@ -143,8 +143,8 @@ func TestRecords(t *testing.T) {
 
 func TestForeignFoldersAreRefusedUntouched(t *testing.T) {
 	for _, c := range []struct{ file, text, want string }{
-		{formatFile, "2\n", "format version 2"},
-		{formatFile, "two\n", "does not name"},
+		{"FORMAT", "2\n", "format version 2"},
+		{"FORMAT", "two\n", "does not name"},
 		{"notes.txt", "mine", "not an audit log"},
 	} {
 		dir := t.TempDir()
