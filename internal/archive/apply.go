@@ -1,0 +1,203 @@
+package archive
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/history"
+	life "github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// Applied is what was unusual in a batch.
+type Applied struct {
+	// Duplicates counts the revisions that met a different one under their key and
+	// number, and the ids that were used again for another request.
+	Duplicates int
+	// Unreadable counts the revisions that were skipped for their JSON.
+	Unreadable int
+	// Promoted are the revisions that the archive made of vetoes that lost such a race.
+	Promoted []history.Revision
+}
+
+// maxFeedback is how many of a verification's latest reports are kept.
+const maxFeedback = 16
+
+// Apply stores events, in the stream's order, with position, which is the caller's
+// own note of how far it has read. It does not sync. After an error nothing has changed.
+func (a *Archive) Apply(events []history.Event, position []byte) (applied Applied, _ error) {
+	err := a.write(func(c *change) (err error) {
+		for _, e := range events {
+			c.state.advance(e.Seq, e.Time)
+			switch {
+			case e.Revision != nil:
+				err = c.revise(e.Revision, e.Time, &applied)
+			case e.Feedback != nil:
+				err = c.addFeedback(*e.Feedback, e.Time)
+			case e.Erasure != nil:
+				_, err = c.erase(*e.Erasure, e.Time)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		c.state.Position = bytes.Clone(position)
+		return nil
+	})
+	if err != nil {
+		return Applied{}, fmt.Errorf("apply events to the archive: %w", err)
+	}
+	return applied, nil
+}
+
+// arrival is a revision that is being applied.
+type arrival struct {
+	record
+	summary summary
+	key     digest
+	person  person
+}
+
+func (c *change) revise(revision *history.Revision, now time.Time, applied *Applied) error {
+	s, err := summarize(revision.JSON)
+	if err != nil {
+		applied.Unreadable++
+		return nil //nolint:nilerr // one bad message must not stop the stream
+	}
+	in := &arrival{
+		record:  record{Revision: *revision, place: c.state.Place, stored: nanos(now)},
+		summary: s, key: c.sum(revision.Key), person: c.person(s.Tenant, s.Phone, s.Account),
+	}
+	holder, err := c.holder(in.key)
+	if err != nil {
+		return err
+	}
+	var kept []record
+	if holder != nil && !c.expired(holder, now) {
+		if kept, err = c.records(holder); err != nil {
+			return err
+		}
+	}
+	continues := kept != nil && kept[0].BodyHash == in.BodyHash && holder.tenant == s.Tenant
+	if erased, err := c.isErased(in, continues, now); erased || err != nil {
+		return err
+	}
+	switch {
+	case kept == nil:
+		c.begin(in, holder)
+	case continues:
+		return c.follow(in, holder, kept, applied)
+	default:
+		applied.Duplicates++
+		// A request that came after the standing one was stored got in only because no
+		// archivist could say that its id was taken. An earlier one lost a race.
+		if s.Revision == 1 && (in.Received.IsZero() || nanos(in.Received) > kept[0].stored) {
+			c.begin(in, holder)
+		}
+	}
+	return nil
+}
+
+// begin starts a verification, which takes the key from its holder if there is one.
+func (c *change) begin(in *arrival, holder *verification) {
+	if holder != nil {
+		holder.Displaced = true
+		c.setHead(holder)
+	}
+	in.first = in.place
+	c.setEntry(in.key.key(keyPrefix), indexEntry{tenant: in.summary.Tenant, first: in.first})
+	c.store(in)
+	t := c.tenant(in.summary.Tenant)
+	t.Verifications++
+	t.noteDelay(nanos(in.summary.DecidedAt), in.place)
+}
+
+// store writes a record. Each revision is indexed, in case only a later one names the account.
+func (c *change) store(in *arrival) {
+	entry := indexEntry{tenant: in.summary.Tenant}
+	if in.person.account != (digest{}) {
+		c.setEntry(in.person.account.keyAt(accountPrefix, in.first), entry)
+		entry.account = in.person.account[:accountBytes]
+	}
+	if in.person.phone != (digest{}) {
+		c.setEntry(in.person.phone.keyAt(phonePrefix, in.first), entry)
+	}
+	c.buf = in.append(c.buf[:0])
+	c.set(recordKey(entry.tenant, in.place), c.buf)
+}
+
+// follow adds a revision to a verification, unless its number is taken: the first stands.
+func (c *change) follow(in *arrival, x *verification, kept []record, applied *Applied) error {
+	var latest summary
+	var findings []string
+	vetoed := false
+	for _, r := range kept {
+		if bytes.Equal(r.JSON, in.JSON) {
+			return nil
+		}
+		var err error
+		if latest, err = summarize(r.JSON); err != nil {
+			return err
+		}
+		findings, vetoed = append(findings, latest.Findings...), vetoed || latest.Status == string(fusion.Vetoed)
+	}
+	if in.summary.Revision <= latest.Revision {
+		applied.Duplicates++
+		isNews := !vetoed || slices.ContainsFunc(in.summary.Findings, func(f string) bool { return !slices.Contains(findings, f) })
+		if in.summary.Status != string(fusion.Vetoed) || !isNews {
+			return nil
+		}
+		var ok bool
+		if in.JSON, ok = promote(in.JSON, kept[len(kept)-1].JSON); !ok {
+			applied.Unreadable++
+			return nil
+		}
+		applied.Promoted = append(applied.Promoted, in.Revision)
+	}
+	in.first = x.first
+	c.store(in)
+	x.Later = append(x.Later, in.place)
+	c.setHead(x)
+	return nil
+}
+
+// promote makes the revision after latest from a veto that lost its own number.
+func promote(loser, latest []byte) (_ []byte, ok bool) {
+	var v, standing streams.Verdict
+	if json.Unmarshal(loser, &v) != nil || json.Unmarshal(latest, &standing) != nil {
+		return nil, false
+	}
+	v.Revision, v.Cause = standing.Revision+1, life.CauseLateAnswer
+	v.Findings = append(v.Findings, standing.Findings...)
+	slices.Sort(v.Findings)
+	v.Findings = slices.Compact(v.Findings)
+	v.Decision = string(fusion.Stricter(fusion.Decision(v.Decision), fusion.Decision(standing.Decision)))
+	switch {
+	case v.Decision != string(fusion.Hold):
+		v.Final, v.HeldUntil = true, time.Time{}
+	case standing.Decision == string(fusion.Hold):
+		v.Final, v.HeldUntil = standing.Final, standing.HeldUntil
+	}
+	promoted, err := wire.Marshal(&v)
+	return promoted, err == nil
+}
+
+func (c *change) addFeedback(f history.Feedback, now time.Time) error {
+	x, err := c.holder(c.sum(f.Key))
+	if err != nil || x == nil || c.expired(x, now) {
+		return err
+	}
+	// A publish that was tried again may be in the stream twice.
+	if slices.ContainsFunc(x.Feedback, func(kept history.Feedback) bool { return kept.Outcome == f.Outcome && kept.At.Equal(f.At) }) {
+		return nil
+	}
+	x.Feedback = append(x.Feedback, f)
+	x.Feedback = x.Feedback[max(len(x.Feedback)-maxFeedback, 0):]
+	c.setHead(x)
+	return nil
+}

@@ -1,0 +1,85 @@
+package archive
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/fuseline/fuseline/internal/pebbledir"
+)
+
+var folderKind = pebbledir.Kind{Name: "archive", Owner: "archivist", Label: "archive store", Version: 1}
+
+func folderIn(fs vfs.FS, dir string) pebbledir.Folder {
+	return pebbledir.Folder{Kind: folderKind, FS: fs, Dir: dir}
+}
+
+// CheckFormat returns an error if dir holds anything but an archive that this
+// version can read. A missing or empty folder passes. It writes nothing.
+func CheckFormat(dir string) error {
+	_, err := folderIn(vfs.Default, dir).Exists()
+	return err
+}
+
+func (a *Archive) storeOptions() *pebble.Options {
+	options := &pebble.Options{
+		// Named, so that a newer Pebble does not change what format 1 means.
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		// Memtables are charged to the cache, which without cgo is on the heap.
+		CacheSize:    72 << 20,
+		MemTableSize: cmp.Or(a.options.memTable, 16<<20),
+		Cleaner:      deleteLogs{},
+		// Every flush overlaps all of the indexes, so the level that takes it is kept small.
+		LBaseMaxBytes:         16 << 20,
+		L0StopWritesThreshold: 24,
+	}
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	// Nearly every key that is looked up is new. Deeper levels inherit these.
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	options.Levels[0].BlockSize = 16 << 10
+	// Small tables at every level, since a scrub rewrites each table that it touches.
+	for level := range options.TargetFileSizes {
+		options.TargetFileSizes[level] = 4 << 20
+	}
+	options.Experimental.SpanPolicyFunc = a.nextCut
+	return options
+}
+
+// deleteLogs stops Pebble from reusing a write-ahead log, whose tail would keep
+// erased records. Pebble reuses none if its cleaner is a kind of ArchiveCleaner.
+type deleteLogs struct {
+	pebble.DeleteCleaner // being the nearer, it does the cleaning
+	noReuse
+}
+
+type noReuse struct{ pebble.ArchiveCleaner }
+
+// placeCuts chooses the keys that no table may straddle. A large tenant's new records
+// then overlap nothing, neither the indexes nor the deletions of its oldest, and so
+// Pebble moves them down without rewriting them. Small tenants share tables, or each
+// flush would make a tiny one for each. The caller holds a lock on the tenants.
+func (a *Archive) placeCuts() {
+	cuts := [][]byte{{recordPrefix}, {statePrefix}}
+	all := total(a.tenants)
+	for name, t := range a.tenants {
+		if t.Verifications > all/8 {
+			kept := recordsAfter(name, t.Swept)
+			cuts = append(cuts, recordKey(name, 0), kept.start, kept.end)
+		}
+	}
+	slices.SortFunc(cuts, bytes.Compare)
+	a.cuts.Store(&cuts)
+}
+
+func (a *Archive) nextCut(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+	for _, cut := range *a.cuts.Load() {
+		if bytes.Compare(cut, start) > 0 {
+			return pebble.SpanPolicy{}, cut, nil
+		}
+	}
+	return pebble.SpanPolicy{}, nil, nil
+}
