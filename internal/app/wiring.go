@@ -15,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/erasure"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
@@ -64,6 +65,7 @@ type Wiring struct {
 	Verdicts    *verdicts.Store
 	Revocations *revocation.Service
 	Deliveries  *deliver.Service
+	Erasures    *erasure.Service
 
 	// A role may set these.
 	Public  PublicAPI
@@ -160,6 +162,11 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 
 	w.Jobs = jobs.NewStore(w.Bus)
 	w.History = history.NewClient(w.Bus)
+	if err := w.Prepare(ctx, w.History.Ledger.Prepare); err != nil {
+		return err
+	}
+	w.Add(StageSupport, "erasures", w.History.Ledger.Run)
+	w.Erasures = erasure.NewService(erasure.Deps{History: w.History})
 	w.Verdicts = verdicts.NewStore(w.Bus, w.Jobs, w.History)
 	if err := w.Prepare(ctx, w.Verdicts.Prepare); err != nil {
 		return err

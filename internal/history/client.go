@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,9 @@ const askAllFor = 10 * time.Second
 
 // Client asks the archivists. It is safe for concurrent use.
 type Client struct {
+	// Ledger hides what an archivist that lags has yet to erase. The caller prepares and runs it.
+	Ledger *Ledger
+
 	bus *bus.Bus
 	// askAllUntil is in Unix nanoseconds.
 	askAllUntil atomic.Int64
@@ -45,7 +49,7 @@ type Client struct {
 }
 
 // NewClient makes a Client.
-func NewClient(b *bus.Bus) *Client { return &Client{bus: b} }
+func NewClient(b *bus.Bus) *Client { return &Client{bus: b, Ledger: newLedger(b)} }
 
 // Place is where [bus.Bus.Any] finds a key in the archive. While no archivist
 // answers, it finds none.
@@ -64,18 +68,23 @@ func (c *Client) Get(ctx context.Context, q Get) (kept Kept, _ error) {
 	if err := c.askAboutKeys(ctx, opGet, q, &kept); err != nil {
 		return Kept{}, c.explain(ctx, err)
 	}
+	if slices.ContainsFunc(kept.Revisions, c.Ledger.Hides) {
+		kept.Verification = Verification{}
+	}
 	return kept, nil
 }
 
 // Search gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Search(ctx context.Context, q Search) (page Page, _ error) {
 	err := c.ask(ctx, opSearch, aboutMany, q, &page)
+	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.Hides)
 	return page, c.explain(ctx, err)
 }
 
 // Feed gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Feed(ctx context.Context, q Feed) (page Page, _ error) {
 	err := c.ask(ctx, opFeed, patience{aboutMany.one + q.Wait, aboutMany.total + 2*q.Wait}, q, &page)
+	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.Hides)
 	return page, c.explain(ctx, err)
 }
 
