@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"time"
 
@@ -20,6 +22,15 @@ import (
 const causeNoCopy = "archive_behind"
 
 var errNoArchive = errors.New("the archivist has no archive open")
+
+// Restore makes the archive of a data folder from a backup. Its archivist copies a peer if
+// the stream has gone on too far since, and with no peer accepts the loss.
+func Restore(backup io.Reader, dataDir string, log *slog.Logger) error {
+	if err := archive.Restore(backup, Folder(dataDir), log); err != nil {
+		return err
+	}
+	return archive.AcceptLoss(Folder(dataDir), log)
+}
 
 // recoverArchive mends an archive that the trim has passed.
 func (a *Archivist) recoverArchive(ctx context.Context) error {
@@ -45,7 +56,7 @@ func (a *Archivist) recoverArchive(ctx context.Context) error {
 	if a.Alone || a.archive.Load().AcceptsLoss() || !a.Bus.Archived(roster) {
 		return a.acceptLoss(ctx, roster.Trimmed)
 	}
-	return follower.Haltf("%w, and no other archivist answers: start one, or see `fuseline history restore --help`", errBehindTrim)
+	return follower.Haltf("%w, and no other archivist answers: start one, restore a backup, or see `fuseline history accept-loss --help`", errBehindTrim)
 }
 
 // copyPeer replaces the archive with a peer's. It holds the trim back meanwhile.

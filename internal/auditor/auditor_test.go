@@ -382,7 +382,7 @@ func TestStoredFormats(t *testing.T) {
 	}
 	_, err = f.bus.State.PutString(t.Context(), "audit.head", `{"format":1,"log":"L","size":3,"root":"R","position":{"epoch":"E","seq":7}}`)
 	check(t, err)
-	if head, _, err := f.bus.AuditHead(t.Context()); head != (bus.AuditHead{Format: 1, Log: "L", Size: 3, Root: "R", Position: want.Position}) {
+	if head, _, err := f.bus.AuditHead(t.Context()); head != (bus.AuditHead{Format: 1, Log: "L", Size: 3, Root: "R", Position: want.Position.Position}) {
 		t.Errorf("head = %+v, %v", head, err)
 	}
 }

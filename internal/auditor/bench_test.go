@@ -24,7 +24,7 @@ func BenchmarkBacklog(b *testing.B) {
 		check(b, err)
 		msg, err := bus.RecordFormat.Encode("fl.record.event."+records.TypeVerdict, record)
 		check(b, err)
-		if n%maxBatch == 0 || n == b.N-1 { // lets the server keep up
+		if n%1000 == 0 || n == b.N-1 { // lets the server keep up
 			_, err = f.bus.Append(b.Context(), msg)
 		} else {
 			err = f.bus.Conn.PublishMsg(msg)

@@ -133,7 +133,7 @@ func (r running) story() string {
 func (r running) tells(want string) {
 	r.t.Helper()
 	bustest.Eventually(r.t, "the auditor to catch up", func() bool {
-		return r.Ready() == nil && r.catchUp(r.t.Context(), time.Second)
+		return r.Ready() == nil && r.follower.CatchUp(r.t.Context(), time.Second)
 	})
 	if got := r.story(); got != want {
 		r.t.Fatalf("the log is %q, want %q", got, want)

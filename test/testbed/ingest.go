@@ -21,7 +21,7 @@ func (s *Service) StartIngest() *Ingest {
 	return in
 }
 
-// StopFirstIngest ends the process that is ingest and auditor.
+// StopFirstIngest ends the process that is ingest, archivist and auditor.
 func (s *Service) StopFirstIngest() { s.door.stop() }
 
 // Delay keeps back the next message whose subject has this prefix, and lets the rest overtake it.

@@ -25,8 +25,9 @@ type natsLink struct {
 
 // delay keeps back the next message whose subject has a prefix.
 type delay struct {
-	prefix           string
-	blocks           bool
+	prefix string
+	// With all, it keeps back every such message until it is released.
+	blocks, all      bool
 	caught, released chan struct{}
 }
 
@@ -92,8 +93,10 @@ func (l *natsLink) catch(subject string) (d *delay) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.delay != nil && strings.HasPrefix(subject, l.delay.prefix) {
-		d, l.delay = l.delay, nil
-		close(d.caught)
+		if d = l.delay; !d.all {
+			l.delay = nil
+			close(d.caught)
+		}
 	}
 	return d
 }
@@ -101,9 +104,22 @@ func (l *natsLink) catch(subject string) (d *delay) {
 func (l *natsLink) delayNext(prefix string, blocks bool) (caught <-chan struct{}, release func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	d := &delay{prefix, blocks, make(chan struct{}), make(chan struct{})}
+	d := &delay{prefix: prefix, blocks: blocks, caught: make(chan struct{}), released: make(chan struct{})}
 	l.delay = d
 	return d.caught, sync.OnceFunc(func() { close(d.released) })
+}
+
+func (l *natsLink) delayAll() (release func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	d := &delay{all: true, released: make(chan struct{})}
+	l.delay = d
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.delay = nil
+		close(d.released)
+	}
 }
 
 func (l *natsLink) cut() {

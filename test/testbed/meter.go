@@ -9,10 +9,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/fuseline/fuseline/internal/app/archivistrole"
 	"github.com/fuseline/fuseline/internal/app/auditorrole"
 	"github.com/fuseline/fuseline/internal/app/fuserrole"
 	"github.com/fuseline/fuseline/internal/app/ingestrole"
 	"github.com/fuseline/fuseline/internal/broker"
+	"github.com/fuseline/fuseline/internal/config"
 )
 
 // Benchmark starts a Service on the real clock and on loopback, with every role
@@ -21,7 +23,7 @@ func Benchmark(b *testing.B, overlay string) *Service {
 	b.Helper()
 	s := &Service{Caller: newCaller(New(b, overlay))}
 	s.startBroker("127.0.0.1:0")
-	s.door = s.start("fuseline", ingestrole.Role(), fuserrole.Role(), auditorrole.Role(false))
+	s.door = s.start("fuseline", ingestrole.Role(), fuserrole.Role(), archivistrole.Role(false), auditorrole.Role(false))
 	s.fuser, s.URL, s.AdminURL = s.door, s.door.URL(), s.door.AdminURL()
 	s.Eventually("the service to be ready", s.Ready)
 	return s
@@ -38,7 +40,17 @@ func (s *Service) startBroker(listen string) {
 // Connect logs in to the NATS server as tenant acme.
 func (s *Service) Connect() *nats.Conn {
 	s.T.Helper()
-	options := []nats.Option{nats.UserInfo("acme", Key)}
+	return s.connect(nats.UserInfo("acme", Key))
+}
+
+// ConnectAsService logs in as the roles do.
+func (s *Service) ConnectAsService() *nats.Conn {
+	s.T.Helper()
+	return s.connect(nats.UserInfo(config.ServiceUser, NATSPassword))
+}
+
+func (s *Service) connect(options ...nats.Option) *nats.Conn {
+	s.T.Helper()
 	if s.broker.URL() == "" {
 		options = append(s.broker.ClientOptions(), options...)
 	}

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/app"
+	"github.com/fuseline/fuseline/internal/app/archivistrole"
 	"github.com/fuseline/fuseline/internal/app/auditorrole"
 	"github.com/fuseline/fuseline/internal/app/fuserrole"
 	"github.com/fuseline/fuseline/internal/app/ingestrole"
@@ -26,7 +28,7 @@ import (
 )
 
 // Service is the whole service at the shipped defaults, on a simulated clock: a
-// NATS server, a process that is ingest and auditor, and a fuser. Time moves
+// NATS server, a process that is ingest, archivist and auditor, and a fuser. Time moves
 // only when all of them wait, so time.Sleep is exact and work takes no time.
 type Service struct {
 	Caller
@@ -51,16 +53,23 @@ type event struct {
 // process is an app.Process that the test can end.
 type process struct {
 	*app.Process
-	link   natsLink
-	conn   atomic.Pointer[nats.Conn]
-	cancel context.CancelFunc
-	exited chan struct{}
+	// dataDir is empty for the world's.
+	dataDir string
+	link    natsLink
+	conn    atomic.Pointer[nats.Conn]
+	cancel  context.CancelFunc
+	exited  chan struct{}
 }
 
 // Simulate starts a Service with an overlay on its config, and runs story
 // against it under bustest.Simulate, so the test must not be parallel. Tenant
 // acme's webhooks and the operator's alerts go to Events.
 func Simulate(t *testing.T, overlay string, story func(*Service)) {
+	t.Helper()
+	simulate(t, overlay, story, ingestrole.Role(), archivistrole.Role(false), auditorrole.Role(false))
+}
+
+func simulate(t *testing.T, overlay string, story func(*Service), doorRoles ...app.Role) {
 	t.Helper()
 	bustest.Simulate(t, func(t *testing.T) {
 		s := &Service{Caller: newCaller(newWorld(t)), connections: map[string]*atomic.Int64{}}
@@ -72,7 +81,7 @@ tenants: {acme: {webhooks: [{name: main, url: %[1]q, secret: %s}]}}`, s.Host(htt
 		s.Configure(overlay)
 
 		s.startBroker("")
-		s.door = s.start("ingest", ingestrole.Role(), auditorrole.Role(false))
+		s.door = s.start("ingest", doorRoles...)
 		s.URL, s.AdminURL = s.door.URL(), s.door.AdminURL()
 		s.StartFuser()
 		s.Eventually("the service to be ready", s.Ready)
@@ -126,7 +135,7 @@ func (s *Service) startAs(p *process, name string, roles ...app.Role) *process {
 	s.processes = append(s.processes, p)
 	var err error
 	p.Process, err = app.Open(app.Options{
-		Name: name, Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: s.DataDir, Log: s.logger(name),
+		Name: name, Roles: roles, Config: s.config(), ConfigPath: s.ConfigPath, DataDir: cmp.Or(p.dataDir, s.DataDir), Log: s.logger(name),
 		Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0",
 		NATSURL: "nats://127.0.0.1:0", NATSOptions: append(s.broker.ClientOptions(), p.link.intercept, nats.ConnectHandler(p.conn.Store)),
 	})
@@ -155,6 +164,14 @@ func (p *process) stop() {
 func (s *Service) StartFuser() {
 	s.T.Helper()
 	s.fuser = s.start("fuser", fuserrole.Role())
+}
+
+// StartFuserToFreeze is StartFuser. After freeze, the fuser takes, acks and stores nothing until thaw.
+func (s *Service) StartFuserToFreeze() (freeze func() (thaw func())) {
+	s.T.Helper()
+	p := s.startAs(&process{link: natsLink{faulty: true}}, "fuser", fuserrole.Role())
+	s.fuser = p
+	return p.link.delayAll
 }
 
 // StopFuser ends the fuser as SIGTERM does.

@@ -349,6 +349,22 @@ paths:
           headers: *behind
           content: {application/gzip: {schema: {type: string, format: binary}}}
         '404': *noAuditor
+  /admin/v1/history/backup:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: backUpHistory
+      summary: Download a backup of this archivist's history
+      requestBody:
+        content: {application/json: {schema: {$ref: '#/components/schemas/BackupRequest'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: The backup. It holds every tenant's phone numbers.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        '404':
+          description: 'not_found: only the admin listener of a process that runs an archivist has this route.'
+          content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
   /admin/v1/session:
     servers: *admin
     get:
