@@ -47,11 +47,11 @@ func TestARequestKeepsToItsBudget(t *testing.T) {
 		name, overlay string
 		body          func(int) string
 		status        int
-		// Requests that come together share reads and outcome messages.
+		// Requests that come together share reads, the archivist's too, and outcome messages.
 		allocations, messages, messagesAlone float64
 	}{
-		{"with an id", admitAll, withID, http.StatusOK, 1020, 12.5, 20},
-		{"without", admitAll, withoutID, http.StatusOK, 980, 12, 12},
+		{"with an id", admitAll, withID, http.StatusOK, 1070, 13.5, 24.5},
+		{"without", admitAll, withoutID, http.StatusOK, 1025, 13, 12.5},
 		{"refused", refuseAll, withID, http.StatusTooManyRequests, 100, 2.1, 2.1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
