@@ -43,9 +43,10 @@ func (s *Store) Create(ctx context.Context, j Job) error {
 		switch _, err := s.Get(ctx, j.Kind, j.Queue, j.Key); {
 		case err == nil:
 			return ErrExists
-		case errors.Is(err, ErrNotFound):
-			return ErrFull
-		default:
+		case !errors.Is(err, ErrNotFound):
+			return err
+		}
+		if err := s.evict(ctx, j.Kind, stream); err != nil {
 			return err
 		}
 	}

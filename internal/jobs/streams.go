@@ -12,7 +12,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// MaxPerKind is how many jobs of one kind are stored before Create refuses.
+// MaxPerKind is how many jobs of one kind are stored before Create refuses or evicts.
 // Writers keep the bound, because a replicated stream at its own limit also
 // refuses the writes that would finish a job.
 const MaxPerKind = 1_000_000
@@ -30,13 +30,16 @@ type kindStream struct {
 	countedAt atomic.Int64 // Unix nanoseconds
 	// local is this process's worker for the kind, if it has one.
 	local atomic.Pointer[worker]
+	// spare is nil until EvictWhenFull. Whoever evicts holds the one place in evicting.
+	spare    atomic.Pointer[func(*Job) bool]
+	evicting chan struct{}
 }
 
 func (s *Store) kindStream(kind string) *kindStream {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.streams[kind] == nil {
-		s.streams[kind] = &kindStream{}
+		s.streams[kind] = &kindStream{evicting: make(chan struct{}, 1)}
 	}
 	return s.streams[kind]
 }

@@ -67,7 +67,7 @@ func (s *Service) announce(ctx context.Context, j *jobs.Job, out Outbox) (done b
 	}
 	recordID := bus.Hash(records.TypeRevocation, r.Tenant, r.ID, r.AcceptedAt.Format(time.RFC3339Nano))
 	record := records.Revocation{ID: r.ID, Tenant: r.Tenant, Receivers: len(receivers)}
-	j.Due = r.AcceptedAt.Add(cfg.Retention.Verdicts)
+	j.Due = r.AcceptedAt.Add(cfg.RetentionOf(r.Tenant))
 	j.State, err = wire.Marshal(jobState{Digest: state.Digest})
 	return false, errors.Join(
 		err,

@@ -57,6 +57,13 @@ func stateOf(j *jobs.Job) (state jobState, err error) {
 	return state, nil
 }
 
+// announced reports whether a job is kept only to recognise a repeat. A full store
+// forgets the oldest of those: to send one twice is better than to refuse a new one.
+func announced(j *jobs.Job) bool {
+	state, err := stateOf(j)
+	return err == nil && state.Pending == nil
+}
+
 // Deps is what a Service uses.
 type Deps struct {
 	Bus    *bus.Bus
@@ -76,6 +83,7 @@ type Service struct {
 
 // NewService does no I/O.
 func NewService(d Deps) *Service {
+	d.Jobs.EvictWhenFull(jobKind, announced)
 	return &Service{
 		Transmitter: &Transmitter{config: d.Config, log: d.Log, publicURL: d.PublicURL, keys: &keys{bus: d.Bus, config: d.Config}},
 		bus:         d.Bus, store: d.Jobs,
