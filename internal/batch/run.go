@@ -31,11 +31,15 @@ import (
 // lookahead is how many rows, for each request in flight, may wait behind a slow one.
 const lookahead = 16
 
+// maxAge is how long a stored verdict stands in for a new one, however long the
+// service keeps it.
+const maxAge = 24 * time.Hour
+
 // Run is one pass over a list.
 type Run struct {
 	Client *client.Client
 	// Name and Key decide the ids. Within one name, a number is paid for once
-	// for as long as the service keeps its verdict.
+	// in maxAge, if the service keeps its verdict so long.
 	Name, Key      string
 	Feature, Class string
 	// Concurrency is the most requests in flight; at least 1.
@@ -112,11 +116,35 @@ func writeInOrder(ctx context.Context, inOrder <-chan chan Result, write func(Re
 
 // ask returns a verdict, or a problem with this number alone, or an error
 // that every other row would meet too.
+//
+// Once the verdict under a number's own id is too old, the id also has the date on
+// which it is renewed. A renewal that is young enough is of today or of yesterday.
 func (r *Run) ask(ctx context.Context, number string) (*streams.Verdict, *streams.Problem, error) {
-	req := streams.Request{ID: r.id(number), Phone: number, Feature: r.Feature, Class: r.Class}
+	verify := func(id string) (*streams.Verdict, *streams.Problem, error) {
+		req := streams.Request{ID: id, Phone: number, Feature: r.Feature, Class: r.Class}
+		return r.retry(ctx, func() (*streams.Verdict, error) { return r.Client.Verify(ctx, req) })
+	}
+	verdict, problem, err := verify(r.id(number))
+	if verdict == nil || time.Since(verdict.DecidedAt) <= maxAge {
+		return verdict, problem, err
+	}
+	now := time.Now().UTC()
+	yesterdays := r.id(number, now.Add(-maxAge).Format(time.DateOnly))
+	verdict, _, err = r.retry(ctx, func() (*streams.Verdict, error) { return r.Client.Get(ctx, yesterdays) })
+	if problem, ok := errors.AsType[*streams.Problem](err); ok && problem.Code == streams.CodeNotFound {
+		err = nil
+	}
+	if err != nil || verdict != nil && time.Since(verdict.DecidedAt) <= maxAge {
+		return verdict, nil, err
+	}
+	return verify(r.id(number, now.Format(time.DateOnly)))
+}
+
+// retry repeats a request through refusals and outages. Its results are those of ask.
+func (r *Run) retry(ctx context.Context, request func() (*streams.Verdict, error)) (*streams.Verdict, *streams.Problem, error) {
 	giveUp := time.Now().Add(r.Patience)
 	for {
-		verdict, err := r.Client.Verify(ctx, req)
+		verdict, err := request()
 		problem, refused := errors.AsType[*streams.Problem](err)
 		if err == nil || refused {
 			r.reached.Store(true)
@@ -147,8 +175,8 @@ func (r *Run) ask(ctx context.Context, number string) (*streams.Verdict, *stream
 // id depends on the number and not its row, so a list that was sorted or
 // corrected still resumes. It is keyed because ids stay in the audit log for
 // ever, and a plain hash of a phone number can be reversed by trying them all.
-func (r *Run) id(number string) string {
+func (r *Run) id(number string, renewedOn ...string) string {
 	mac := hmac.New(sha256.New, []byte(strings.TrimSpace(r.Key)))
-	mac.Write([]byte(strings.Join([]string{"batch", r.Name, r.Feature, r.Class, number}, "\x00")))
+	mac.Write([]byte(strings.Join(append([]string{"batch", r.Name, r.Feature, r.Class, number}, renewedOn...), "\x00")))
 	return "batch-" + hex.EncodeToString(mac.Sum(nil)[:16])
 }
