@@ -1,7 +1,7 @@
 // Package client is the Go client of Fuseline, over HTTP or NATS.
 //
-// Every request has an id, made here if the caller gave none, and keeps it
-// through retries, so the service does the work once however often it is
+// Every request for work has an id, made here if the caller gave none, and keeps
+// it through retries, so the service does the work once however often it is
 // asked. A 429, 502, 503 or 504, a lost connection and a NATS subject with no
 // responders are retried; any other failure is returned at once.
 //
@@ -189,7 +189,7 @@ func (c *Client) verdict(ctx context.Context, op operation) (*streams.Verdict, e
 func (c *Client) do(ctx context.Context, op operation, result any) error {
 	answer, err := c.exchange(ctx, op)
 	if err == nil && result != nil {
-		err = decodeAnswer(answer, op.id, result)
+		err = decodeAnswer(answer, op, result)
 	}
 	if err != nil {
 		return &Error{ID: op.id, Err: err}
@@ -205,7 +205,7 @@ func (c *Client) exchange(ctx context.Context, op operation) ([]byte, error) {
 	if via == nil {
 		return nil, fmt.Errorf("this request has no NATS subject, so it needs Config.URLs: %w", errors.ErrUnsupported)
 	}
-	if op.id == "" {
+	if op.id == "" && op.answerHas == "" {
 		return nil, streams.NewProblem(streams.CodeInvalidRequest, "id is required")
 	}
 	body, err := op.encode()
@@ -219,11 +219,10 @@ func (c *Client) exchange(ctx context.Context, op operation) ([]byte, error) {
 	})
 }
 
-// decodeAnswer checks the id, so that a 200 from some other server is not
-// taken for the service's word.
-func decodeAnswer(answer []byte, id string, result any) error {
-	var about streams.Lookup
-	if json.Unmarshal(answer, &about) != nil || about.ID != id {
+// decodeAnswer checks what the answer is about, so that a 200 from some other
+// server is not taken for the service's word.
+func decodeAnswer(answer []byte, op operation, result any) error {
+	if !op.answeredBy(answer) {
 		return errors.New("the answer is not about this request: check that the URL is Fuseline's public listener")
 	}
 	if err := json.Unmarshal(answer, result); err != nil {

@@ -18,7 +18,7 @@ var ErrNoAnswer = errors.New("no answer from the service")
 // refused the request, errors.As finds its *streams.Problem inside.
 type Error struct {
 	// ID is the request's id. Sending the same request with it, from any
-	// process, never repeats work that was done.
+	// process, never repeats work that was done. Search, Feed and Erase have none.
 	ID string
 	// Err is why the last attempt failed, with the context's error if it ended.
 	Err error

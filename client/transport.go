@@ -19,6 +19,7 @@ import (
 // operation is one request, in the terms of both transports.
 type operation struct {
 	id           string
+	answerHas    string // for a request with no id, a field that its answer must have
 	message      any
 	subject      string // empty when only HTTP offers it
 	method, path string
@@ -34,6 +35,15 @@ func (op operation) encode() ([]byte, error) {
 		return nil, fmt.Errorf("encode the request: %w", err)
 	}
 	return body.Bytes(), nil
+}
+
+func (op operation) answeredBy(answer []byte) bool {
+	if op.answerHas != "" {
+		var fields map[string]json.RawMessage
+		return json.Unmarshal(answer, &fields) == nil && fields[op.answerHas] != nil
+	}
+	var about streams.Lookup
+	return json.Unmarshal(answer, &about) == nil && about.ID == op.id
 }
 
 type transport interface {

@@ -7,6 +7,9 @@ const (
 	SubjectGet    = "fuseline.get"    // Lookup → Verdict, or Accepted while there is none
 	SubjectRevoke = "fuseline.revoke" // Revocation → Accepted
 	SubjectCall   = "fuseline.call"   // CallRequest → Accepted
+	SubjectSearch = "fuseline.search" // Search → Page
+	SubjectFeed   = "fuseline.feed"   // Feed → Page
+	SubjectErase  = "fuseline.erase"  // Erasure → Erased
 )
 
 // VerdictSubject is where each of a tenant's verdicts is published.
@@ -17,4 +20,5 @@ const (
 	MaxRequestBytes  = 16 << 10
 	MaxMetadataBytes = 4 << 10
 	MaxIDLength      = 128
+	MaxAccountLength = 128
 )

@@ -62,7 +62,7 @@ func (m *Mux) handle(pattern string, acts bool, h Handler) {
 		case !known:
 			err = streams.NewProblem(streams.CodeUnauthorized, "send an admin token as Authorization: Bearer TOKEN")
 		case acts && token.Role != config.RoleOperator:
-			err = streams.NewProblem(streams.CodeForbidden, "a viewer's token can change nothing")
+			err = streams.NewProblem(streams.CodeForbidden, "a viewer's token can change nothing, and sees no personal data")
 		default:
 			err = h(w, &Request{Request: r, Operator: token.Name, bus: m.bus, w: w})
 		}
@@ -106,11 +106,25 @@ const (
 
 // Audit records an action under the token's name, and refuses one that gives
 // no reason. Call it before acting, so that nothing happens unrecorded.
-func (r *Request) Audit(action records.Operator) error {
-	action.Operator, action.Reason = r.Operator, strings.TrimSpace(action.Reason)
-	if action.Reason == "" || utf8.RuneCountInString(action.Reason) > maxReasonLength {
-		return wire.Invalid("reason", "must say why, in up to 500 characters")
+func (r *Request) Audit(action records.Operator) (err error) {
+	if action.Reason, err = CheckReason(action.Reason); err != nil {
+		return err
 	}
+	return r.AuditLook(action)
+}
+
+// CheckReason gives an action's reason as it is recorded, or refuses it.
+func CheckReason(reason string) (string, error) {
+	reason = strings.TrimSpace(reason)
+	if reason == "" || utf8.RuneCountInString(reason) > maxReasonLength {
+		return "", wire.Invalid("reason", "must say why, in up to 500 characters")
+	}
+	return reason, nil
+}
+
+// AuditLook is Audit for a look at personal data, which needs no reason.
+func (r *Request) AuditLook(action records.Operator) error {
+	action.Operator = r.Operator
 	ctx, cancel := context.WithTimeout(r.Context(), recordTimeout)
 	defer cancel()
 	return r.bus.Record(ctx, "", records.TypeOperator, time.Now(), action)

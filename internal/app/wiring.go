@@ -17,6 +17,7 @@ import (
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/erasure"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
@@ -40,6 +41,9 @@ type PublicAPI interface {
 	http.Handler
 	// Listen starts taking requests over NATS. It is called once every role is wired.
 	Listen() error
+	// EndWaits is called when the public listener begins to stop. It ends the
+	// requests that only wait for news.
+	EndWaits()
 	// Run is called only if Listen succeeded.
 	Run(context.Context) error
 }
@@ -114,6 +118,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 			return err
 		}
 	}
+	historyapi.Routes(w.Operator, historyapi.Deps{Config: w.Config, History: w.History, Verdicts: w.Verdicts, Erasures: w.Erasures})
 	w.wireConsole()
 	if err := w.Bus.Record(ctx, "", records.TypeConfig, time.Now(), p.noteConfig(nil)); err != nil {
 		return err
@@ -127,6 +132,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 		return err
 	}
 	w.Add(StageIntake, "ingest", w.Public.Run)
+	p.public.server.RegisterOnShutdown(w.Public.EndWaits)
 	p.public.mux.Handle("/", w.Public)
 	p.public.opened.Store(true)
 	return nil

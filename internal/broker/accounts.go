@@ -37,6 +37,7 @@ func renderAccounts(c *config.Config, service []login) string {
 		Tenants: tenants,
 		Requests: []string{
 			streams.SubjectVerify, streams.SubjectSubmit, streams.SubjectGet, streams.SubjectRevoke, streams.SubjectCall,
+			streams.SubjectSearch, streams.SubjectFeed, streams.SubjectErase,
 		},
 		// Not $SRV.STATS, which counts every tenant's requests.
 		Discovery: []string{"$SRV.PING", "$SRV.PING.>", "$SRV.INFO", "$SRV.INFO.>"},

@@ -30,6 +30,8 @@ type commands struct {
 	Breaker     breakerCmd     `cmd:"" group:"Operate" help:"List the breakers; force one open, release it, reset it or drill it."`
 	Replay      replayCmd      `cmd:"" group:"Operate" help:"Show what another config's breakers would have done with the recorded calls."`
 	Holds       holdsCmd       `cmd:"" group:"Operate" help:"List and settle held verdicts."`
+	History     historyCmd     `cmd:"" group:"Operate" help:"Find the verdicts of a number, an account or an id."`
+	Erase       eraseCmd       `cmd:"" group:"Operate" help:"Erase a person, by number or by account."`
 	Webhooks    webhooksCmd    `cmd:"" group:"Operate" help:"See and mend deliveries: webhooks, CAEP events and alerts."`
 	Audit       auditCmd       `cmd:"" group:"Audit" help:"Export, verify, explain and back up the audit log."`
 	Weights     weightsCmd     `cmd:"" group:"Audit" help:"Show how well each provider foretold fraud, and suggest weights."`

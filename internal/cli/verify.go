@@ -23,22 +23,25 @@ import (
 // longer, by listRetryFor.
 const verifyRetryFor = 6 * time.Second
 
+var errUnknownCountry = errors.New("--country must be an ISO 3166 code or a country's name, such as GB or Germany")
+
 type verifyCmd struct {
 	Number []string `arg:"" optional:"" help:"The phone number."`
 
 	URLs []string `name:"url" env:"FUSELINE_URL" default:"http://127.0.0.1:8080" help:"The public listener; separate several with commas."`
 	Key  string   `env:"FUSELINE_KEY" placeholder:"KEY" help:"A tenant's API key."`
 	caFlag
-	Country string `placeholder:"CC" help:"The country of numbers in national form, such as GB. In a file, a row's own country comes first."`
-	Feature string `placeholder:"NAME" help:"The policy to judge by."`
-	Class   string `placeholder:"CLASS" help:"p0 to p3. By default p3 for a file, and the key's own for one number."`
-	ID      string `placeholder:"ID" help:"The idempotency key, for one number."`
+	Country string  `placeholder:"CC" help:"The country of numbers in national form, such as GB. In a file, a row's own country comes first."`
+	Feature string  `placeholder:"NAME" help:"The policy to judge by."`
+	Class   string  `placeholder:"CLASS" help:"p0 to p3. By default p3 for a file, and the key's own for one number."`
+	ID      string  `placeholder:"ID" help:"The idempotency key, for one number."`
+	Account *string `placeholder:"NAME" help:"Your own name for the user, for one number. History can be searched by it."`
 	outputFlag
 
 	File        string `group:"Files" placeholder:"FILE" help:"A CSV file, an .xlsx workbook or a plain list; - is standard input."`
 	Column      string `group:"Files" placeholder:"NAME" help:"The phone column, by name or by position from 1."`
 	Out         string `group:"Files" placeholder:"FILE" help:"Write here, not to standard output."`
-	RunName     string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat resumes and a new name asks again. By default the file's full path."`
+	RunName     string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat within 24 hours resumes and a new name asks again. By default the file's full path."`
 	Concurrency int    `group:"Files" default:"16" help:"Requests in flight."`
 }
 
@@ -50,10 +53,14 @@ func (c *verifyCmd) check() error {
 		return errors.New("--column, --out and --run go with --file")
 	case c.File != "" && c.ID != "":
 		return errors.New("--id is for one number; a file's ids come from --run")
+	case c.File != "" && c.Account != nil:
+		return errors.New("--account is for one number")
+	case c.Account != nil && *c.Account == "":
+		return errors.New("--account is empty")
 	case c.Concurrency < 1 || c.Concurrency > 256:
 		return errors.New("--concurrency must be from 1 to 256")
 	case c.Country != "" && phonelist.Country(c.Country) == "":
-		return errors.New("--country must be an ISO 3166 code or a country's name, such as GB or Germany")
+		return errUnknownCountry
 	case c.Key == "":
 		return errors.New("give --key, or set FUSELINE_KEY")
 	}
@@ -93,7 +100,11 @@ func (c *verifyCmd) verifyNumber(ctx context.Context, s *program.Stdio, service 
 	if problem != nil {
 		return c.refused(s, problem)
 	}
-	verdict, err := service.Verify(ctx, streams.Request{Phone: number.E164, ID: c.ID, Feature: c.Feature, Class: c.Class})
+	req := streams.Request{Phone: number.E164, ID: c.ID, Feature: c.Feature, Class: c.Class}
+	if c.Account != nil {
+		req.Account = *c.Account
+	}
+	verdict, err := service.Verify(ctx, req)
 	if err != nil {
 		return c.refused(s, err)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func (s *Service) admitCall(r *request) (work, *streams.Problem) {
-	wanted := streams.CallRequest{ID: noID}
+	wanted := streams.CallRequest{ID: wire.Absent}
 	if problem := wire.Unmarshal(r.body, &wanted); problem != nil {
 		return nil, problem
 	}
@@ -21,7 +21,7 @@ func (s *Service) admitCall(r *request) (work, *streams.Problem) {
 	if problem := s.charge(r); problem != nil {
 		return nil, problem
 	}
-	if wanted.ID == noID {
+	if wanted.ID == wire.Absent {
 		wanted.ID = nuid.Next()
 	}
 	return func(ctx context.Context) (answer, error) {

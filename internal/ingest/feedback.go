@@ -2,14 +2,17 @@ package ingest
 
 import (
 	"context"
+	"errors"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
 
-// admitFeedback does not check that the id exists. Fraud is often found weeks
+// admitFeedback takes an id that is not kept, too. Fraud is often found weeks
 // later, when the verdict has expired from everywhere but the audit log.
 func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 	var feedback streams.Feedback
@@ -28,9 +31,18 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 	return func(ctx context.Context) (answer, error) {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
+		if len(r.key.Features) > 0 {
+			if _, err := s.find(ctx, r, r.pathID); err != nil && !errors.Is(err, bus.ErrNotFound) {
+				return answer{}, err
+			}
+		}
 		record := records.Feedback{ID: r.pathID, Tenant: r.tenant.Name, Outcome: feedback.Outcome}
 		if err := s.Bus.Record(ctx, "", records.TypeFeedback, r.received, record); err != nil {
 			return answer{}, bus.FailedWrite(r.pathID, err)
+		}
+		kept := history.Feedback{Key: verdicts.Key(r.tenant.Name, r.pathID), Outcome: feedback.Outcome, At: r.received.UTC()}
+		if err := s.History.AddFeedback(ctx, kept); err != nil {
+			return answer{}, wire.Timeout(r.pathID) // not a 503, since the record is stored
 		}
 		return accepted(r.pathID)
 	}, nil

@@ -22,7 +22,7 @@ func (s *Service) admitGet(r *request) (work, *streams.Problem) {
 		return nil, problem
 	}
 	return s.admitRead(func(ctx context.Context) (answer, error) {
-		found, err := s.Verdicts.Find(ctx, verdicts.Key(r.tenant.Name, wanted.ID), bus.StreamLanes, bus.StreamLanesP0)
+		found, err := s.find(ctx, r, wanted.ID)
 		switch {
 		case errors.Is(err, bus.ErrNotFound):
 			return answer{}, streams.NewProblem(streams.CodeNotFound, "no verification with this id is kept")
@@ -33,6 +33,25 @@ func (s *Service) admitGet(r *request) (work, *streams.Problem) {
 		}
 		return answer{http.StatusOK, found.JSON}, nil
 	})
+}
+
+// find is the store's Find for one of the caller's ids. It refuses a verification
+// whose feature the key lacks.
+func (s *Service) find(ctx context.Context, r *request, id string) (verdicts.Found, error) {
+	found, err := s.Verdicts.Find(ctx, verdicts.Key(r.tenant.Name, id), bus.StreamLanes, bus.StreamLanesP0)
+	if err != nil {
+		return verdicts.Found{}, err
+	}
+	var feature string
+	if found.Revision != nil {
+		feature = found.Feature
+	} else {
+		feature = found.Waiting.Plan.Feature
+	}
+	if !r.mayUse(feature) {
+		return verdicts.Found{}, streams.NewProblem(streams.CodeFeatureForbidden, "this verification is of a feature that is not allowed for this key")
+	}
+	return found, nil
 }
 
 // admitRead bounds a read in number and in time. Reads take no token, so that

@@ -64,6 +64,11 @@ type request struct {
 	class  lanes.Class
 }
 
+// mayUse reports whether the key may ask for a feature, and read its verdicts.
+func (r *request) mayUse(feature string) bool {
+	return len(r.key.Features) == 0 || slices.Contains(r.key.Features, feature)
+}
+
 // chooseClass takes the class that the caller named, if its key allows it.
 func (r *request) chooseClass(name string) *streams.Problem {
 	if name == "" {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nuid"
@@ -23,11 +22,6 @@ import (
 
 const maxDeadline = time.Minute
 
-// noID is put in a request's id before the body is decoded, to tell a missing id from
-// an empty one; no JSON string decodes to it. A missing id is made up. An empty one is
-// refused, since it is a bug in the caller that would silently lose idempotency.
-const noID = "\xff"
-
 // checkedRequest is a request that has passed the cheap checks.
 type checkedRequest struct {
 	streams.Request
@@ -38,7 +32,7 @@ type checkedRequest struct {
 // readVerification checks only what admission needs, since most of a flood is
 // refused right after it.
 func readVerification(r *request) (*checkedRequest, *streams.Problem) {
-	v := &checkedRequest{Request: streams.Request{ID: noID}}
+	v := &checkedRequest{Request: streams.Request{ID: wire.Absent, Account: wire.Absent}}
 	if problem := wire.Unmarshal(r.body, &v.Request); problem != nil {
 		return nil, problem
 	}
@@ -49,7 +43,7 @@ func readVerification(r *request) (*checkedRequest, *streams.Problem) {
 	if v.feature = r.config.Features[name]; v.feature == nil {
 		return nil, wire.Fault(streams.CodeUnknownFeature, "feature", "is not one that the config defines")
 	}
-	if len(r.key.Features) > 0 && !slices.Contains(r.key.Features, name) {
+	if !r.mayUse(name) {
 		return nil, wire.Fault(streams.CodeFeatureForbidden, "feature", name+" is not allowed for this key")
 	}
 	if v.ClientIP != "" {
@@ -68,7 +62,9 @@ func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Proble
 		Tenant: r.tenant.Name, ID: v.ID, Class: r.class, Received: r.received, Waiting: !r.async,
 		Deadline: cmp.Or(time.Duration(v.DeadlineMS)*time.Millisecond, v.feature.Deadline),
 	}
-	if v.ID == noID {
+	// A missing id is made up. An empty one is refused, since it is a bug in the
+	// caller that would silently lose idempotency.
+	if v.ID == wire.Absent {
 		o.ID, o.NewID = nuid.Next(), true
 	} else if problem := wire.CheckID(v.ID); problem != nil {
 		return nil, problem
@@ -94,7 +90,14 @@ func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Proble
 	if canonical != "" {
 		o.Metadata = v.Metadata
 	}
-	o.BodyHash = bus.Hash(o.Phone, v.feature.Name, o.Class.String(), canonical, v.clientIP.String(), o.LastVerified.Format(time.RFC3339))
+	hashed := []string{o.Phone, v.feature.Name, o.Class.String(), canonical, v.clientIP.String(), o.LastVerified.Format(time.RFC3339)}
+	if v.Account != wire.Absent { // a request with none keeps the hash that the first release gave it
+		if problem := wire.CheckAccount(v.Account); problem != nil {
+			return nil, problem
+		}
+		o.Account, hashed = v.Account, append(hashed, v.Account)
+	}
+	o.BodyHash = bus.Hash(hashed...)
 	return o, nil
 }
 

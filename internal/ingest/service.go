@@ -18,6 +18,8 @@ import (
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/erasure"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/voice"
@@ -35,6 +37,8 @@ type Deps struct {
 	Metrics     prometheus.Registerer
 	Admission   *admission.Controller
 	Verdicts    *verdicts.Store
+	History     *history.Client
+	Erasures    *erasure.Service
 	Revocations Revocations
 	Calls       *voice.Intake
 }
@@ -50,6 +54,12 @@ type Service struct {
 	plans      planCache
 	waiters    waiters
 	reads      chan struct{}
+
+	// Erasures share the seats of searches.
+	searches, feeds seats
+	// waits ends when the ingest begins to stop.
+	waits    context.Context
+	endWaits context.CancelFunc
 
 	micro      micro.Service
 	taking     sync.WaitGroup
@@ -80,7 +90,9 @@ func New(deps Deps) *Service {
 		Deps: deps, metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
 		reads: make(chan struct{}, maxReads), idle: make(chan struct{}), stopTaking: make(chan struct{}),
 		refusals: refusals{added: make(chan struct{}, 1)},
+		searches: seats{layer: "searches"}, feeds: seats{layer: "feeds"},
 	}
+	s.waits, s.endWaits = context.WithCancel(context.Background())
 	s.mux.Handle("/", wire.Unrouted(s.mux))
 	s.serve(operation{name: "verify", subject: streams.SubjectVerify, pattern: "POST /v1/verifications", admit: s.admitVerification})
 	s.serve(operation{name: "submit", subject: streams.SubjectSubmit, admit: func(r *request) (work, *streams.Problem) {
@@ -89,6 +101,9 @@ func New(deps Deps) *Service {
 	}})
 	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitGet})
 	s.serve(operation{name: "feedback", pattern: "POST /v1/verifications/{id}/feedback", admit: s.admitFeedback})
+	s.serve(operation{name: "search", subject: streams.SubjectSearch, pattern: "POST /v1/history/search", admit: forHistoryKeys(s.admitSearch)})
+	s.serve(operation{name: "feed", subject: streams.SubjectFeed, pattern: "POST /v1/history/feed", admit: forHistoryKeys(s.admitFeed)})
+	s.serve(operation{name: "erase", subject: streams.SubjectErase, pattern: "POST /v1/history/erase", admit: forHistoryKeys(s.admitErasure)})
 	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations", admit: s.admitRevocation, alwaysP0: true})
 	s.serve(operation{name: "call", subject: streams.SubjectCall, pattern: "POST /v1/calls", admit: s.admitCall})
 	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: s.admitGetCall})
@@ -127,6 +142,7 @@ func (s *Service) Listen() (err error) {
 // Run waits for ctx to end, then stops taking requests and answers those it has.
 func (s *Service) Run(ctx context.Context) error {
 	<-ctx.Done()
+	s.EndWaits()
 	s.stopNATS()
 	s.mu.Lock()
 	s.stopping = true

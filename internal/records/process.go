@@ -15,6 +15,8 @@ type Operator struct {
 	Country  string `json:"country,omitempty"`
 	Tenant   string `json:"tenant,omitempty"`
 	Target   string `json:"target,omitempty"` // an id or an endpoint's name
+	// Query is what a look at history went by: phone, account, id or all.
+	Query string `json:"query,omitempty"`
 }
 
 // Config is one process loading a config.

@@ -27,6 +27,10 @@ func Marshal(v any) ([]byte, error) {
 	return buf.Bytes()[:buf.Len()-1], nil
 }
 
+// Absent is put in a field before a body is decoded, to tell a missing string from an
+// empty one. No JSON string decodes to it.
+const Absent = "\xff"
+
 // Unmarshal reads one JSON object into v. An unknown field is an error, since
 // a misspelt "feature" would otherwise be judged by the wrong policy. The
 // Problem names the field and never repeats a value.
@@ -59,7 +63,7 @@ func TrimBody(body []byte) []byte {
 
 func explain(err error) *streams.Problem {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return Invalid(wrong.Field, "must be "+kindName(wrong.Type))
+		return Invalid(withoutEmbedded(wrong.Field), "must be "+kindName(wrong.Type))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return streams.NewProblem(streams.CodeInvalidRequest, fmt.Sprintf("the body is not valid JSON at byte %d", syntax.Offset))
@@ -74,6 +78,14 @@ func explain(err error) *streams.Problem {
 		return streams.NewProblem(streams.CodeInvalidRequest, "the body has a field that is not known")
 	}
 	return streams.NewProblem(streams.CodeInvalidRequest, "the body has a value of the wrong form")
+}
+
+// withoutEmbedded drops the Go name of an embedded struct from the front of a field's path.
+func withoutEmbedded(path string) string {
+	if first, rest, nested := strings.Cut(path, "."); nested && first != strings.ToLower(first) {
+		return rest
+	}
+	return path
 }
 
 func kindName(t reflect.Type) string {

@@ -60,12 +60,19 @@ func AsProblem(err error) *streams.Problem {
 }
 
 // CheckID refuses what cannot be a caller's id.
-func CheckID(id string) *streams.Problem {
+func CheckID(id string) *streams.Problem { return checkName("id", id, streams.MaxIDLength) }
+
+// CheckAccount refuses what cannot be a tenant's name for a user.
+func CheckAccount(account string) *streams.Problem {
+	return checkName("account", account, streams.MaxAccountLength)
+}
+
+func checkName(field, name string, maxLength int) *streams.Problem {
 	switch {
-	case id == "" || utf8.RuneCountInString(id) > streams.MaxIDLength:
-		return Invalid("id", fmt.Sprintf("must have 1 to %d characters", streams.MaxIDLength))
-	case !utf8.ValidString(id) || strings.ContainsFunc(id, func(r rune) bool { return !unicode.IsPrint(r) }):
-		return Invalid("id", "must have only printable characters")
+	case name == "" || utf8.RuneCountInString(name) > maxLength:
+		return Invalid(field, fmt.Sprintf("must have 1 to %d characters", maxLength))
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return Invalid(field, "must have only printable characters")
 	}
 	return nil
 }

@@ -122,6 +122,7 @@ features: {default: {audit: all}, payout: {posture: closed}}
 caep: {issuer: "https://acme.example/fuseline"}
 tenants:
   acme:
+    keys: [{secret: `+testbed.Key+`, classes: [p1, p0, p2], history: true}]
     webhooks:
       - {name: dying, url: `+hook.URL+`, secret: whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3, retry: [1ms], decisions: [deny]}
       - {name: waiting, url: `+hook.URL+`, secret: whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3, retry: [1h], decisions: [deny]}
@@ -129,6 +130,7 @@ tenants:
 	d := newDocumented(t, n)
 
 	d.verifications()
+	d.history()
 	d.callsAndRevocations()
 	d.outage()
 	d.await(testbed.ViewerToken, "GET /admin/v1/webhooks/dead-letters?endpoint=acme/dying", "attempts_exhausted")
@@ -162,6 +164,20 @@ func (d *documented) verifications() {
 	d.expect(202, key, "GET /v1/verifications/slow", "")
 	d.expect(504, key, verify, `{"phone": "+4915123456789", "id": "slow", "deadline_ms": 1}`)
 	d.Sim.Set("*", "DE", sim.Behaviour{})
+}
+
+func (d *documented) history() {
+	const key, token = testbed.Key, testbed.OperatorToken
+	d.expect(200, key, "POST /v1/verifications", `{"phone": "+447400123400", "account": "user-42", "id": "hers"}`)
+	d.expect(200, key, "POST /v1/history/search", `{"phone": "07400 123400", "country": "GB", "account": "user-42", "decision": "allow", "from": "1h"}`)
+	d.expect(200, key, "POST /v1/history/search", `{"limit": 1}`)
+	d.expect(200, key, "POST /v1/history/feed", `{"limit": 10, "wait_ms": 1}`)
+	d.expect(400, key, "POST /v1/history/feed", `{"after": "nonsense"}`)
+	d.expect(403, testbed.OtherKey, "POST /v1/history/feed", `{}`)
+	d.expect(200, token, "POST /admin/v1/history/search", `{"tenant": "acme", "account": "user-42", "limit": 5}`)
+	d.expect(200, token, "POST /admin/v1/history/search", `{"id": "hers"}`)
+	d.expect(200, key, "POST /v1/history/erase", `{"account": "user-42"}`)
+	d.expect(200, token, "POST /admin/v1/history/erase", `{"phone": "+447400123400", "reason": "test"}`)
 }
 
 func (d *documented) callsAndRevocations() {

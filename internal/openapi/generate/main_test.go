@@ -52,6 +52,7 @@ func TestWrittenSchemasMatchTheirTypes(t *testing.T) {
 	for _, message := range []any{
 		streams.Request{}, streams.Verdict{}, streams.Signal{}, streams.Accepted{}, streams.Feedback{}, streams.Problem{},
 		streams.Revocation{}, streams.Subject{}, streams.CallRequest{}, streams.Call{}, streams.CallAttempt{},
+		streams.Search{}, streams.Feed{}, streams.Page{}, streams.Erasure{}, streams.Erased{},
 	} {
 		name := reflect.TypeOf(message).Name()
 		got, want := schemas[name].Value, objectSchema(reflect.TypeOf(message))

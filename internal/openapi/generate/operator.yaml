@@ -168,6 +168,35 @@ paths:
         '409':
           description: 'id_conflict: the verdict is not at the revision that was named, or was revised meanwhile.'
           content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
+  /admin/v1/history/search:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: searchAllHistory
+      summary: Find verdicts by number, account or id
+      description: It needs the operator role. The audit log first records who looked, and never the number or account.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/OperatorSearch'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: Newest first. The last page has no next.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Page'}}}
+  /admin/v1/history/erase:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: erasePersonAsOperator
+      summary: Erase one person, by number or by account
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/OperatorErasure'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: The person is erased.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Erased'}}}
   /admin/v1/webhooks:
     servers: *admin
     get:

@@ -12,10 +12,11 @@ security:
   - apiKey: []
 tags:
   - {name: verifications}
+  - {name: history, description: 'These need a key with history: true. A number never goes in a URL.'}
   - {name: revocations}
   - {name: calls}
   - {name: service, description: Routes that need no key.}
-  - {name: operator, description: 'Any admin token may look. An action needs the operator role and a reason, and is audited.'}
+  - {name: operator, description: 'Any admin token may look, except at history. An action needs the operator role and a reason, and is audited.'}
 
 paths:
   /v1/verifications:
@@ -62,6 +63,7 @@ paths:
         <<: *readErrors
         '200': *verdict
         '202': *accepted
+        '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
   /v1/verifications/{id}/feedback:
     parameters: *id
@@ -69,13 +71,61 @@ paths:
       tags: [verifications]
       operationId: sendFeedback
       summary: Report what a verification turned out to be
-      description: Any id is taken, since the truth may come weeks after the verdict has expired.
+      description: An id that is not kept is taken too, since the truth may come weeks after the verdict has expired.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/Feedback'}}}
       responses:
         <<: *writeErrors
         '202': *accepted
+        '403': {$ref: '#/components/responses/Forbidden'}
+  /v1/history/search:
+    post:
+      tags: [history]
+      operationId: searchHistory
+      summary: Find verifications by number, account, decision or time
+      description: A key that is limited to some features finds only those.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Search'}}}
+      responses:
+        <<: *readErrors
+        '200':
+          description: Newest first, each at its latest revision. The last page has no next.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Page'}}}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+  /v1/history/feed:
+    post:
+      tags: [history]
+      operationId: followHistory
+      summary: Read every revision in order, from a cursor
+      description: Handle the verdicts, then save next. A cursor older than what is kept gets cursor_expired.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Feed'}}}
+      responses:
+        <<: *readErrors
+        '200':
+          description: Oldest first. It always has next.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Page'}}}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+  /v1/history/erase:
+    post:
+      tags: [history]
+      operationId: erasePerson
+      summary: Erase one person, by number or by account
+      description: It can safely be repeated.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Erasure'}}}
+      responses:
+        <<: *writeErrors
+        '200':
+          description: The person is erased.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Erased'}}}
+        '403': {$ref: '#/components/responses/Forbidden'}
   /v1/revocations:
     post:
       tags: [revocations]
@@ -223,11 +273,11 @@ components:
 
   responses:
     BadRequest:
-      description: invalid_request, invalid_phone or unknown_feature.
+      description: invalid_request, invalid_phone, unknown_feature or cursor_expired.
       content: &problem {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
     Unauthorized: {description: 'unauthorized: the credential is missing or unknown.', content: *problem}
     Forbidden:
-      description: class_forbidden, feature_forbidden or country_forbidden; forbidden for a viewer's token.
+      description: class_forbidden, feature_forbidden or country_forbidden; forbidden for a viewer's token, or a key that may not use history.
       content: *problem
     NotFound: {description: 'not_found: there is no such thing, or it has expired.', content: *problem}
     Conflict: {description: 'id_conflict: the id names a different request.', content: *problem}
@@ -258,6 +308,7 @@ components:
       type: string
       description: With + or 00 and its country code, or in national form together with country.
       example: '+447400123456'
+    Account: {type: string, minLength: 1, maxLength: 128, description: 'The tenant''s own name for the user, in printable characters. It is personal data.'}
     Country: {type: string, description: 'ISO 3166 alpha-2, for a number in national form.', example: GB}
     Class:
       type: string
@@ -274,6 +325,7 @@ components:
       properties:
         phone: {$ref: '#/components/schemas/Phone'}
         id: {$ref: '#/components/schemas/ID'}
+        account: {$ref: '#/components/schemas/Account'}
         feature: {type: string, default: default, description: The policy to judge by.}
         class: {$ref: '#/components/schemas/Class'}
         country: {$ref: '#/components/schemas/Country'}
@@ -296,6 +348,7 @@ components:
         final: {type: boolean, description: False while held or awaiting a recheck. Only a late veto follows a final verdict.}
         tenant: {type: string}
         phone: {type: string, pattern: '^\+[1-9][0-9]+$', description: In E.164 form.}
+        account: {$ref: '#/components/schemas/Account'}
         country: {type: string, description: 'The number''s, or 001 for a number of no country.'}
         feature: {type: string}
         class: {$ref: '#/components/schemas/Class'}
@@ -344,6 +397,62 @@ components:
       required: [outcome]
       properties:
         outcome: {type: string, enum: [fraud, genuine]}
+    Search:
+      type: object
+      additionalProperties: false
+      description: A verification must match every field that is given.
+      example: {phone: '+447400123456', from: 7d}
+      properties: &search
+        <<: &person
+          phone: {$ref: '#/components/schemas/Phone'}
+          country: {$ref: '#/components/schemas/Country'}
+          account: {$ref: '#/components/schemas/Account'}
+        decision: {type: string, enum: [allow, step_up, hold, deny], description: That of the latest revision.}
+        from: {type: string, description: 'An RFC 3339 time, a date in UTC, or a time ago such as 2h. It bounds when the first revision was decided.'}
+        to: {type: string, description: 'The same. A time is left out of the range, and a date is taken in.'}
+        limit: &limit {type: integer, minimum: 1, maximum: 1000, default: 100}
+        after: &after {type: string, description: The next of the page before.}
+    Feed:
+      type: object
+      additionalProperties: false
+      description: Without after, it starts at the oldest revision that is kept.
+      properties:
+        after: *after
+        limit: *limit
+        wait_ms: {type: integer, minimum: 0, maximum: 30000, default: 0, description: How long to wait if there is no revision yet.}
+    Page:
+      type: object
+      required: [verdicts]
+      properties:
+        verdicts: {type: array, items: {$ref: '#/components/schemas/Verdict'}, description: 'There can be fewer than the limit, or none, although more follow.'}
+        next: {type: string, description: The cursor to send as after.}
+    Erasure:
+      type: object
+      additionalProperties: false
+      description: Needs phone or account, and not both.
+      example: {account: user-42}
+      properties: *person
+    Erased:
+      type: object
+      required: [erased]
+      properties:
+        erased: {type: integer, minimum: 0, description: The number of verifications.}
+    OperatorSearch:
+      type: object
+      additionalProperties: false
+      properties:
+        <<: *search
+        tenant: &anyTenant {type: string, description: 'By default, all tenants of the config.'}
+        id: {type: string, description: 'Gives every revision of one verification, newest first. It goes with no other field but tenant.'}
+    OperatorErasure:
+      type: object
+      additionalProperties: false
+      description: Needs phone or account, and not both.
+      required: [reason]
+      properties:
+        <<: *person
+        tenant: *anyTenant
+        reason: {type: string, maxLength: 500, description: For the audit log. It must not hold the number or account.}
     Revocation:
       type: object
       additionalProperties: false
@@ -415,8 +524,8 @@ components:
         code:
           type: string
           description: Stable, for programs.
-          enum: [invalid_request, invalid_phone, unknown_feature, unauthorized, class_forbidden, feature_forbidden,
-                 country_forbidden, forbidden, not_found, method_not_allowed, id_conflict, too_large, rate_limited,
+          enum: [invalid_request, invalid_phone, unknown_feature, cursor_expired, unauthorized, class_forbidden,
+                 feature_forbidden, country_forbidden, forbidden, not_found, method_not_allowed, id_conflict, too_large, rate_limited,
                  overloaded, unavailable, timeout]
         detail: {type: string, description: For people. It may change.}
         field: {type: string, description: The request field at fault.}

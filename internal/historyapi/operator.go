@@ -1,0 +1,210 @@
+package historyapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/erasure"
+	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/phone"
+	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// The operator's routes. Both are a POST, so that no number is in a URL.
+const (
+	SearchPath = "/admin/v1/history/search"
+	ErasePath  = "/admin/v1/history/erase"
+)
+
+// OperatorSearch is the body of a POST to SearchPath, whose answer is a Page.
+type OperatorSearch struct {
+	streams.Search
+	// Tenant is empty for all tenants of the config.
+	Tenant string `json:"tenant,omitempty"`
+	// ID asks for every revision of one verification, newest first, in place of a search.
+	ID string `json:"id,omitempty"`
+}
+
+// OperatorErasure is the body of a POST to ErasePath, whose answer is a streams.Erased.
+type OperatorErasure struct {
+	streams.Erasure
+	// Tenant is empty for all tenants of the config.
+	Tenant string `json:"tenant,omitempty"`
+	Reason string `json:"reason"`
+}
+
+// EraseTimeout bounds the erasure of one person in one tenant.
+const EraseTimeout = 30 * time.Second
+
+// Deps is what the routes use.
+type Deps struct {
+	Config   *config.Live
+	History  *history.Client
+	Verdicts *verdicts.Store
+	Erasures *erasure.Service
+}
+
+// Routes adds history's part of the operator API. A search needs the operator's
+// role too, since a viewer sees no numbers.
+func Routes(mux *admin.Mux, d Deps) {
+	mux.Act("POST "+SearchPath, d.search)
+	mux.Act("POST "+ErasePath, d.erase)
+}
+
+func (d Deps) search(w http.ResponseWriter, r *admin.Request) error {
+	ask := OperatorSearch{Search: blankSearch, ID: wire.Absent}
+	if err := r.Decode(&ask); err != nil {
+		return err
+	}
+	q, problem := checkSearch(ask.Search, time.Now())
+	if problem == nil && ask.ID != wire.Absent {
+		if problem = wire.CheckID(ask.ID); problem == nil && ask.Search != blankSearch {
+			problem = wire.Invalid("id", "goes with no other field but tenant")
+		}
+	}
+	if problem != nil {
+		return problem
+	}
+	var err error
+	if q.Tenants, err = d.tenants(r.Context(), ask.Tenant); err != nil {
+		return err
+	}
+	if err := r.AuditLook(ask.record()); err != nil {
+		return err
+	}
+
+	var page Page
+	if ask.ID != wire.Absent {
+		page, err = d.revisions(r.Context(), q.Tenants, ask.ID)
+	} else {
+		var found history.Page
+		found, err = d.History.Search(r.Context(), q)
+		page = PageOf(found)
+	}
+	if err != nil {
+		return err
+	}
+	wire.WriteJSON(w, http.StatusOK, page)
+	return nil
+}
+
+// record says what kind of look it is, and not at whom.
+func (s OperatorSearch) record() records.Operator {
+	look := records.Operator{Action: "history.search", Tenant: s.Tenant, Query: "all"}
+	switch {
+	case s.ID != wire.Absent:
+		look.Query = "id"
+		if !phone.Resembles(s.ID) { // a number that was typed in the wrong place would stay for ever
+			look.Target = s.ID
+		}
+	case s.Phone != wire.Absent:
+		look.Query = "phone"
+	case s.Account != wire.Absent:
+		look.Query = "account"
+	}
+	return look
+}
+
+func (d Deps) revisions(ctx context.Context, tenants []string, id string) (Page, error) {
+	page := Page{Verdicts: []json.RawMessage{}}
+	for _, tenant := range tenants {
+		ctx, cancel := context.WithTimeout(ctx, 2*bus.AttemptTimeout)
+		revisions, err := d.Verdicts.Revisions(ctx, verdicts.Key(tenant, id))
+		cancel()
+		if err != nil && !errors.Is(err, bus.ErrNotFound) {
+			return Page{}, err
+		}
+		for _, r := range slices.Backward(revisions) {
+			page.Verdicts = append(page.Verdicts, r.JSON)
+		}
+	}
+	return page, nil
+}
+
+// tenants gives the one that is named, or else all of the config. A tenant that has
+// been removed is known by its history. Any other name is refused, so that a typing
+// mistake does not read as "nothing is kept".
+func (d Deps) tenants(ctx context.Context, named string) ([]string, error) {
+	configured := d.Config.Get().Tenants
+	if named == "" {
+		return slices.Sorted(maps.Keys(configured)), nil
+	}
+	if configured[named] == nil {
+		kept, err := d.History.Search(ctx, history.Search{Tenants: []string{named}, Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		if len(kept.Revisions) == 0 && kept.Next == "" {
+			return nil, wire.Invalid("tenant", "is not in the config, and has no history")
+		}
+	}
+	return []string{named}, nil
+}
+
+func (d Deps) erase(w http.ResponseWriter, r *admin.Request) error {
+	ask := OperatorErasure{Erasure: blankErasure}
+	if err := r.Decode(&ask); err != nil {
+		return err
+	}
+	person, problem := checkErasure(ask.Erasure)
+	if problem != nil {
+		return problem
+	}
+	reason, err := admin.CheckReason(ask.Reason)
+	if err != nil {
+		return err
+	}
+	if person.namedIn(reason) {
+		return wire.Invalid("reason", "must not hold the number or account, since the audit log keeps it for ever")
+	}
+	tenants, err := d.tenants(r.Context(), ask.Tenant)
+	if err != nil {
+		return err
+	}
+	var total streams.Erased
+	for _, tenant := range tenants {
+		// An erasure that has begun is finished even if the operator hangs up.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), EraseTimeout)
+		erased, err := d.Erasures.Erase(ctx, erasure.Request{Tenant: tenant, Phone: person.Phone, Account: person.Account, By: r.Operator, Reason: reason})
+		cancel()
+		if err != nil {
+			return err
+		}
+		total.Erased += erased
+	}
+	wire.WriteJSON(w, http.StatusOK, total)
+	return nil
+}
+
+const (
+	// telltaleDigits is how many digits end a number however it is written.
+	telltaleDigits = 7
+	// An account shorter than this, such as "7" or "ann", can be part of any other word.
+	shortAccount = 5
+)
+
+// namedIn reports whether text holds the person's number or account.
+func (p Person) namedIn(text string) bool {
+	if p.Phone != "" {
+		digits := strings.TrimPrefix(p.Phone, "+")
+		return strings.Contains(phone.Digits(text), digits[max(0, len(digits)-telltaleDigits):])
+	}
+	pattern := regexp.QuoteMeta(p.Account)
+	if len(p.Account) < shortAccount {
+		pattern = `(^|[^\pL\pN])` + pattern + `($|[^\pL\pN])`
+	}
+	return regexp.MustCompile("(?i)" + pattern).MatchString(text)
+}
