@@ -29,30 +29,48 @@ type Applied struct {
 const maxFeedback = 16
 
 // Apply stores events, in the stream's order, with position, which is the caller's
-// own note of how far it has read. It does not sync. After an error nothing has changed.
+// own note of how far it has read. It does not sync. After an error or a crash, apply
+// the events after [Archive.Position] again.
+//
+// It writes one batch, unless erasures remove so many thousands that this would not fit
+// in memory. The position is then in the last batch, and a replay skips what is done.
 func (a *Archive) Apply(events []history.Event, position []byte) (applied Applied, _ error) {
-	err := a.write(func(c *change) (err error) {
-		for _, e := range events {
-			c.state.advance(e.Seq, e.Time)
-			switch {
-			case e.Revision != nil:
-				err = c.revise(e.Revision, e.Time, &applied)
-			case e.Feedback != nil:
-				err = c.addFeedback(*e.Feedback, e.Time)
-			case e.Erasure != nil:
-				_, err = c.erase(*e.Erasure, e.Time)
+	for more := true; more; more = len(events) > 0 {
+		err := a.write(func(c *change) error {
+			for ; len(events) > 0; events = events[1:] {
+				if done, err := c.apply(events[0], &applied); !done || err != nil {
+					c.state.Partial = true
+					return err
+				}
 			}
-			if err != nil {
-				return err
-			}
+			c.state.Position = bytes.Clone(position)
+			return nil
+		})
+		if err != nil {
+			return Applied{}, fmt.Errorf("apply events to the archive: %w", err)
 		}
-		c.state.Position = bytes.Clone(position)
-		return nil
-	})
-	if err != nil {
-		return Applied{}, fmt.Errorf("apply events to the archive: %w", err)
 	}
 	return applied, nil
+}
+
+func (c *change) apply(e history.Event, applied *Applied) (done bool, err error) {
+	if c.state.Partial && e.Seq <= c.state.Seq && nanos(e.Time) <= c.state.Place {
+		return true, nil
+	}
+	if e.Erasure != nil {
+		if _, done, err := c.erase(*e.Erasure, e.Time); !done || err != nil {
+			return false, err
+		}
+	}
+	c.state.Partial = false
+	c.state.advance(e.Seq, e.Time)
+	switch {
+	case e.Revision != nil:
+		err = c.revise(e.Revision, e.Time, applied)
+	case e.Feedback != nil:
+		err = c.addFeedback(*e.Feedback, e.Time)
+	}
+	return true, err
 }
 
 // arrival is a revision that is being applied.

@@ -25,9 +25,10 @@ type Options struct {
 	// Retention is asked at every read and write, so it must be cheap. Nil keeps everything.
 	Retention func() Retention
 
-	fs        vfs.FS
-	now       func() time.Time
-	memTable  uint64
+	fs       vfs.FS
+	now      func() time.Time
+	memTable uint64
+	// scanLimit bounds the verifications that one page looks at, or one batch erases.
 	scanLimit int
 }
 

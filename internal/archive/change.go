@@ -15,6 +15,8 @@ type change struct {
 	// err is the first write that failed. The batch is then not committed.
 	err error
 	buf []byte
+	// room is how many more verifications erasures may remove in this batch.
+	room int
 
 	state   state
 	before  map[string]tenantState
@@ -26,7 +28,10 @@ func (a *Archive) write(fill func(*change) error) error {
 	a.writing.Lock()
 	defer a.writing.Unlock()
 	return a.use(func() error {
-		c := &change{batch: a.db.NewIndexedBatch(), state: a.state, before: a.tenants, touched: map[string]*tenantState{}}
+		c := &change{
+			batch: a.db.NewIndexedBatch(), room: a.options.scanLimit,
+			state: a.state, before: a.tenants, touched: map[string]*tenantState{},
+		}
 		err := a.viewOf(c.batch, func(v *view) error {
 			c.view = v
 			return fill(c)

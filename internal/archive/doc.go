@@ -36,7 +36,7 @@
 //   - A verification is removed whole, with its head and index entries, in one batch.
 //   - A verification has expired once its latest revision is as old as its tenant's
 //     retention. No read gives it from then on, whether or not it has been removed.
-//   - The position, the state and the events that led to them are in one batch.
+//   - The position is never ahead of the events, and a replay from it applies each once.
 //   - An erasure counts as unscrubbed until no file holds a record that was removed
 //     before it or by it. The keyed hashes of its index entries leave the files within
 //     a day, and that of its tombstone after 30 days.

@@ -14,12 +14,17 @@ const tombstoneLife = int64(30 * 24 * time.Hour)
 
 // erase applies an erasure, and returns how many verifications it removed. Those that
 // had expired go too, but do not count: another archive may have dropped them already.
-func (c *change) erase(e history.Erasure, now time.Time) (removed int, _ error) {
-	token, at := c.sum(string(e.Person)), nanos(e.At)
+// If the batch fills up first, it is not done, and must be applied again in another.
+func (c *change) erase(e history.Erasure, now time.Time) (removed int, done bool, _ error) {
+	token, at, done := c.sum(string(e.Person)), nanos(e.At), true
 	c.state.Erasures++
 	c.state.ErasedUntil = max(c.state.ErasedUntil, at)
 	for _, index := range []byte{phonePrefix, accountPrefix} {
 		err := c.scan(token.span(index), func(key, value []byte) (bool, error) {
+			if c.room == 0 {
+				done = false
+				return false, nil
+			}
 			entry, err := decodeIndexEntry(value)
 			if err != nil {
 				return false, err
@@ -31,13 +36,13 @@ func (c *change) erase(e history.Erasure, now time.Time) (removed int, _ error) 
 			return true, err
 		})
 		if err != nil {
-			return 0, err
+			return 0, false, err
 		}
 	}
 	tombstone := token.keyAt(tombstonePrefix, at)
 	before, err := c.erasedBy(tombstone)
 	c.set(tombstone, binary.AppendUvarint(nil, uint64(before+removed)))
-	return removed, err
+	return removed, done, err
 }
 
 func (c *change) eraseOne(tenant string, first, at int64, now time.Time) (counts bool, _ error) {
@@ -49,6 +54,7 @@ func (c *change) eraseOne(tenant string, first, at int64, now time.Time) (counts
 	if err != nil || records[0].began() > at {
 		return false, err
 	}
+	c.room--
 	for _, r := range records {
 		c.queueScrub(tenant, r.place)
 	}
@@ -125,19 +131,18 @@ func (a *Archive) EraseAgain(ctx context.Context, erasedAt func(history.Token) (
 		}
 		rest.start = next
 		for token, earliest := range tokens {
-			at, ok := erasedAt(token)
-			if !ok || earliest > nanos(at) {
-				continue
+			at, erased := erasedAt(token)
+			for done := !erased || earliest > nanos(at); !done; {
+				var n int
+				err := a.write(func(c *change) (err error) {
+					n, done, err = c.erase(history.Erasure{Person: token, At: at}, a.options.now())
+					return err
+				})
+				if err != nil {
+					return removed, fmt.Errorf("erase again: %w", err)
+				}
+				removed += n
 			}
-			var n int
-			err := a.write(func(c *change) (err error) {
-				n, err = c.erase(history.Erasure{Person: token, At: at}, a.options.now())
-				return err
-			})
-			if err != nil {
-				return removed, fmt.Errorf("erase again: %w", err)
-			}
-			removed += n
 		}
 	}
 	return removed, a.Sync()

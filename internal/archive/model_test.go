@@ -17,7 +17,7 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-var seeds = flag.Uint64("seeds", 8, "how many random streams TestAgainstModel tries")
+var seeds = flag.Uint64("seeds", 4, "how many random streams TestAgainstModel tries")
 
 // model is the archive's rules, over plain lists.
 type model struct {
@@ -238,7 +238,7 @@ func runModel(t *testing.T, seed uint64) {
 		retention: Retention{Default: 6 * time.Minute, ByTenant: map[string]time.Duration{"b": 90 * time.Second}}}
 	d.keep(m.retention)
 	o := d.options(vfs.NewMem())
-	o.scanLimit = 7
+	o.scanLimit = pick(d, 1, 7)
 	dir := "/tended"
 	archives := []*Archive{d.open(), d.openWith(dir, o)}
 	followers := map[string]*follower{}

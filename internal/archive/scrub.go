@@ -64,7 +64,7 @@ func (a *Archive) clearFiles(ctx context.Context) error {
 		return err
 	}
 	since = time.Duration(nanos(now) - s.IndexesCompacted).Abs()
-	if s.Removed > 0 && (since >= indexesEvery || since >= scrubEvery && s.Removed >= total(tenants)) {
+	if a.upkeep.pending == nil && s.Removed > 0 && (since >= indexesEvery || since >= scrubEvery && s.Removed >= total(tenants)) {
 		return a.compactIndexes(ctx, s.Removed, total(tenants))
 	}
 	return nil

@@ -12,6 +12,8 @@ type state struct {
 	// Place and Seq are the last event's.
 	Place int64  `json:"place"`
 	Seq   uint64 `json:"seq"`
+	// Partial is set while Position is behind them, in the middle of a large erasure.
+	Partial bool `json:"partial,omitempty"`
 	// LostUntil ends the latest stretch of missing events.
 	LostUntil int64 `json:"lost_until,omitempty"`
 
@@ -28,13 +30,12 @@ type state struct {
 
 // advance gives the next event its place. Counting the sequence numbers in between
 // keeps the place the same in an archive that could not decode one of them.
-func (s *state) advance(seq uint64, at time.Time) int64 {
+func (s *state) advance(seq uint64, at time.Time) {
 	step := int64(1)
 	if seq > s.Seq {
 		step = int64(seq - s.Seq)
 	}
 	s.Place, s.Seq = max(nanos(at), s.Place+step), seq
-	return s.Place
 }
 
 // tenantState is what the archive knows of one tenant.
