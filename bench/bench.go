@@ -24,7 +24,8 @@ type bench struct {
 
 	run       int // of the case in progress, from 0
 	running   *rig.Rig
-	profiling sync.Mutex // a process takes one profile at a time
+	numbers   *load.Numbers // for the load on running
+	profiling sync.Mutex    // a process takes one profile at a time
 
 	// Cases share their dearer measurements, run by run.
 	shared  map[sharedKey]any
@@ -79,7 +80,7 @@ func (b *bench) start(s rig.Setup) *rig.Rig {
 	b.stop()
 	r, err := rig.Start(b.ctx, b.binaries, s)
 	must(err)
-	b.running = r
+	b.running, b.numbers = r, load.NewNumbers()
 	return r
 }
 
@@ -91,7 +92,7 @@ func (b *bench) stop() {
 }
 
 func (b *bench) generator(r *rig.Rig, transport load.Transport) load.Generator {
-	g := load.Generator{Transport: transport, Address: r.NATS, IDs: b.ids, MaxLag: b.maxLag}
+	g := load.Generator{Transport: transport, Address: r.NATS, IDs: b.ids, MaxLag: b.maxLag, Numbers: b.numbers}
 	if transport == load.HTTP {
 		g.Address = r.HTTP
 	}

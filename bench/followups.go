@@ -56,9 +56,10 @@ func (b *bench) drain(w world, before, during load.Phase) {
 	b.judge("share of the spare capacity", percent(drained/spare), atLeast(percent(0.8))).
 		beside("%.0f of %.0f a second, with %.0f stored", drained, spare, stored)
 	b.judge("rise in live P99", percent(over(live.P99, calm.P99)-1), under(percent(0.1))).beside("%v against %v", ms(live.P99), ms(calm.P99))
-	// On slow carriers the deadline caps the P99, so harm would show in these first.
-	b.note("live P50 %v against %v; P99 of our own time %v against %v; %v whole against %v; %v shed",
-		ms(live.P50), ms(calm.P50), ms(live.OwnP99), ms(calm.OwnP99), percent(live.Whole), percent(calm.Whole), percent(live.Shed))
+	// On slow carriers the deadline caps that P99, so harm would show in these first.
+	b.judge("P99 of our own time", ms(live.OwnP99), insideSLO).beside("%v before the drain", ms(calm.OwnP99))
+	b.note("live P50 %v against %v; %v whole against %v; %v shed",
+		ms(live.P50), ms(calm.P50), percent(live.Whole), percent(calm.Whole), percent(live.Shed))
 }
 
 // storeFollowUps asks about Vonage alone while its breaker is forced open, which

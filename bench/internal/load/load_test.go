@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,7 +36,7 @@ func TestTheLoopIsOpen(t *testing.T) {
 		}
 		close(everyone)
 	}()
-	g := Generator{Transport: HTTP, Address: server.Listener.Addr().String(), MaxLag: time.Minute}
+	g := Generator{Transport: HTTP, Address: server.Listener.Addr().String(), MaxLag: time.Minute, Numbers: NewNumbers()}
 	phase := Phase{For: time.Millisecond, Flows: []Flow{{Tenant: "acme", Class: lanes.P1, Burst: burst}, {Tenant: "acme", Class: lanes.P3, Burst: burst}}}
 	result, err := g.Run(t.Context(), phase)
 	if err != nil {
@@ -48,6 +49,32 @@ func TestTheLoopIsOpen(t *testing.T) {
 	g.MaxLag, phase.Flows = 0, phase.Flows[1:]
 	if _, err := g.Run(t.Context(), phase); !errors.Is(err, ErrShort) {
 		t.Errorf("with every request late, err = %v", err)
+	}
+}
+
+func TestLaterLoadRepeatsNoNumberOfEarlierLoad(t *testing.T) {
+	var mu sync.Mutex
+	seen := map[string]bool{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		mu.Lock()
+		defer mu.Unlock()
+		if err == nil && seen[string(body)] {
+			t.Errorf("%s was sent twice", body)
+		}
+		seen[string(body)] = true
+		_, _ = io.WriteString(w, verdict)
+	}))
+	defer server.Close()
+	g := Generator{Transport: HTTP, Address: server.Listener.Addr().String(), MaxLag: time.Minute, Numbers: NewNumbers()}
+	flow := Flow{Tenant: "acme", Class: lanes.P1, Burst: 8}
+	for range 2 {
+		if _, err := g.Peak(t.Context(), flow, 4, 10*time.Millisecond); err != nil {
+			t.Fatal(err)
+		}
+		if result, err := g.Run(t.Context(), Phase{For: time.Millisecond, Flows: []Flow{flow}}); err != nil || result.All().Stats().Whole != 1 {
+			t.Fatalf("not every request was answered: %v", err)
+		}
 	}
 }
 
@@ -97,7 +124,7 @@ func TestResponsesFollowOneAnother(t *testing.T) {
 }
 
 func TestASlowProviderIsNotTheServicesFault(t *testing.T) {
-	result := schedule([]Phase{{For: time.Second, Flows: []Flow{{Burst: 4}}}})
+	result := schedule([]Phase{{For: time.Second, Flows: []Flow{{Burst: 4}}}}, NewNumbers())
 	for i, outcome := range []outcome{whole, whole, thin, thin} {
 		result.records[i].outcome, result.records[i].latency = outcome, 50*time.Millisecond
 	}
@@ -122,7 +149,7 @@ func TestTheHighestRevisionWinsInAnyOrder(t *testing.T) {
 }
 
 func TestAFailureCountsAgainstTheP99(t *testing.T) {
-	result := schedule([]Phase{{For: time.Second, Flows: []Flow{{Burst: 100}}}})
+	result := schedule([]Phase{{For: time.Second, Flows: []Flow{{Burst: 100}}}}, NewNumbers())
 	for i := range result.records {
 		result.records[i].outcome, result.records[i].latency = whole, time.Millisecond
 	}

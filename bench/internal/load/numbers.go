@@ -60,7 +60,7 @@ func Zipf(countries ...string) (m Mix) {
 // Phone is the nth number of Major, for a caller that needs no mix.
 func Phone(n int) string { return (twoCountries.firsts[0] + Number(n%perCountry)).String() }
 
-// Numbers hands out valid mobile numbers, the same ones on every run.
+// Numbers hands out valid mobile numbers, the same ones on every run. It is for one goroutine at a time.
 type Numbers struct {
 	random *rand.Rand
 	used   map[Number]int // by a country's first number

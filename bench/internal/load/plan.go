@@ -78,9 +78,9 @@ func (f Flow) caller() caller {
 }
 
 // schedule lays out every request beforehand, the same on every run.
-func schedule(phases []Phase) *Result {
+func schedule(phases []Phase, numbers *Numbers) *Result {
 	result := &Result{phases: phases, starts: []time.Duration{0}}
-	random, numbers := rand.New(rand.NewPCG(1, 2)), NewNumbers()
+	random := rand.New(rand.NewPCG(1, 2))
 	index := map[caller]uint8{}
 	add := func(due time.Duration, f Flow) {
 		who := f.caller()

@@ -37,6 +37,10 @@ type Generator struct {
 	IDs bool
 	// MaxLag is how long after its time a request still counts as sent.
 	MaxLag time.Duration
+	// Numbers must be the same for all the load on one service. The simulator's calls
+	// are matched to requests by number, so a follow-up's call would otherwise pass
+	// for that of a later request.
+	Numbers *Numbers
 }
 
 // link carries requests. It is used by one goroutine, and hands each answer,
@@ -75,7 +79,7 @@ func (g Generator) bodies() func(n int, c *caller, number Number) []byte {
 // Run sends the phases. It fails if it could not keep to their schedule, and
 // then still returns what it measured.
 func (g Generator) Run(ctx context.Context, phases ...Phase) (*Result, error) {
-	result := schedule(phases)
+	result := schedule(phases, g.Numbers)
 	var (
 		mu      sync.Mutex // guards the next three, and the records' results
 		start   time.Time
@@ -160,7 +164,7 @@ func (r *Result) shortfall() error {
 func (g Generator) Peak(ctx context.Context, f Flow, inFlight int, d time.Duration) (float64, error) {
 	var verdicts atomic.Int64
 	room := make(chan struct{}, inFlight)
-	who, numbers := f.caller(), NewNumbers()
+	who := f.caller()
 	link, err := g.connect([]caller{who}, func(_, status int, body []byte) {
 		if who.read(status, body) == whole {
 			verdicts.Add(1)
@@ -178,7 +182,7 @@ func (g Generator) Peak(ctx context.Context, f Flow, inFlight int, d time.Durati
 	for n := 0; ; n++ {
 		select {
 		case room <- struct{}{}:
-			if !link.send(n, 0, body(n, &who, numbers.draw(f.Countries))) {
+			if !link.send(n, 0, body(n, &who, g.Numbers.draw(f.Countries))) {
 				return 0, ErrShort
 			}
 		case <-end:
