@@ -53,7 +53,7 @@ func (w *world) offer(b *backlog) {
 }
 
 func (w *world) tellBackground(c *call, fate Fate) {
-	if fate == Seated {
+	if fate == Seated && w.elapsed >= w.providers[c.p].pausedUntil {
 		w.dial(c)
 	} else {
 		w.end(c, false)

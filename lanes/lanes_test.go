@@ -237,3 +237,29 @@ func TestOnlyLiveCallsEvictAndBackgroundCallsGoFirst(t *testing.T) {
 	enterAll(b, later, 3, Call{Key: "GB"})
 	wantEvicted("three more", 3, 1)
 }
+
+// Each throttled call leaves a follow-up, which is throttled in its turn.
+func TestOneCountrysThrottlingPausesTheAccountOnlyOnce(t *testing.T) {
+	b, now, pauses := NewBulkhead(256, tunedSLO), epoch, 0
+	call := func(country string, work Work) {
+		c := &Call{Key: country, Work: work, Tell: func(Fate) {}}
+		b.Enter(now, c)
+		now = now.Add(10 * time.Millisecond)
+		throttled := c.state == running && country == "NG"
+		if throttled && b.Throttled(now, c, 0) {
+			pauses++
+		}
+		b.Leave(now, c, !throttled)
+	}
+	for now.Sub(epoch) < 3*throttlingGap {
+		for _, work := range []Work{Live, FollowUp} {
+			for range 4 {
+				call("GB", Live)
+			}
+			call("NG", work)
+		}
+	}
+	if quota := b.Quota(now, ""); quota != (Quota{}) || pauses != 1 {
+		t.Errorf("%d pauses and the quota %+v, want one and none", pauses, quota)
+	}
+}

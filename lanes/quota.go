@@ -56,8 +56,10 @@ type quotaLog struct {
 	heardAt time.Time // when a peer last made a call
 
 	throttling
-	// throttledKey is that of this member's last throttled call, until one for it is answered.
-	throttledKey   *keyState
+	// throttledKey is the Key of this member's last throttled call, until one for it is
+	// answered. Here a country's background calls count with its live ones, whose
+	// throttling is what leaves them to be made.
+	throttledKey   *string
 	othersAnswered bool // since then
 }
 
@@ -85,8 +87,8 @@ func (b *Bulkhead) Quota(now time.Time, account string) Quota {
 func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (pause bool) {
 	q, t := &c.account.quota, Throttle{Age: now.Sub(c.started), RetryAfter: retryAfter}
 	// A provider that throttles one country's calls and answers the others has no quota to keep to.
-	if q.throttledKey != c.key {
-		q.throttledKey, q.othersAnswered = c.key, false
+	if !q.throttles(c) {
+		q.throttledKey, q.othersAnswered = new(c.Key), false
 	} else if q.othersAnswered && retryAfter <= shortPause {
 		return false
 	}
@@ -95,6 +97,8 @@ func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (
 	}
 	return q.throttle(now, t)
 }
+
+func (q *quotaLog) throttles(c *Call) bool { return q.throttledKey != nil && *q.throttledKey == c.Key }
 
 // Tell returns what was done with an account since the last call, for the peers to Hear.
 func (b *Bulkhead) Tell(account string) Usage {

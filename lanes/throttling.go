@@ -152,7 +152,7 @@ func (q *quotaLog) isBrownout(now time.Time, taken int) bool {
 // answered learns from the last throttled call that started before c. That c was
 // answered shows that the provider does not refuse everything.
 func (q *quotaLog) answered(now time.Time, c *Call) {
-	if q.othersAnswered = true; c.key == q.throttledKey {
+	if q.othersAnswered = true; q.throttles(c) {
 		q.throttledKey = nil
 	}
 	if q.inARow = 0; q.longPause && c.started.Sub(q.last) > time.Second { // an operator has lifted the pause
