@@ -50,7 +50,7 @@ func (w *world) measureRequests(figure string, s settings, from, to time.Duratio
 	tenant, ingest := s.text("tenant", ""), int(s.number("ingest", "0"))
 	country, but := strings.CutPrefix(s.text("country", ""), "not-")
 
-	var sent, inside, whole, turnedAway, answered float64
+	var sent, inside, whole, lost, turnedAway, answered float64
 	var latencies, own []time.Duration
 	for _, r := range w.requests {
 		if !anyClass && r.class != class || r.tenant != cmp.Or(tenant, r.tenant) ||
@@ -68,6 +68,7 @@ func (w *world) measureRequests(figure string, s settings, from, to time.Duratio
 		latency := cmp.Or(r.latency, time.Hour)
 		latencies, own = append(latencies, latency), append(own, latency-r.providerWait)
 		inside += oneIf(latency-r.providerWait <= budget(tunedSLO, r.providerWait))
+		lost += oneIf(!r.whole && !r.outlasted)
 		whole, turnedAway = whole+oneIf(r.whole), turnedAway+oneIf(r.turnedAway)
 	}
 	admitted := float64(len(latencies))
@@ -76,6 +77,7 @@ func (w *world) measureRequests(figure string, s settings, from, to time.Duratio
 		"own-p99":     p99(own),
 		"inside":      inside / admitted,
 		"whole":       whole / admitted,
+		"lost":        lost / admitted,
 		"turned-away": turnedAway / admitted,
 		"shed":        1 - admitted/sent,
 		"admitted":    admitted,

@@ -151,6 +151,9 @@ func (w *world) serve(p *provider, c *call) {
 	if w.rand.Float64() < p.slowShare {
 		takes = time.Duration(slowFactor * float64(p.latency))
 	}
+	if takes > deadline && c.request != nil {
+		c.request.outlasted = true
+	}
 	p.working++
 	w.after(min(takes, callTimeout), func() {
 		p.working--

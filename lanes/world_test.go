@@ -145,6 +145,7 @@ type request struct {
 	allStarted                     time.Duration
 	decided                        bool
 	whole                          bool // every provider is in the verdict
+	outlasted                      bool // a provider took longer than the deadline, so no limiter could have made it whole
 	turnedAway                     bool // a bulkhead refused or evicted one of its calls
 	providerWait                   time.Duration
 	latency                        time.Duration // 0 until it is answered
