@@ -23,7 +23,10 @@ import (
 type historyCmd struct {
 	adminFlags
 	outputFlag
-	Search historySearchCmd `cmd:"" default:"withargs" help:"Show the verdicts of a number, an account or an id. The look is audited."`
+	Search     historySearchCmd     `cmd:"" default:"withargs" help:"Show the verdicts of a number, an account or an id. The look is audited."`
+	Backup     historyBackupCmd     `cmd:"" help:"Write all of an archivist's history to one file."`
+	Restore    historyRestoreCmd    `cmd:"" help:"Make a data folder's history from a backup."`
+	AcceptLoss historyAcceptLossCmd `cmd:"" help:"Let an archivist serve without the verdicts that it cannot get."`
 }
 
 // personFlags name whom a command is about.

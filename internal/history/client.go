@@ -130,27 +130,26 @@ func (c *Client) explain(ctx context.Context, err error) error {
 }
 
 func (c *Client) askAboutKeys(ctx context.Context, op string, question, answer any) error {
-	if !c.silent.Load() {
-		err := c.ask(ctx, op, aboutKeys, question, answer)
-		if errors.Is(err, errSilent) && ctx.Err() == nil {
-			c.silent.Store(true)
-			c.probe()
-		}
-		return err
+	if c.silent.Load() {
+		return ErrUnavailable
 	}
-	c.probe()
-	return ErrUnavailable
+	err := c.ask(ctx, op, aboutKeys, question, answer)
+	if errors.Is(err, errSilent) && ctx.Err() == nil {
+		c.probe(op == opHas) // a Get may only have waited for an archivist that lags
+	}
+	return err
 }
 
 // probe asks in the background until an archivist answers, or none listens any more.
-// It does not wait for the next question, which would fail for want of it.
-func (c *Client) probe() {
+func (c *Client) probe(knownSilent bool) {
 	if !c.probing.CompareAndSwap(false, true) {
 		return
 	}
+	c.silent.Store(knownSilent)
 	go func() {
 		defer c.probing.Store(false)
 		for errors.Is(c.ask(context.Background(), opHas, patience{0, aboutKeys.total}, []string{}, new(bool)), errSilent) {
+			c.silent.Store(true)
 		}
 		c.silent.Store(false)
 	}()

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/archive"
+	"github.com/fuseline/fuseline/internal/archivist"
+	"github.com/fuseline/fuseline/internal/program"
+	"github.com/fuseline/fuseline/internal/wire"
+)
+
+type historyBackupCmd struct {
+	Out    string `required:"" placeholder:"FILE" help:"Where to write; - is standard output."`
+	Reason string `help:"Why, for the audit log."`
+}
+
+func (c *historyBackupCmd) Run(ctx context.Context, s *program.Stdio, parent *historyCmd) error {
+	err := writeOutput(s, c.Out, 0o600, func(w io.Writer) error {
+		resp, err := parent.send(ctx, http.MethodPost, "/admin/v1/history/backup", nil, admin.BackupRequest{Reason: c.Reason})
+		if err != nil && wire.AsProblem(err).Status == http.StatusNotFound {
+			return fmt.Errorf("%s runs no archivist: give an archivist's own --admin-url", parent.AdminURL)
+		}
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		if _, err := io.Copy(w, resp.Body); err != nil {
+			return fmt.Errorf("the download was cut short: %w", err)
+		}
+		return nil
+	})
+	if err == nil {
+		fmt.Fprintln(s.Stderr, "The backup holds phone numbers, and no erasure reaches it: keep it safe, and not for long.")
+	}
+	return err
+}
+
+type archiveFlag struct {
+	DataDir string `required:"" placeholder:"DIR" help:"The data folder of an archivist that is stopped."`
+}
+
+type historyRestoreCmd struct {
+	File string `arg:"" help:"A backup; - is standard input."`
+	archiveFlag
+}
+
+func (*historyRestoreCmd) Help() string {
+	return "The archivist then takes what came after the backup from the stream, or from another archivist. " +
+		"If neither has it, it records the loss, applies later erasures again, and serves."
+}
+
+func (c *historyRestoreCmd) Run(ctx context.Context, s *program.Stdio) error {
+	err := readInput(ctx, s, c.File, func(backup io.Reader) error { return archivist.Restore(backup, c.DataDir, warningsTo(s)) })
+	if err == nil {
+		_, err = fmt.Fprintf(s.Stdout, "Restored history in %s.\n", archivist.Folder(c.DataDir))
+	}
+	return err
+}
+
+type historyAcceptLossCmd struct{ archiveFlag }
+
+func (*historyAcceptLossCmd) Help() string {
+	return "An archivist that lacks verdicts which the stream no longer has serves nothing until it has copied another. " +
+		"If no other will return and there is no backup, this lets it record the loss at its next start, and serve what it has."
+}
+
+func (c *historyAcceptLossCmd) Run(s *program.Stdio) error {
+	return archive.AcceptLoss(archivist.Folder(c.DataDir), warningsTo(s))
+}
