@@ -14,9 +14,9 @@ func (b *bench) cost(label string, setup rig.Setup) {
 	light := b.send(r, b.at(0.5, b.step/2)).Phase(0).After(time.Second).Stats()
 	b.note("%s, instant providers: P50 %s and P99 %s at %.0f a second; peak %.0f a second",
 		label, ms(light.P50), ms(light.P99), light.Offered, b.peakOf(r, b.generator(r, load.NATS)))
-	verdict, outcome, err := r.BytesPerVerification(b.ctx)
+	outcome, err := r.OutcomeBytes(b.ctx)
 	must(err)
-	b.note("each verification stored %.0f bytes of verdict and %.0f of outcomes", verdict, outcome)
+	b.note("each verification stored %.0f bytes of outcomes", outcome)
 }
 
 func (b *bench) syncAlways() {
@@ -50,24 +50,6 @@ func (b *bench) resident(r *rig.Rig) float64 {
 	mib, err := r.ResidentMiB(b.ctx)
 	must(err)
 	return mib
-}
-
-func (b *bench) stored() {
-	r := b.start(b.setup(fastSeats, fast))
-	b.send(r, b.fastWarmUp())
-	empty := b.resident(r)
-	verdicts, bytes, err := r.FillVerdicts(b.ctx, b.verdicts)
-	must(err)
-	b.note("%d verdicts take %d MiB of disk, %d bytes each", verdicts, bytes>>20, bytes/verdicts)
-	flood := b.send(r, b.fastWarmUp(), b.at(10, 2*b.step)).Phase(1).Stats()
-	b.note("at 10×: P99 %s, %s inside the SLO, goodput %.0f a second; resident %.0f MiB, against %.0f when empty",
-		ms(flood.P99), percent(flood.Inside), flood.Goodput, b.resident(r), empty)
-	for _, stop := range []string{"a clean stop", "a kill"} {
-		took, err := r.Restart(b.ctx, stop == "a clean stop")
-		must(err)
-		first := b.send(r, b.fastWarmUp()).Phase(0).Stats()
-		b.note("after %s: ready in %s, then P99 %s at 0.5×; resident %.0f MiB", stop, seconds(took), ms(first.P99), b.resident(r))
-	}
 }
 
 func (b *bench) memory() {

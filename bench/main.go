@@ -52,7 +52,7 @@ func run(o options, chosen []scenario) error {
 		}
 		defer os.RemoveAll(dir)
 		b.binaries = dir
-		build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", dir, "./cmd/fuseline", "./cmd/ingest", "./cmd/fuser")
+		build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", dir, "./cmd/fuseline", "./cmd/ingest", "./cmd/fuser", "./cmd/archivist")
 		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("build fuseline (run this in bench/, or give -bin): %w\n%s", err, output)
 		}

@@ -29,12 +29,12 @@ type options struct {
 	worlds, vendors, peerNames []string
 	sigmas, loads              []float64
 	transports                 []load.Transport
-	fuserCounts                []int
+	fuserCounts, verdicts      []int
 
-	soak, swapsFor, settle       time.Duration
-	verdicts, backlog, followUps int
+	soak, swapsFor, settle time.Duration
+	backlog, followUps     int
 
-	binaries, svg, profile string
+	binaries, archives, svg, profile string
 }
 
 // listFlag takes values with commas between them.
@@ -84,17 +84,18 @@ func (o *options) declareFlags() {
 	listFlag(&o.loads, "load", "a `list` of multiples of capacity, such as 1.3,10", positive[float64])
 	listFlag(&o.transports, "transport", "a `list` of: nats, http", oneOf(load.NATS, load.HTTP))
 	listFlag(&o.fuserCounts, "fusers", "a `list` of how many fusers share a quota", positive[int])
+	listFlag(&o.verdicts, "verdicts", "a `list` of how many verdicts \"stored\" stores", positive[int])
 	listFlag(&o.vendors, "vendor", "a `list` of ways to count a quota: "+strings.Join(vendors, ", "), oneOf(vendors...))
 	listFlag(&o.peerNames, "peer", "a `list` of: "+strings.Join(peer.Names, ", ")+"; or "+noPeer, oneOf(append([]string{noPeer}, peer.Names...)...))
 
 	flag.DurationVar(&o.soak, "soak", 10*time.Minute, "how long \"memory\" watches")
 	flag.DurationVar(&o.swapsFor, "swaps-for", 5*time.Minute, "how long \"swaps\" sends requests")
 	flag.DurationVar(&o.settle, "settle", 2*time.Minute, "the longest wait for follow-ups and rechecks to be stored or to end")
-	flag.IntVar(&o.verdicts, "verdicts", 2_000_000, "how many verdicts \"stored\" stores")
 	flag.IntVar(&o.backlog, "backlog", 5000, "how many verdicts wait in \"rechecks\"")
 	flag.IntVar(&o.followUps, "follow-ups", 50_000, "how many follow-ups wait in \"follow-ups\"")
 
-	flag.StringVar(&o.binaries, "bin", "", "the `folder` of the commands fuseline, ingest and fuser (default: build them)")
+	flag.StringVar(&o.binaries, "bin", "", "the `folder` of the commands fuseline, ingest, fuser and archivist (default: build them)")
+	flag.StringVar(&o.archives, "archives", "", "keep the archives of \"stored\" in this `folder`, and use them again")
 	flag.StringVar(&o.svg, "svg", "", "write the curve of \"peers\" on fast carriers to this `file`")
 	flag.StringVar(&o.profile, "profile", "", "save a CPU profile of the service in this `folder`, for each step of the first run")
 }
@@ -123,9 +124,9 @@ func parseArguments() (o options, chosen []scenario, err error) {
 	if o.smoke {
 		o.runs, o.scale, o.maxLag = 1, 0.125, 2*time.Second
 		o.soak, o.swapsFor, o.settle = time.Second, 2*time.Second, 15*time.Second
-		o.verdicts, o.backlog, o.followUps = 5000, 20, 500
+		o.verdicts, o.backlog, o.followUps = []int{5000}, 20, 500
 	}
-	if min(o.soak, o.swapsFor, o.settle) <= 0 || !(o.scale > 0) || !(o.seconds >= 0) || min(o.runs, o.verdicts, o.backlog, o.followUps) <= 0 {
+	if min(o.soak, o.swapsFor, o.settle) <= 0 || !(o.scale > 0) || !(o.seconds >= 0) || min(o.runs, o.backlog, o.followUps) <= 0 {
 		return o, nil, errors.New("durations, counts and -scale must be above 0")
 	}
 	chosen, err = choose(names, o.smoke)

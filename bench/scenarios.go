@@ -54,7 +54,7 @@ var scenarios = []scenario{
 	{"all-open", "a verdict with every breaker open", 0, single((*bench).allOpen, 0.5)},
 	{"swaps", "swaps that only one slow carrier sees, at half load", inSmoke, (*bench).swapCases},
 	{"rechecks", "how soon the verdicts that an outage left are rechecked", inSmoke, single((*bench).rechecks, 4)},
-	{"stored", "memory, P99 and restart time with millions of verdicts", 0, single((*bench).stored, 8)},
+	{"stored", "memory, disk, P99 and restart time with millions of verdicts in history", inSmoke, single((*bench).stored, 6)},
 	{"memory", "memory over a long flood", 0, func(b *bench) []benchCase { return []benchCase{{"", b.soak, b.memory}} }},
 }
 

@@ -3,7 +3,6 @@ package rig
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"strconv"
@@ -52,23 +51,22 @@ func (r *Rig) Profile(ctx context.Context, d time.Duration, path string) error {
 	return os.WriteFile(path, profile, 0o644)
 }
 
-// BytesPerVerification is what the verdict and outcome streams hold for each verdict.
-func (r *Rig) BytesPerVerification(ctx context.Context) (verdict, outcome float64, err error) {
+// OutcomeBytes is what the outcome stream holds for each verdict.
+func (r *Rig) OutcomeBytes(ctx context.Context) (float64, error) {
 	js, err := r.connect()
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	defer js.Conn().Close()
 	verdicts, err := js.Stream(ctx, bus.StreamVerdicts)
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	outcomes, err := js.Stream(ctx, bus.StreamOutcomes)
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	state := verdicts.CachedInfo().State
-	return float64(state.Bytes) / float64(state.Msgs), float64(outcomes.CachedInfo().State.Bytes) / float64(state.Msgs), nil
+	return float64(outcomes.CachedInfo().State.Bytes) / float64(verdicts.CachedInfo().State.LastSeq), nil
 }
 
 func (r *Rig) connect() (jetstream.JetStream, error) {
@@ -77,40 +75,4 @@ func (r *Rig) connect() (jetstream.JetStream, error) {
 		return nil, err
 	}
 	return jetstream.New(conn)
-}
-
-// FillVerdicts copies the latest verdict under new keys, which is many times
-// quicker than asking for so many, and returns what the stream then holds.
-func (r *Rig) FillVerdicts(ctx context.Context, count int) (verdicts, bytes uint64, err error) {
-	js, err := r.connect()
-	if err != nil {
-		return 0, 0, err
-	}
-	defer js.Conn().Close()
-	stream, err := js.Stream(ctx, bus.StreamVerdicts)
-	if err != nil {
-		return 0, 0, err
-	}
-	model, err := stream.GetMsg(ctx, stream.CachedInfo().State.LastSeq)
-	if err != nil {
-		return 0, 0, fmt.Errorf("read a verdict to copy: %w", err)
-	}
-	maps.DeleteFunc(model.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Nats-") })
-	const window = 2000 // between acknowledgements, so that the server drops none
-	for n := 1; n <= count; n++ {
-		msg := &nats.Msg{Subject: bus.VerdictSubject(bus.Hash(Other, strconv.Itoa(n))), Header: model.Header, Data: model.Data}
-		if n%window == 0 || n == count {
-			_, err = js.PublishMsg(ctx, msg)
-		} else {
-			err = js.Conn().PublishMsg(msg)
-		}
-		if err != nil {
-			return 0, 0, fmt.Errorf("store verdict %d: %w", n, err)
-		}
-	}
-	info, err := stream.Info(ctx)
-	if err != nil {
-		return 0, 0, err
-	}
-	return info.State.Msgs, info.State.Bytes, nil
 }

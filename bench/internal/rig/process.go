@@ -91,11 +91,15 @@ func (p *process) stop(signal os.Signal) {
 var client = &http.Client{Transport: &http.Transport{}} // no proxy
 
 func fetch(ctx context.Context, method, url, body string) ([]byte, error) {
+	return fetchAs(ctx, adminToken, method, url, body)
+}
+
+func fetchAs(ctx context.Context, secret, method, url, body string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+adminToken)
+	request.Header.Set("Authorization", "Bearer "+secret)
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err

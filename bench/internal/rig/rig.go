@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/archivist"
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
@@ -85,6 +86,11 @@ func (r *Rig) start(ctx context.Context, s Setup) (err error) {
 	case s.Fusers > 0:
 		err = r.spawnFleet(s)
 	default:
+		if s.Archive != "" {
+			if err := cloneArchive(s.Archive, archivist.Folder(r.path(Fuseline))); err != nil {
+				return err
+			}
+		}
 		err = r.spawnRole(Fuseline, r.admin, "serve", "--listen", r.HTTP, "--nats-listen", r.NATS)
 	}
 	if err != nil {
@@ -169,6 +175,9 @@ func (r *Rig) spawnFleet(s Setup) error {
 			return err
 		}
 		clients = []string{r.delayed.Addr().String()}
+	}
+	if err := r.spawnRole("archivist", freeAddress(), "--nats-url", serviceURL(clients[0])); err != nil {
+		return err
 	}
 	for i := range s.Fusers {
 		if err := r.spawnRole("fuser", freeAddress(), "--nats-url", serviceURL(clients[i%len(clients)])); err != nil {

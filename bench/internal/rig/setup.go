@@ -22,6 +22,7 @@ type Setup struct {
 
 	SyncAlways   bool
 	MaxVerdicts  int
+	Archive      string // a folder of FillArchive, whose verdicts `serve` starts with
 	TenantYAML   string // more lines of Tenant's section, indented by 4
 	VonageYAML   string // one more setting of that provider
 	OperatorYAML string // if set, adds a CAMARA operator as a fourth provider, with this setting
@@ -59,12 +60,15 @@ func (r *Rig) configText(s Setup) string {
 	if s.MaxVerdicts > 0 {
 		text += fmt.Sprintf("retention: {max_verdicts: %d}\n", s.MaxVerdicts)
 	}
+	if s.Archive != "" { // it may have been filled long ago
+		text += "retention: {verdicts: 365d}\n"
+	}
 	text += s.YAML + "\ntenants:\n"
 	for _, tenant := range []string{Tenant, Other} {
 		// The bucket is checked on every request, and never empty.
 		text += fmt.Sprintf("  %s:\n    rate: 1000000\n    nats_password: %s\n    keys:\n", tenant, load.NATSPassword)
 		for class := range lanes.Class(lanes.Classes) {
-			text += fmt.Sprintf("      - {secret: %s, classes: [%s]}\n", load.Key(tenant, class), class)
+			text += fmt.Sprintf("      - {secret: %s, classes: [%s], history: true}\n", load.Key(tenant, class), class)
 		}
 		if tenant == Tenant {
 			text += s.TenantYAML + "\n"

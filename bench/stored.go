@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/fuseline/fuseline/bench/internal/load"
+	"github.com/fuseline/fuseline/bench/internal/rig"
+)
+
+// stored sets archives of each size beside an empty one.
+func (b *bench) stored() {
+	folder := b.archives
+	if folder == "" {
+		var err error
+		folder, err = os.MkdirTemp("", "fuseline-archives-")
+		must(err)
+		defer os.RemoveAll(folder)
+	}
+	sizes := each(b.verdicts, 2_000_000, 20_000_000)
+	for _, count := range sizes {
+		must(rig.FillArchive(b.ctx, filepath.Join(folder, strconv.Itoa(count)), count))
+	}
+	setup := b.setup(fastSeats, fast)
+	flood := func(r *rig.Rig) load.Stats {
+		return b.send(r, b.fastWarmUp(), b.at(10, b.step)).Phase(1).After(b.pause(time.Second)).Stats()
+	}
+	r := b.start(setup)
+	empty := flood(r)
+	b.note("empty: P99 %s at 10×, goodput %.0f a second, resident %.0f MB", ms(empty.P99), empty.Goodput, b.residentMB(r))
+
+	var resident []float64
+	for _, count := range sizes {
+		what := func(figure string) string { return fmt.Sprintf("%d verdicts, %s", count, figure) }
+		setup.Archive = filepath.Join(folder, strconv.Itoa(count))
+		r := b.start(setup)
+		b.judge(what("bytes of disk each"), ratio(b.metric(r, "fuseline_history_disk_bytes ")/float64(count)), under(ratio(400)))
+		b.timeHistory(r, count, what)
+		full := flood(r)
+		b.judge(what("P99 at 10× over an empty store's"), ratio(over(full.P99, empty.P99)), atMost(ratio(1.1))).
+			beside("%s, goodput %.0f a second", ms(full.P99), full.Goodput)
+		resident = append(resident, b.residentMB(r))
+		b.judge(what("MB resident after the flood"), ratio(resident[len(resident)-1]), under(ratio(400)))
+		took, err := r.Restart(b.ctx, false)
+		must(err)
+		b.judge(what("ready after kill -9"), seconds(took), atMost(seconds(5*time.Second)))
+	}
+	b.judge("resident memory, the most over the least", ratio(slices.Max(resident)/slices.Min(resident)), atMost(ratio(1.2)))
+}
+
+func (b *bench) residentMB(r *rig.Rig) float64 { return b.resident(r) * (1 << 20) / 1e6 }
+
+// timeHistory asks about stored verdicts at random, one at a time, beside half load.
+func (b *bench) timeHistory(r *rig.Rig, count int, what func(string) string) {
+	var lookUps, searches []time.Duration
+	asking := b.at(0.5, b.step)
+	asking.Begin = func() error {
+		for end := time.Now().Add(asking.For - time.Second/10); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
+			lookUp, search, err := r.TimeHistory(b.ctx, rand.IntN(count))
+			if err != nil {
+				return err
+			}
+			lookUps, searches = append(lookUps, lookUp), append(searches, search)
+		}
+		return nil
+	}
+	b.send(r, b.fastWarmUp(), asking)
+	b.judge(what("P99 of a look-up by id"), ms(load.Percentile(lookUps, 99)), under(ms(5*time.Millisecond))).
+		beside("median %s of %d", ms(load.Percentile(lookUps, 50)), len(lookUps))
+	b.judge(what("P99 of a search by number"), ms(load.Percentile(searches, 99)), under(ms(5*time.Millisecond))).
+		beside("median %s", ms(load.Percentile(searches, 50)))
+}
