@@ -91,6 +91,9 @@ type Archive struct {
 	state   state
 	tenants map[string]tenantState
 
+	// Of the commits since Open, the first synced are safe from a power loss.
+	commits, synced atomic.Int64
+
 	acceptsLoss atomic.Bool
 	cuts        atomic.Pointer[[][]byte]
 	backups     backups
@@ -193,7 +196,17 @@ func (a *Archive) currentState() state {
 
 // Sync makes all that was applied so far survive a power loss.
 func (a *Archive) Sync() error {
-	return a.use(func() error { return a.db.LogData(nil, pebble.Sync) })
+	return a.use(func() error {
+		commits := a.commits.Load()
+		if commits == a.synced.Load() {
+			return nil
+		}
+		err := a.db.LogData(nil, pebble.Sync)
+		if err == nil {
+			a.synced.Store(commits)
+		}
+		return err
+	})
 }
 
 // NoteLoss records durably that events before until are missing. A feed cursor from

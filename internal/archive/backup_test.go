@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -73,6 +74,37 @@ func TestRestoreRefusesDamage(t *testing.T) {
 		}
 		wantSame(t, "what is left", must(o.fs.List("/")), nil)
 	}
+}
+
+// The file was written once, by format 1, and must never be made again.
+func TestFormat1StaysReadable(t *testing.T) {
+	w := newWorld(t)
+	inFlight := w.marked()
+	events := []history.Event{w.marked(), w.erasure(markedToken)}
+	v, received := w.verdict("acme", "x", somePhones[0]), w.now()
+	v.Account = "ann"
+	first := w.revision(v, received)
+	v.Revision = 2
+	second := w.revision(v, received)
+	feedback := history.Feedback{Key: first.Revision.Key, Outcome: "fraud", At: w.now()}
+	events = append(events, first, second, w.event(history.Event{Feedback: &feedback}))
+
+	o := w.options(vfs.NewMem())
+	check(t, restore(bytes.NewReader(must(os.ReadFile("testdata/v1.backup"))), "/archive", o))
+	a := w.openWith("/archive", o)
+	w.apply(a, w.event(inFlight))
+	ids := func(revisions []history.Revision) (ids []string) {
+		for _, r := range revisions {
+			ids = append(ids, fmt.Sprint(decode(r).ID, decode(r).Revision, r.Key, r.BodyHash, r.ConfigHash, r.Grounds, r.Received))
+		}
+		return ids
+	}
+	want, got := ids(revisionsOf(events[2:4])), must(a.Get(feedback.Key))
+	wantSame(t, "feed", ids(wholeFeed(t, a, "acme")), want)
+	wantSame(t, "get", ids(got.Revisions), want)
+	wantSame(t, "feedback", got.Feedback, []history.Feedback{feedback})
+	wantSame(t, "search", ids(must(a.Search(history.Search{Tenants: []string{"acme"}, Phone: v.Phone, Account: "ann"})).Revisions), want[1:])
+	wantSame(t, "erased", []int{must(a.Erased(*events[1].Erasure))}, []int{1})
 }
 
 func TestCloseStopsBackup(t *testing.T) {

@@ -142,7 +142,8 @@ func reportP99(b *testing.B, name string, samples []sample, ask func(sample) boo
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1e3, name+"-p99-ms")
 }
 
-// BenchmarkArchive fills an archive, asks it questions, reopens it and erases one number:
+// BenchmarkArchive fills an archive, asks it questions, reopens it, erases one
+// number and drops half:
 //
 //	CGO_ENABLED=0 go test ./internal/archive -run '^$' -bench Archive -benchtime 1x -timeout 1h -verdicts 2000000
 func BenchmarkArchive(b *testing.B) {
@@ -179,6 +180,9 @@ func BenchmarkArchive(b *testing.B) {
 	b.ReportMetric(time.Since(start).Seconds(), "reopen-s")
 	if *benchFolder == "" {
 		eraseOneNumber(b, a, samples[0])
+		check(b, a.Close())
+		a = must(Open(dir, Options{Retention: func() Retention { return Retention{MaxVerdicts: int64(n / 2)} }}))
+		dropHalf(b, a, n)
 	}
 	check(b, a.Close())
 	b.ReportMetric(0, "ns/op")
@@ -190,4 +194,14 @@ func eraseOneNumber(b *testing.B, a *Archive, s sample) {
 	newWorld(b).maintainUntil(a, "it is scrubbed", func() bool { return a.Stats().Unscrubbed == 0 })
 	b.ReportMetric(time.Since(start).Seconds(), "scrub-s")
 	b.ReportMetric(float64(must(a.Erased(e))), "erased")
+}
+
+func dropHalf(b *testing.B, a *Archive, n int) {
+	before := cpuTime(syscall.RUSAGE_SELF)
+	for a.Stats().Verifications > int64(n/2) {
+		check(b, a.enforceMax(b.Context()))
+	}
+	check(b, a.Maintain(b.Context()))
+	b.ReportMetric(float64((cpuTime(syscall.RUSAGE_SELF)-before).Microseconds())/float64(n/2), "cpu-µs/drop")
+	b.ReportMetric(float64(a.Stats().DiskBytes)/float64(n/2), "disk-B/survivor")
 }

@@ -54,6 +54,7 @@ func (a *Archive) commit(c *change) error {
 	if err := c.batch.Commit(pebble.NoSync); err != nil {
 		return err
 	}
+	a.commits.Add(1)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.state = c.state

@@ -29,8 +29,9 @@ func (a *Archive) storeOptions() *pebble.Options {
 	options := &pebble.Options{
 		// Named, so that a newer Pebble does not change what format 1 means.
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		// Memtables are charged to the cache, which without cgo is on the heap.
-		CacheSize:    72 << 20,
+		// Two memtables are charged to the cache, which without cgo is on the heap. The rest
+		// holds the filters of the index by key, at 10 bits each, for about 30 million keys.
+		CacheSize:    80 << 20,
 		MemTableSize: cmp.Or(a.options.memTable, 16<<20),
 		Cleaner:      deleteLogs{},
 		// Every flush overlaps all of the indexes, so the level that takes it is kept small.

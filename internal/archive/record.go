@@ -97,8 +97,8 @@ type summary struct {
 // A tenant's metadata may hold anything that encoding/json accepts.
 var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// summarize checks all of the JSON, in a third of the time that encoding/json takes.
-// Its error does not quote the verdict.
+// summarize checks all of the JSON, with the package that encoding/json/v2 comes from,
+// which is quick to skip a field. Its error does not quote the verdict.
 func summarize(verdict []byte) (s summary, _ error) {
 	if jsonv2.Unmarshal(verdict, &s, lenient) != nil || s.Tenant == "" {
 		return s, errDamaged

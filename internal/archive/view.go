@@ -2,7 +2,6 @@ package archive
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -97,12 +96,19 @@ func (v *view) scanRecords(tenant string, after int64, visit func(record) (more 
 	})
 }
 
-func (v *view) record(tenant string, place int64) (record, error) {
-	value, found, err := v.get(recordKey(tenant, place))
-	if !found {
-		return record{}, errors.Join(fmt.Errorf("%w: a revision cannot be read", errDamaged), err)
+// record reads one that must be there. Unlike get it loads no filter, which leaves
+// the cache to those of the index by key.
+func (v *view) record(tenant string, place int64) (r record, _ error) {
+	found := false
+	err := v.scan(span{recordKey(tenant, place), recordKey(tenant, place+1)}, func(_, value []byte) (_ bool, err error) {
+		found = true
+		r, err = decodeRecord(place, value)
+		return false, err
+	})
+	if err == nil && !found {
+		err = fmt.Errorf("%w: a revision is missing", errDamaged)
 	}
-	return decodeRecord(place, value)
+	return r, err
 }
 
 // head is what has happened to a verification since its first revision.

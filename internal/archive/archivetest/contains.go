@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage"
@@ -25,12 +26,13 @@ import (
 // log or a MANIFEST. The folder may be in use: if a file vanishes or a table is half
 // written, its data may be moving to another, so Contains looks again.
 func Contains(dir string, needle []byte) (files []string, err error) {
-	for range 1000 {
+	for range 300 {
 		if files, err = search(dir, needle); len(files) > 0 {
 			return files, nil
 		} else if !errors.Is(err, errChanging) {
 			break
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 	return nil, err
 }
