@@ -75,6 +75,10 @@ func parse(digits, country string) reading {
 		return refused("has a length that its country does not use")
 	}
 	number := Number{E164: phonenumbers.Format(parsed, phonenumbers.E164), Country: phonenumbers.GetRegionCodeForNumber(parsed)}
+	if strings.HasPrefix(number.E164, "+5415") || strings.HasPrefix(number.E164, "+54915") {
+		// In Argentina, 15 marks a mobile number and follows the area code.
+		return refused("has no area code before its 15: write it as in 011 15-2345-6789, or +54 9 11 2345-6789")
+	}
 	if number.Country == "" || number.Country == phonenumbers.UNKNOWN_REGION {
 		// A range newer than the library is still worth asking about.
 		number.Country = phonenumbers.GetRegionCodeForCountryCode(int(parsed.GetCountryCode()))

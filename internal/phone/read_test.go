@@ -89,6 +89,14 @@ func TestRefusesWhatCouldBeAnotherNumber(t *testing.T) {
 	}
 }
 
+func TestAnArgentineMobileNeedsItsAreaCode(t *testing.T) {
+	for _, text := range []string{"09 15-2345-6789", "15-2345-6789", "+54 9 15 2345-6789", "+54 15 2345-6789"} {
+		if got, problem := Parse(text, "AR"); problem == nil || !strings.Contains(problem.Detail, "no area code") {
+			t.Errorf("%q: got %v, %v", text, got, problem)
+		}
+	}
+}
+
 func TestEveryCountrysNumbersReadBack(t *testing.T) {
 	for region := range phonenumbers.GetSupportedRegions() {
 		random := rand.New(rand.NewPCG(uint64(region[0]), uint64(region[1])))
