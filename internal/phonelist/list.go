@@ -57,6 +57,7 @@ type List struct {
 	origins    []originColumn
 	areaColumn int
 	evidence   phone.Column
+	harmless   []harmless // by column; nil if the sample is the whole file
 }
 
 // Open reads the start of a file and finds its phone numbers, or says why it cannot.
@@ -147,6 +148,9 @@ func newList(table sheet.Table, s sample, options Options) (*List, error) {
 	}
 	l := s.listAt(at, options.Country)
 	l.table = table
+	if len(s) == sampleRows {
+		l.harmless = l.findHarmless()
+	}
 	return l, nil
 }
 
@@ -181,6 +185,11 @@ func (l *List) Next() (Entry, error) {
 		return Entry{}, err
 	}
 	number, problem := l.number(row)
+	if problem == nil {
+		if problem = l.strayOrigin(row, number); problem != nil {
+			number = phone.Number{}
+		}
+	}
 	return Entry{Row: row, Number: number, Problem: problem}, nil
 }
 

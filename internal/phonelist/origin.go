@@ -30,8 +30,10 @@ var (
 
 // subdivisions are the states and provinces of the US, Canada, Brazil, India and
 // Australia whose short forms are also countries' codes.
-const subdivisions = "AL AR AS AZ CA CO DE GA GU ID IL IN KY LA MA MD ME MN MO MP MS MT NC NE PA PR SC SD TN VA VI " +
-	"NL NU PE SK YT AC AM BA ES RO RS SE TO BR CG CH HR MH ML MZ TG TR UK NT SA Georgia"
+var subdivisions = strings.Fields("AL AR AS AZ CA CO DE GA GU ID IL IN KY LA MA MD ME MN MO MP MS MT NC NE PA PR SC SD TN VA VI " +
+	"NL NU PE SK YT AC AM BA ES RO RS SE TO BR CG CH HR MH ML MZ TG TR UK NT SA Georgia")
+
+func isSubdivision(text string) bool { return slices.Contains(subdivisions, text) }
 
 func words(name string) string { return fold(camelCase.ReplaceAllString(name, "$1 $2")) }
 
@@ -74,7 +76,9 @@ func (s sample) findOrigins(at layout, country string) (origins []originColumn, 
 		content := data.survey(column)
 		origin, ok := data.judge(content, name, at.column, country)
 		if !ok {
-			if (areaCodeName.MatchString(name) || prefixName.MatchString(name)) && 2*content.digits > content.filled {
+			// In a longer file, the area codes may come after the sample.
+			mayFollow := len(s) == sampleRows && areaColumn == none
+			if (areaCodeName.MatchString(name) || prefixName.MatchString(name)) && (2*content.digits > content.filled || mayFollow) {
 				areaColumn = column
 			}
 			continue
@@ -98,6 +102,7 @@ type content struct {
 	filled  int
 	unusual int // cells that are not in capitals though they are ISO codes, or are a bare 1
 	states  int
+	ones    int
 	digits  int // cells with no letter
 }
 
@@ -118,8 +123,11 @@ func (s sample) survey(column int) content {
 		if p.kind == byISOCode && text != strings.ToUpper(text) || text == "1" {
 			c.unusual++
 		}
-		if slices.Contains(strings.Fields(subdivisions), text) {
+		if isSubdivision(text) {
 			c.states++
+		}
+		if text == "1" {
+			c.ones++
 		}
 	}
 	return c
@@ -132,6 +140,7 @@ func (s sample) judge(c content, name string, numbers int, country string) (orig
 	bare := 2*c.kinds[byBareCode] > readable
 	origin = originColumn{index: c.column, plain: plainCountryName.MatchString(name), codes: 2*(c.kinds[byPlusCode]+c.kinds[byBareCode]) > readable}
 	namesCodes := callingCodeName.MatchString(name)
+	origin.codes = origin.codes || namesCodes && c.filled == 0
 	prefix := prefixName.MatchString(name)
 	if areaCodeName.MatchString(name) || prefix && !origin.codes && !countryName.MatchString(name) {
 		return origin, false
@@ -145,7 +154,7 @@ func (s sample) judge(c content, name string, numbers int, country string) (orig
 	if !named || c.kinds[byBareCode] > 0 {
 		f = s.fit(c, numbers, country)
 	}
-	fits := f.valid > 0 && 3*f.valid >= 2*f.rows
+	fits := f.good()
 	origin.bareCodes = fits || namesCodes
 	switch {
 	case origin.plain:
@@ -171,6 +180,8 @@ func (s sample) judge(c content, name string, numbers int, country string) (orig
 // fit counts the national numbers that a column gives a country, and those that
 // are then valid: at all, only so, and only in the country assumed for the list.
 type fit struct{ rows, valid, onlyHere, onlyAssumed int }
+
+func (f fit) good() bool { return f.valid > 0 && 3*f.valid >= 2*f.rows }
 
 func (s sample) fit(c content, numbers int, country string) (f fit) {
 	for row, p := range c.places {

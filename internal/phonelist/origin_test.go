@@ -1,6 +1,7 @@
 package phonelist
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,6 +52,57 @@ func TestRowsTakeTheirCountries(t *testing.T) {
 		if got, err := numbersOf(expand(tc.file), "", tc.country); err != nil || got != numbers.Replace(expand(tc.want)) {
 			t.Errorf("%s: got %q, %v; want %q", tc.name, got, err, tc.want)
 		}
+	}
+}
+
+func TestAColumnThatTheSampleMissesChangesNoNumber(t *testing.T) {
+	const indiana, india = "+18122345678", "+918122345678"
+	for _, tc := range []struct{ name, header, early, late, country, want string }{
+		{"countries", "x,phone/", ",2125550123", "IN,8122345678/India,8122345678/US,8122345678/,8122345678/IN," + india, "US", "! ! " + indiana + " " + indiana + " " + india},
+		{"calling codes", "x,phone/", ",2125550123", "+91,8122345678/91,8122345678/+1,8122345678/+91,918122345678", "US", "! ! " + indiana + " " + india},
+		{"a calling code and a typo", "x,phone/", ",2125550123", "+33,2125550123", "US", "!"},
+		{"a landline", "x,phone/", ",2125550123", "GB,2079460123", "US", "!"},
+		{"a lost plus", "x,phone/", ",447400123456", "CN,13124567890", "", "!"},
+		{"after placeholders", "x,phone/", "not set,2125550123", "India,8122345678", "US", "!"},
+		{"after numbers with a plus", "x,phone/", "GB,<gb>", "IN,8122345678", "US", "!"},
+		{"after one calling code", "x,phone/", "1,2125550123", "1,8122345678/91,8122345678", "US", indiana + " !"},
+		{"after one country", "x,phone/", "CA,4165550123", "GB,2079460123", "US", "!"},
+		{"beyond the header", "phone,name/", "2125550123,Al", "8122345678,Bo,India", "US", "!"},
+		{"no header", "", "Al,2125550123", "Bo,8122345678,India", "US", "!"},
+		{"beside a country", "country,x,phone/", "US,,2125550123", "US,+91,8122345678", "", "!"},
+		{"named, beside a country", "country,dial,phone/", "US,,2125550123", "US,+91,8122345678", "", india},
+		{"named as the refusal says", "calling code,phone/", ",2125550123", "91,8122345678", "US", india},
+		{"a prefix", "prefix,phone/", ",2125550123", "+91,8122345678/Mr,8122345678", "US", "! " + indiana},
+		{"area codes", "Vorwahl,Rufnummer/", ",015123456789", "0151,23456789", "DE", de},
+		{"named for something else", "state,age,phone/", ",,2125550123", "IN,91,8122345678", "US", indiana},
+		{"states", "x,phone/", "CA,2125550123/TX,2125550123", "IN,8122345678/India,8122345678", "US", indiana + " !"},
+		{"a flag", "x,phone/", "1,8122345678", "1,8122345678", "IN", india},
+		{"quantities", "x,phone/", "33,2125550123", "91,8122345678", "US", indiana},
+	} {
+		early := strings.Repeat(tc.early+"/", sampleRows)
+		got, err := numbersOf(expand(tc.header+early+tc.late), "", tc.country)
+		numbers, first := strings.Fields(got), strings.Count(early, "/")
+		if err != nil || len(numbers) < first {
+			t.Fatalf("%s: got %d rows, %v", tc.name, len(numbers), err)
+		}
+		if got := strings.Join(numbers[first:], " "); got != tc.want || slices.Contains(numbers[:first], "!") {
+			t.Errorf("%s: got %s, and then %q; want %q", tc.name, numbers[0], got, tc.want)
+		}
+	}
+}
+
+func TestAStrayCountryIsExplained(t *testing.T) {
+	list, err := Open(strings.NewReader("x,phone\n"+strings.Repeat(",2125550123\n", sampleRows)+"India,8122345678"), Options{Country: "US"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var last Entry
+	for entry, err := list.Next(); err == nil; entry, err = list.Next() {
+		last = entry
+	}
+	const want = `phone could be +18122345678 (US) or +918122345678 (IN): write the right one, with its +; if column 1 ("x") holds countries, name it "country"`
+	if last.Problem == nil || last.Problem.Detail != want || last.Number.E164 != "" {
+		t.Errorf("got %+v", last)
 	}
 }
 
