@@ -168,7 +168,7 @@ type Voice struct {
 type Route struct {
 	Name               string           `yaml:"name"`
 	Type               string           `yaml:"type"`
-	BaseURL            string           `yaml:"base_url"`
+	BaseURL            string           `yaml:"base_url,private"`
 	ConnectionID       string           `yaml:"connection_id"`
 	From               string           `yaml:"from,private"`
 	MessagingProfileID string           `yaml:"messaging_profile_id"`

@@ -239,6 +239,26 @@ func TestChanges(t *testing.T) {
 	})
 }
 
+func TestChangesQuoteNoURLThatMayHoldASecret(t *testing.T) {
+	version := func(n string) *config.Config {
+		return parse(t, strings.ReplaceAll(`
+providers:
+  p:
+    type: camara_sim_swap
+    weight: 1
+    base_url: https://a.example/SECRET
+    path: /SECRET
+    credentials: {grant: ciba, client_id: c, secret: s, token_url: "https://a.example/SECRET", authorize_url: "https://a.example/?SECRET"}
+    countries: {DE: {base_url: "https://de.example/SECRET"}}
+voice: {routes: [{name: r, base_url: "https://a.example/SECRET", connection_id: c, from: "+12025550100", credentials: {api_key: k, public_key: `+strings.Repeat("A", 43)+`=}}]}
+tenants: {acme: {keys: [{secret: a-key-for-the-config-tests}]}}`, "SECRET", "hunter"+n))
+	}
+	changes := config.Changes(version("1"), version("2"))
+	if len(changes) < 6 || strings.Contains(fmt.Sprint(changes), "hunter") {
+		t.Errorf("got %q", changes)
+	}
+}
+
 func TestWarnings(t *testing.T) {
 	c := parse(t, `providers:
   old: {type: vonage_number_insight, weight: 1, base_url: "http://example.com", credentials: {key: k, secret: s}}

@@ -25,7 +25,7 @@ type decoder struct {
 	environment
 	config *Config
 	budget int
-	// expanded is what each ${VAR} so far stood for.
+	// expanded is what each ${VAR} so far stood for, in settings that may hold a secret.
 	expanded []Secret
 }
 
@@ -38,6 +38,12 @@ type field struct {
 	key     string
 	value   reflect.Value
 	private bool // its value is kept out of Changes
+}
+
+// mayHoldSecret is false for a plain setting of the section, such as a weight or a package.
+func (f field) mayHoldSecret(section reflect.Value) bool {
+	kind := f.value.Kind()
+	return f.private || section.Type() == reflect.TypeFor[Credentials]() || kind == reflect.Struct || kind == reflect.Map
 }
 
 // fieldsOf lists the settings of a section, or nothing if v is not one.
@@ -87,8 +93,8 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at *place) {
 	if fields := fieldsOf(v); fields != nil {
 		earlier := len(d.expanded)
 		d.section(n, v, fields, at)
-		if request, ok := v.Addr().Interface().(*Request); ok {
-			request.Variables = append([]Secret(nil), d.expanded[earlier:]...)
+		if provider, ok := v.Addr().Interface().(*Provider); ok {
+			provider.Variables = append([]Secret(nil), d.expanded[earlier:]...)
 		}
 		return
 	}
@@ -205,7 +211,11 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, fields []field, at *pla
 	for i, f := range fields {
 		keys[i] = f.key
 		value, child := take(f.key)
+		earlier := len(d.expanded)
 		d.decode(value, f.value, child)
+		if !f.mayHoldSecret(v) {
+			d.expanded = d.expanded[:earlier]
+		}
 		if secret, ok := f.value.Addr().Interface().(*Secret); ok {
 			switch path, fileKey := take(f.key + "_file"); {
 			case path == nil:

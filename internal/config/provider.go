@@ -32,14 +32,19 @@ type Provider struct {
 	// Request and Response describe a vendor that has no adapter of its own.
 	Request  Request  `yaml:"request"`
 	Response Response `yaml:"response"`
+
+	// Variables are what each ${VAR} stood for in the request, the URLs and the
+	// credentials, those of every country included.
+	Variables []Secret
 }
 
-// Site is where and how a provider is called.
+// Site is where and how a provider is called. Some gateways take a secret in
+// the URL, so its URLs and its path are kept out of Changes.
 type Site struct {
 	// BaseURL has no trailing slash.
-	BaseURL string `yaml:"base_url"`
+	BaseURL string `yaml:"base_url,private"`
 	// Path replaces the vendor's usual one. It is empty, or starts with a slash.
-	Path        string      `yaml:"path"`
+	Path        string      `yaml:"path,private"`
 	Credentials Credentials `yaml:"credentials"`
 	// Packages are what is asked for and billed, by the vendor's own names.
 	Packages []string `yaml:"packages"`
@@ -54,8 +59,8 @@ type Credentials struct {
 	// PrivateKey is in PEM.
 	PrivateKey    Secret `yaml:"private_key"`
 	ApplicationID string `yaml:"application_id"`
-	TokenURL      string `yaml:"token_url"`
-	AuthorizeURL  string `yaml:"authorize_url"`
+	TokenURL      string `yaml:"token_url,private"`
+	AuthorizeURL  string `yaml:"authorize_url,private"`
 	ClientID      string `yaml:"client_id"`
 	Grant         string `yaml:"grant"`
 	// Scope is empty unless the operator wants other than the adapter's own.

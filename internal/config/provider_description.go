@@ -21,9 +21,6 @@ type Request struct {
 	// WithLastVerified replaces the path, the body or both when the caller says
 	// when the number was last verified.
 	WithLastVerified Target `yaml:"with_last_verified"`
-
-	// Variables are the values that came from the environment.
-	Variables []Secret
 }
 
 // Target is the part of a Request that says what is asked for.

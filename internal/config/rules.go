@@ -125,7 +125,7 @@ func looksPublic(host string) bool {
 	return !address.IsLoopback() && !address.IsPrivate() && !address.IsLinkLocalUnicast()
 }
 
-// checkPlainURL is for a URL that is not a Secret, and so may be shown.
+// checkPlainURL is for a URL whose login has settings of its own.
 func checkPlainURL(r *report, setting *string) {
 	if checkURL(r, setting).User != nil {
 		r.fault(setting, "must not hold a user name or password")

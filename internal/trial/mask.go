@@ -13,8 +13,6 @@ import (
 	"unicode/utf16"
 
 	"github.com/nyaruka/phonenumbers"
-
-	"github.com/fuseline/fuseline/internal/config"
 )
 
 const (
@@ -52,16 +50,6 @@ var (
 type mask struct {
 	number  *regexp.Regexp
 	secrets []*regexp.Regexp
-}
-
-// secretsOf lists what the config gives that must not be shown. A private key is never sent.
-func secretsOf(p *config.Provider, site *config.Site) []string {
-	c := site.Credentials
-	secrets := []string{c.Key.Reveal(), c.Secret.Reveal(), c.ClientID, c.ApplicationID}
-	for _, value := range p.Request.Variables {
-		secrets = append(secrets, value.Reveal())
-	}
-	return secrets
 }
 
 // newMask also learns the secrets that the calls carry, such as tokens, since a response may quote them.

@@ -150,6 +150,45 @@ func TestSecretsWrittenIntoARequestAreMasked(t *testing.T) {
 	expectNothingPrivate(t, r)
 }
 
+func TestSecretsInAURLAreMasked(t *testing.T) {
+	server := carriertest.Stub(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", url.QueryEscape(r.URL.String()))
+		_ = json.NewEncoder(w).Encode(map[string]any{
+			"access_token": "a-fresh-token", "token_type": "Bearer", "expires_in": 3600, "auth_req_id": "a-request", "interval": 0,
+			"echo": append(strings.Split(r.URL.Path, "/"), r.URL.RawQuery),
+		})
+	})
+	t.Setenv("SHORT", "zq7")
+	t.Setenv("WHOLE", server+"/zq7/")
+	t.Setenv("WEIGHT", "2")
+	const (
+		login     = `type: camara_sim_swap, credentials: {client_id: sim-client, secret: sim-secret, token_url: "SERVER`
+		described = `type: http, response: {facts: {voip: body.voip}}, request: {path: `
+	)
+	for _, c := range []struct{ settings, want string }{
+		{everyType[0].settings + `, countries: {GB: {base_url: "SERVER/${SHORT}/api", weight: "${WEIGHT}"}}`, "SERVER/<secret>/api/v2/PhoneNumbers/"},
+		{everyType[0].settings + `, countries: {GB: {base_url: "${WHOLE}"}}`, "<secret>v2/PhoneNumbers/"},
+		{everyType[0].settings + `, countries: {GB: {base_url: "SERVER/hunter/hunter%2Dtwo"}}`, "SERVER/<secret>/<secret>/v2/PhoneNumbers/"},
+		{login + `/${SHORT}/oauth2/token?tenant=hunter-a&hunter-b==#hunter-c"}`, "SERVER/<secret>/oauth2/token?tenant=<secret>&<secret>#<secret>"},
+		{login + `/token"}, path: "/sim-swap/v0.4/hunter-a/${SHORT}"`, "SERVER/sim-swap/v0.4/<secret>/<secret>/"},
+		{login + `/token", grant: ciba, authorize_url: "SERVER/${SHORT}/hunter-a/bc-authorize"}`, "SERVER/<secret>/<secret>/bc-authorize"},
+		{described + `"/api/hunter-a/{digits}?c={country}&k=hunter-b"}`, "SERVER/api/<secret>/<number>?c=GB&k=<secret>"},
+	} {
+		text := strings.ReplaceAll(fmt.Sprintf("%+v", try(t, server, c.settings)), server, "SERVER")
+		if strings.Contains(text, "hunter") || strings.Contains(text, "zq7") || !strings.Contains(text, "URL:"+c.want) {
+			t.Errorf("%s gave %s", c.settings, text)
+		}
+	}
+}
+
+func TestASecretInAHostNameIsMasked(t *testing.T) {
+	site := &config.Site{BaseURL: "https://hunter2.gateway.operator.example:8443"}
+	got := newMask(swapped.Phone, secretsOf(&config.Provider{}, site), nil).text(site.BaseURL)
+	if got != "https://<secret>.gateway.operator.example:8443" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAVendorThatHangsEndsAtItsTimeout(t *testing.T) {
 	for _, sent := range []string{"", `{"echo": "sim-sec`} {
 		r := try(t, carriertest.Stub(t, func(w http.ResponseWriter, r *http.Request) {
