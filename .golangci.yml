@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [fleet]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, durationcheck, errorlint, gocritic, intrange, misspell, nilerr, nolintlint, sloglint, unconvert, usestdlibvars, wastedassign]

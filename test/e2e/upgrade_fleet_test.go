@@ -1,6 +1,6 @@
 //go:build !race
 
-package upgradetest
+package e2e_test
 
 import (
 	"encoding/json"
@@ -25,7 +25,7 @@ import (
 	"github.com/fuseline/fuseline/test/testbed"
 )
 
-func TestAMixedFleetGivesVerdictsAndEndsHolds(t *testing.T) {
+func TestAFleetWithAReleaseGivesVerdictsAndEndsHolds(t *testing.T) {
 	t.Parallel()
 	for _, release := range builtReleases(t) {
 		for _, mix := range []struct{ ingest, fuser testbed.Source }{{release, testbed.WorkingTree}, {testbed.WorkingTree, release}} {
@@ -39,7 +39,7 @@ func TestAMixedFleetGivesVerdictsAndEndsHolds(t *testing.T) {
 
 func testMixedFleet(t *testing.T, ingestSource, fuserSource testbed.Source) {
 	receiver := delivertest.NewReceiver(t)
-	w := testbed.New(t, policy, webhook("acme", receiver, ""))
+	w := testbed.New(t, upgradeConfig, webhook("acme", receiver, ""))
 	natsURL := bustest.NewServer(t).URL()
 	role := func(name string, source testbed.Source) *testbed.Node {
 		return w.Command(name, "--nats-url", natsURL).BuiltFrom(source)
@@ -87,10 +87,10 @@ func testMixedFleet(t *testing.T, ingestSource, fuserSource testbed.Source) {
 	w.Eventually("every hold to end", func() bool { return len(listHolds(ingest)) == 0 })
 }
 
-func TestIngestsAndFusersOfBothVersionsPayForAnIDOnce(t *testing.T) {
+func TestAReleaseAndTheWorkingTreePayForAnIDOnce(t *testing.T) {
 	t.Parallel()
 	for _, release := range builtReleases(t) {
-		w, natsURL := testbed.New(t, policy), bustest.NewServer(t).URL()
+		w, natsURL := testbed.New(t, upgradeConfig), bustest.NewServer(t).URL()
 		var ingests []*testbed.Node
 		for _, source := range []testbed.Source{release, testbed.WorkingTree} {
 			w.Command("fuser", "--nats-url", natsURL).BuiltFrom(source).Start()

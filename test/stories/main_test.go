@@ -1,4 +1,4 @@
-package upgradetest
+package stories_test
 
 import (
 	"testing"

@@ -1,10 +1,7 @@
-package console_test
+package e2e_test
 
 import (
-	"bufio"
 	"context"
-	"io"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,7 +15,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
-	"github.com/fuseline/fuseline/internal/demo"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
 	"github.com/fuseline/fuseline/test/testbed"
@@ -71,7 +67,7 @@ func TestConsole(t *testing.T) {
 	settleHold(b, n)
 	replayDeadLetter(b, receiver)
 	tryNumbers(b, n)
-	if must(b, chromedp.Evaluate[bool]("document.getElementById('typed') !== null")) {
+	if perform(b, chromedp.Evaluate[bool]("document.getElementById('typed') !== null")) {
 		t.Error("typed text became an element")
 	}
 	b.await("performance.getEntriesByType('resource').every(r => r.name.startsWith(location.origin + '/'))")
@@ -219,45 +215,18 @@ func TestStatusPageAndAnotherRole(t *testing.T) {
 	b.sees("#trial-result", `Decision\s+allow.*globex`)
 }
 
-// startDemo gives the link that the demo prints.
-func startDemo(t *testing.T, beat time.Duration) string {
-	const anyPort = "127.0.0.1:0"
-	ctx, stop := context.WithCancel(context.Background())
-	printed, out := io.Pipe()
-	ended := make(chan error, 1)
-	go func() {
-		defer out.Close()
-		ended <- demo.Run(ctx, demo.Options{
-			Listen: anyPort, AdminListen: anyPort, NATSListen: anyPort, Beat: beat, Out: out, Log: slog.New(slog.DiscardHandler),
-		})
-	}()
-	t.Cleanup(func() {
-		stop()
-		if err := <-ended; err != nil {
-			t.Error(err)
-		}
-	})
-	for lines := bufio.NewScanner(printed); lines.Scan(); {
-		if link, found := strings.CutPrefix(lines.Text(), "Console "); found {
-			go func() { _, _ = io.Copy(io.Discard, printed) }() // until the demo ends
-			return strings.TrimSpace(link)
-		}
-	}
-	t.Fatal("the demo printed no link")
-	return ""
-}
-
 func TestDemoInTheConsole(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
-	beat := 100 * time.Millisecond
+	o := demoOptions("")
 	if os.Getenv("FUSELINE_SCREENSHOTS") != "" {
-		beat = time.Second
+		o.Beat = time.Second
 	}
-	b.open(startDemo(t, beat))
+	out, _ := startDemo(t, o)
+	b.open(out.await(t, `(?m)^Console +(\S+)\n`))
 	b.sees("#story", "A SIM swap.*deny")
 	b.sees("#story", "A German payout: hold")
-	if beat == time.Second {
+	if o.Beat == time.Second {
 		b.sees("#timeline", "twilio in Germany")
 	}
 	b.look("demo")

@@ -1,8 +1,7 @@
-//go:build linux
-
-package fleettest
+package e2e_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -19,13 +18,22 @@ import (
 	"github.com/fuseline/fuseline/test/testbed"
 )
 
-const prometheusDir = repository + "/deploy/prometheus"
+const prometheusDir = "../../deploy/prometheus"
 
-type rule struct{ Alert, Expr string }
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return text
+}
 
-func alertRules(t *testing.T) (rules []rule) {
-	var file struct{ Groups []struct{ Rules []rule } }
-	if err := yaml.Unmarshal(must(os.ReadFile(prometheusDir+"/alerts.yml")), &file); err != nil {
+type alertRule struct{ Alert, Expr string }
+
+func alertRules(t *testing.T) (rules []alertRule) {
+	var file struct{ Groups []struct{ Rules []alertRule } }
+	if err := yaml.Unmarshal(readFile(t, prometheusDir+"/alerts.yml"), &file); err != nil {
 		t.Fatal(err)
 	}
 	for _, group := range file.Groups {
@@ -35,14 +43,16 @@ func alertRules(t *testing.T) (rules []rule) {
 }
 
 // dashboardQueries gives each panel's queries as rules, so that promtool can read them.
-func dashboardQueries(t *testing.T) (queries []rule) {
-	var dashboard struct{ Panels []struct{ Targets []rule } }
-	if err := json.Unmarshal(must(os.ReadFile(repository+"/deploy/grafana/dashboards/fuseline.json")), &dashboard); err != nil {
+func dashboardQueries(t *testing.T) (queries []alertRule) {
+	var dashboard struct {
+		Panels []struct{ Targets []alertRule }
+	}
+	if err := json.Unmarshal(readFile(t, "../../deploy/grafana/dashboards/fuseline.json"), &dashboard); err != nil {
 		t.Fatal(err)
 	}
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {
-			queries = append(queries, rule{fmt.Sprintf("Panel%dQuery%d", i+1, j+1), regexp.MustCompile(`\$__\w+`).ReplaceAllString(target.Expr, "5m")})
+			queries = append(queries, alertRule{fmt.Sprintf("Panel%dQuery%d", i+1, j+1), regexp.MustCompile(`\$__\w+`).ReplaceAllString(target.Expr, "5m")})
 		}
 	}
 	if queries == nil {
@@ -52,18 +62,27 @@ func dashboardQueries(t *testing.T) (queries []rule) {
 }
 
 func TestPromtoolAcceptsTheRulesAndTheDashboard(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("promtool"); err != nil {
 		t.Skip("promtool is not installed")
 	}
 	queries := filepath.Join(t.TempDir(), "queries.yml")
-	writeFile(t, queries, string(must(yaml.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": dashboardQueries(t)}}}))))
-	run(t, exec.Command("promtool", "check", "rules", queries))
-	run(t, exec.Command("promtool", "check", "config", prometheusDir+"/prometheus.yml"))
-	run(t, exec.Command("promtool", "test", "rules", prometheusDir+"/alerts_test.yml"))
+	text, err := yaml.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": dashboardQueries(t)}}})
+	if err = cmp.Or(err, os.WriteFile(queries, text, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for _, args := range [][]string{
+		{"check", "rules", queries}, {"check", "config", prometheusDir + "/prometheus.yml"}, {"test", "rules", prometheusDir + "/alerts_test.yml"},
+	} {
+		if out, err := exec.Command("promtool", args...).CombinedOutput(); err != nil {
+			t.Errorf("promtool %v: %v\n%s", args, err, out)
+		}
+	}
 }
 
 func TestEachAlertHasARunbook(t *testing.T) {
-	manual := string(must(os.ReadFile(repository + "/docs/operations.md")))
+	t.Parallel()
+	manual := string(readFile(t, "../../docs/operations.md"))
 	for _, r := range alertRules(t) {
 		if !strings.Contains(manual, "`"+r.Alert+"`") {
 			t.Errorf("docs/operations.md does not mention %s", r.Alert)
@@ -79,16 +98,23 @@ var (
 
 // A query whose metric, label or value is misspelt is valid, and never fires.
 func TestQueriesUseWhatIsExported(t *testing.T) {
+	t.Parallel()
 	world := testbed.New(t, `tenants: {acme: {webhooks: [{name: main, url: $SIM/hook, secret: whsec_dGVzdA==}]}}`)
 	node := world.Serve()
-	node.Verify(streams.Request{Phone: healthyNumber})
-	for _, country := range []string{"*", flappingCountry} {
+	node.Verify(streams.Request{Phone: cleanNumber})
+	for _, country := range []string{"*", "DE"} {
 		body := map[string]string{"provider": "hlr", "country": country, "reason": "to make its series"}
 		if resp := node.Admin(http.MethodPost, "/admin/v1/breakers/open", body); resp.Status != http.StatusOK {
 			t.Fatal(resp)
 		}
 	}
-	await(t, "every query to have its series", func() error {
+	var missing error
+	defer func() {
+		if missing != nil {
+			t.Log(missing)
+		}
+	}()
+	check := func() error {
 		exported := string(node.Admin(http.MethodGet, "/metrics", nil).Body)
 		for _, query := range append(alertRules(t), dashboardQueries(t)...) {
 			for _, use := range selector.FindAllStringSubmatch(query.Expr, -1) {
@@ -111,5 +137,9 @@ func TestQueriesUseWhatIsExported(t *testing.T) {
 			}
 		}
 		return nil
+	}
+	node.Eventually("every query to have its series", func() bool {
+		missing = check()
+		return missing == nil
 	})
 }

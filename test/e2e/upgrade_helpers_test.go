@@ -1,6 +1,6 @@
 //go:build !race
 
-package upgradetest
+package e2e_test
 
 import (
 	"bytes"
@@ -20,6 +20,11 @@ import (
 	"github.com/fuseline/fuseline/test/testbed"
 )
 
+// The upgrade tests check the working tree against each release in
+// test/testbed/releases.txt: that it opens what the release stored, and that the
+// two can run in one fleet. They use a release only through its binaries, so they
+// are left out under the race detector, which cannot see into another process.
+
 // builtReleases builds every binary first, because the pauses between a hold's
 // rechecks would grow while a test waited for one.
 func builtReleases(t *testing.T) []testbed.Source {
@@ -36,7 +41,7 @@ func builtReleases(t *testing.T) []testbed.Source {
 
 // Every config here keeps to the keys of the first release. Breakers stay
 // closed, so that an outage ends as soon as the simulator's does.
-const policy = `
+const upgradeConfig = `
 breaker: {min_calls: 10000, streak: {failures: 0}}
 features:
   default: {audit: all}
@@ -49,10 +54,7 @@ const (
 	forwarded = "+447400" + sim.EndForwarding
 )
 
-var (
-	failing       = sim.Behaviour{ErrorStatus: http.StatusServiceUnavailable}
-	webhookSecret = delivertest.Secret("upgrade")
-)
+var webhookSecret = delivertest.Secret("upgrade")
 
 func webhook(tenant string, r *delivertest.Receiver, more string) string {
 	return fmt.Sprintf("tenants: {%s: {webhooks: [{name: main, url: %q, secret: %s, events: [verification.decided], %s}]}}", tenant, r.URL, webhookSecret, more)
@@ -98,8 +100,8 @@ func awaitVerdict(n *testbed.Node, id string, revision int, want string) string 
 	return string(bytes.TrimSpace(answer.Body))
 }
 
-// list reads the array that an operator's route gives under a name.
-func list[T any](n *testbed.Node, path, name string) (items []T) {
+// adminList reads the array that an operator's route gives under a name.
+func adminList[T any](n *testbed.Node, path, name string) (items []T) {
 	n.T.Helper()
 	answer := n.Admin(http.MethodGet, "/admin/v1/"+path, nil)
 	wantStatus(n.T, path, answer, http.StatusOK)
@@ -116,7 +118,7 @@ type hold struct {
 
 func listHolds(n *testbed.Node) []hold {
 	n.T.Helper()
-	holds := list[hold](n, "holds", "holds")
+	holds := adminList[hold](n, "holds", "holds")
 	slices.SortFunc(holds, func(a, b hold) int { return strings.Compare(a.ID, b.ID) })
 	return holds
 }
@@ -158,8 +160,8 @@ func wantIdempotent(n *testbed.Node, request streams.Request, verdict string) {
 	wantStatus(n.T, "another request under "+request.ID, n.Post("/v1/verifications", request), http.StatusConflict)
 }
 
-// command runs `fuseline` as built from a source, and gives what it printed.
-func command(t testing.TB, source testbed.Source, args ...string) string {
+// runFuseline runs `fuseline` as built from a source, and gives what it printed.
+func runFuseline(t testing.TB, source testbed.Source, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), source.Binary(t, "fuseline"), args...)

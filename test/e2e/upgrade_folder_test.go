@@ -1,6 +1,6 @@
 //go:build !race
 
-package upgradetest
+package e2e_test
 
 import (
 	"encoding/json"
@@ -39,7 +39,7 @@ func TestAReleasesDataFolderOpensWhole(t *testing.T) {
 func testFolder(t *testing.T, release testbed.Source, killed bool) {
 	down := delivertest.Status(http.StatusInternalServerError)
 	acme, globex, idp := delivertest.NewReceiver(t).Break(down), delivertest.NewReceiver(t).Break(down), delivertest.NewReceiver(t).Break(down)
-	w := testbed.New(t, policy, webhook("acme", acme, ""), webhook("globex", globex, "retry: [10ms]"),
+	w := testbed.New(t, upgradeConfig, webhook("acme", acme, ""), webhook("globex", globex, "retry: [10ms]"),
 		fmt.Sprintf("tenants: {acme: {caep: [{name: idp, url: %q, audience: idp}]}}", idp.URL),
 		"providers: {hlr: {breaker: {min_calls: 4, cooldown: 1h}}}")
 	n := w.Command("fuseline", "serve").BuiltFrom(release).Start()
@@ -172,7 +172,7 @@ func storeOpenBreaker(n *testbed.Node) (check func()) {
 		RetryAt                                string `json:"retry_at"`
 	}
 	open := func() []breaker {
-		return slices.DeleteFunc(list[breaker](n, "breakers", "breakers"), func(b breaker) bool { return b.State != "open" })
+		return slices.DeleteFunc(adminList[breaker](n, "breakers", "breakers"), func(b breaker) bool { return b.State != "open" })
 	}
 	asked := 0
 	ask := func() {
@@ -200,7 +200,7 @@ func storeDeadLetter(n *testbed.Node, r *delivertest.Receiver) (check func()) {
 		ExpiresAt       string `json:"expires_at"`
 	}
 	deadLetters := func() []deadLetter {
-		return list[deadLetter](n, "webhooks/dead-letters?endpoint=globex/main", "deliveries")
+		return adminList[deadLetter](n, "webhooks/dead-letters?endpoint=globex/main", "deliveries")
 	}
 	answer := n.Send(http.MethodPost, n.URL+"/v1/verifications", testbed.OtherKey, streams.Request{Phone: clean})
 	wantStatus(n.T, "globex's request", answer, http.StatusOK)
@@ -242,7 +242,7 @@ func storeRevocation(n *testbed.Node, idp *delivertest.Receiver) (check func()) 
 func storeAudit(n *testbed.Node, release testbed.Source) (check func()) {
 	t, dir := n.T, n.T.TempDir()
 	ask := func(source testbed.Source, args ...string) string {
-		return command(t, source, slices.Concat([]string{"audit"}, args, []string{"--admin-url", n.AdminURL, "--admin-token", testbed.OperatorToken})...)
+		return runFuseline(t, source, slices.Concat([]string{"audit"}, args, []string{"--admin-url", n.AdminURL, "--admin-token", testbed.OperatorToken})...)
 	}
 	save := func(name, text string) string {
 		path := filepath.Join(dir, name)
@@ -265,11 +265,11 @@ func storeAudit(n *testbed.Node, release testbed.Source) (check func()) {
 			t.Errorf("the %s log does not go on from the release's without a gap:\n%s", name, later)
 		}
 		for _, verifier := range []testbed.Source{testbed.WorkingTree, release} {
-			command(t, verifier, "audit", "verify", save(name, later), "--key", save("key", key), "--checkpoint", checkpoint)
+			runFuseline(t, verifier, "audit", "verify", save(name, later), "--key", save("key", key), "--checkpoint", checkpoint)
 		}
 	}
 	return func() {
-		command(t, testbed.WorkingTree, "audit", "verify", save("export", export), "--key", save("key", key))
+		runFuseline(t, testbed.WorkingTree, "audit", "verify", save("export", export), "--key", save("key", key))
 
 		n.Verify(streams.Request{ID: "after-the-upgrade", Phone: clean})
 		var later string
@@ -280,7 +280,7 @@ func storeAudit(n *testbed.Node, release testbed.Source) (check func()) {
 		wantContinued("upgraded", later)
 
 		restored := t.TempDir()
-		command(t, testbed.WorkingTree, "audit", "restore", backup, "--data-dir", restored)
-		wantContinued("restored", command(t, testbed.WorkingTree, "audit", "export", "--data-dir", restored, "--checkpoint", checkpoint))
+		runFuseline(t, testbed.WorkingTree, "audit", "restore", backup, "--data-dir", restored)
+		wantContinued("restored", runFuseline(t, testbed.WorkingTree, "audit", "export", "--data-dir", restored, "--checkpoint", checkpoint))
 	}
 }

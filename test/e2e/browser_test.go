@@ -1,4 +1,4 @@
-package console_test
+package e2e_test
 
 import (
 	"context"
@@ -75,15 +75,15 @@ func newBrowser(t *testing.T) *browser {
 	return b
 }
 
-func run[T any](b *browser, action chromedp.Action[T]) (T, error) {
+func attempt[T any](b *browser, action chromedp.Action[T]) (T, error) {
 	ctx, cancel := context.WithTimeout(b.ctx, bustest.Patience)
 	defer cancel()
 	return chromedp.Run(ctx, action)
 }
 
-func must[T any](b *browser, action chromedp.Action[T]) T {
+func perform[T any](b *browser, action chromedp.Action[T]) T {
 	b.t.Helper()
-	result, err := run(b, action)
+	result, err := attempt(b, action)
 	if err != nil {
 		b.t.Fatal(err)
 	}
@@ -92,12 +92,12 @@ func must[T any](b *browser, action chromedp.Action[T]) T {
 
 func (b *browser) open(url string) {
 	b.t.Helper()
-	must(b, chromedp.Navigate(url))
+	perform(b, chromedp.Navigate(url))
 }
 
 func (b *browser) resize(width, height int64) {
 	b.t.Helper()
-	must(b, chromedp.EmulateViewport(width, height))
+	perform(b, chromedp.EmulateViewport(width, height))
 }
 
 func (b *browser) scheme(name string) {
@@ -112,7 +112,7 @@ func (b *browser) scheme(name string) {
 func (b *browser) await(expression string) {
 	b.t.Helper()
 	for began := time.Now(); ; bus.Pause(b.ctx, 100*time.Millisecond) {
-		holds, err := run(b, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+		holds, err := attempt(b, chromedp.Evaluate[bool]("Boolean("+expression+")"))
 		if holds {
 			return
 		}
@@ -124,7 +124,7 @@ func (b *browser) await(expression string) {
 
 func (b *browser) text(selector string) string {
 	b.t.Helper()
-	return must(b, chromedp.Evaluate[string](fmt.Sprintf("document.querySelector(%q).innerText", selector)))
+	return perform(b, chromedp.Evaluate[string](fmt.Sprintf("document.querySelector(%q).innerText", selector)))
 }
 
 // sees waits until an element is in view and its text matches a pattern.
@@ -135,7 +135,7 @@ func (b *browser) sees(selector, pattern string) {
 
 func (b *browser) keys(keys ...string) {
 	b.t.Helper()
-	must(b, chromedp.KeyEvent(strings.Join(keys, "")))
+	perform(b, chromedp.KeyEvent(strings.Join(keys, "")))
 }
 
 func focusIsOn(selector string) string {
@@ -147,7 +147,7 @@ func (b *browser) tabTo(selector string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("document.querySelector(%q)?.checkVisibility()", selector))
 	for range 120 {
-		if must(b, chromedp.Evaluate[bool](focusIsOn(selector))) {
+		if perform(b, chromedp.Evaluate[bool](focusIsOn(selector))) {
 			return
 		}
 		b.keys(kb.Tab)
@@ -184,7 +184,7 @@ func (b *browser) look(name string) {
 		if dir == "" {
 			return
 		}
-		if err := os.WriteFile(filepath.Join(dir, name+suffix+".png"), must(b, chromedp.FullScreenshot(100)), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name+suffix+".png"), perform(b, chromedp.FullScreenshot(100)), 0o600); err != nil {
 			b.t.Fatal(err)
 		}
 	}
@@ -192,7 +192,7 @@ func (b *browser) look(name string) {
 	capture("")
 	b.scheme("dark")
 	b.resize(360, 740)
-	if over := must(b, chromedp.Evaluate[int]("document.documentElement.scrollWidth - innerWidth")); over > 0 {
+	if over := perform(b, chromedp.Evaluate[int]("document.documentElement.scrollWidth - innerWidth")); over > 0 {
 		b.t.Errorf("%s is %d pixels too wide for a phone", name, over)
 	}
 	capture("-narrow-dark")

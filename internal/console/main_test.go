@@ -1,9 +1,0 @@
-package console_test
-
-import (
-	"testing"
-
-	"github.com/fuseline/fuseline/internal/bus/bustest"
-)
-
-func TestMain(m *testing.M) { bustest.Main(m) }
