@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"crypto/sha256"
 	"errors"
 	"flag"
 	"fmt"
@@ -131,10 +132,44 @@ func TestPowerLossAtEveryWrite(t *testing.T) {
 	if len(wrecks) < 200 {
 		t.Fatalf("only %d crashes were tried", len(wrecks))
 	}
+	// Between two syncs, most power losses leave the very same disk.
+	type state struct {
+		files     [sha256.Size]byte
+		confirmed progress
+	}
+	tried := map[state]bool{}
 	for i := 0; i < len(wrecks); i += thinning() {
 		w := wrecks[i]
+		s := state{sha256.Sum256(contents(t, w.disk, "/")), w.confirmed}
+		if tried[s] {
+			continue
+		}
+		tried[s] = true
 		t.Run(strconv.Itoa(i), func(t *testing.T) { wantRecovery(t, inMemory(w.disk), w.confirmed) })
 	}
+}
+
+// contents gives the name and the bytes of everything under a path.
+func contents(t *testing.T, disk vfs.FS, path string) []byte {
+	t.Helper()
+	info, err := disk.Stat(path)
+	check(t, err)
+	all := fmt.Appendf(nil, "%q %d\n", path, info.Size())
+	if info.IsDir() {
+		names, err := disk.List(path)
+		check(t, err)
+		slices.Sort(names)
+		for _, name := range names {
+			all = append(all, contents(t, disk, disk.PathJoin(path, name))...)
+		}
+		return all
+	}
+	file, err := disk.Open(path)
+	check(t, err)
+	defer file.Close()
+	data, err := io.ReadAll(file)
+	check(t, err)
+	return append(all, data...)
 }
 
 // Pebble answers some errors by ending the process, so the writer that meets
@@ -145,7 +180,7 @@ const (
 	exitNoFault    = 7 // the work had fewer operations than that
 )
 
-// unsyncedFS spares the child the cost of syncs, which can still be made to fail.
+// unsyncedFS spares a test the cost of syncs, which can still be made to fail.
 // What a process has written outlives it without them.
 type unsyncedFS struct{ vfs.FS }
 
@@ -174,6 +209,7 @@ func (unsyncedFile) SyncData() error { return nil }
 func TestMain(m *testing.M) {
 	failAt, isChild := os.LookupEnv(failAtVariable)
 	if !isChild {
+		debug.SetGCPercent(400) // each of hundreds of recoveries opens a store and drops it
 		os.Exit(m.Run())
 	}
 	var left atomic.Int64
@@ -217,7 +253,9 @@ func TestIOErrors(t *testing.T) {
 					if exitCode != 0 {
 						failures.Add(1)
 					}
-					wantRecovery(t, onDisk(dir, quiet), confirmed)
+					f := onDisk(dir, quiet)
+					f.fs = unsyncedFS{f.fs}
+					wantRecovery(t, f, confirmed)
 				})
 			}
 		})
@@ -234,7 +272,7 @@ func writeInChild(t *testing.T, dir, failAt string) (confirmed progress, exitCod
 	self, err := os.Executable()
 	check(t, err)
 	child := exec.CommandContext(t.Context(), self)
-	child.Env = append(os.Environ(), failAtVariable+"="+failAt, dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
+	child.Env = append(os.Environ(), failAtVariable+"="+failAt, dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0", "GOGC=off")
 	out, err := child.Output()
 	if child.ProcessState == nil {
 		t.Fatal(err)

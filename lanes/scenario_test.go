@@ -42,11 +42,17 @@ var seed = flag.Uint64("seed", 2, "of the scenarios' random numbers")
 // include the runs that turn a rule off.
 func TestScenarios(t *testing.T) {
 	// A run makes much garbage and keeps little, so collect only at a limit.
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(256 << 20))
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	limit, percent := debug.SetMemoryLimit(256<<20), debug.SetGCPercent(-1)
+	t.Cleanup(func() {
+		debug.SetMemoryLimit(limit)
+		debug.SetGCPercent(percent)
+	})
 	datadriven.Walk(t, "testdata/scenarios", func(t *testing.T, path string) {
 		if strings.HasSuffix(path, ".md") {
 			return
+		}
+		if !switchable { // a rule is turned off for the whole process
+			t.Parallel()
 		}
 		var last datadriven.TestData
 		// Failing only at the end lets the rest of the file run.

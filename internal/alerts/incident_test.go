@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -32,7 +32,7 @@ func must(t *testing.T, err error) {
 func TestScenarios(t *testing.T) {
 	cfg, err := config.Parse([]byte(sim.ProvidersYAML("http://127.0.0.1:1")+`
 features: {payout: {posture: closed}}
-tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}`), t.TempDir(), vendors.Types())
+tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}`), t.TempDir(), configtest.Types())
 	must(t, err)
 	datadriven.RunTest(t, "testdata/scenarios", func(t *testing.T, d *datadriven.TestData) string {
 		w := world{now: start}

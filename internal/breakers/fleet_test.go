@@ -16,8 +16,8 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -44,7 +44,7 @@ providers:
     countries: {NG: {credentials: {key: own, secret: s}}}
 tenants:
   acme: {keys: [{secret: tenant-secret-0123456789}]}
-`), t.TempDir(), vendors.Types())
+`), t.TempDir(), configtest.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

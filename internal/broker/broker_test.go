@@ -24,8 +24,8 @@ import (
 
 	"github.com/fuseline/fuseline/internal/broker"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -51,7 +51,7 @@ func must[T any](value T, err error) T {
 }
 
 func parse(text string) *config.Config {
-	return must(config.Parse([]byte("providers: {hlr: {type: hlr_lookups, weight: 1, credentials: {key: k, secret: s}}}"+text), "", vendors.Types()))
+	return must(config.Parse([]byte("providers: {hlr: {type: hlr_lookups, weight: 1, credentials: {key: k, secret: s}}}"+text), "", configtest.Types()))
 }
 
 func start(t *testing.T, o broker.Options) *broker.Broker {

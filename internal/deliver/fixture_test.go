@@ -21,8 +21,8 @@ import (
 	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
@@ -48,7 +48,7 @@ tenants:
   acme: {keys: [{secret: acme-key-0123456789abcdef}], %s}
 %s
 `, operatorToken, viewerToken, tenant, strings.Join(top, "\n"))
-	cfg, err := config.Parse([]byte(text), t.TempDir(), vendors.Types())
+	cfg, err := config.Parse([]byte(text), t.TempDir(), configtest.Types())
 	must(t, err)
 	return cfg
 }

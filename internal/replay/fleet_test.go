@@ -19,8 +19,8 @@ import (
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -46,7 +46,7 @@ admin: {tokens: [{name: oncall, secret: `+operator+`, role: operator}, {name: in
 breaker: `+breaker+`
 providers: {vonage: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1}}
 tenants: {acme: {keys: [{secret: tenant-secret-0123456789}]}}
-`), t.TempDir(), vendors.Types())
+`), t.TempDir(), configtest.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/fuseline/fuseline/audit"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -17,7 +17,7 @@ func weights(t *testing.T, text string, entries []audit.Entry) Weights {
 	t.Helper()
 	cfg, err := config.Parse([]byte(`
 providers: {a: `+provider+`0.4}, b: `+provider+`0.4}, c: `+provider+`0.2}}
-tenants: {acme: {keys: [{secret: tenant-key-0123456789}]}}`), ".", vendors.Types())
+tenants: {acme: {keys: [{secret: tenant-key-0123456789}]}}`), ".", configtest.Types())
 	check(t, err)
 	ws, err := NewWeights(t.Context(), logOf(t, entries...), query(t, text), cfg, MinSamples)
 	check(t, err)

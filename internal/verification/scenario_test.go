@@ -12,8 +12,8 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/fuseline/fuseline/fusion"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/verdicts"
 )
 
@@ -65,7 +65,7 @@ func (w *world) configure(t *testing.T, feature string) {
 	cfg, err := config.Parse(fmt.Appendf(nil, `
 providers: {hlr: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1}}
 tenants: {acme: {keys: [{secret: %s}]}}
-features: {login: %s}`, strings.Repeat("k", 32), feature), t.TempDir(), vendors.Types())
+features: {login: %s}`, strings.Repeat("k", 32), feature), t.TempDir(), configtest.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -51,6 +52,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // a life makes much garbage and keeps none
 	all := simulate(*lives)
 	for _, check := range slices.Sorted(maps.Keys(all.failed)) {
 		seeds := slices.Sorted(slices.Values(all.failed[check]))

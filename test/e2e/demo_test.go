@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -199,6 +201,48 @@ func TestDemoLeavesNothingBehind(t *testing.T) {
 		}
 		if after, _ := os.ReadDir(dir); len(during) != 1 || len(after) != 0 {
 			t.Errorf("%s: the folder held %v while it ran, and %v after", signal, during, after)
+		}
+	}
+}
+
+func TestDemoSecretsAreFixedOnlyOnLoopback(t *testing.T) {
+	t.Parallel()
+	for _, open := range []func(*demo.Options) *string{
+		func(o *demo.Options) *string { return &o.Listen },
+		func(o *demo.Options) *string { return &o.AdminListen },
+		func(o *demo.Options) *string { return &o.NATSListen },
+	} {
+		o := demoOptions("")
+		*open(&o) = ":0"
+		out, stop := startDemo(t, o)
+		out.await(t, "Normal traffic")
+		stop()
+		if !out.shows("FUSELINE_ADMIN_TOKEN=") || !out.shows("Bearer ") || out.shows(demoKey) || out.shows(demoToken) {
+			t.Errorf("%+v: the secrets are fixed, or not shown", o)
+		}
+		if out.shows("[::]") || out.shows("0.0.0.0") || !out.shows("@127.0.0.1:") {
+			t.Errorf("%+v: a listener on every address should be reached on loopback", o)
+		}
+	}
+}
+
+func TestDemoRefusals(t *testing.T) {
+	t.Parallel()
+	taken, err := net.Listen("tcp", anyPort)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	busy := demoOptions("")
+	busy.NATSListen = taken.Addr().String()
+
+	used := demoOptions(t.TempDir())
+	if err := os.Mkdir(filepath.Join(used.DataDir, "audit"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for want, o := range map[string]demo.Options{busy.NATSListen + " is taken.*--nats-listen": busy, "data that the demo did not make": used} {
+		if err := demo.Run(t.Context(), o); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }

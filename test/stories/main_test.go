@@ -1,9 +1,19 @@
 package stories_test
 
 import (
+	"runtime"
+	"runtime/debug"
 	"testing"
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 )
 
-func TestMain(m *testing.M) { bustest.Main(m) }
+func TestMain(m *testing.M) {
+	// A simulated clock moves only when every goroutine waits, so a second core
+	// mostly spins. The race detector keeps all of them, as does the flag -cpu.
+	if !underRaceDetector {
+		runtime.GOMAXPROCS(1)
+		debug.SetGCPercent(300)
+	}
+	bustest.Main(m)
+}
