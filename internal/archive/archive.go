@@ -83,7 +83,7 @@ type Archive struct {
 	// closing ends when Close is called, and with it any wait for a compaction.
 	closing context.Context
 	cancel  context.CancelFunc
-	open    sync.RWMutex // read-held during each use of db, never while a caller's code runs
+	open    sync.RWMutex // read-held during each use of db, never while a caller's writer runs
 	db      *pebble.DB   // nil once closed
 
 	writing sync.Mutex // held for a whole change
