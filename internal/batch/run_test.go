@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -185,6 +186,56 @@ func TestOutput(t *testing.T) {
 		err = writeCSV(Result{Row: sheet.Row{Cells: []string{"D", "", "", "", "allow"}}, Problem: streams.NewProblem(streams.CodeInvalidPhone, "none")})
 		if err != nil || !strings.HasSuffix(table.String(), ";invalid_phone: none;allow\n") {
 			t.Errorf("a cell beyond the header was written as %q, %v", &table, err)
+		}
+	})
+}
+
+// keeper is a service that keeps every verdict, and counts those that it paid for.
+type keeper struct {
+	verdicts map[string]streams.Verdict
+	paid     int
+}
+
+func (k *keeper) RoundTrip(r *http.Request) (*http.Response, error) {
+	req := streams.Request{ID: path.Base(r.URL.Path)}
+	if r.Method == http.MethodPost {
+		if err := json.NewDecoder(r.Body).Decode(&req); err != nil {
+			return nil, err
+		}
+		if _, kept := k.verdicts[req.ID]; !kept {
+			k.verdicts[req.ID] = streams.Verdict{ID: req.ID, Decision: "allow", DecidedAt: time.Now()}
+			k.paid++
+		}
+	}
+	w := httptest.NewRecorder()
+	var answer any = k.verdicts[req.ID]
+	if _, kept := k.verdicts[req.ID]; !kept {
+		w.WriteHeader(http.StatusNotFound)
+		answer = streams.NewProblem(streams.CodeNotFound, "not kept")
+	}
+	err := json.NewEncoder(w).Encode(answer)
+	return w.Result(), err
+}
+
+func TestANumberIsPaidForOnlyWhenItsVerdictIsOverADayOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service := &keeper{verdicts: map[string]streams.Verdict{}}
+		c, err := client.New(client.Config{Key: "key", URLs: []string{"http://a.test"}, HTTPClient: &http.Client{Transport: service}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		run := &Run{Client: c, Key: "key"}
+		var decided time.Time
+		for i := range 200 { // runs 5 hours apart meet midnight in every way
+			paid, due := service.paid, time.Since(decided) > 24*time.Hour
+			if due {
+				decided = time.Now()
+			}
+			verdict, _, err := run.ask(t.Context(), gb)
+			if err != nil || !verdict.DecidedAt.Equal(decided) || (service.paid > paid) != due {
+				t.Fatalf("run %d got %+v, %v; want the verdict of %v", i, verdict, err, decided)
+			}
+			time.Sleep(5 * time.Hour)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package revocation
 
 import (
 	"bytes"
+	"context"
 	"crypto/x509"
 	"encoding/json"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-jose/go-jose/v4"
 
@@ -106,4 +108,34 @@ func TestBadRevocationsAreRefusedByField(t *testing.T) {
 			t.Errorf("%.60s: got %+v, want a 400 about %s", body, problem, field)
 		}
 	}
+}
+
+// outbox takes everything.
+type outbox struct{}
+
+func (outbox) PushSecurityEvent(context.Context, string, SecurityEvent) error { return nil }
+
+func (outbox) PublishRevocation(context.Context, string, string, time.Time, json.RawMessage) error {
+	return nil
+}
+
+func TestAnIDMayBeEvictedOnlyOnceAnnouncedAndIsKeptForItsTenantsRetention(t *testing.T) {
+	bustest.Simulate(t, func(t *testing.T) {
+		const retention = 90 * 24 * time.Hour
+		s := newService(t, bustest.NewServer(t))
+		s.config.Swap(&config.Config{Tenants: map[string]*config.Tenant{"acme": {Retention: retention}}})
+		if _, problem := s.Revoke(t.Context(), "acme", streams.Revocation{ID: "r", Phone: "+447400123456"}); problem != nil {
+			t.Fatal(problem)
+		}
+		j, err := s.store.Get(t.Context(), jobKind, "acme", "r")
+		must(t, err)
+		if announced(&j) {
+			t.Error("it may be evicted before its deliveries are stored")
+		}
+		_, err = s.announce(t.Context(), &j, outbox{})
+		must(t, err)
+		if kept := time.Until(j.Due).Round(time.Minute); !announced(&j) || kept != retention {
+			t.Errorf("it is kept for %v, as %s", kept, j.State)
+		}
+	})
 }
