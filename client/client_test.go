@@ -60,6 +60,15 @@ func TestAnotherServersAnswerIsNoVerdict(t *testing.T) {
 		if failure, ok := errors.AsType[*client.Error](err); !ok || failure.Temporary() || verdict != nil {
 			t.Errorf("%s: got %+v, %v", body, verdict, err)
 		}
+		c := newClient(t, client.Config{URLs: []string{url}})
+		if _, err := c.Erase(t.Context(), streams.Erasure{Account: "ann"}); err == nil {
+			t.Errorf("%s was taken for an erasure", body)
+		}
+		for _, err := range c.Feed(t.Context(), streams.Feed{After: "saved"}) {
+			if err == nil {
+				t.Fatalf("%s was taken for a page", body)
+			}
+		}
 	}
 }
 

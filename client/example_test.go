@@ -138,3 +138,52 @@ func ExampleClient_Call() {
 	fmt.Println(call.Result)
 	// Output: confirmed
 }
+
+func ExampleClient_Feed() {
+	ctx := context.Background()
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := c.Submit(ctx, streams.Request{Phone: "+447400999001", ID: "order-18"}); err != nil {
+		log.Fatal(err)
+	}
+
+	var cursor string // a real follower reads this from its own store
+	for page, err := range c.Feed(ctx, streams.Feed{After: cursor}) {
+		if err != nil {
+			log.Fatal(err) // such as cursor_expired: an outage is waited out
+		}
+		for _, verdict := range page.Verdicts {
+			if verdict.ID == "order-18" {
+				fmt.Println(verdict.ID, verdict.Revision, verdict.Decision)
+				return
+			}
+		}
+		cursor = page.Next // and saves it here, once the verdicts are handled
+	}
+	// Output: order-18 1 deny
+}
+
+func ExampleClient_Search() {
+	ctx := context.Background()
+	c, err := client.New(client.Config{Key: os.Getenv("FUSELINE_KEY"), URLs: []string{os.Getenv("FUSELINE_URL")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := c.Verify(ctx, streams.Request{Phone: "+447400999001", Account: "user-42"}); err != nil {
+		log.Fatal(err)
+	}
+
+	page, err := c.Search(ctx, streams.Search{Account: "user-42", Decision: "deny", From: "7d"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, verdict := range page.Verdicts {
+		fmt.Println(verdict.Phone, verdict.Findings)
+	}
+	fmt.Println(c.Erase(ctx, streams.Erasure{Account: "user-42"}))
+	// Output:
+	// +447400999001 [sim_swap]
+	// 1 <nil>
+}

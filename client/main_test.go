@@ -27,7 +27,7 @@ features:
 tenants:
   acme:
     call_countries: [US]
-    keys: [{secret: ` + exampleKey + `, classes: [p1, p0]}]
+    keys: [{secret: ` + exampleKey + `, classes: [p1, p0], history: true}]
 `
 
 func TestMain(m *testing.M) {

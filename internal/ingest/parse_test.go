@@ -46,6 +46,8 @@ func TestWhatCountsAsTheSameRequest(t *testing.T) {
 		`{"metadata":{ "b":"\u003c", "a":1 },"phone":"07400 123456","country":"GB","id":"x"}`:                       true,
 		`{"id":"x","phone":"+447400123456","metadata":{"a":1,"b":"<"},"deadline_ms":5}`:                             true,
 		`{"id":"x","phone":"+447400123456","metadata":{"a":1,"b":"<"},"class":"p1","feature":"default"}`:            true,
+		`{"id":"x","phone":"+447400123456","metadata":{"a":1,"b":"<"},"account":null}`:                              true,
+		`{"id":"x","phone":"+447400123456","metadata":{"a":1,"b":"<"},"account":"ann"}`:                             false,
 		`{"id":"x","phone":"+447400123457","metadata":{"a":1,"b":"<"}}`:                                             false,
 		`{"id":"x","phone":"+447400123456","metadata":{"a":2,"b":"<"}}`:                                             false,
 		`{"id":"x","phone":"+447400123456","metadata":{"a":1,"b":"<"},"feature":"payout"}`:                          false,

@@ -79,7 +79,8 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			w := testbed.New(t)
-			w.Configure(telnyx.VoiceYAML(w.SimURL), "features: {review: {veto: {call_forwarding: hold}}}")
+			w.Configure(telnyx.VoiceYAML(w.SimURL), "features: {review: {veto: {call_forwarding: hold}}}",
+				"tenants: {acme: {keys: [{secret: "+testbed.Key+", classes: [p1, p0, p2, p3], history: true}]}}")
 			n, dir := w.Serve(), t.TempDir()
 			if strings.Contains(script, "holds settle") {
 				n.Verify(streams.Request{ID: "order-17", Phone: ukPrefix + sim.EndForwarding, Feature: "review"})
