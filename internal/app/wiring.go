@@ -23,6 +23,7 @@ import (
 	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/voice"
 )
 
 // Role is one job that a process can do. To add one, write a package like
@@ -166,21 +167,24 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 		return err
 	}
 	w.Add(StageSupport, "erasures", w.History.Ledger.Run)
-	w.Erasures = erasure.NewService(erasure.Deps{History: w.History})
 	w.Verdicts = verdicts.NewStore(w.Bus, w.Jobs, w.History)
 	if err := w.Prepare(ctx, w.Verdicts.Prepare); err != nil {
 		return err
 	}
 	holds.Routes(w.Operator, w.Verdicts)
+	w.Erasures = erasure.NewService(erasure.Deps{
+		Bus: w.Bus, Jobs: w.Jobs, History: w.History, Verdicts: w.Verdicts, Log: w.Log,
+		Kinds: append([]erasure.Kind{revocation.ErasureKind(), voice.ErasureKind(w.Jobs)}, deliver.ErasureKinds()...),
+	})
 
 	w.Revocations = revocation.NewService(revocation.Deps{
-		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Log: w.Log, PublicURL: w.process.URL(),
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Erasures: w.History.Ledger, Log: w.Log, PublicURL: w.process.URL(),
 	})
 	if err := w.Prepare(ctx, w.Revocations.Prepare); err != nil {
 		return err
 	}
 	w.Deliveries = deliver.NewService(deliver.Deps{
-		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Log: w.Log, Transmitter: w.Revocations.Transmitter,
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Erasures: w.History.Ledger, Log: w.Log, Transmitter: w.Revocations.Transmitter,
 	})
 	w.Deliveries.Routes(w.Operator)
 	return w.Prepare(ctx, w.Deliveries.Prepare)

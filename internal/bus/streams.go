@@ -53,12 +53,13 @@ func coreStreams(l Limits) []jetstream.StreamConfig {
 		for _, class := range classes {
 			c.Subjects = append(c.Subjects, LaneSubject(class, "*"))
 		}
+		c.Subjects = append(c.Subjects, FillerSubject(name))
 		return c
 	}
 	return []jetstream.StreamConfig{
 		lane(StreamLanes, lanes.P1, lanes.P2, lanes.P3),
 		lane(StreamLanesP0, lanes.P0),
-		{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*")}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts},
+		{Name: StreamVerdicts, Subjects: []string{VerdictSubject("*"), FillerSubject(StreamVerdicts)}, MaxAge: l.VerdictAge, MaxMsgs: l.MaxVerdicts},
 		{Name: StreamOutcomes, Subjects: []string{SubjectOutcomes, SubjectOutcomes + ".>"}, MaxAge: l.OutcomeAge},
 		// No limit: the auditor removes records once they are in its log.
 		{Name: StreamRecords, Subjects: []string{SubjectRecords}},

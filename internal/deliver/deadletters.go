@@ -12,6 +12,9 @@ import (
 // deadLetter keeps a delivery as a dead letter. If the endpoint's dead letters are at
 // their bound, the delivery is dropped, which is counted and raises an alert.
 func (e *Engine) deadLetter(ctx context.Context, endpointID string, d delivery, cause string) error {
+	if e.erased(endpointID, &d) { // while it was being sent
+		return nil
+	}
 	if d.Replay {
 		err := e.amendDeadLetter(ctx, endpointID, d.ID, func(dead *delivery) {
 			for _, a := range d.Attempts {
@@ -85,7 +88,10 @@ func (s *Service) replay(ctx context.Context, to *endpoint, id, after string) (k
 	var again delivery
 	err = s.amendDeadLetter(ctx, to.id, id, func(dead *delivery) {
 		dead.Replays++
-		again = delivery{ID: id, Type: dead.Type, Event: dead.Event, CreatedAt: dead.CreatedAt, Body: dead.Body, After: after, Replay: true}
+		again = delivery{
+			ID: id, Type: dead.Type, Event: dead.Event, CreatedAt: dead.CreatedAt, Body: dead.Body, Received: dead.Received, Phone: dead.Phone,
+			After: after, Replay: true,
+		}
 	})
 	if err != nil {
 		return "", err

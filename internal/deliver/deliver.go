@@ -17,6 +17,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/revocation"
 )
@@ -34,6 +35,7 @@ type Deps struct {
 	Bus         *bus.Bus
 	Config      *config.Live
 	Jobs        *jobs.Store
+	Erasures    *history.Ledger
 	Log         *slog.Logger
 	Transmitter *revocation.Transmitter
 }
@@ -43,6 +45,7 @@ type Deps struct {
 type Service struct {
 	config      *config.Live
 	store       *jobs.Store
+	erasures    *history.Ledger
 	log         *slog.Logger
 	transmitter *revocation.Transmitter
 	client      *http.Client
@@ -53,7 +56,7 @@ type Service struct {
 // NewService does no I/O.
 func NewService(d Deps) *Service {
 	return &Service{
-		config: d.Config, store: d.Jobs, log: d.Log, transmitter: d.Transmitter,
+		config: d.Config, store: d.Jobs, erasures: d.Erasures, log: d.Log, transmitter: d.Transmitter,
 		client: newClient(), states: &stateStore{bus: d.Bus},
 	}
 }

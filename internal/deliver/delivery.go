@@ -20,6 +20,9 @@ type delivery struct {
 	CreatedAt time.Time `json:"created_at"`
 	// Body is what its sender makes each request from.
 	Body json.RawMessage `json:"body"`
+	// Received and Phone are the Event's, for erasures.
+	Received time.Time `json:"received,omitzero"`
+	Phone    string    `json:"phone,omitempty"`
 
 	// After is the key of a job in the same queue that must end first.
 	After string `json:"after,omitempty"`

@@ -24,6 +24,7 @@ import (
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/revocation"
@@ -94,8 +95,9 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	store := jobs.NewStore(b)
 	runner := jobs.NewRunner(store, rand.Text(), log, registry)
-	revocations := revocation.NewService(revocation.Deps{Bus: b, Config: live, Jobs: store, Log: log, PublicURL: publicURL})
-	service := NewService(Deps{Bus: b, Config: live, Jobs: store, Log: log, Transmitter: revocations.Transmitter})
+	erasures := history.NewClient(b).Ledger
+	revocations := revocation.NewService(revocation.Deps{Bus: b, Erasures: erasures, Config: live, Jobs: store, Log: log, PublicURL: publicURL})
+	service := NewService(Deps{Bus: b, Erasures: erasures, Config: live, Jobs: store, Log: log, Transmitter: revocations.Transmitter})
 	must(t, service.Prepare(t.Context()))
 	watchdog := alerts.NewWatchdog(b, store, runner)
 	engine := NewEngine(service, runner, watchdog, registry, o.servesP0)

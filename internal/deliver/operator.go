@@ -104,7 +104,7 @@ func (s *Service) deliveries(ctx context.Context, kinds []string, endpointID, id
 				if err == nil {
 					state, err = jobs.StateOf[delivery](&j)
 				}
-				if (err != nil || p.holds(state.CreatedAt)) && !yield(state.status(j), err) {
+				if (err != nil || p.holds(state.CreatedAt) && !s.erased(j.Queue, &state)) && !yield(state.status(j), err) {
 					return
 				}
 			}

@@ -63,6 +63,9 @@ func (e *Engine) deliver(ctx context.Context, j *jobs.Job) (done bool, err error
 	if err != nil {
 		return false, err
 	}
+	if e.erased(j.Queue, &d) {
+		return true, nil
+	}
 	to := e.endpoints().byID[j.Queue]
 	if to == nil {
 		if time.Since(d.CreatedAt) > reloadSlack {

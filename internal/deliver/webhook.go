@@ -37,6 +37,10 @@ type Event struct {
 	// Decision is a verdict's, for the endpoints that filter by it.
 	Decision string
 	Time     time.Time
+	// Received is when the request came that led to the event. An erasure after that takes the delivery.
+	Received time.Time
+	// Phone is the number that the event is about, if Data does not give it.
+	Phone string
 	// Data is sent unchanged, except that white space between its tokens is removed.
 	Data json.RawMessage
 }
@@ -70,7 +74,7 @@ func (e *Engine) Publish(ctx context.Context, event Event) error {
 
 // PublishRevocation is Publish for an accepted revocation.
 func (e *Engine) PublishRevocation(ctx context.Context, tenant, id string, acceptedAt time.Time, data json.RawMessage) error {
-	return e.Publish(ctx, Event{Tenant: tenant, ID: id, Type: TypeRevocation, Time: acceptedAt, Data: data})
+	return e.Publish(ctx, Event{Tenant: tenant, ID: id, Type: TypeRevocation, Time: acceptedAt, Received: acceptedAt, Data: data})
 }
 
 func wants(w config.Webhook, event Event) bool {
@@ -91,7 +95,7 @@ func webhookOf(event Event) (delivery, error) {
 		return delivery{}, fmt.Errorf("encode a %s event: %w", event.Type, err)
 	}
 	id := "msg_" + bus.Hash(event.Tenant, event.Type, event.ID, string(event.Data))
-	return delivery{ID: id, Type: event.Type, Event: event.ID, CreatedAt: time.Now().UTC(), Body: body}, nil
+	return delivery{ID: id, Type: event.Type, Event: event.ID, CreatedAt: time.Now().UTC(), Body: body, Received: event.Received, Phone: event.Phone}, nil
 }
 
 // webhookSender speaks Standard Webhooks.

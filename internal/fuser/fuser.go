@@ -22,6 +22,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
@@ -40,6 +41,7 @@ type Deps struct {
 	Breakers  *breakers.View
 	Bulkheads *bulkhead.Set
 	Verdicts  *verdicts.Store
+	Erasures  *history.Ledger
 	Unheard   *unheard.Reporter
 	Announcer *verdicts.Announcer
 	// Lanes are the classes that it serves.
@@ -76,7 +78,7 @@ const stopTimeout = 20 * time.Second
 // New makes a fuser, whose Prepare must succeed before Run.
 func New(deps Deps) *Fuser {
 	f := &Fuser{
-		Deps: deps, metrics: newMetrics(deps.Metrics), cache: newCache(deps.Config),
+		Deps: deps, metrics: newMetrics(deps.Metrics), cache: newCache(deps.Config, deps.Erasures),
 		refreshing: make(chan struct{}, maxJobsUnseated),
 	}
 	f.adapters = newAdapters(deps.Config, f.metrics)

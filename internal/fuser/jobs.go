@@ -74,6 +74,9 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 		return false, err
 	}
 	o, hold := job.Order, stored.Kind == verdicts.KindHold
+	if f.Verdicts.Erased(o) {
+		return true, nil
+	}
 	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), work: lanes.FollowUp, arrived: time.Now(), started: stored.Started, calling: ctx}
 	if hold {
 		r.work = lanes.Recheck
@@ -90,7 +93,10 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 	}
 	names := verification.Names(o.Plan.Providers, due.Weighted)
 	due.Providers = r.providers(names)
-	if job, err = r.drive(ctx, due, len(names)+len(job.Pending)+len(job.WaitingFor)); err != nil || job == nil {
+	job, err = r.drive(ctx, due, len(names)+len(job.Pending)+len(job.WaitingFor))
+	if errors.Is(err, verdicts.ErrErased) {
+		return true, nil
+	} else if err != nil || job == nil {
 		return true, err
 	}
 	return false, verdicts.WriteJob(stored, job)

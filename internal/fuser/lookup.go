@@ -140,7 +140,7 @@ func (r *run) lookup(c *lookup, target *target) {
 	}
 	c.read(&result, target, latency)
 	if result.Class == carrier.Answered {
-		r.f.cache.put(c.query.Phone, c.provider, c.result.Answer)
+		r.f.cache.put(r.order, c.provider, c.result.Answer)
 	}
 	target.metrics.count(r.order.Tenant, &result, latency, cancelled)
 }

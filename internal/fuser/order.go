@@ -32,5 +32,8 @@ func (f *Fuser) runOrder(ctx context.Context, t *task, started func()) error {
 	names := verification.Names(o.Plan.Providers)
 	taken.Providers = r.providers(names)
 	_, err := r.drive(ctx, taken, len(names))
+	if errors.Is(err, verdicts.ErrErased) {
+		return nil
+	}
 	return err
 }

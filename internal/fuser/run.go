@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -54,6 +53,7 @@ type run struct {
 func (r *run) providers(names []string) []verification.Provider {
 	o := r.order
 	query := carrier.Query{Phone: o.Phone, SwapWindow: o.Plan.SwapWindow, LastVerified: o.LastVerified}
+	r.f.cache.use(o)
 	providers := make([]verification.Provider, 0, len(names))
 	for _, name := range names {
 		if target, err := r.f.adapters.get(name, o.Country); err == nil {
@@ -100,6 +100,9 @@ func (r *run) drive(ctx context.Context, event verification.Event, maxLookups in
 // execute carries out a command, and gives the event that answers it, if it has one.
 func (r *run) execute(ctx context.Context, command verification.Command) (verification.Event, error) {
 	o, f := r.order, r.f
+	if f.Verdicts.Erased(o) {
+		return nil, verdicts.ErrErased
+	}
 	switch c := command.(type) {
 	case verification.Ask:
 		r.ask(c)
@@ -117,9 +120,9 @@ func (r *run) execute(ctx context.Context, command verification.Command) (verifi
 		if c.Own {
 			f.metrics.countVerdict(&c.Revision.Verdict)
 		}
-		return nil, bus.Persist(ctx, func(ctx context.Context) error { return f.Announcer.Announce(ctx, o, c) })
+		return nil, r.store.Persist(ctx, func(ctx context.Context) error { return f.Announcer.Announce(ctx, o, c) })
 	case verification.Revoke:
-		return nil, bus.Persist(ctx, func(ctx context.Context) error { return f.Announcer.RevokeFor(ctx, c.Revision) })
+		return nil, r.store.Persist(ctx, func(ctx context.Context) error { return f.Announcer.RevokeFor(ctx, c.Revision) })
 	case verification.UpdateHold:
 		return nil, r.store.UpdateHold(ctx, c.Job)
 	case verification.FollowUp:

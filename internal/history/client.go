@@ -68,7 +68,7 @@ func (c *Client) Get(ctx context.Context, q Get) (kept Kept, _ error) {
 	if err := c.askAboutKeys(ctx, opGet, q, &kept); err != nil {
 		return Kept{}, c.explain(ctx, err)
 	}
-	if slices.ContainsFunc(kept.Revisions, c.Ledger.Hides) {
+	if slices.ContainsFunc(kept.Revisions, c.Ledger.hides) {
 		kept.Verification = Verification{}
 	}
 	return kept, nil
@@ -77,14 +77,14 @@ func (c *Client) Get(ctx context.Context, q Get) (kept Kept, _ error) {
 // Search gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Search(ctx context.Context, q Search) (page Page, _ error) {
 	err := c.ask(ctx, opSearch, aboutMany, q, &page)
-	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.Hides)
+	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.hides)
 	return page, c.explain(ctx, err)
 }
 
 // Feed gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Feed(ctx context.Context, q Feed) (page Page, _ error) {
 	err := c.ask(ctx, opFeed, patience{aboutMany.one + q.Wait, aboutMany.total + 2*q.Wait}, q, &page)
-	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.Hides)
+	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.hides)
 	return page, c.explain(ctx, err)
 }
 

@@ -31,13 +31,15 @@ const (
 var (
 	subjectFeedback = bus.VerdictSubject("feedback")
 	subjectErasure  = bus.VerdictSubject("erasure")
+	subjectFiller   = bus.FillerSubject(bus.StreamVerdicts)
 
 	revisionFormat = bus.Format{Name: "verdict", Newest: 1}
 	feedbackFormat = bus.Format{Name: "feedback", Newest: 1}
 	erasureFormat  = bus.Format{Name: "erasure", Newest: 1}
 )
 
-// Event is one message of the verdict stream. Exactly one of its pointers is set.
+// Event is one message of the verdict stream. One of its pointers is set, or none
+// if it is only filler.
 type Event struct {
 	// Seq and Time are the stream's.
 	Seq  uint64
@@ -98,6 +100,7 @@ func (e *Erasure) Msg() (*nats.Msg, error) { return erasureFormat.Encode(subject
 func Decode(m bus.Message) (e Event, err error) {
 	e.Seq, e.Time = m.Seq, m.Time
 	switch m.Subject {
+	case subjectFiller:
 	case subjectFeedback:
 		e.Feedback = &Feedback{}
 		err = feedbackFormat.Decode(m.Header, m.Data, e.Feedback)

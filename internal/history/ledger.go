@@ -39,8 +39,8 @@ type Mark [16]byte
 // for concurrent use, and covers nobody until Prepare has succeeded.
 type Ledger struct {
 	bus *bus.Bus
-	// key and read are set by Prepare.
-	key  []byte
+	key atomic.Pointer[[]byte]
+	// read is how far Prepare got.
 	read bus.Position
 	// newest is the latest At, in Unix milliseconds.
 	newest  atomic.Int64
@@ -59,6 +59,7 @@ type entry struct {
 
 func newLedger(b *bus.Bus) *Ledger {
 	l := &Ledger{bus: b, recent: map[Mark]time.Time{}}
+	l.key.Store(new([]byte(rand.Text())))
 	l.changed.Store(new(make(chan struct{})))
 	return l
 }
@@ -69,7 +70,7 @@ func (l *Ledger) Prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.key, err = l.shareKey(ctx, []byte(rand.Text())); err != nil {
+	if err := l.shareKey(ctx); err != nil {
 		return err
 	}
 	info := stream.CachedInfo()
@@ -80,26 +81,31 @@ func (l *Ledger) Prepare(ctx context.Context) error {
 	})
 }
 
-// shareKey gives the fleet's key, which is the one offered if there was none.
-func (l *Ledger) shareKey(ctx context.Context, offered []byte) ([]byte, error) {
+// shareKey takes the fleet's key, or gives the fleet this process's if it has none.
+func (l *Ledger) shareKey(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
 	stored, err := l.bus.State.Get(ctx, ledgerKeyName)
 	if err == nil {
-		return stored.Value(), nil
-	}
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		_, err = l.bus.State.Create(ctx, ledgerKeyName, offered)
+		l.key.Store(new(stored.Value()))
+	} else if errors.Is(err, jetstream.ErrKeyNotFound) {
+		_, err = l.bus.State.Create(ctx, ledgerKeyName, *l.key.Load())
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the key of the erasure ledger: %w", err)
+		return fmt.Errorf("share the key of the erasure ledger: %w", err)
 	}
-	return offered, nil
+	return nil
 }
 
 // Run follows the ledger until ctx ends.
 func (l *Ledger) Run(ctx context.Context) error {
-	return l.bus.Follow(ctx, bus.Following{Stream: ledgerStream, After: l.read, Handle: l.take})
+	return l.bus.Follow(ctx, bus.Following{
+		Stream: ledgerStream, After: l.read, Handle: l.take,
+		Replaced: func(*jetstream.StreamInfo) error {
+			_ = bus.Persist(ctx, l.shareKey) // NATS may have lost the key too; this fails only when ctx ends
+			return nil
+		},
+	})
 }
 
 func decodeEntry(header nats.Header, data []byte, at time.Time) (entry, error) {
@@ -161,7 +167,7 @@ func (l *Ledger) Add(ctx context.Context, person Token) (Erasure, error) {
 
 // Mark gives a token's mark.
 func (l *Ledger) Mark(t Token) Mark {
-	mac := hmac.New(sha256.New, l.key)
+	mac := hmac.New(sha256.New, *l.key.Load())
 	mac.Write([]byte(t))
 	return Mark(mac.Sum(nil))
 }
@@ -193,6 +199,9 @@ func (l *Ledger) Covers(r Request) bool {
 	}
 	return false
 }
+
+// hides is Covers for a revision, whose JSON it reads only if it must.
+func (l *Ledger) hides(r Revision) bool { return l.AnySince(r.Received) && l.Covers(r.Request()) }
 
 // Changed is closed at the next erasure, once Covers knows of it.
 func (l *Ledger) Changed() <-chan struct{} { return *l.changed.Load() }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -47,5 +48,32 @@ func (r *Revision) Request() Request {
 	return Request{Tenant: v.Tenant, Phone: v.Phone, Account: v.Account, Received: cmp.Or(r.Received, v.DecidedAt)}
 }
 
-// Hides is Covers for a revision, whose JSON it reads only if it must.
-func (l *Ledger) Hides(r Revision) bool { return l.AnySince(r.Received) && l.Covers(r.Request()) }
+// Person is a tenant's number or account, known only by its token.
+type Person struct {
+	Tenant string `json:"tenant"`
+	Token  Token  `json:"token"`
+}
+
+// personalMembers are the names under which stored JSON holds a number or an account.
+var personalMembers = []struct {
+	opening []byte
+	token   func(tenant, value string) Token
+}{
+	{[]byte(`"phone":"`), PhoneToken},
+	{[]byte(`"phone_number":"`), PhoneToken},
+	{[]byte(`"account":"`), AccountToken},
+}
+
+// MayBeIn reports whether compact JSON has the person's number or account, for any
+// tenant. It is far quicker than decoding.
+func (p Person) MayBeIn(data []byte) bool {
+	for _, member := range personalMembers {
+		for _, rest, found := bytes.Cut(data, member.opening); found; _, rest, found = bytes.Cut(rest, member.opening) {
+			value, _, _ := bytes.Cut(rest, []byte{'"'})
+			if bytes.IndexByte(value, '\\') >= 0 || member.token(p.Tenant, string(value)) == p.Token {
+				return true // a value with an escape is left for the caller to decode
+			}
+		}
+	}
+	return false
+}

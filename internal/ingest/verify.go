@@ -84,6 +84,10 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	}
 
 	reply, err := s.await(ctx, o, key, replies, !queued)
+	if errors.Is(err, verdicts.ErrErased) {
+		s.Admission.Leave(ticket)
+		return answer{}, streams.NewProblem(streams.CodeNotFound, "the number or account was erased while this request was under way, and the request with it")
+	}
 	// A caller who left, or set a short deadline of their own, says nothing about our latency.
 	if queued && (err == nil || ctx.Err() == nil && o.Deadline >= v.feature.Deadline) {
 		latency := time.Since(o.Received)
@@ -168,6 +172,10 @@ func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.
 func (s *Service) await(ctx context.Context, o *verification.Order, key string, replies <-chan verdicts.Reply, repeat bool) (verdicts.Reply, error) {
 	deadline := o.Received.Add(o.Deadline)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		erasure := s.Verdicts.NextErasure()
+		if s.Verdicts.Erased(o) {
+			return verdicts.Reply{}, verdicts.ErrErased
+		}
 		wait := time.Until(deadline)
 		last := !repeat || wait <= pause
 		if !last {
@@ -175,7 +183,12 @@ func (s *Service) await(ctx context.Context, o *verification.Order, key string, 
 		}
 		select {
 		case reply := <-replies:
-			return reply, nil
+			if !s.Verdicts.Erased(o) {
+				return reply, nil
+			}
+			continue
+		case <-erasure:
+			continue
 		case <-ctx.Done():
 			return verdicts.Reply{}, wire.Timeout(o.ID)
 		case <-time.After(wait):

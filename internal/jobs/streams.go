@@ -62,7 +62,8 @@ func (s *Store) Prepare(ctx context.Context, kind string) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*bus.AttemptTimeout)
 		defer cancel()
 		_, err := s.bus.EnsureStream(ctx, jetstream.StreamConfig{
-			Name: streamName(kind), Subjects: []string{queueFilter(kind, "")}, MaxMsgsPerSubject: 1, AllowMsgTTL: true,
+			Name: streamName(kind), Subjects: []string{queueFilter(kind, ""), bus.FillerSubject(streamName(kind))},
+			MaxMsgsPerSubject: 1, AllowMsgTTL: true,
 		})
 		if err == nil {
 			stream.ready.Store(true)

@@ -13,6 +13,7 @@ const (
 	TypeHoldPlaced  = "hold.placed"           // Hold
 	TypeHoldSettled = "hold.settled"          // Hold
 	TypeRevocation  = "revocation.accepted"   // Revocation
+	TypeErasure     = "person.erased"         // Erasure
 
 	TypeTransition = "breaker.transition" // Transition
 	TypeProbe      = "breaker.probe"      // Probe

@@ -80,3 +80,17 @@ type Revocation struct {
 	Tenant    string `json:"tenant"`
 	Receivers int    `json:"receivers"`
 }
+
+// Erasure says who erased how much. Nothing in it tells whose data that was.
+type Erasure struct {
+	Tenant string `json:"tenant"`
+	// By is a key's ID or an operator's name.
+	By     string `json:"by"`
+	Reason string `json:"reason,omitempty"`
+	// Of is phone or account.
+	Of string `json:"of"`
+	// Erased counts verifications.
+	Erased int `json:"erased"`
+	// Jobs counts the holds, calls, deliveries and so on that went too, by their kind.
+	Jobs map[string]int `json:"jobs,omitempty"`
+}

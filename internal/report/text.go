@@ -94,6 +94,9 @@ func (t Timeline) WriteText(w io.Writer) error {
 		}
 		fmt.Fprintf(&out, "%s  overload at %s for %s; shed %s\n", s.Since.UTC().Format(clock), s.Process, millis(s.DurationMS), strings.Join(shed, ", "))
 	}
+	for _, e := range t.Erasures {
+		fmt.Fprintf(&out, "%s  %s erased a person of %s; verifications: %d\n", e.At.UTC().Format(clock), printable(e.By), e.Tenant, e.Erased)
+	}
 	for _, g := range t.Gaps {
 		missing := "records may be"
 		if g.Missing > 0 {

@@ -28,6 +28,7 @@ type Timeline struct {
 	// SwapOutages are those that ended in the range. Their counts are of all tenants.
 	SwapOutages []records.SwapOutage `json:"swap_outages"`
 	Unheard     []*Unheard           `json:"unheard"`
+	Erasures    []ErasureAt          `json:"erasures,omitempty"`
 }
 
 // Incident is one breaker's way from closed to closed again.
@@ -80,6 +81,12 @@ type Unheard struct {
 	// From is the start of the first minute in which any did, and To the end of the last.
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
+}
+
+// ErasureAt is an erasure, which may have ended holds and follow-ups.
+type ErasureAt struct {
+	At time.Time `json:"at"`
+	records.Erasure
 }
 
 // GapAt is a gap in the log, which may hide any of the above.
@@ -181,6 +188,14 @@ func (b *timelineBuilder) add(r record) (err error) {
 		var o records.SwapOutage
 		if err = r.decode(&o); err == nil && b.query.matchesCountry(o.Country) {
 			b.SwapOutages = append(b.SwapOutages, o)
+		}
+	case records.TypeErasure:
+		var e struct {
+			header
+			records.Erasure
+		}
+		if err = r.decode(&e); err == nil && matches(b.query.Tenants, e.Tenant) {
+			b.Erasures = append(b.Erasures, ErasureAt{At: e.OccurredAt, Erasure: e.Erasure})
 		}
 	case records.TypeSheddingEnded:
 		var s Shedding

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -44,6 +45,10 @@ func (s *Service) announce(ctx context.Context, j *jobs.Job, out Outbox) (done b
 	r := state.Pending
 	if err != nil || r == nil {
 		return true, err
+	}
+	if slices.ContainsFunc(r.requests(), s.erasures.Covers) {
+		s.log.Warn("a revocation is dropped, because its number was erased", "tenant", r.Tenant, "id", r.ID)
+		return true, nil
 	}
 	cfg := s.config.Get()
 	var receivers []config.Receiver

@@ -19,6 +19,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -59,10 +60,11 @@ func stateOf(j *jobs.Job) (state jobState, err error) {
 
 // Deps is what a Service uses.
 type Deps struct {
-	Bus    *bus.Bus
-	Config *config.Live
-	Jobs   *jobs.Store
-	Log    *slog.Logger
+	Bus      *bus.Bus
+	Config   *config.Live
+	Jobs     *jobs.Store
+	Erasures *history.Ledger
+	Log      *slog.Logger
 	// PublicURL is the public listener's own URL, or empty in a process that has none.
 	PublicURL string
 }
@@ -70,15 +72,16 @@ type Deps struct {
 // Service accepts revocations, and in a fuser also announces them.
 type Service struct {
 	*Transmitter
-	bus   *bus.Bus
-	store *jobs.Store
+	bus      *bus.Bus
+	store    *jobs.Store
+	erasures *history.Ledger
 }
 
 // NewService does no I/O.
 func NewService(d Deps) *Service {
 	return &Service{
 		Transmitter: &Transmitter{config: d.Config, log: d.Log, publicURL: d.PublicURL, keys: &keys{bus: d.Bus, config: d.Config}},
-		bus:         d.Bus, store: d.Jobs,
+		bus:         d.Bus, store: d.Jobs, erasures: d.Erasures,
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -31,7 +32,7 @@ func must(t *testing.T, err error) {
 func newService(t *testing.T, server *bustest.Server) *Service {
 	t.Helper()
 	b := server.Connect()
-	return NewService(Deps{Bus: b, Config: config.NewLive(&config.Config{}), Jobs: jobs.NewStore(b), Log: slog.New(slog.DiscardHandler)})
+	return NewService(Deps{Bus: b, Erasures: history.NewClient(b).Ledger, Config: config.NewLive(&config.Config{}), Jobs: jobs.NewStore(b), Log: slog.New(slog.DiscardHandler)})
 }
 
 // get returns the body of a handler's answer, or nothing if that is an error.

@@ -19,7 +19,7 @@ import (
 type Announcer struct {
 	Bus *bus.Bus
 	// Deliver stores the revision's webhook deliveries.
-	Deliver func(ctx context.Context, r *verification.Revision) error
+	Deliver func(ctx context.Context, o *verification.Order, r *verification.Revision) error
 	// Revoke stores a tenant's revocation. A repeat does nothing more.
 	Revoke func(ctx context.Context, tenant string, r streams.Revocation) error
 }
@@ -40,7 +40,7 @@ func (a *Announcer) Announce(ctx context.Context, o *verification.Order, c verif
 	if err := a.recordHold(ctx, o, c); err != nil {
 		return fmt.Errorf("record a hold: %w", err)
 	}
-	return a.Deliver(ctx, r)
+	return a.Deliver(ctx, o, r)
 }
 
 // RevokeFor makes the revocation for a veto that followed an allow. It can safely be repeated.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/verification"
 )
@@ -27,7 +26,7 @@ func (w *Writer) FollowUp(ctx context.Context, j *verification.Job) error {
 
 // create is jobs.Store.Create, through an outage.
 func (w *Writer) create(ctx context.Context, job jobs.Job) (refusal error) {
-	err := bus.Persist(ctx, func(ctx context.Context) error {
+	err := w.Persist(ctx, func(ctx context.Context) error {
 		err := w.store.jobs.Create(ctx, job)
 		if errors.Is(err, jobs.ErrExists) || errors.Is(err, jobs.ErrFull) {
 			refusal, err = err, nil

@@ -21,7 +21,11 @@ func (s *Store) hold(ctx context.Context, key string) (*verification.Job, error)
 	if err != nil {
 		return nil, err
 	}
-	return ReadJob(&job)
+	hold, err := ReadJob(&job)
+	if err == nil && s.Erased(hold.Order) {
+		return nil, bus.ErrNotFound
+	}
+	return hold, err
 }
 
 // Holds yields the holds, or with a key only that one. It ends after an error.
@@ -37,6 +41,9 @@ func (s *Store) Holds(ctx context.Context, key string) iter.Seq2[*verification.J
 			var hold *verification.Job
 			if err == nil {
 				hold, err = ReadJob(&job)
+			}
+			if err == nil && s.Erased(hold.Order) {
+				continue
 			}
 			if !yield(hold, err) || err != nil {
 				return
@@ -155,7 +162,9 @@ func (s *Store) Settle(ctx context.Context, key string, d fusion.Decision, seen 
 		return nil, err
 	}
 	stored, err := w.append(ctx, settled.Verdict, settled.Verdict.Revision)
-	if err != nil {
+	if errors.Is(err, ErrErased) {
+		return nil, verification.ErrNotHeld
+	} else if err != nil {
 		return nil, err
 	}
 	if !stored[0].Same(settled.Verdict) {

@@ -76,6 +76,9 @@ func (s *Store) Find(ctx context.Context, key string, laneStreams ...string) (Fo
 		if err != nil {
 			return Found{}, err
 		}
+		if s.Erased(waiting) {
+			continue
+		}
 		found = Found{BodyHash: waiting.BodyHash, Received: waiting.Received, Waiting: waiting}
 		break
 	}

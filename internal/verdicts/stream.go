@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -53,7 +54,11 @@ func (s *Store) Latest(ctx context.Context, key string) (Found, error) {
 	if err != nil {
 		return Found{}, err
 	}
-	return decodeMessage(msg)
+	found, err := decodeMessage(msg)
+	if err == nil && s.hides(found) {
+		return Found{}, bus.ErrNotFound
+	}
+	return found, err
 }
 
 // kept is what the verdict stream and the archive have under one key.
@@ -86,6 +91,7 @@ func (s *Store) read(ctx context.Context, key string, first int) (k kept, _ erro
 		return k, err
 	case last != nil:
 		k.revisions, err = s.readStream(ctx, last, first)
+		k.revisions = slices.DeleteFunc(k.revisions, s.hides)
 		return k, err
 	case errors.Is(err, history.ErrNoArchivist):
 		return k, nil
@@ -143,7 +149,7 @@ func (w *Writer) put(ctx context.Context, r *verification.Revision, last uint64)
 	o := w.order
 	stored := history.Revision{Key: w.Key, BodyHash: o.BodyHash, ConfigHash: o.Plan.ConfigHash, Grounds: r.Grounds, Received: o.Received, JSON: r.JSON}
 	msg := stored.Msg()
-	err = bus.Persist(ctx, func(ctx context.Context) (err error) {
+	err = w.Persist(ctx, func(ctx context.Context) (err error) {
 		seq, err = w.store.bus.Put(ctx, msg, last)
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -18,13 +19,14 @@ import (
 // Intake takes requests for calls, and the carrier's events about them. It is
 // safe for concurrent use. [wire.AsProblem] gives the caller's answer to any of its errors.
 type Intake struct {
-	store  *jobs.Store
-	config *config.Live
-	events *prometheus.CounterVec
+	store    *jobs.Store
+	erasures *history.Ledger
+	config   *config.Live
+	events   *prometheus.CounterVec
 }
 
 // NewIntake returns an intake that keeps its calls in store.
-func NewIntake(store *jobs.Store, cfg *config.Live, metrics prometheus.Registerer) *Intake {
+func NewIntake(store *jobs.Store, erasures *history.Ledger, cfg *config.Live, metrics prometheus.Registerer) *Intake {
 	events := promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "fuseline_carrier_events_total",
 		Help: "Webhooks from the voice carrier, by what became of them.",
@@ -32,7 +34,7 @@ func NewIntake(store *jobs.Store, cfg *config.Live, metrics prometheus.Registere
 	for _, result := range []string{eventStored, eventIgnored, eventUnmatched, eventMalformed, eventInauthentic, eventNotStored} {
 		events.WithLabelValues(result)
 	}
-	return &Intake{store: store, config: cfg, events: events}
+	return &Intake{store: store, erasures: erasures, config: cfg, events: events}
 }
 
 // Prepare makes the stream of calls, so that the first request does not wait for it.
@@ -79,7 +81,7 @@ func storedFingerprint(job *jobs.Job) (string, error) {
 func (in *Intake) Get(ctx context.Context, tenant, id string) (streams.Call, error) {
 	job, err := in.store.Get(ctx, JobKind, tenant, jobKey(tenant, id))
 	if errors.Is(err, jobs.ErrNotFound) {
-		return streams.Call{}, streams.NewProblem(streams.CodeNotFound, "there is no call with this id, or it has expired")
+		return streams.Call{}, noSuchCall()
 	}
 	if err != nil {
 		return streams.Call{}, err
@@ -88,5 +90,12 @@ func (in *Intake) Get(ctx context.Context, tenant, id string) (streams.Call, err
 	if err != nil {
 		return streams.Call{}, err
 	}
+	if c.Erased || in.erasures.Covers(RequestOf(c)) {
+		return streams.Call{}, noSuchCall()
+	}
 	return View(c), nil
+}
+
+func noSuchCall() *streams.Problem {
+	return streams.NewProblem(streams.CodeNotFound, "there is no call with this id, or it has expired")
 }

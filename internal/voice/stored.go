@@ -32,7 +32,9 @@ func Load(job *jobs.Job) (*call.Call, error) {
 
 // Put writes a call into its job, in memory, and sets when the job is next due.
 func Put(job *jobs.Job, c *call.Call, due time.Time) (err error) {
-	job.Due = due
+	if job.Due = due; c.Erased {
+		job.Format = erasedFormat
+	}
 	job.State, err = json.Marshal(c)
 	return err
 }

@@ -53,12 +53,13 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	})
 	w.Add(app.StageSupport, "unheard", reporter.Run)
 
+	w.Erasures.HandleJobs(runner)
 	webhooks := wireDelivery(w, runner, servesP0)
 
 	f := fuser.New(fuser.Deps{
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
 		Breakers: w.Breakers, Bulkheads: bulkheads, Verdicts: w.Verdicts, Announcer: newAnnouncer(w, webhooks), Unheard: reporter,
-		Lanes: classes, Alone: w.Embedded,
+		Erasures: w.History.Ledger, Lanes: classes, Alone: w.Embedded,
 	})
 	if err := w.Prepare(ctx, f.Prepare); err != nil {
 		return err
@@ -73,6 +74,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	// The driver runs even with no voice routes configured, since a reload may add some.
 	calls := driver.New(driver.Deps{
 		Config: w.Config, Log: w.Log, Metrics: w.Metrics, Store: w.Jobs, Runner: runner, Breakers: w.Breakers, Webhooks: webhooks,
+		Erasures: w.History.Ledger,
 	})
 	w.Add(app.StageWork, "calls", calls.Run)
 	return nil
@@ -101,9 +103,9 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 func newAnnouncer(w *app.Wiring, webhooks *deliver.Engine) *verdicts.Announcer {
 	return &verdicts.Announcer{
 		Bus: w.Bus,
-		Deliver: func(ctx context.Context, r *verification.Revision) error {
+		Deliver: func(ctx context.Context, o *verification.Order, r *verification.Revision) error {
 			return webhooks.Publish(ctx, deliver.Event{
-				Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Data: r.JSON,
+				Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Received: o.Received, Data: r.JSON,
 			})
 		},
 		Revoke: func(ctx context.Context, tenant string, r streams.Revocation) error {

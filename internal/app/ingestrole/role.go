@@ -25,7 +25,7 @@ func wire(ctx context.Context, w *app.Wiring) error {
 	}
 	w.Add(app.StageSupport, "admission", controller.Run)
 
-	calls := voice.NewIntake(w.Jobs, w.Config, w.Metrics)
+	calls := voice.NewIntake(w.Jobs, w.History.Ledger, w.Config, w.Metrics)
 	if err := w.Prepare(ctx, calls.Prepare); err != nil {
 		return err
 	}

@@ -58,6 +58,7 @@ type Call struct {
 	Text      Command   `json:"text,omitzero"`
 	Completed time.Time `json:"completed,omitzero"`
 	Published bool      `json:"published,omitempty"`
+	Erased    bool      `json:"erased,omitempty"`
 }
 
 // Route is a way to reach the customer that its breaker has allowed.

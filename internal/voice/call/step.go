@@ -69,6 +69,9 @@ type stepper struct {
 }
 
 func (s stepper) step() (Action, bool) {
+	if s.Erased {
+		return s.windDown()
+	}
 	for i, l := range s.Legs {
 		if l.Disposition != "" && !l.Reported {
 			l.Reported = true

@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/call"
@@ -41,6 +42,7 @@ type Deps struct {
 	Metrics  prometheus.Registerer
 	Store    *jobs.Store
 	Runner   *jobs.Runner
+	Erasures *history.Ledger
 	Breakers *breakers.View
 	Webhooks *deliver.Engine
 }
@@ -50,6 +52,7 @@ type Driver struct {
 	config   *config.Live
 	log      *slog.Logger
 	store    *jobs.Store
+	erasures *history.Ledger
 	breakers *breakers.View
 	webhooks *deliver.Engine
 	http     *http.Client
@@ -61,7 +64,8 @@ type Driver struct {
 func New(deps Deps) *Driver {
 	metrics := promauto.With(deps.Metrics)
 	d := &Driver{
-		config: deps.Config, log: deps.Log, store: deps.Store, breakers: deps.Breakers, webhooks: deps.Webhooks, http: newHTTPClient(),
+		config: deps.Config, log: deps.Log, store: deps.Store, erasures: deps.Erasures,
+		breakers: deps.Breakers, webhooks: deps.Webhooks, http: newHTTPClient(),
 		completed: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "fuseline_calls_total",
 			Help: "Completed voice calls, by result. Every choice counts as choice.",
@@ -98,7 +102,7 @@ func (d *Driver) handle(ctx context.Context, job *jobs.Job) (done bool, err erro
 	var unsaved update
 	for failures := 0; ctx.Err() == nil; {
 		before, cfg := job.State, d.config.Get()
-		c, action, err := step(job, unsaved, rulesOf(cfg))
+		c, action, err := d.step(job, unsaved, rulesOf(cfg))
 		if err != nil {
 			return false, err
 		}
@@ -129,13 +133,16 @@ func (d *Driver) handle(ctx context.Context, job *jobs.Job) (done bool, err erro
 }
 
 // step moves the job's call on to its next action, in memory.
-func step(job *jobs.Job, unsaved update, rules call.Rules) (*call.Call, call.Action, error) {
+func (d *Driver) step(job *jobs.Job, unsaved update, rules call.Rules) (*call.Call, call.Action, error) {
 	c, err := voice.Load(job)
 	if err != nil {
 		return nil, call.Action{}, err
 	}
 	if unsaved != nil {
 		unsaved(c)
+	}
+	if d.erasures.Covers(voice.RequestOf(c)) {
+		c.Erase()
 	}
 	due := time.Now()
 	action := c.Step(due, rules)
@@ -189,7 +196,7 @@ func (d *Driver) publish(ctx context.Context, c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	event := deliver.Event{Tenant: c.Tenant, ID: c.ID, Type: deliver.TypeCall, Time: c.Completed, Data: data}
+	event := deliver.Event{Tenant: c.Tenant, ID: c.ID, Type: deliver.TypeCall, Time: c.Completed, Received: c.Created, Phone: c.Phone, Data: data}
 	if err := d.webhooks.Publish(ctx, event); err != nil {
 		return err
 	}
