@@ -24,4 +24,5 @@ const (
 	TypeSheddingStarted = "shedding.started" // Shedding
 	TypeSheddingEnded   = "shedding.ended"   // Shedding
 	TypeGap             = "audit.gap"        // Gap, or TransitionGap
+	TypeStorageLoss     = "storage.loss"     // StorageLoss
 )
