@@ -58,7 +58,7 @@ func (b *Bus) fill(ctx context.Context, stream string, filler *nats.Msg) (empty 
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
 	seq, err := b.Append(ctx, filler)
-	if err != nil {
+	if err != nil || stream == StreamVerdicts { // archivists would miss the message, and their trim removes it
 		return false, err
 	}
 	handle, err := b.JS.Stream(ctx, stream)

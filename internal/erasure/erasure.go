@@ -153,11 +153,11 @@ type survey struct {
 func (s *Service) survey(ctx context.Context, r Request, person history.Person) (known survey, err error) {
 	attempt, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	stream, err := s.bus.JS.Stream(attempt, bus.StreamVerdicts)
+	end, err := s.bus.End(attempt, bus.StreamVerdicts)
 	if err != nil {
 		return survey{}, err
 	}
-	known.tail = stream.CachedInfo().State.LastSeq
+	known.tail = end.Seq
 	if known.keys, err = s.verdicts.WaitingOf(ctx, person); err != nil {
 		return survey{}, err
 	}
@@ -179,7 +179,6 @@ func (s *Service) survey(ctx context.Context, r Request, person history.Person) 
 
 // carryOut removes what an erasure in the ledger covers, and records that.
 func (s *Service) carryOut(ctx context.Context, t *task, e history.Erasure, known survey) (erased int, _ error) {
-	// The archivists are told first, or one of them could keep a revision that no sweep finds again.
 	archived, err := s.history.Erase(ctx, e)
 	if err != nil {
 		return 0, err

@@ -98,9 +98,12 @@ func (s *Service) runJob(ctx context.Context, j *jobs.Job) (done bool, _ error) 
 // roll lets the server drop the copies that no sweep can reach: those of messages
 // that were acked, replaced or trimmed before the erasure.
 func (s *Service) roll(ctx context.Context) error {
-	var faults []error
-	for _, stream := range []string{bus.StreamLanesP0, bus.StreamLanes, bus.StreamVerdicts} {
-		faults = append(faults, s.bus.Roll(ctx, stream))
+	attempt, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	roster, _, err := s.bus.Roster(attempt)
+	faults := []error{err, s.bus.Roll(ctx, bus.StreamLanesP0), s.bus.Roll(ctx, bus.StreamLanes)}
+	if roster.Trimming { // otherwise the sweep has reached every revision
+		faults = append(faults, s.bus.Roll(ctx, bus.StreamVerdicts))
 	}
 	kinds := append(slices.Clone(verificationKinds), jobKind)
 	for _, kind := range s.kinds {

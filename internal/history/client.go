@@ -91,15 +91,22 @@ func (c *Client) Feed(ctx context.Context, q Feed) (page Page, _ error) {
 // Erase stores an erasure for every archivist, and gives the number of verifications
 // that one of them removed. After an error it may still have been stored.
 func (c *Client) Erase(ctx context.Context, e Erasure) (erased int, _ error) {
-	msg, err := e.Msg()
-	if err != nil {
+	if err := c.AddErasure(ctx, e); err != nil {
 		return 0, err
 	}
-	if _, err := c.bus.Append(ctx, msg); err != nil {
-		return 0, err
-	}
-	err = c.ask(ctx, opErased, aboutMany, e, &erased)
+	err := c.ask(ctx, opErased, aboutMany, e, &erased)
 	return erased, c.explain(ctx, err)
+}
+
+// AddErasure is Erase without the wait for an archivist.
+func (c *Client) AddErasure(ctx context.Context, e Erasure) error {
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	msg, err := e.Msg()
+	if err == nil {
+		_, err = c.bus.Append(ctx, msg)
+	}
+	return err
 }
 
 // AddFeedback stores feedback for every archivist.

@@ -86,7 +86,8 @@ func (s *Store) eachOrderOf(ctx context.Context, person history.Person, visit fu
 // the given keys, and all after the given sequence.
 func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at time.Time, keys []string, after uint64, found func(key string)) error {
 	e := history.Erasure{Person: person.Token, At: at}
-	erase := func(m bus.Message) error {
+	var doomed []uint64
+	choose := func(m bus.Message) error {
 		if !person.MayBeIn(m.Data) {
 			return nil
 		}
@@ -95,7 +96,8 @@ func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at ti
 			return err
 		}
 		found(event.Revision.Key)
-		return s.wipe(ctx, bus.StreamVerdicts, m.Seq)
+		doomed = append(doomed, m.Seq)
+		return nil
 	}
 	for _, key := range keys {
 		for seq := uint64(0); ; {
@@ -104,14 +106,26 @@ func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at ti
 				break
 			}
 			if err == nil {
-				seq, err = m.Seq, erase(m)
+				seq, err = m.Seq, choose(m)
 			}
 			if err != nil {
 				return err
 			}
 		}
 	}
-	return s.bus.Scan(ctx, bus.StreamVerdicts, after, erase)
+	if err := s.bus.Scan(ctx, bus.StreamVerdicts, after, choose); err != nil || len(doomed) == 0 {
+		return err
+	}
+	// An archivist takes a hole in the stream for a loss, unless an erasure follows it.
+	if err := s.history.AddErasure(ctx, e); err != nil {
+		return err
+	}
+	for _, seq := range doomed {
+		if err := s.wipe(ctx, bus.StreamVerdicts, seq); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Store) wipe(ctx context.Context, stream string, seq uint64) error {

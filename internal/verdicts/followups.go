@@ -53,7 +53,10 @@ func (s *Store) AnnounceLater(ctx context.Context, cfg *config.Config, stored *h
 		return err
 	}
 	job.Allowed = slices.ContainsFunc(before, func(f Found) bool { return f.Decision == string(fusion.Allow) })
-	return s.Writer(job.Order).FollowUp(ctx, job)
+	if err := s.Writer(job.Order).FollowUp(ctx, job); !errors.Is(err, ErrErased) {
+		return err
+	}
+	return nil
 }
 
 // create is jobs.Store.Create, through an outage.

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/fuseline/fuseline/internal/network"
 )
 
 // The simulated account. It is the same in every process, so that one config
@@ -89,7 +91,7 @@ func New(o Options) *Sim {
 	}
 	s := &Sim{
 		mux:        http.NewServeMux(),
-		client:     &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256}},
+		client:     &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DialContext: network.Dialer(0), MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256}},
 		pace:       o.Pace,
 		random:     rand.New(rand.NewPCG(0, 0)),
 		webhookURL: o.WebhookURL,

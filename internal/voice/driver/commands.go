@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/network"
 	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/call"
 	"github.com/fuseline/fuseline/internal/voice/telnyx"
@@ -15,7 +16,7 @@ import (
 func newHTTPClient() *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
+			Proxy: http.ProxyFromEnvironment, DialContext: network.Dialer(0), ForceAttemptHTTP2: true,
 			MaxIdleConnsPerHost: seats, IdleConnTimeout: 30 * time.Second,
 			// Otherwise a dead HTTP/2 connection would take every command with it.
 			HTTP2: &http.HTTP2Config{SendPingTimeout: 5 * time.Second, PingTimeout: 5 * time.Second},
