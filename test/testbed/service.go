@@ -51,6 +51,7 @@ type event struct {
 // process is an app.Process that the test can end.
 type process struct {
 	*app.Process
+	roles  []app.Role
 	link   natsLink
 	conn   atomic.Pointer[nats.Conn]
 	cancel context.CancelFunc
@@ -122,7 +123,7 @@ func (s *Service) start(name string, roles ...app.Role) *process {
 func (s *Service) startAs(p *process, name string, roles ...app.Role) *process {
 	s.T.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	p.cancel, p.exited = cancel, make(chan struct{})
+	p.roles, p.cancel, p.exited = roles, cancel, make(chan struct{})
 	s.processes = append(s.processes, p)
 	var err error
 	p.Process, err = app.Open(app.Options{
