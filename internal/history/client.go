@@ -68,7 +68,7 @@ func (c *Client) Get(ctx context.Context, q Get) (kept Kept, _ error) {
 	if err := c.askAboutKeys(ctx, opGet, q, &kept); err != nil {
 		return Kept{}, c.explain(ctx, err)
 	}
-	if slices.ContainsFunc(kept.Revisions, c.Ledger.Hides) {
+	if slices.ContainsFunc(kept.Revisions, c.Ledger.hides) {
 		kept.Verification = Verification{}
 	}
 	return kept, nil
@@ -77,29 +77,36 @@ func (c *Client) Get(ctx context.Context, q Get) (kept Kept, _ error) {
 // Search gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Search(ctx context.Context, q Search) (page Page, _ error) {
 	err := c.ask(ctx, opSearch, aboutMany, q, &page)
-	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.Hides)
+	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.hides)
 	return page, c.explain(ctx, err)
 }
 
 // Feed gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Feed(ctx context.Context, q Feed) (page Page, _ error) {
 	err := c.ask(ctx, opFeed, patience{aboutMany.one + q.Wait, aboutMany.total + 2*q.Wait}, q, &page)
-	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.Hides)
+	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.hides)
 	return page, c.explain(ctx, err)
 }
 
 // Erase stores an erasure for every archivist, and gives the number of verifications
 // that one of them removed. After an error it may still have been stored.
 func (c *Client) Erase(ctx context.Context, e Erasure) (erased int, _ error) {
-	msg, err := e.Msg()
-	if err != nil {
+	if err := c.AddErasure(ctx, e); err != nil {
 		return 0, err
 	}
-	if _, err := c.bus.Append(ctx, msg); err != nil {
-		return 0, err
-	}
-	err = c.ask(ctx, opErased, aboutMany, e, &erased)
+	err := c.ask(ctx, opErased, aboutMany, e, &erased)
 	return erased, c.explain(ctx, err)
+}
+
+// AddErasure is Erase without the wait for an archivist.
+func (c *Client) AddErasure(ctx context.Context, e Erasure) error {
+	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	msg, err := e.Msg()
+	if err == nil {
+		_, err = c.bus.Append(ctx, msg)
+	}
+	return err
 }
 
 // AddFeedback stores feedback for every archivist.

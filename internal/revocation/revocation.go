@@ -19,6 +19,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -66,10 +67,11 @@ func announced(j *jobs.Job) bool {
 
 // Deps is what a Service uses.
 type Deps struct {
-	Bus    *bus.Bus
-	Config *config.Live
-	Jobs   *jobs.Store
-	Log    *slog.Logger
+	Bus      *bus.Bus
+	Config   *config.Live
+	Jobs     *jobs.Store
+	Erasures *history.Ledger
+	Log      *slog.Logger
 	// PublicURL is the public listener's own URL, or empty in a process that has none.
 	PublicURL string
 }
@@ -77,8 +79,9 @@ type Deps struct {
 // Service accepts revocations, and in a fuser also announces them.
 type Service struct {
 	*Transmitter
-	bus   *bus.Bus
-	store *jobs.Store
+	bus      *bus.Bus
+	store    *jobs.Store
+	erasures *history.Ledger
 }
 
 // NewService does no I/O.
@@ -86,7 +89,7 @@ func NewService(d Deps) *Service {
 	d.Jobs.EvictWhenFull(jobKind, announced)
 	return &Service{
 		Transmitter: &Transmitter{config: d.Config, log: d.Log, publicURL: d.PublicURL, keys: &keys{bus: d.Bus, config: d.Config}},
-		bus:         d.Bus, store: d.Jobs,
+		bus:         d.Bus, store: d.Jobs, erasures: d.Erasures,
 	}
 }
 
