@@ -16,6 +16,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -131,14 +132,15 @@ func (r *Run) ask(ctx context.Context, number string) (*streams.Verdict, *stream
 	now := time.Now().UTC()
 	yesterdays := r.id(number, now.Add(-maxAge).Format(time.DateOnly))
 	verdict, _, err = r.retry(ctx, func() (*streams.Verdict, error) { return r.Client.Get(ctx, yesterdays) })
-	if problem, ok := errors.AsType[*streams.Problem](err); ok && problem.Code == streams.CodeNotFound {
-		err = nil
-	}
 	if err != nil || verdict != nil && time.Since(verdict.DecidedAt) <= maxAge {
 		return verdict, nil, err
 	}
 	return verify(r.id(number, now.Format(time.DateOnly)))
 }
+
+// rowFaults are the problems that say nothing about other rows. A request is not
+// found if its number was erased while it was under way.
+var rowFaults = []string{streams.CodeInvalidPhone, streams.CodeIDConflict, streams.CodeNotFound}
 
 // retry repeats a request through refusals and outages. Its results are those of ask.
 func (r *Run) retry(ctx context.Context, request func() (*streams.Verdict, error)) (*streams.Verdict, *streams.Problem, error) {
@@ -154,7 +156,7 @@ func (r *Run) retry(ctx context.Context, request func() (*streams.Verdict, error
 		switch {
 		case err == nil:
 			return verdict, nil, nil
-		case refused && (problem.Code == streams.CodeInvalidPhone || problem.Code == streams.CodeIDConflict):
+		case refused && slices.Contains(rowFaults, problem.Code):
 			return nil, problem, nil
 		case refused && problem.Status == http.StatusTooManyRequests:
 			giveUp = time.Now().Add(problem.RetryAfter() + r.Patience)
