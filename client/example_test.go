@@ -149,8 +149,8 @@ func ExampleClient_Feed() {
 		log.Fatal(err)
 	}
 
-	var cursor string // a real follower reads this from its own store
-	for page, err := range c.Feed(ctx, streams.Feed{After: cursor}) {
+	var saved struct{ cursor string } // a real follower keeps this in its own database
+	for page, err := range c.Feed(ctx, streams.Feed{After: saved.cursor}) {
 		if err != nil {
 			log.Fatal(err) // such as cursor_expired: an outage is waited out
 		}
@@ -160,7 +160,7 @@ func ExampleClient_Feed() {
 				return
 			}
 		}
-		cursor = page.Next // and saves it here, once the verdicts are handled
+		saved.cursor = page.Next // only once the verdicts are handled
 	}
 	// Output: order-18 1 deny
 }

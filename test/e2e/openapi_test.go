@@ -176,6 +176,7 @@ func (d *documented) history() {
 	d.expect(403, testbed.OtherKey, "POST /v1/history/feed", `{}`)
 	d.expect(200, token, "POST /admin/v1/history/search", `{"tenant": "acme", "account": "user-42", "limit": 5}`)
 	d.expect(200, token, "POST /admin/v1/history/search", `{"id": "hers"}`)
+	d.expect(200, token, "POST /admin/v1/history/backup", `{"reason": "test"}`)
 	d.expect(200, key, "POST /v1/history/erase", `{"account": "user-42"}`)
 	d.expect(200, token, "POST /admin/v1/history/erase", `{"phone": "+447400123400", "reason": "test"}`)
 }

@@ -332,51 +332,56 @@ func TestWaitingFeedsAreBoundedAndEndAtAStop(t *testing.T) {
 }
 
 func TestAFollowerMissesNothingThroughItsOwnCrashAndAnOutage(t *testing.T) {
-	for _, transport := range []string{"HTTP", "NATS"} {
-		testbed.SimulateFleet(t, historyKeys, func(s *testbed.Service) {
-			t := s.T
-			wantRefusal(t, "a search in a fleet with no archivist", s.Post(searchRoute, `{}`), streams.CodeUnavailable)
-			wantRefusal(t, "a look-up there", s.Lookup("none"), streams.CodeNotFound)
-			archivist := s.StartArchivist(t.TempDir())
-			s.Eventually("the archivist", archivist.Ready)
+	testbed.SimulateFleet(t, historyKeys, func(s *testbed.Service) {
+		t := s.T
+		wantRefusal(t, "a search in a fleet with no archivist", s.Post(searchRoute, `{}`), streams.CodeUnavailable)
+		wantRefusal(t, "a look-up there", s.Lookup("none"), streams.CodeNotFound)
+		archivist := s.StartArchivist(t.TempDir())
+		s.Eventually("the archivist", archivist.Ready)
 
-			const requests = 60
-			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-			defer cancel()
-			c := clientOver(s, transport)
-			var following sync.WaitGroup
-			var got []streams.Verdict
-			following.Go(func() {
-				for saved := ""; len(got) < requests; { // each round is a new run of the follower
-					for page, err := range c.Feed(ctx, streams.Feed{After: saved, Limit: 7}) {
-						if err != nil {
-							t.Errorf("over %s, the feed ended after %d: %v", transport, len(got), err)
-							return
-						}
-						if got, saved = append(got, page.Verdicts...), page.Next; len(got)%10 == 0 {
-							break
-						}
+		const requests = 60
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+		defer cancel()
+		follow := func(c *client.Client) (got []streams.Verdict) {
+			for saved := ""; len(got) < requests; { // each round is a new run of the follower
+				for page, err := range c.Feed(ctx, streams.Feed{After: saved, Limit: 7}) {
+					if err != nil {
+						t.Errorf("the feed ended after %d: %v", len(got), err)
+						return got
+					}
+					if got, saved = append(got, page.Verdicts...), page.Next; len(got)%10 == 0 {
+						break
 					}
 				}
-			})
-			var sent []streams.Verdict
-			send := func(count int) {
-				before := len(sent)
-				sent = append(sent, traffic(s, count, 2*time.Second, func(i int) streams.Request {
-					return streams.Request{ID: fmt.Sprint(before + i), Phone: german(before + i)}
-				})...)
 			}
-			send(20)
-			archivist.Stop()
-			wantRefusal(t, "a look-up that misses while no archivist answers", s.Lookup("none"), streams.CodeUnavailable)
-			send(25) // for longer than the client retries any other request
-			s.StartArchivist(archivist.DataDir)
-			send(15)
-			if following.Wait(); listed(got) != listed(sent) {
-				t.Errorf("over %s, the follower got %s", transport, listed(got))
+			return got
+		}
+		transports, got := []string{"HTTP", "NATS"}, make([][]streams.Verdict, 2)
+		var following sync.WaitGroup
+		for i, transport := range transports {
+			c := clientOver(s, transport)
+			following.Go(func() { got[i] = follow(c) })
+		}
+		var sent []streams.Verdict
+		send := func(count int, gap time.Duration) {
+			before := len(sent)
+			sent = append(sent, traffic(s, count, gap, func(i int) streams.Request {
+				return streams.Request{ID: fmt.Sprint(before + i), Phone: german(before + i)}
+			})...)
+		}
+		send(21, 200*time.Millisecond)
+		archivist.Stop()
+		wantRefusal(t, "a look-up that misses while no archivist answers", s.Lookup("none"), streams.CodeUnavailable)
+		send(20, 2*time.Second) // for longer than the client retries any other request
+		s.StartArchivist(archivist.DataDir)
+		send(19, 200*time.Millisecond)
+		following.Wait()
+		for i, transport := range transports {
+			if listed(got[i]) != listed(sent) {
+				t.Errorf("over %s, the follower got %s", transport, listed(got[i]))
 			}
-		})
-	}
+		}
+	})
 }
 
 func TestAFollowerThatFellBehindRetentionIsTold(t *testing.T) {
