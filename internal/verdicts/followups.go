@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/fuseline/fuseline/fusion"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
@@ -54,12 +53,15 @@ func (s *Store) AnnounceLater(ctx context.Context, cfg *config.Config, stored *h
 		return err
 	}
 	job.Allowed = slices.ContainsFunc(before, func(f Found) bool { return f.Decision == string(fusion.Allow) })
-	return s.Writer(job.Order).FollowUp(ctx, job)
+	if err := s.Writer(job.Order).FollowUp(ctx, job); !errors.Is(err, ErrErased) {
+		return err
+	}
+	return nil
 }
 
 // create is jobs.Store.Create, through an outage.
 func (w *Writer) create(ctx context.Context, job jobs.Job) (refusal error) {
-	err := bus.Persist(ctx, func(ctx context.Context) error {
+	err := w.Persist(ctx, func(ctx context.Context) error {
 		err := w.store.jobs.Create(ctx, job)
 		if errors.Is(err, jobs.ErrExists) || errors.Is(err, jobs.ErrFull) {
 			refusal, err = err, nil
