@@ -22,8 +22,9 @@ type Bus struct {
 	// State holds small shared values: snapshots, leases and keys. Setup sets it.
 	State jetstream.KeyValue
 
-	log  *slog.Logger
-	away atomic.Bool
+	log     *slog.Logger
+	away    atomic.Bool
+	outages atomic.Uint64
 
 	mu          sync.Mutex
 	reconnected chan struct{}
@@ -69,12 +70,16 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 
 func (b *Bus) onDisconnect(_ *nats.Conn, err error) {
 	b.away.Store(true)
+	b.outages.Add(1)
 	b.log.Warn("NATS is away", "err", err)
 }
 
 // Away reports a lost connection, a moment later than Connected does. Until then it
 // takes no lock, where Connected waits for any write that is under way.
 func (b *Bus) Away() bool { return b.away.Load() && !b.Conn.IsConnected() }
+
+// Outages counts the times that the connection was lost.
+func (b *Bus) Outages() uint64 { return b.outages.Load() }
 
 func (b *Bus) onReconnect(*nats.Conn) {
 	b.away.Store(false)

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -38,7 +37,8 @@ type Request struct {
 	Tenant string
 	// Phone is in E.164 form. Exactly one of Phone and Account is set.
 	Phone, Account string
-	// By is a key's ID or an operator's name. The audit log keeps it, and Reason.
+	// By is a key's ID or an operator's name. The audit log keeps it and Reason, so
+	// neither may name the person.
 	By, Reason string
 }
 
@@ -125,19 +125,10 @@ func (s *Service) Erase(ctx context.Context, r Request) (erased int, err error) 
 	return erased, nil
 }
 
-// minMasked is the length from which an account is looked for in a reason. A shorter
-// one would be found in other words.
-const minMasked = 4
-
 func (r Request) record() records.Erasure {
 	record := records.Erasure{Tenant: r.Tenant, By: r.By, Reason: r.Reason, Of: "phone"}
 	if r.Account != "" {
 		record.Of = "account"
-	}
-	for _, personal := range []string{r.Phone, strings.TrimPrefix(r.Phone, "+"), r.Account} {
-		if len(personal) >= minMasked {
-			record.Reason = strings.ReplaceAll(record.Reason, personal, "[erased]")
-		}
 	}
 	return record
 }

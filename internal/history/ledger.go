@@ -45,6 +45,8 @@ type Ledger struct {
 	// newest is the latest At, in Unix milliseconds.
 	newest  atomic.Int64
 	changed atomic.Pointer[chan struct{}]
+	// outages is the bus's count when Run last caught up, and nil while Run is not running.
+	outages atomic.Pointer[uint64]
 
 	mu       sync.RWMutex
 	recent   map[Mark]time.Time
@@ -99,13 +101,23 @@ func (l *Ledger) shareKey(ctx context.Context) error {
 
 // Run follows the ledger until ctx ends.
 func (l *Ledger) Run(ctx context.Context) error {
+	caughtUp := func() { l.outages.Store(new(l.bus.Outages())) }
+	caughtUp()
+	defer l.outages.Store(nil)
 	return l.bus.Follow(ctx, bus.Following{
-		Stream: ledgerStream, After: l.read, Handle: l.take,
+		Stream: ledgerStream, After: l.read, Handle: l.take, CaughtUp: caughtUp,
 		Replaced: func(*jetstream.StreamInfo) error {
 			_ = bus.Persist(ctx, l.shareKey) // NATS may have lost the key too; this fails only when ctx ends
 			return nil
 		},
 	})
+}
+
+// Behind reports whether this process has lost NATS, and has yet to read the
+// erasures that were made meanwhile.
+func (l *Ledger) Behind() bool {
+	outages := l.outages.Load()
+	return outages != nil && *outages != l.bus.Outages()
 }
 
 func decodeEntry(header nats.Header, data []byte, at time.Time) (entry, error) {

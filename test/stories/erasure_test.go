@@ -15,6 +15,7 @@ import (
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/archive/archivetest"
+	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/records"
@@ -291,7 +292,8 @@ func TestAnErasedAccountIsGoneAndItsNumbersOtherAccountsStay(t *testing.T) {
 	testbed.Simulate(t, "", func(s *testbed.Service) {
 		o := connectOutside(s)
 		s.Sim.Set(sim.All, sim.All, fast)
-		verify(s, streams.Request{ID: "neighbour", Phone: erikasPhone, Account: "max"}, allowed)
+		s.Sim.SetNumber(erikasPhone, sim.Number{SwappedAgo: time.Hour})
+		verify(s, streams.Request{ID: "neighbour", Phone: erikasPhone, Account: "max"}, denied)
 		inFlight := verifyErika(s)
 		wantListed(s)
 
@@ -314,6 +316,29 @@ func TestAnOrderThatNoFuserHasTakenIsErased(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		wantGone(s, "with a fuser")
 		wantCalls(s, 0, 0, 0)
+	})
+}
+
+func TestAFuserThatMissedAnErasureBringsNothingBack(t *testing.T) {
+	testbed.Simulate(t, mayErase, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, taking(500*time.Millisecond))
+		// Their retries are spread out, so some come just as the connection is back.
+		const orders = 20
+		for i := range orders {
+			want(s, s.Submit(erikas(fmt.Sprint(i), "")), http.StatusAccepted)
+			time.Sleep(20 * time.Millisecond)
+		}
+		mend := s.CutFuserOff()
+		erase(s, streams.Erasure{Phone: erikasPhone}, orders)
+		time.Sleep(2 * time.Second)
+		mend()
+		time.Sleep(5 * time.Second)
+		verify(s, streams.Request{ID: "later", Phone: erikasPhone}, allowed)
+		wantGone(s, "with the fuser back")
+		time.Sleep(time.Second)
+		if sent := testbed.Events[streams.Verdict](s, deliver.TypeVerdict); len(sent) != 1 || sent[0].ID != "later" {
+			s.T.Errorf("want only the later request's webhook, got %d", len(sent))
+		}
 	})
 }
 

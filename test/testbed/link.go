@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// natsLink is one process's way to the NATS server, which can be cut for good.
+// natsLink is one process's way to the NATS server, which can be cut.
 type natsLink struct {
 	server nats.InProcessConnProvider
 	// faulty lets the link delay what the process sends.
@@ -127,4 +127,10 @@ func (l *natsLink) cut() {
 	defer l.mu.Unlock()
 	l.isCut = true
 	l.conn.Close()
+}
+
+func (l *natsLink) mend() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.isCut = false
 }

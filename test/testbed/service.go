@@ -185,6 +185,12 @@ func (s *Service) KillFuser() {
 	s.fuser.cancel()
 }
 
+// CutFuserOff takes NATS from the fuser, which works on, until mend is called.
+func (s *Service) CutFuserOff() (mend func()) {
+	s.fuser.link.cut()
+	return s.fuser.link.mend
+}
+
 // Reload puts a config with these overlays in force, in place of the earlier ones.
 func (s *Service) Reload(overlays ...string) {
 	s.T.Helper()

@@ -26,7 +26,7 @@ paths:
       summary: Ask whether a number can be trusted
       description: >-
         Every decision is a 200. A repeat of an id joins the first request or gets its verdict,
-        and pays no provider.
+        and pays no provider. A 404 means that the number or account was erased meanwhile.
       parameters:
         - name: Prefer
           in: header
@@ -51,6 +51,7 @@ paths:
           '413': {$ref: '#/components/responses/TooLarge'}
           '504': {$ref: '#/components/responses/Timeout'}
         '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
   /v1/verifications/{id}:
     parameters: &id
