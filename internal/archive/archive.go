@@ -25,9 +25,10 @@ type Options struct {
 	// Retention is asked at every read and write, so it must be cheap. Nil keeps everything.
 	Retention func() Retention
 
-	fs        vfs.FS
-	now       func() time.Time
-	memTable  uint64
+	fs       vfs.FS
+	now      func() time.Time
+	memTable uint64
+	// scanLimit bounds the verifications that one page looks at, or one batch erases.
 	scanLimit int
 }
 
@@ -89,6 +90,9 @@ type Archive struct {
 	mu      sync.Mutex // held as well to replace what follows; either lock allows reading it
 	state   state
 	tenants map[string]tenantState
+
+	// Of the commits since Open, the first synced are safe from a power loss.
+	commits, synced atomic.Int64
 
 	acceptsLoss atomic.Bool
 	cuts        atomic.Pointer[[][]byte]
@@ -192,7 +196,17 @@ func (a *Archive) currentState() state {
 
 // Sync makes all that was applied so far survive a power loss.
 func (a *Archive) Sync() error {
-	return a.use(func() error { return a.db.LogData(nil, pebble.Sync) })
+	return a.use(func() error {
+		commits := a.commits.Load()
+		if commits == a.synced.Load() {
+			return nil
+		}
+		err := a.db.LogData(nil, pebble.Sync)
+		if err == nil {
+			a.synced.Store(commits)
+		}
+		return err
+	})
 }
 
 // NoteLoss records durably that events before until are missing. A feed cursor from

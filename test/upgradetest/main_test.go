@@ -1,9 +1,0 @@
-package upgradetest
-
-import (
-	"testing"
-
-	"github.com/fuseline/fuseline/internal/bus/bustest"
-)
-
-func TestMain(m *testing.M) { bustest.Main(m) }
