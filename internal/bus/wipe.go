@@ -46,7 +46,11 @@ func (b *Bus) Roll(ctx context.Context, stream string) error {
 	filler := &nats.Msg{Subject: FillerSubject(stream), Data: make([]byte, fillerBytes)}
 	for written, empty := 0, false; written < largestBlock && !empty && Pause(ctx, fillerPause); written += fillerBytes {
 		var err error
-		if empty, err = b.fill(ctx, stream, filler); err != nil {
+		empty, err = b.fill(ctx, stream, filler)
+		if errors.Is(err, jetstream.ErrNoStreamResponse) && b.SetUpAgain(ctx) == nil { // the first release takes the subject away when it starts
+			empty, err = b.fill(ctx, stream, filler)
+		}
+		if err != nil {
 			return fmt.Errorf("roll %s: %w", stream, err)
 		}
 	}

@@ -61,7 +61,7 @@ func (t *task) finish(j *jobs.Job, e history.Erasure) (err error) {
 func (s *Service) HandleJobs(runner *jobs.Runner) {
 	runner.Handle(jobKind, jobs.Options{Seats: maxRunning}, func(ctx context.Context, j *jobs.Job) (bool, error) {
 		if j.Queue == rollQueue {
-			return true, s.roll(ctx)
+			return s.runRoll(ctx, j)
 		}
 		return s.runJob(ctx, j)
 	})
@@ -93,6 +93,17 @@ func (s *Service) runJob(ctx context.Context, j *jobs.Job) (done bool, _ error) 
 		return false, err
 	}
 	return false, t.finish(j, e)
+}
+
+// runRoll waits long after a failure, since the runner's own retries would write megabytes every few seconds.
+func (s *Service) runRoll(ctx context.Context, j *jobs.Job) (done bool, _ error) {
+	err := s.roll(ctx)
+	if err == nil || ctx.Err() != nil {
+		return true, err
+	}
+	s.log.Warn("erased data may still be in the streams' files; this is tried again", "err", err)
+	j.Due = time.Now().Add(rollAfter)
+	return false, nil
 }
 
 // roll lets the server drop the copies that no sweep can reach: those of messages

@@ -48,6 +48,10 @@ func checkSweep(t *testing.T, b *bus.Bus, others int) {
 		}
 		return Remove, nil
 	}))
+	released := b.Stream(streamName(kind)).CachedInfo().Config
+	released.Subjects = []string{queueFilter(kind, "")}
+	_, err := b.JS.UpdateStream(ctx, released)
+	must(t, err)
 	must(t, p.Roll(ctx, kind))
 
 	if len(judged) != 4 || judged["moving"] != 2 {

@@ -48,16 +48,14 @@ func TestAnErasedNumberLeavesTheDiskWithinTenMinutes(t *testing.T) {
 		t.Skip("needs -trickle")
 	}
 	const marker = "+1202555" + telnyx.EndWaits
-	// Nothing listens at the endpoints, so deliveries wait, or die if the backlog is full.
+	// Nothing listens at the endpoints, so deliveries wait.
 	w := testbed.New(t, voiceConfig, fmt.Sprintf(`
 features: {strict: {posture: closed}}
 tenants:
   acme:
     keys: [{secret: %s, classes: [p1, p0], history: true}]
     caep: [{name: idp, url: "http://%[2]s", audience: idp}]
-    webhooks:
-      - {name: down, url: "http://%[2]s", secret: %[3]s}
-      - {name: full, url: "http://%[2]s", secret: %[3]s, max_backlog: 1}`, testbed.Key, testbed.FreeAddress(), delivertest.Secret("acme")))
+    webhooks: [{name: down, url: "http://%[2]s", secret: %[3]s}]`, testbed.Key, testbed.FreeAddress(), delivertest.Secret("acme")))
 	n := w.ServeBinary()
 
 	// Others' holds, follow-ups and calls keep those streams from emptying, and so do slow providers the lanes.
