@@ -3,10 +3,7 @@
 package archive
 
 import (
-	"encoding/hex"
-	"encoding/json"
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -18,73 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/archive/archivetest"
 	"github.com/fuseline/fuseline/internal/history"
-	"github.com/fuseline/fuseline/internal/wire"
-	"github.com/fuseline/fuseline/streams"
 )
 
-var (
-	benchVerdicts = flag.Int("verdicts", 200_000, "how many verdicts BenchmarkArchive stores")
-	benchFolder   = flag.String("folder", "", "fill this new folder and keep it, instead of a temporary one")
-	benchTenants  = flag.Int("tenants", 1, "how many tenants share the verdicts; the first is acme")
-)
-
-// traffic makes three-provider verdicts, with random ids and numbers of which a few come often.
-type traffic struct {
-	*rand.Rand
-	numbers *rand.Zipf
-}
-
-func newTraffic() traffic {
-	r := rand.New(rand.NewPCG(1, 2))
-	return traffic{r, rand.NewZipf(r, 1.01, 1000, 50_000_000)}
-}
-
-func (tr traffic) verdict(at time.Time) (streams.Verdict, *history.Revision) {
-	var id [16]byte
-	for i := range id {
-		id[i] = byte(tr.Uint32())
-	}
-	user := tr.numbers.Uint64() * 2654435761 % 1e9
-	at = at.UTC().Truncate(time.Millisecond)
-	v := streams.Verdict{
-		ID: hex.EncodeToString(id[:]), Revision: 1, Cause: "request", Final: true, Tenant: "acme",
-		Phone: fmt.Sprintf("+447%09d", user), Country: "GB", Feature: []string{"login", "login", "signup", "payout"}[tr.IntN(4)], Class: "P1",
-		Status: "ok", Decision: "allow", Score: 1, Coverage: 1, Confidence: 1, Findings: []string{}, Unknown: []string{},
-		Carrier: []string{"23410", "23415", "23420", "23430"}[user%4], LineType: "mobile", Metadata: json.RawMessage("{}"), DecidedAt: at,
-	}
-	if n := tr.IntN(*benchTenants); n > 0 {
-		v.Tenant = fmt.Sprint("tenant", n)
-	}
-	if user%2 == 0 {
-		v.Account = fmt.Sprint("user-", user*7919%1e8)
-	}
-	swapped := tr.IntN(50) == 0
-	if swapped {
-		v.Status, v.Decision, v.Findings, v.Score = "vetoed", "deny", []string{"sim_swap"}, 0.2
-	}
-	slowest := int64(0)
-	for i, provider := range []string{"twilio", "vonage", "hlr"} {
-		latency := 40 + int64(tr.ExpFloat64()*120)
-		slowest = max(slowest, latency)
-		facts := map[string]bool{"invalid_number": false, "sim_swap": swapped, "voip": false}
-		if provider == "hlr" {
-			facts = map[string]bool{"invalid_number": false, "unreachable": false, "ported": tr.IntN(10) == 0, "roaming": tr.IntN(30) == 0}
-		}
-		v.Signals = append(v.Signals, streams.Signal{
-			Provider: provider, Source: "live", Weight: []float64{0.4, 0.4, 0.2}[i], Score: &v.Score, Facts: facts, LatencyMS: &latency,
-		})
-	}
-	received := at.Add(-time.Duration(slowest+2) * time.Millisecond)
-	for i, s := range v.Signals {
-		v.Signals[i].AsOf = received.Add(time.Duration(*s.LatencyMS) * time.Millisecond)
-	}
-	return v, &history.Revision{
-		Key: keyOf(v.Tenant, v.ID), BodyHash: bus.Hash(v.Phone, v.Feature, v.ID), ConfigHash: bus.Hash("config"), Received: received,
-		JSON: must(wire.Marshal(v)),
-	}
-}
+var benchVerdicts = flag.Int("verdicts", 200_000, "how many verdicts BenchmarkArchive stores")
 
 func cpuTime(who int) time.Duration {
 	var usage syscall.Rusage
@@ -106,14 +41,14 @@ func fill(b *testing.B, a *Archive, n int) (samples []sample, making time.Durati
 	runtime.LockOSThread() // so that the thread's CPU time is this goroutine's
 	defer runtime.UnlockOSThread()
 	const gap, batch, wanted = time.Second / 1500, 250, 20_000
-	tr, start := newTraffic(), time.Now().Add(-time.Duration(n)*gap)
+	start := time.Now().Add(-time.Duration(n) * gap)
 	var events []history.Event
 	for done := 0; done < n; {
 		before := cpuTime(syscall.RUSAGE_THREAD)
 		for events = events[:0]; len(events) < batch && done < n; done++ {
 			at := start.Add(time.Duration(done) * gap)
-			v, r := tr.verdict(at)
-			events = append(events, history.Event{Seq: uint64(done + 1), Time: at.Add(time.Duration(tr.Int64N(int64(gap)))), Revision: r})
+			v, r := archivetest.Verdict(done, at)
+			events = append(events, history.Event{Seq: uint64(done + 1), Time: at, Revision: r})
 			if done%max(n/wanted, 1) == 0 {
 				samples = append(samples, sample{r.Key, v.Tenant, v.Phone})
 			}
@@ -124,7 +59,7 @@ func fill(b *testing.B, a *Archive, n int) (samples []sample, making time.Durati
 			check(b, a.Sync())
 		}
 	}
-	tr.Shuffle(len(samples), func(i, j int) { samples[i], samples[j] = samples[j], samples[i] })
+	rand.Shuffle(len(samples), func(i, j int) { samples[i], samples[j] = samples[j], samples[i] })
 	return samples, making
 }
 
@@ -147,14 +82,8 @@ func reportP99(b *testing.B, name string, samples []sample, ask func(sample) boo
 //
 //	CGO_ENABLED=0 go test ./internal/archive -run '^$' -bench Archive -benchtime 1x -timeout 1h -verdicts 2000000
 func BenchmarkArchive(b *testing.B) {
-	dir, n := *benchFolder, *benchVerdicts
-	if dir == "" {
-		dir = filepath.Join(b.TempDir(), "archive")
-	}
+	dir, n := filepath.Join(b.TempDir(), "archive"), *benchVerdicts
 	a := must(Open(dir, Options{}))
-	if a.Stats().Verifications != 0 {
-		b.Fatal("the folder is not new: remove it, and pass -benchtime 1x")
-	}
 	before := cpuTime(syscall.RUSAGE_SELF)
 	samples, making := fill(b, a, n)
 	for a.db.Metrics().Compact.NumInProgress > 0 {
@@ -178,12 +107,10 @@ func BenchmarkArchive(b *testing.B) {
 	start := time.Now()
 	a = must(Open(dir, Options{}))
 	b.ReportMetric(time.Since(start).Seconds(), "reopen-s")
-	if *benchFolder == "" {
-		eraseOneNumber(b, a, samples[0])
-		check(b, a.Close())
-		a = must(Open(dir, Options{Retention: func() Retention { return Retention{MaxVerdicts: int64(n / 2)} }}))
-		dropHalf(b, a, n)
-	}
+	eraseOneNumber(b, a, samples[0])
+	check(b, a.Close())
+	a = must(Open(dir, Options{Retention: func() Retention { return Retention{MaxVerdicts: int64(n / 2)} }}))
+	dropHalf(b, a, n)
 	check(b, a.Close())
 	b.ReportMetric(0, "ns/op")
 }

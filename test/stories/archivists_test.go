@@ -271,6 +271,25 @@ func TestARepeatThatIsDecidedAfreshCanOnlyAddAVeto(t *testing.T) {
 	})
 }
 
+func TestAnOperatorIsNotShownPartOfAnIDsRevisionsAsAll(t *testing.T) {
+	testbed.SimulateFleet(t, closed, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		setSwapProviders(s, down)
+		a := s.StartArchivist(s.T.TempDir())
+		s.Verify(numbered(1))
+		time.Sleep(pastWindow)
+		a.Stop()
+		settle := map[string]any{"tenant": "acme", "id": "id-1", "decision": "deny", "reason": "not the customer", "revision": 1}
+		if got := s.Admin(http.MethodPost, "/admin/v1/holds/settle", settle); got.Status != http.StatusOK {
+			s.T.Fatalf("with no archivist, the settlement gave %s", got)
+		}
+		got := s.Admin(http.MethodPost, "/admin/v1/history/search", map[string]string{"tenant": "acme", "id": "id-1"})
+		if got.Status != http.StatusServiceUnavailable {
+			s.T.Errorf("got %s", got)
+		}
+	})
+}
+
 func TestAFrozenFuserDoesNotReplaceAFirstVerdict(t *testing.T) {
 	for name, c := range map[string]struct {
 		frozenSeesSwap bool
