@@ -322,7 +322,6 @@ func TestAnOrderThatNoFuserHasTakenIsErased(t *testing.T) {
 func TestAFuserThatMissedAnErasureBringsNothingBack(t *testing.T) {
 	testbed.Simulate(t, mayErase, func(s *testbed.Service) {
 		s.Sim.Set(sim.All, sim.All, taking(500*time.Millisecond))
-		// Their retries are spread out, so some come just as the connection is back.
 		const orders = 20
 		for i := range orders {
 			want(s, s.Submit(erikas(fmt.Sprint(i), "")), http.StatusAccepted)
