@@ -27,6 +27,9 @@ const (
 	patience = 4 * time.Second
 	// leastSent is the share of a phase that must go out on time.
 	leastSent = 0.99
+	// backOff is how long a refused caller of a closed loop waits. Otherwise it would
+	// be a flood of its own, and the peak would be measured with less of the CPU.
+	backOff = 50 * time.Millisecond
 )
 
 // Generator loads one service.
@@ -165,14 +168,22 @@ func (g Generator) Peak(ctx context.Context, f Flow, inFlight int, d time.Durati
 	var verdicts atomic.Int64
 	room := make(chan struct{}, inFlight)
 	who := f.caller()
-	link, err := g.connect([]caller{who}, func(_, status int, body []byte) {
-		if who.read(status, body) == whole {
-			verdicts.Add(1)
-		}
+	makeRoom := func() {
 		select {
 		case <-room:
 		default:
 		}
+	}
+	link, err := g.connect([]caller{who}, func(_, status int, body []byte) {
+		outcome := who.read(status, body)
+		if outcome == shed {
+			time.AfterFunc(backOff, makeRoom)
+			return
+		}
+		if outcome == whole {
+			verdicts.Add(1)
+		}
+		makeRoom()
 	})
 	if err != nil {
 		return 0, err
