@@ -187,7 +187,7 @@ func (g *Gate) Started(now time.Time, t Ticket) {
 		a.heldUp = took
 		g.transit -= g.transit / transitFade
 	}
-	g.starting.observe(a.at, a.queued+took, a.heldUp, g.slo*3/4)
+	g.starting.observe(a.at, a.queued+took, a.heldUp, g.slo)
 	g.stopWaiting(now, t, a)
 }
 

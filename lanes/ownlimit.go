@@ -6,6 +6,10 @@ import (
 )
 
 const (
+	// A limit holds the P99 at about its budget. So that is only this share of what
+	// the SLO allows, which leaves some for the way to the gate and back.
+	budgetShare = 0.75
+
 	// Our own time is near its budget above this share of it, and then the
 	// limit does not rise.
 	nearShare = 0.7
@@ -61,8 +65,9 @@ func (l *ownLimit) enter(g *Gate, now time.Time, r Request) {
 }
 
 // observe notes that a request took so long for the stretch, of which it waited
-// for providers for providerWait.
-func (l *ownLimit) observe(admitted time.Time, took, providerWait, budget time.Duration) {
+// for providers for providerWait. The SLO allows so much for the rest.
+func (l *ownLimit) observe(admitted time.Time, took, providerWait, allowed time.Duration) {
+	budget := time.Duration(budgetShare * float64(allowed))
 	l.passed++
 	l.ideal += providerWait + time.Duration(targetShare*float64(budget))
 	if admitted.Before(l.since) {
