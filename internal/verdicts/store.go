@@ -58,7 +58,7 @@ type Found struct {
 
 // Find looks for the request under key, or returns bus.ErrNotFound. One that has
 // no verdict yet is found only in the given lane streams. If only an archivist could
-// have it and none answers, the error is history.ErrUnavailable.
+// have it, or vouch for it, and none answers, the error is history.ErrUnavailable.
 //
 // It looks in the order in which a request moves: a lane, a hold, the verdict
 // stream, the archive. Each is written before the last is cleared, so none is missed.
@@ -89,10 +89,12 @@ func (s *Store) Find(ctx context.Context, key string, laneStreams ...string) (Fo
 		return Found{}, err
 	}
 	switch k, err := s.read(ctx, key, onlyLatest); {
-	case len(k.revisions) > 0:
+	case len(k.revisions) > 0 && !k.doubtful:
 		return k.revisions[0], nil
 	case found.BodyHash != "" && (err == nil || errors.Is(err, history.ErrUnavailable)):
 		return found, nil
+	case k.doubtful:
+		return Found{}, history.ErrUnavailable
 	case err != nil:
 		return Found{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -67,6 +68,9 @@ type kept struct {
 	revisions []Found
 	// seq is the place of the key's last message in the stream, and zero if it has none.
 	seq uint64
+	// doubtful is set if the newest may have lost to a revision that only the archive
+	// has, and no archivist answers.
+	doubtful bool
 }
 
 // onlyLatest is a first revision that is above all others.
@@ -90,14 +94,22 @@ func (s *Store) read(ctx context.Context, key string, first int) (k kept, _ erro
 		k.revisions, err = decodeArchived(archived.Revisions, first)
 		return k, err
 	case last != nil:
+		unanswered := errors.Is(err, history.ErrUnavailable)
 		k.revisions, err = s.readStream(ctx, last, first)
 		k.revisions = slices.DeleteFunc(k.revisions, s.hides)
+		k.doubtful = unanswered && len(k.revisions) > 0 && lateFirst(k.revisions[len(k.revisions)-1], last.Time)
 		return k, err
 	case errors.Is(err, history.ErrNoArchivist):
 		return k, nil
 	default:
 		return k, err
 	}
+}
+
+// lateFirst reports whether a first revision was stored so long after its request that
+// a rival's may have been trimmed by then. Half the window is left for the clocks to differ.
+func lateFirst(f Found, stored time.Time) bool {
+	return f.Verdict.Revision == 1 && !f.Received.IsZero() && stored.Sub(f.Received) >= history.Window/2
 }
 
 func decodeArchived(archived []history.Revision, first int) (revisions []Found, _ error) {

@@ -316,6 +316,33 @@ func TestAFrozenFuserDoesNotReplaceAFirstVerdict(t *testing.T) {
 	}
 }
 
+func TestAFrozenFusersAllowIsNotServedWhileNoArchivistAnswers(t *testing.T) {
+	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		a := s.StartArchivist(s.T.TempDir())
+		s.StopFuser()
+		freeze := s.StartFuserToFreeze()
+		s.Submit(numbered(1))
+		time.Sleep(10 * time.Millisecond) // its lookups have started
+		thaw := freeze()
+		time.Sleep(time.Second)
+		swap(s, 1, true)
+		s.StartFuser()
+		s.Await("id-1", 1)
+		time.Sleep(pastWindow)
+		thaw()
+		time.Sleep(10 * time.Second)
+		wantInStream(s, 1)
+
+		a.Stop()
+		wantLookup(s, "id-1", http.StatusServiceUnavailable)
+		s.StartArchivist(a.DataDir)
+		if v := s.Await("id-1", 1); v.Decision != "deny" {
+			s.T.Errorf("the denial became %+v", v)
+		}
+	})
+}
+
 func TestARestoredArchivistReportsWhatItLostAndErasesAgain(t *testing.T) {
 	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
 		s.Sim.Set(sim.All, sim.All, fast)
