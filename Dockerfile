@@ -16,7 +16,7 @@ RUN ["go", "build", "-ldflags=-s -w", "-o", "/out/", "./cmd/..."]
 FROM ${NATS_IMAGE} AS nats
 COPY --from=build --chown=65532:65532 /empty /data
 COPY --from=build --chown=65532:65532 /empty /etc/nats/accounts
-# The image has nothing else that could run a health check.
+# It writes the accounts, and the image has nothing else that could run a health check.
 COPY --from=build /out/fuseline /usr/local/bin/
 COPY deploy/nats.conf /etc/nats/nats.conf
 USER 65532:65532

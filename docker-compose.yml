@@ -16,7 +16,6 @@ x-confined: &confined
 x-fuseline: &fuseline
   <<: *confined
   image: ${FUSELINE_IMAGE:-fuseline:local}
-  build: {context: ., target: fuseline, args: *build-args}
 
 x-role: &role
   <<: *fuseline
@@ -30,24 +29,28 @@ x-role: &role
 
 x-nats: &nats
   <<: *confined
-  image: ${FUSELINE_NATS_IMAGE:-fuseline-nats:local}
-  build: {context: ., target: nats, args: *build-args}
+  image: &nats-image ${FUSELINE_NATS_IMAGE:-fuseline-nats:local}
   restart: always
   depends_on: {accounts: {condition: service_completed_successfully}}
 
+# Two builds of one tag would race. So init builds Fuseline's image and accounts
+# builds the nodes', and every other user of an image waits for its builder.
 services:
   # Writes a config with fresh secrets, unless there is one. It names the
   # simulator as its providers until you put real ones in.
   init:
     <<: *fuseline
+    build: {context: ., target: fuseline, args: *build-args}
     command: init --if-missing --replicas=3 --sim-url=http://sim:8090
     volumes: ["${FUSELINE_CONFIG_DIR:-config}:/etc/fuseline"]
     network_mode: none
     healthcheck: {disable: true}
 
   accounts:
-    <<: *fuseline
-    command: nats-config --out=/etc/nats/accounts/accounts.conf
+    <<: *confined
+    image: *nats-image
+    build: {context: ., target: nats, args: *build-args}
+    entrypoint: /usr/local/bin/fuseline nats-config --config=/etc/fuseline/fuseline.yaml --out=/etc/nats/accounts/accounts.conf
     volumes: ["${FUSELINE_CONFIG_DIR:-config}:/etc/fuseline:ro", "accounts:/etc/nats/accounts"]
     network_mode: none
     healthcheck: {disable: true}
@@ -103,12 +106,25 @@ services:
     volumes: ["${FUSELINE_CONFIG_DIR:-config}:/etc/fuseline:ro", "audit:/data"]
     ports: ["127.0.0.1:${AUDITOR_PORT-8083}:8081"]
 
+  # Each keeps a whole copy of the history, and either can answer for both.
+  archivist1:
+    <<: *role
+    entrypoint: archivist --data-dir=/data --admin-listen=:8081
+    volumes: ["${FUSELINE_CONFIG_DIR:-config}:/etc/fuseline:ro", "history1:/data"]
+    ports: ["127.0.0.1:${ARCHIVIST1_PORT-8084}:8081"]
+  archivist2:
+    <<: *role
+    entrypoint: archivist --data-dir=/data --admin-listen=:8081
+    volumes: ["${FUSELINE_CONFIG_DIR:-config}:/etc/fuseline:ro", "history2:/data"]
+    ports: ["127.0.0.1:${ARCHIVIST2_PORT-8085}:8081"]
+
   sim:
     <<: *fuseline
     restart: always
     command: sim --listen=:8090
     healthcheck: {test: [CMD, /usr/local/bin/fuseline, probe, "http://127.0.0.1:8090/sim/providers"]}
     ports: ["127.0.0.1:${SIM_PORT-8090}:8090"]
+    depends_on: {init: {condition: service_completed_successfully}}
 
   prometheus:
     <<: *confined
@@ -139,4 +155,4 @@ services:
 networks:
   routes: {internal: true}
 
-volumes: {config: {}, accounts: {}, nats1: {}, nats2: {}, nats3: {}, audit: {}, prometheus: {}, grafana: {}}
+volumes: {config: {}, accounts: {}, nats1: {}, nats2: {}, nats3: {}, audit: {}, history1: {}, history2: {}, prometheus: {}, grafana: {}}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds an archive of the four binaries for each platform, and their checksums.
+# Builds an archive of the binaries for each platform, and their checksums.
 #
 #   deploy/release.sh VERSION [OS/ARCH...]
 #
@@ -42,7 +42,7 @@ for platform; do
 	mkdir "$stage/$name"
 	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath \
 		-ldflags "-s -w -X github.com/fuseline/fuseline/internal/version.Number=$version" \
-		-o "$stage/$name/" ./cmd/fuseline ./cmd/ingest ./cmd/fuser ./cmd/auditor
+		-o "$stage/$name/" ./cmd/...
 	for extra in README.md SECURITY.md LICENSE docs; do
 		if [[ -e $extra ]]; then cp -R "$extra" "$stage/$name/"; fi
 	done

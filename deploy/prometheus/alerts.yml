@@ -81,3 +81,31 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} refused a new config, and runs on its old one."}
+
+  # Each archivist has a copy of its own, so these name the instance.
+  - name: fuseline-history
+    rules:
+      # After 10 minutes the stream is trimmed without it, and it has to copy a peer.
+      - alert: FuselineArchivistStopped
+        expr: fuseline_history_stopped == 1
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} has stopped keeping history."}
+      - alert: FuselineArchivistLagging
+        expr: fuseline_history_lag_seconds > 60 unless fuseline_history_stopped == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind the verdict stream."}
+      # Most losses are found as a process starts, before its first scrape. So the
+      # second half catches a count that increase() never saw rise.
+      - alert: FuselineHistoryLost
+        expr: |
+          increase(fuseline_history_losses_total[1h]) > 0
+          or (fuseline_history_losses_total > 0 and time() - process_start_time_seconds < 3600)
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} went on without verdicts that it should have had."}
+      - alert: FuselineErasureUnscrubbed
+        expr: fuseline_history_unscrubbed > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "Erased data may still be in the files of {{ $labels.instance }} after 10 minutes."}
