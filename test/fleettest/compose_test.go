@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
@@ -59,7 +61,7 @@ func newProject(t *testing.T) *project {
 		images = append(images, p.name+"-"+image)
 		p.env = append(p.env, variable+"_IMAGE="+p.name+"-"+image)
 	}
-	for _, port := range []string{"NATS1", "NATS2", "NATS3", "INGEST1", "INGEST2", "ADMIN", "AUDITOR", "SIM"} {
+	for _, port := range []string{"NATS1", "NATS2", "NATS3", "INGEST1", "INGEST2", "ADMIN", "AUDITOR", "ARCHIVIST1", "ARCHIVIST2", "SIM"} {
 		p.env = append(p.env, port+"_PORT=") // any free one
 	}
 	p.env = append(p.env, "FUSELINE_CONFIG_DIR=config")
@@ -103,6 +105,39 @@ func (p *project) buildStandIns() {
 	for image, more := range map[string]string{"go": "", "nats-base": `ENTRYPOINT ["/nats-server"]`} {
 		writeFile(p.t, filepath.Join(dir, image, "Dockerfile"), "FROM scratch\nLABEL fuseline-test="+p.name+"\nCOPY . /\n"+more)
 		p.docker("build", "--quiet", "--tag", p.name+"-"+image, filepath.Join(dir, image))
+	}
+}
+
+// checkBuilders wants one service to build each image, and the image's other users to
+// depend on that one. Compose would otherwise look for the image in a registry.
+func (p *project) checkBuilders() {
+	var file struct {
+		Services map[string]struct {
+			Image     string
+			Build     *struct{}
+			DependsOn map[string]struct{} `yaml:"depends_on"`
+			Profiles  []string
+		}
+	}
+	if err := yaml.Unmarshal(must(os.ReadFile(repository+"/docker-compose.yml")), &file); err != nil {
+		p.t.Fatal(err)
+	}
+	builders := map[string][]string{}
+	for name, s := range file.Services {
+		if s.Build != nil {
+			builders[s.Image] = append(builders[s.Image], name)
+		}
+	}
+	for name, s := range file.Services {
+		if s.Profiles != nil { // monitoring has official images
+			continue
+		}
+		if len(builders[s.Image]) != 1 {
+			p.t.Fatalf("the image of %s is built by %v", name, builders[s.Image])
+		}
+		if _, waits := s.DependsOn[builders[s.Image][0]]; !waits && s.Build == nil {
+			p.t.Fatalf("%s does not wait for %v, which builds its image", name, builders[s.Image])
+		}
 	}
 }
 
@@ -158,6 +193,28 @@ func (p *project) copyOut(c container, path string) string {
 	return file
 }
 
+// grantHistory lets the starter key search and follow the feed, by an edit and a reload.
+func (p *project) grantHistory(services map[string]container) {
+	file := p.copyOut(services["init"], configPath)
+	writeFile(p.t, file, strings.Replace(string(must(os.ReadFile(file))), "        classes:", "        history: true\n        classes:", 1))
+	if err := os.Chmod(file, 0o644); err != nil { // the copy will belong to root
+		p.t.Fatal(err)
+	}
+	p.docker("cp", file, services["init"].ID+":"+configPath)
+	p.compose("kill", "-s", "HUP", "ingest1", "ingest2", "fuser1", "fuser2", "fuser-p0", "auditor", "archivist1", "archivist2")
+}
+
+// wantFound searches for the number of one of the load's first verdicts.
+func wantFound(t *testing.T, l *load) {
+	t.Helper()
+	told := l.toldBefore(time.Time{})
+	question := streams.Search{Phone: told.Phone, To: told.DecidedAt.Add(time.Second).Format(time.RFC3339Nano), Limit: streams.MaxPageLimit}
+	page, err := l.clients[clientOverHTTP].Search(t.Context(), question)
+	if err != nil || !slices.ContainsFunc(page.Verdicts, func(v streams.Verdict) bool { return v.ID == told.ID }) {
+		t.Errorf("a search did not find %s: %v", told.ID, err)
+	}
+}
+
 func published(scheme string, services map[string]container, port string, names ...string) (urls []string) {
 	for _, name := range names {
 		bound := services[name].NetworkSettings.Ports[port+"/tcp"][0]
@@ -172,12 +229,13 @@ func TestCompose(t *testing.T) {
 	}
 	p := newProject(t)
 	p.compose("--profile", "monitoring", "config", "--quiet")
+	p.checkBuilders()
 	p.buildStandIns()
-	p.compose("build", "init", "nats1")
+	p.compose("build")
 	p.compose("up", "--detach", "--no-build")
 	services := p.awaitHealthy()
-	if len(services) != 12 {
-		t.Errorf("%d services are up, want 12", len(services))
+	if len(services) != 14 {
+		t.Errorf("%d services are up, want 14", len(services))
 	}
 	for name, c := range services {
 		if c.Config.User != "65532:65532" {
@@ -193,7 +251,8 @@ func TestCompose(t *testing.T) {
 		t.Error("the image lacks the Go image's CA roots")
 	}
 
-	cfg := must(config.Load(p.copyOut(services["init"], "/etc/fuseline/fuseline.yaml"), vendors.Types()))
+	p.grantHistory(services)
+	cfg := must(config.Load(p.copyOut(services["init"], configPath), vendors.Types()))
 	key := cfg.Tenants[starterTenant].Keys[0].Secret.Reveal()
 	if strings.Contains(p.compose("logs", "--no-color"), key) {
 		t.Error("the generated key is in the logs")
@@ -210,12 +269,18 @@ func TestCompose(t *testing.T) {
 		t.Error(err)
 	}
 
-	// Under load, it loses the leading node, an ingest and a fuser at once.
-	l := startLoad(t, starterTenant, key, published("http://", services, "8080", "ingest1", "ingest2"), natsURL)
+	ingests := published("http://", services, "8080", "ingest1", "ingest2")
+	for _, url := range ingests {
+		await(t, "the reload", func() error { return search(url, key) })
+	}
+
+	// Under load, it loses the leading node, an ingest, a fuser and an archivist at once.
+	l := startLoad(t, starterTenant, key, ingests, natsURL)
+	feed := startFollower(t, observer, starterTenant, l.clients[clientOverHTTP])
 	l.recovery(t, time.Now())
 	leader, struck := leaderOf(t, observer, bus.StreamLanes), time.Now()
-	p.docker("kill", services[leader].ID, services["ingest1"].ID, services["fuser1"].ID)
-	t.Logf("it recovered %s after losing %s, ingest1 and fuser1", seconds(l.recovery(t, struck).lasted), leader)
+	p.docker("kill", services[leader].ID, services["ingest1"].ID, services["fuser1"].ID, services["archivist1"].ID)
+	t.Logf("it recovered %s after losing %s, ingest1, fuser1 and archivist1", seconds(l.recovery(t, struck).lasted), leader)
 	l.stop()
 	// Requests pile up during the election, and a client whose retry budget is
 	// spent hands the resulting 429 to its caller. It rides out everything else.
@@ -226,11 +291,12 @@ func TestCompose(t *testing.T) {
 	if err := l.failures(time.Time{}, failed); err != nil {
 		t.Errorf("the Go client failed: %v", err)
 	}
+	wantFound(t, l)
 
 	// Another up brings them back, and leaves the secrets as they were.
 	p.compose("up", "--detach", "--no-build")
 	services = p.awaitHealthy()
-	if again := must(config.Load(p.copyOut(services["init"], "/etc/fuseline/fuseline.yaml"), vendors.Types())); again.Hash != cfg.Hash {
+	if again := must(config.Load(p.copyOut(services["init"], configPath), vendors.Types())); again.Hash != cfg.Hash {
 		t.Error("the second up changed the config")
 	}
 	for name, c := range services {
@@ -238,14 +304,19 @@ func TestCompose(t *testing.T) {
 			t.Errorf("%s crashed", name)
 		}
 	}
-	if first := checkVerdicts(t, observer, starterTenant, l); first[string(clientOverHTTP)+"-20"].Decision != "allow" {
+	if first := checkVerdicts(t, feed, l); first[string(clientOverHTTP)+"-20"].Decision != "allow" {
 		t.Errorf("a clean number got %+v", first[string(clientOverHTTP)+"-20"])
 	}
 	auditor := published("http://", services, "8081", "auditor")[0]
 	if _, err := get(auditor+"/admin/v1/audit/checkpoint", cfg.Admin.Tokens[0].Secret.Reveal()); err != nil {
 		t.Errorf("the auditor gives no checkpoint: %v", err)
 	}
+	p.compose("stop", "archivist2")
+	wantFound(t, l)
 }
 
-// starterTenant is the one that fuseline init writes.
-const starterTenant = "acme"
+const (
+	configPath = "/etc/fuseline/fuseline.yaml"
+	// starterTenant is the one that fuseline init writes.
+	starterTenant = "acme"
+)

@@ -40,7 +40,9 @@ type trial struct {
 	random   *rand.Rand
 	load     *load
 	receiver receiver
-	history  history
+	follower *follower
+	prober   *prober
+	states   breakerStates
 	results  *tabwriter.Writer
 }
 
@@ -57,7 +59,7 @@ func TestFaults(t *testing.T) {
 	}
 	var results strings.Builder
 	tr := &trial{t: t, random: rand.New(rand.NewPCG(*seed, 0)), results: tabwriter.NewWriter(&results, 0, 0, 2, ' ', 0)}
-	fmt.Fprintln(tr.results, "fault\ttrouble lasted\tlongest wait\ttrouble on healing\tall ready after\taim")
+	fmt.Fprintln(tr.results, "fault\ttrouble lasted\tlongest wait\ttrouble on healing\tall ready after\tlook-ups refused\taim")
 	defer func() {
 		tr.results.Flush()
 		t.Logf("time to recover, with -seed=%d:\n%s", *seed, &results)
@@ -72,7 +74,9 @@ func TestFaults(t *testing.T) {
 
 	stopFlapping := tr.flap()
 	tr.load = startLoad(t, tenant, tenantKey, urls("http://", tr.ingests, publicPort), tr.natsURL())
+	tr.follower = startFollower(t, tr.observer, tenant, tr.load.clients[clientOverHTTP])
 	tr.load.recovery(t, time.Now())
+	tr.prober = startProber(t, tr.load)
 	for _, f := range tr.plan() {
 		if strings.Contains(f.name, *only) {
 			tr.suffer(f)
@@ -82,8 +86,10 @@ func TestFaults(t *testing.T) {
 	stopFlapping()
 	tr.awaitBreakersClosed()
 	tr.load.stop()
+	tr.prober.stop()
 
-	t.Run("verdicts", func(t *testing.T) { tr.checkDeliveries(t, checkVerdicts(t, tr.observer, tenant, tr.load)) })
+	t.Run("verdicts", func(t *testing.T) { tr.checkDeliveries(t, checkVerdicts(t, tr.follower, tr.load)) })
+	t.Run("look-ups", tr.prober.check)
 	t.Run("audit log", tr.checkAuditLog)
 	t.Run("probe leases", tr.checkLeases)
 	t.Run("logs", tr.checkLogs)
@@ -98,7 +104,10 @@ func shuffled[T any](random *rand.Rand, items []T) []T {
 func pick[T any](random *rand.Rand, items ...T) T { return items[random.IntN(len(items))] }
 
 // plan has every fault with every victim in a long run. In a short one the seed
-// picks one fault for each role and one for a node.
+// picks one fault for a node, and one for each role but the archivist.
+//
+// The archivists are lost last. By then the stream has been trimmed, and afterwards
+// the archive that was thrown away holds the trim back until it is given up for dead.
 func (tr *trial) plan() []fault {
 	streams := []string{bus.StreamLanes, bus.StreamVerdicts, bus.StreamOutcomes, bus.StreamRecords}
 	faults := []fault{tr.rollingRestart(), tr.secondAuditor()}
@@ -111,7 +120,12 @@ func (tr *trial) plan() []fault {
 			tr.stopNATS(2*time.Second), tr.cutFuser(pick(tr.random, tr.fusers[:2]...), pick(tr.random, linkSilent, linkResetting)))
 	case "long":
 		for _, p := range tr.roles() {
-			faults = append(faults, tr.kill(p), tr.pause(p))
+			for _, f := range []fault{tr.kill(p), tr.pause(p)} {
+				if slices.Contains(tr.archivists, p) {
+					f = tr.withHistoryServed(f)
+				}
+				faults = append(faults, f)
+			}
 		}
 		for _, stream := range streams {
 			faults = append(faults, tr.killLeader(stream), tr.cutLeader(stream), tr.pauseLeader(stream))
@@ -119,11 +133,11 @@ func (tr *trial) plan() []fault {
 		for _, p := range tr.fusers {
 			faults = append(faults, tr.cutFuser(p, linkSilent), tr.cutFuser(p, linkResetting))
 		}
-		faults = append(faults, tr.stopNATS(150*time.Second), tr.rollingNATSRestart())
+		faults = append(faults, tr.stopNATS(150*time.Second), tr.rollingNATSRestart(), tr.freezeFuser(pick(tr.random, tr.fusers[:2]...)))
 	default:
 		tr.t.Fatal("-faults is short or long")
 	}
-	return shuffled(tr.random, faults)
+	return append(shuffled(tr.random, faults), tr.loseArchivists())
 }
 
 // suffer leaves a fault in place until the service has recovered in spite of
@@ -132,7 +146,7 @@ func (tr *trial) plan() []fault {
 func (tr *trial) suffer(f fault) {
 	tr.t.Logf("%s %s", time.Now().Format("15:04:05.000"), f.name)
 	var during outage
-	from := time.Now()
+	from, before := time.Now(), tr.prober.tally()
 	heal := f.strike()
 	if heal != nil {
 		during = tr.load.recovery(tr.t, from)
@@ -151,7 +165,9 @@ func (tr *trial) suffer(f fault) {
 	if worst > f.aim {
 		aim += " MISSED"
 	}
-	fmt.Fprintf(tr.results, "%s\t%s\t%s\t%s\t%s\n", f.name, cells, seconds(after.lasted), seconds(whole), aim)
+	now := tr.prober.tally()
+	fmt.Fprintf(tr.results, "%s\t%s\t%s\t%s\t%d of %d\t%s\n",
+		f.name, cells, seconds(after.lasted), seconds(whole), now.refused-before.refused, now.asked-before.asked, aim)
 }
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.1fs", d.Seconds()) }

@@ -56,7 +56,7 @@ breaker: {window: 6s, streak: {failures: 5, lasting: 2s}, cooldown: 500ms, max_c
 tenants:
   limited: {rate: %d, keys: [{secret: ` + limitedKey + `}]}
   acme:
-    keys: [{secret: ` + tenantKey + `, classes: [p1, p0, p2, p3]}]
+    keys: [{secret: ` + tenantKey + `, classes: [p1, p0, p2, p3], history: true}]
     webhooks: [%s]
 %s`
 
@@ -69,8 +69,8 @@ type fleet struct {
 	sim      *sim.Sim
 	observer *bus.Bus
 
-	nodes, ingests, fusers []*process
-	auditor                *process
+	nodes, ingests, fusers, archivists []*process
+	auditor                            *process
 	// all has every process, with any that a fault added.
 	all   []*process
 	links map[*process][]*link
@@ -101,6 +101,9 @@ func newFleet(t testing.TB, webhookURL string) *fleet {
 		f.fusers, f.links[p] = append(f.fusers, p), []*link{toProviders}
 	}
 	f.auditor = f.addRole("auditor", "auditor", providers.URL)
+	for i := range 2 {
+		f.archivists = append(f.archivists, f.addRole(fmt.Sprint("archivist", i+1), "archivist", providers.URL))
+	}
 	return f
 }
 
@@ -116,6 +119,8 @@ func (f *fleet) writeConfig(webhookURL string) {
 }
 
 func (f *fleet) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *fleet) dataDir(p *process) string { return f.path(p.name + ".data") }
 
 func (f *fleet) add(name string) *process {
 	p := &process{t: f.t, name: name, host: fmt.Sprint(f.network, len(f.all)+1), logFile: f.path(name + ".log"), env: []string{}}
@@ -136,7 +141,7 @@ func (f *fleet) addNodes() {
 		}
 		node.readyURL = "http://" + node.host + monitorPort + "/healthz"
 		node.args = []string{
-			testbed.Binary(f.t, "nats-server"), "--config", f.path("nats.conf"), "--name", node.name, "--store_dir", f.path(node.name + ".data"),
+			testbed.Binary(f.t, "nats-server"), "--config", f.path("nats.conf"), "--name", node.name, "--store_dir", f.dataDir(node),
 			"--addr", node.host, "--port", natsPort[1:], "--http_port", monitorPort[1:],
 			"--cluster", "nats://" + node.host + routePort, "--routes", strings.Join(routes, ","),
 			// Nodes would otherwise learn each other's real addresses, and go around the links.
@@ -149,7 +154,7 @@ func (f *fleet) addRole(name, role, providersURL string) *process {
 	p := f.add(name)
 	p.readyURL, p.env = "http://"+p.host+adminPort+"/readyz", []string{"SIM_URL=" + providersURL}
 	p.args = []string{
-		testbed.Binary(f.t, role), "--config", f.path("fuseline.yaml"), "--data-dir", f.path(name + ".data"),
+		testbed.Binary(f.t, role), "--config", f.path("fuseline.yaml"), "--data-dir", f.dataDir(p),
 		"--admin-listen", p.host + adminPort, "--nats-url", f.natsURL(),
 	}
 	return p
@@ -168,7 +173,9 @@ func except(processes []*process, p *process) []*process {
 	return slices.DeleteFunc(slices.Clone(processes), func(q *process) bool { return q == p })
 }
 
-func (f *fleet) roles() []*process { return slices.Concat(f.ingests, f.fusers, []*process{f.auditor}) }
+func (f *fleet) roles() []*process {
+	return slices.Concat(f.ingests, f.fusers, []*process{f.auditor}, f.archivists)
+}
 
 func (f *fleet) members() []*process { return slices.Concat(f.nodes, f.roles()) }
 

@@ -46,26 +46,19 @@ func awaitEmptyLanes(t testing.TB, b *bus.Bus) {
 	}
 }
 
-// checkVerdicts holds the verdict stream to what each caller was told, and
-// returns the first verdicts by id.
-func checkVerdicts(t *testing.T, b *bus.Bus, tenant string, l *load) map[string]streams.Verdict {
-	awaitEmptyLanes(t, b)
+// checkVerdicts holds the feed to what each caller was told, and returns the
+// first verdicts by id.
+func checkVerdicts(t *testing.T, f *follower, l *load) map[string]streams.Verdict {
+	awaitEmptyLanes(t, f.bus)
 	first := map[string]streams.Verdict{}
-	readAll(t, b, bus.Following{Stream: bus.StreamVerdicts, Handle: func(msg bus.Message) error {
-		var v streams.Verdict
-		if err := json.Unmarshal(msg.Data, &v); err != nil || v.Tenant != tenant {
-			return err
-		}
+	for _, v := range f.check(t) {
 		if v.Phone == swappedNumber && v.Decision == string(fusion.Allow) {
-			t.Errorf("%s: a swapped SIM was allowed: %s", v.ID, msg.Data)
+			t.Errorf("%s: a swapped SIM was allowed: %+v", v.ID, v)
 		}
-		if _, twice := first[v.ID]; twice && v.Revision == 1 {
-			t.Errorf("%s has two first verdicts", v.ID)
-		} else if v.Revision == 1 {
+		if v.Revision == 1 {
 			first[v.ID] = v
 		}
-		return nil
-	}})
+	}
 
 	counts := map[promise]int{}
 	for _, e := range l.since(time.Time{}) {
@@ -127,6 +120,9 @@ func (tr *trial) checkDeliveries(t *testing.T, first map[string]streams.Verdict)
 		}
 		return nil
 	})
+	for id := range tr.receiver.contradicted.Range {
+		t.Errorf("%s was delivered with two different first verdicts", id)
+	}
 	t.Logf("%d of them are dead letters, and the rest were delivered", len(dead))
 }
 
@@ -169,10 +165,10 @@ func (tr *trial) checkAuditLog(t *testing.T) {
 	export := tr.path("audit.jsonl")
 	await(t, "the auditor to catch up", func() error {
 		tr.cli("audit", "export", "--out", export, "--checkpoint", tr.path("checkpoint"))
-		tr.history = followBreakers(t, string(must(os.ReadFile(export))))
+		tr.states = followBreakers(t, string(must(os.ReadFile(export))))
 		for key, r := range latest {
-			if uint64(len(tr.history[key])) != r.Generation {
-				return fmt.Errorf("%v is at generation %d, and in the log at %d", key, r.Generation, len(tr.history[key]))
+			if uint64(len(tr.states[key])) != r.Generation {
+				return fmt.Errorf("%v is at generation %d, and in the log at %d", key, r.Generation, len(tr.states[key]))
 			}
 		}
 		return nil
@@ -181,10 +177,10 @@ func (tr *trial) checkAuditLog(t *testing.T) {
 	t.Logf("the log verifies, and holds each of %d transitions once", latest[flapping].Generation)
 }
 
-// history has the state that each breaker entered at generation 1, 2 and so on.
-type history map[health.Key][]health.State
+// breakerStates has the state that each breaker entered at generation 1, 2 and so on.
+type breakerStates map[health.Key][]health.State
 
-func (h history) at(key health.Key, generation uint64) health.State {
+func (h breakerStates) at(key health.Key, generation uint64) health.State {
 	if generation == 0 || generation > uint64(len(h[key])) {
 		return health.Closed
 	}
@@ -193,8 +189,8 @@ func (h history) at(key health.Key, generation uint64) health.State {
 
 // followBreakers fails unless each breaker's generations count up from 1, and
 // each transition starts where the one before it ended.
-func followBreakers(t *testing.T, export string) history {
-	h := history{}
+func followBreakers(t *testing.T, export string) breakerStates {
+	h := breakerStates{}
 	for line := range strings.Lines(export) {
 		var head struct{ Type string }
 		if err := json.Unmarshal([]byte(line), &head); err != nil || strings.Contains(head.Type, "gap") {
@@ -236,7 +232,7 @@ func (tr *trial) checkLeases(t *testing.T) {
 			switch l := claims[o.Lease]; {
 			case o.Lease == 0: // not a probe
 			case o.Result == health.Inconclusive: // no call, or none that counts
-			case tr.history.at(o.Key, o.Generation) == health.Closed: // it closed before the claim, so this is a plain call
+			case tr.states.at(o.Key, o.Generation) == health.Closed: // it closed before the claim, so this is a plain call
 			case l == nil:
 				t.Errorf("a probe of %v was made under a lease that nobody claimed", o.Key)
 			case l.reported.Seq == 0:
@@ -263,7 +259,7 @@ func (tr *trial) checkLogs(t *testing.T) {
 	for _, p := range tr.all {
 		log := string(must(os.ReadFile(p.logFile)))
 		for _, text := range []string{
-			healthyNumber[3:], flappingPrefix[1:], swappedNumber[3:], tenantKey, natsPassword, operatorToken, sim.Secret, "panic:",
+			healthyNumber[3:], flappingPrefix[1:], swappedNumber[3:], frozenPrefix[1:], tenantKey, natsPassword, operatorToken, sim.Secret, "panic:",
 		} {
 			if strings.Contains(log, text) {
 				t.Errorf("the log of %s holds %q", p.name, text)

@@ -182,6 +182,23 @@ func (l *load) since(at time.Time) (entries []entry) {
 	return entries
 }
 
+// toldBefore gives the last verdict that a caller got for a request sent before then, or
+// else the first that any got. It is nil while there is none.
+func (l *load) toldBefore(at time.Time) *streams.Verdict {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var told *streams.Verdict
+	for _, e := range l.entries {
+		if told != nil && e.started.After(at) {
+			break
+		}
+		if e.verdict != nil && e.err == nil {
+			told = e.verdict
+		}
+	}
+	return told
+}
+
 // outage is what the Go client felt of a fault.
 type outage struct {
 	// lasted is how long new requests went on meeting trouble.
@@ -221,6 +238,8 @@ const undeliverable = "-undeliverable"
 // receiver is a webhook endpoint that notes each first verdict it accepts.
 type receiver struct {
 	delivered sync.Map // id → streams.Verdict
+	// contradicted has the ids that came again with another first verdict.
+	contradicted sync.Map
 }
 
 func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -228,6 +247,8 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if err := json.NewDecoder(req.Body).Decode(&event); err != nil || strings.HasSuffix(event.Data.ID, undeliverable) {
 		w.WriteHeader(http.StatusInternalServerError)
 	} else if event.Data.Revision == 1 {
-		r.delivered.Store(event.Data.ID, event.Data)
+		if earlier, again := r.delivered.LoadOrStore(event.Data.ID, event.Data); again && !sameVerdict(earlier.(streams.Verdict), event.Data) {
+			r.contradicted.Store(event.Data.ID, true)
+		}
 	}
 }

@@ -3,6 +3,7 @@
 package fleettest
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -63,15 +64,28 @@ type statusError struct {
 
 func (e *statusError) Error() string { return http.StatusText(e.status) + ": " + e.body }
 
-var prober = &http.Client{Timeout: 3 * time.Second}
+// statusOf is the HTTP status behind an error of get, and 0 if there was no answer.
+func statusOf(err error) int {
+	if err == nil {
+		return http.StatusOK
+	}
+	if refusal, ok := errors.AsType[*statusError](err); ok {
+		return refusal.status
+	}
+	return 0
+}
+
+var impatient = &http.Client{Timeout: 3 * time.Second}
 
 // get fails with a *statusError on any status but 200.
-func get(url, token string) (string, error) {
-	req := must(http.NewRequest(http.MethodGet, url, nil))
+func get(url, token string) (string, error) { return send(http.MethodGet, url, token, "") }
+
+func send(method, url, token, content string) (string, error) {
+	req := must(http.NewRequest(method, url, strings.NewReader(content)))
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	resp, err := prober.Do(req)
+	resp, err := impatient.Do(req)
 	if err != nil {
 		return "", err
 	}

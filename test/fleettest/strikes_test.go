@@ -62,7 +62,7 @@ func (tr *trial) cutLeader(stream string) fault {
 // unready succeeds if the process answers that it should get no traffic.
 func unready(p *process) error {
 	err := p.ready()
-	if refusal, ok := errors.AsType[*statusError](err); ok && refusal.status == http.StatusServiceUnavailable {
+	if statusOf(err) == http.StatusServiceUnavailable {
 		return nil
 	}
 	return errors.Join(errors.New("/readyz is not 503"), err)
