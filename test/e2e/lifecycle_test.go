@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fuseline/fuseline/client"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -24,7 +25,8 @@ import (
 
 // Not parallel: the ten seconds are a promise, and should be the service's to spend.
 func TestEveryAcceptedIDGetsOneVerdictThroughKills(t *testing.T) {
-	n := testbed.New(t).ServeBinary()
+	n := testbed.New(t, "tenants: {acme: {keys: [{secret: "+testbed.Key+", history: true}]}}").ServeBinary()
+	fed := followFeed(n)
 	n.Sim.Set(sim.All, sim.All, sim.Behaviour{Latency: 20 * time.Millisecond, Sigma: 0.5})
 	var (
 		mu       sync.Mutex
@@ -75,8 +77,63 @@ func TestEveryAcceptedIDGetsOneVerdictThroughKills(t *testing.T) {
 		}
 	}
 	n.Eventually("empty lanes", func() bool { return streamState(n, bus.StreamLanes).Msgs == 0 })
-	if verdicts := streamState(n, bus.StreamVerdicts); verdicts.Msgs != verdicts.NumSubjects {
-		t.Errorf("%d verdicts for %d ids", verdicts.Msgs, verdicts.NumSubjects)
+
+	// One follower has read through the kills, and one starts now. The last verdict ends both.
+	n.Verify(streams.Request{ID: "last", Phone: cleanNumber})
+	for _, fed := range []func(string) []streams.Verdict{followFeed(n), fed} {
+		verdicts, seen := fed("last"), map[string]bool{}
+		for _, v := range verdicts {
+			if seen[v.ID] || v.Revision != 1 {
+				t.Fatalf("the feed has %s again, as revision %d", v.ID, v.Revision)
+			}
+			seen[v.ID] = true
+		}
+		for id := range accepted {
+			if !seen[id] {
+				t.Fatalf("the feed lacks %s", id)
+			}
+		}
+		if stored := everStored(n, bus.StreamVerdicts); stored != uint64(len(verdicts)) {
+			t.Errorf("%d verdicts were stored for the feed's %d ids", stored, len(verdicts))
+		}
+	}
+}
+
+// followFeed reads the feed with the Go client, for the rest of the test. It gives a
+// function that waits for an id to be the newest there, and gives all that was read.
+func followFeed(n *testbed.Node) (upTo func(id string) []streams.Verdict) {
+	c, err := client.New(client.Config{Key: testbed.Key, URLs: []string{n.URL}})
+	if err != nil {
+		n.T.Fatal(err)
+	}
+	var (
+		following sync.WaitGroup
+		mu        sync.Mutex
+		fed       []streams.Verdict
+	)
+	n.T.Cleanup(following.Wait)
+	following.Go(func() {
+		defer c.Close()
+		for page, err := range c.Feed(n.T.Context(), streams.Feed{Limit: streams.MaxPageLimit}) {
+			if err != nil {
+				if n.T.Context().Err() == nil {
+					n.T.Errorf("the feed ended: %v", err)
+				}
+				return
+			}
+			mu.Lock()
+			fed = append(fed, page.Verdicts...)
+			mu.Unlock()
+		}
+	})
+	return func(id string) (all []streams.Verdict) {
+		n.Eventually(id+" in the feed", func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			all = fed
+			return len(all) > 0 && all[len(all)-1].ID == id
+		})
+		return all
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -47,6 +48,8 @@ func testMixedFleet(t *testing.T, ingestSource, fuserSource testbed.Source) {
 	ingest, fuser, replacement := role("ingest", ingestSource), role("fuser", fuserSource), role("fuser", ingestSource)
 	fuser.Start()
 	ingest.Start()
+	archivist := w.Role("archivist", natsURL)
+	checkUntrimmed := watchTrim(w, natsURL)
 	want := func(id string, revision int, gist string) string {
 		t.Helper()
 		verdict := awaitVerdict(ingest, id, revision, gist)
@@ -85,6 +88,40 @@ func testMixedFleet(t *testing.T, ingestSource, fuserSource testbed.Source) {
 	replacement.Start()
 	want("handed-over", 2, "recheck vetoed deny final")
 	w.Eventually("every hold to end", func() bool { return len(listHolds(ingest)) == 0 })
+
+	checkUntrimmed()
+	wantFound(archivist, clean, awaitVerdict(ingest, "allowed", 1, "request ok allow final"))
+	wantFound(archivist, swapped, awaitVerdict(ingest, "handed-over", 2, "recheck vetoed deny final"))
+}
+
+// watchTrim is called once an archivist has joined. The check waits for its next turn
+// at the roster, when it would start to trim if the fleet had no released process.
+func watchTrim(w *testbed.World, natsURL string) (check func()) {
+	t, joined := w.T, time.Now()
+	// The streams are left as the fleet has set them up.
+	b, err := bus.Connect(natsURL, slog.New(slog.DiscardHandler))
+	must(t, err)
+	t.Cleanup(b.Close)
+	w.Eventually("a connection to NATS", func() bool { return b.Connected() == nil })
+	b.State, err = b.JS.KeyValue(t.Context(), "STATE")
+	must(t, err)
+	return func() {
+		var roster bus.Roster
+		w.Eventually("the archivist's next turn", func() bool {
+			var err error
+			roster, _, err = b.Roster(t.Context())
+			must(t, err)
+			for _, a := range roster.Archivists {
+				return a.Seen.Sub(joined) > 3*time.Second
+			}
+			return false
+		})
+		stream, err := b.JS.Stream(t.Context(), bus.StreamVerdicts)
+		must(t, err)
+		if info := stream.CachedInfo(); roster.Trimming || info.Config.MaxMsgs <= 0 || info.State.FirstSeq != 1 {
+			t.Errorf("the roster is %+v, and the stream keeps %d messages, from number %d", roster, info.Config.MaxMsgs, info.State.FirstSeq)
+		}
+	}
 }
 
 func TestAReleaseAndTheWorkingTreePayForAnIDOnce(t *testing.T) {

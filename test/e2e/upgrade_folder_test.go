@@ -71,6 +71,7 @@ func testFolder(t *testing.T, release testbed.Source, killed bool) {
 			t.Errorf("%s reads back as\n%s\nwant\n%s", s.request.ID, got, s.newest())
 		}
 		wantIdempotent(n, s.request, s.newest())
+		wantFound(n, s.request.Phone, s.newest())
 	}
 	checkHolds(n, holds)
 	checkOrder()

@@ -160,6 +160,19 @@ func wantIdempotent(n *testbed.Node, request streams.Request, verdict string) {
 	wantStatus(n.T, "another request under "+request.ID, n.Post("/v1/verifications", request), http.StatusConflict)
 }
 
+// wantFound checks that a search by number gives exactly this verdict, among others.
+// It asks as an operator, since no key of a release's config may search.
+func wantFound(n *testbed.Node, phone, verdict string) {
+	n.T.Helper()
+	answer := n.Admin(http.MethodPost, "/admin/v1/history/search", streams.Search{Phone: phone})
+	wantStatus(n.T, "a search", answer, http.StatusOK)
+	var page struct{ Verdicts []json.RawMessage }
+	must(n.T, json.Unmarshal(answer.Body, &page))
+	if !slices.ContainsFunc(page.Verdicts, func(v json.RawMessage) bool { return string(v) == verdict }) {
+		n.T.Errorf("a search gave\n%s\nwithout\n%s", answer, verdict)
+	}
+}
+
 // runFuseline runs `fuseline` as built from a source, and gives what it printed.
 func runFuseline(t testing.TB, source testbed.Source, args ...string) string {
 	t.Helper()
