@@ -150,6 +150,8 @@ func (c *change) store(in *arrival) {
 }
 
 // follow adds a revision to a verification, unless its number is taken: the first stands.
+// Nor may it loosen a final one. Only a repeat that was decided afresh, and then rechecked
+// or settled, can try that.
 func (c *change) follow(in *arrival, x *verification, kept []record, applied *Applied) error {
 	var latest summary
 	var findings []string
@@ -164,7 +166,9 @@ func (c *change) follow(in *arrival, x *verification, kept []record, applied *Ap
 		}
 		findings, vetoed = append(findings, latest.Findings...), vetoed || latest.Status == string(fusion.Vetoed)
 	}
-	if in.summary.Revision <= latest.Revision {
+	decision := fusion.Decision(in.summary.Decision)
+	loosens := latest.Final && fusion.Stricter(decision, fusion.Decision(latest.Decision)) != decision
+	if in.summary.Revision <= latest.Revision || loosens {
 		applied.Duplicates++
 		isNews := !vetoed || slices.ContainsFunc(in.summary.Findings, func(f string) bool { return !slices.Contains(findings, f) })
 		if in.summary.Status != string(fusion.Vetoed) || !isNews {

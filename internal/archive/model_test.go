@@ -107,7 +107,8 @@ func (m *model) revise(r history.Revision, now time.Time) {
 	if !same {
 		x = &modelled{stored: now}
 		m.all, m.byKey[r.Key] = append(m.all, x), x
-	} else if latest := x.verdicts[len(x.verdicts)-1]; v.Revision <= latest.Revision {
+	} else if latest := x.verdicts[len(x.verdicts)-1]; v.Revision <= latest.Revision ||
+		latest.Final && string(fusion.Stricter(fusion.Decision(v.Decision), fusion.Decision(latest.Decision))) != v.Decision {
 		if slices.ContainsFunc(x.Revisions, func(k history.Revision) bool { return bytes.Equal(k.JSON, r.JSON) }) {
 			return
 		}

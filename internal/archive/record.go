@@ -90,6 +90,7 @@ type summary struct {
 	Feature   string    `json:"feature"`
 	Status    string    `json:"status"`
 	Decision  string    `json:"decision"`
+	Final     bool      `json:"final"`
 	Findings  []string  `json:"findings"`
 	DecidedAt time.Time `json:"decided_at"`
 }

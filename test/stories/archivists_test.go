@@ -383,3 +383,29 @@ func TestVerdictsThatLeaveTheStreamUnreadAreReportedAsLost(t *testing.T) {
 		wantAlerts(s, "storage_loss/VERDICTS", 1, 0)
 	})
 }
+
+func TestARepeatThatIsDecidedAfreshAndRecheckedDoesNotLiftADenial(t *testing.T) {
+	testbed.SimulateFleet(t, closed, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		a := s.StartArchivist(s.T.TempDir())
+		swap(s, 1, true)
+		denial := s.Post("/v1/verifications", numbered(1))
+		time.Sleep(pastWindow)
+		a.Stop()
+
+		s.StopFuser() // its cache remembers the swap
+		s.StartFuser()
+		swap(s, 1, false)
+		setSwapProviders(s, down)
+		s.Verify(numbered(1))
+		setSwapProviders(s, fast)
+		if v := s.Await("id-1", 2); v.Decision != "allow" {
+			s.T.Fatalf("the recheck gave %+v", v)
+		}
+		s.StartArchivist(a.DataDir)
+		time.Sleep(15 * time.Second)
+		if got := s.Lookup("id-1"); got.String() != denial.String() {
+			s.T.Errorf("the denial became %s", got)
+		}
+	})
+}
