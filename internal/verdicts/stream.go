@@ -1,6 +1,7 @@
 package verdicts
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -48,17 +49,17 @@ func decodeMessage(msg *jetstream.RawStreamMsg) (Found, error) {
 	return decodeStored(stored)
 }
 
-// Latest is Find in the verdict stream alone, for a verdict that can only be new.
+// Latest is Find for a verdict that can only be new, so a miss costs one read of the stream.
+// What the stream has may have expired or lost to an earlier one, which the archive knows.
 func (s *Store) Latest(ctx context.Context, key string) (Found, error) {
-	msg, err := s.bus.Last(ctx, bus.StreamVerdicts, bus.VerdictSubject(key))
-	if err != nil {
+	if _, err := s.bus.Last(ctx, bus.StreamVerdicts, bus.VerdictSubject(key)); err != nil {
 		return Found{}, err
 	}
-	found, err := decodeMessage(msg)
-	if err == nil && s.hides(found) {
-		return Found{}, bus.ErrNotFound
+	k, err := s.read(ctx, key, onlyLatest)
+	if len(k.revisions) == 0 {
+		return Found{}, cmp.Or(err, bus.ErrNotFound)
 	}
-	return found, err
+	return k.revisions[0], nil
 }
 
 // kept is what the verdict stream and the archive have under one key.

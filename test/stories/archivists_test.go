@@ -409,3 +409,20 @@ func TestARepeatThatIsDecidedAfreshAndRecheckedDoesNotLiftADenial(t *testing.T) 
 		}
 	})
 }
+
+func TestAnExpiredIDIsFreeWhileTheStreamStillHasItsVerdict(t *testing.T) {
+	testbed.Simulate(t, "tenants: {acme: {retention: 2s}}", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Verify(numbered(1))
+		s.Verify(numbered(2))
+		time.Sleep(3 * time.Second)
+		if got := s.Submit(streams.Request{ID: "id-1", Phone: german(3)}); got.Status != http.StatusAccepted {
+			s.T.Errorf("another use of the id gave %s", got)
+		}
+		swap(s, 2, true)
+		s.Submit(numbered(2))
+		if v := s.Verify(numbered(2)); v.Decision != "deny" {
+			s.T.Errorf("a repeat of the new request was given the expired verdict: %+v", v)
+		}
+	})
+}
