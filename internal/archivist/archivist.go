@@ -170,7 +170,11 @@ func (a *Archivist) Run(ctx context.Context) error {
 
 // join enters the roster, and then answers questions.
 func (a *Archivist) join(ctx context.Context) error {
-	if _, err := a.beat(ctx); err != nil {
+	roster, err := a.beat(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.trim(ctx, roster, time.Now()); err != nil { // with no time to purge, it only sets the stream's limits
 		return err
 	}
 	if err := a.archive.Load().ClearAcceptLoss(); err != nil {

@@ -162,13 +162,13 @@ func (a *Archivist) advanceTrim(r *bus.Roster, now time.Time, end bus.Position) 
 		maps.DeleteFunc(r.Archivists, func(_ string, other bus.Archivist) bool { return now.Sub(other.Seen) > bus.ArchivistTimeout })
 	}
 	if now.Sub(a.FirstReleaseHeard()) < firstReleaseTimeout {
-		r.Trimming = false
+		r.Trimming, r.Upgrading = false, true
 		return
 	}
 	if steady < checkEvery/2 {
 		return
 	}
-	r.Trimming = true
+	r.Trimming, r.Upgrading = true, false
 	least := end.Seq
 	for _, other := range r.Archivists {
 		if other.Done.Epoch != end.Epoch {
@@ -211,7 +211,8 @@ func (a *Archivist) changeRoster(ctx context.Context, change func(r *bus.Roster,
 	}
 }
 
-// trim purges the stream up to where the roster says, for as long as it has until then.
+// trim gives the stream the limits that the roster calls for. If it has them, it is purged
+// up to where the roster says, for as long as there is until then.
 func (a *Archivist) trim(ctx context.Context, r bus.Roster, until time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, until.Add(bus.AttemptTimeout))
 	defer cancel()
@@ -220,7 +221,7 @@ func (a *Archivist) trim(ctx context.Context, r bus.Roster, until time.Time) err
 		return err
 	}
 	info := stream.CachedInfo()
-	if bounded := info.Config.MaxMsgs > 0; bounded == r.Trimming {
+	if bounded := info.Config.MaxMsgs > 0; bounded != r.Upgrading {
 		return a.Bus.SetUpAgain(ctx)
 	}
 	if !r.Trimming || bus.Epoch(info) != r.Trimmed.Epoch {

@@ -25,8 +25,10 @@ type Roster struct {
 	Format int `json:"format"`
 	// Archivists are by the ids of their archives.
 	Archivists map[string]Archivist `json:"archivists"`
-	// Trimming is set while every ingest and fuser asks the archivists.
-	Trimming bool `json:"trimming,omitempty"`
+	// Trimming is set while every ingest and fuser asks the archivists, and Upgrading while
+	// some do not. Neither is set until the first archivist has listened for them.
+	Trimming  bool `json:"trimming,omitempty"`
+	Upgrading bool `json:"upgrading,omitempty"`
 	// Trimmed is the last position that may be gone. It is zero until the first trim.
 	Trimmed Position `json:"trimmed,omitzero"`
 	// LostAt is when an archivist last went on without some verdicts, and DuplicateAt

@@ -36,9 +36,9 @@ const (
 
 // Limits are the settings that shape the streams.
 type Limits struct {
-	Replicas   int
-	VerdictAge time.Duration
-	// MaxVerdicts holds only while no archivist trims the stream.
+	Replicas int
+	// VerdictAge and MaxVerdicts are relaxed while archivists keep the verdicts.
+	VerdictAge  time.Duration
 	MaxVerdicts int64
 	OutcomeAge  time.Duration
 }
@@ -76,8 +76,8 @@ func (b *Bus) Setup(ctx context.Context, l Limits) error {
 	if err != nil {
 		return err
 	}
-	if roster.Trimming && b.Archived(roster) {
-		l.MaxVerdicts = 0 // the stream would drop verdicts that the archivists have yet to read
+	if !roster.Upgrading && b.Archived(roster) { // the stream would drop verdicts that an archivist has yet to read
+		l.MaxVerdicts, l.VerdictAge = 0, max(l.VerdictAge, ArchivistTimeout)
 	}
 
 	b.mu.Lock()

@@ -426,3 +426,24 @@ func TestAnExpiredIDIsFreeWhileTheStreamStillHasItsVerdict(t *testing.T) {
 		}
 	})
 }
+
+func TestSmallLimitsTakeNothingFromTheStreamThatAnArchivistHasYetToRead(t *testing.T) {
+	for limit, up := range map[string]time.Duration{"verdicts: 2s": 10 * time.Second, "max_verdicts: 3": time.Second} {
+		t.Run(limit, func(t *testing.T) {
+			testbed.SimulateFleet(t, "retention: {"+limit+"}", func(s *testbed.Service) {
+				s.Sim.Set(sim.All, sim.All, fast)
+				a := s.StartArchivist(s.T.TempDir())
+				s.Verify(numbered(9))
+				time.Sleep(up)
+				a.Stop()
+				traffic(s, 5, time.Second, numbered)
+				s.StartArchivist(a.DataDir)
+				time.Sleep(15 * time.Second)
+				wantLookup(s, "id-0", http.StatusNotFound)
+				if losses := audited[records.StorageLoss](s, records.TypeStorageLoss); len(losses) > 0 {
+					s.T.Errorf("losses were recorded: %+v", losses)
+				}
+			})
+		})
+	}
+}
