@@ -82,7 +82,7 @@ func (a *Archivist) crossGap(ctx context.Context, gap *records.Gap, next time.Ti
 		if gap.FirstSeq == 1 && gap.After.IsZero() { // retention took them before there was an archivist
 			return nil
 		}
-		if erased, err := history.HasErasure(ctx, a.Bus); erased || err != nil { // it takes its messages out of the stream
+		if wiped, err := history.Wiped(ctx, a.Bus, gap.FirstSeq, gap.Missing); wiped || err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strconv"
 	"time"
 
@@ -77,6 +78,8 @@ type Erasure struct {
 	Person Token `json:"person"`
 	// At is by the clock of NATS. Requests that come after it are kept as usual.
 	At time.Time `json:"at"`
+	// Wiped is how many earlier messages are taken out of the stream once this one is stored.
+	Wiped uint64 `json:"wiped,omitempty"`
 }
 
 // Msg makes the revision's message.
@@ -97,9 +100,21 @@ func (f *Feedback) Msg() (*nats.Msg, error) { return feedbackFormat.Encode(subje
 // Msg makes the erasure's message.
 func (e *Erasure) Msg() (*nats.Msg, error) { return erasureFormat.Encode(subjectErasure, e) }
 
-// HasErasure reports whether the verdict stream holds an erasure.
-func HasErasure(ctx context.Context, b *bus.Bus) (bool, error) {
-	return b.Any(ctx, bus.Place{Stream: bus.StreamVerdicts, Subject: subjectErasure})
+// Wiped reports whether the erasures after a sequence of the verdict stream account for n missing messages.
+func Wiped(ctx context.Context, b *bus.Bus, after, n uint64) (bool, error) {
+	for wiped := uint64(0); wiped < n; {
+		m, err := b.Next(ctx, bus.StreamVerdicts, subjectErasure, after)
+		if errors.Is(err, bus.ErrNotFound) {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+		if e, err := Decode(m); err == nil { // the follower reports one that cannot be read
+			wiped += e.Erasure.Wiped
+		}
+		after = m.Seq
+	}
+	return true, nil
 }
 
 // Decode reads any message of the verdict stream.

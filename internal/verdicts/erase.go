@@ -121,7 +121,8 @@ func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at ti
 	if err := s.bus.Scan(ctx, bus.StreamVerdicts, after, choose); err != nil || len(doomed) == 0 {
 		return err
 	}
-	// An archivist takes a hole in the stream for a loss, unless an erasure follows it.
+	// An archivist takes a hole in the stream for a loss, unless an erasure accounts for it.
+	e.Wiped = uint64(len(doomed))
 	if err := s.history.AddErasure(ctx, e); err != nil {
 		return err
 	}

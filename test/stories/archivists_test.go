@@ -447,3 +447,35 @@ func TestSmallLimitsTakeNothingFromTheStreamThatAnArchivistHasYetToRead(t *testi
 		})
 	}
 }
+
+func TestAnErasureExcusesOnlyTheMessagesThatItWiped(t *testing.T) {
+	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		one, two := s.StartArchivist(s.T.TempDir()), s.StartArchivist(s.T.TempDir())
+		s.Verify(numbered(9))
+		awayFor := func(lost, erased int) []records.StorageLoss {
+			two.Stop()
+			if lost > 0 {
+				traffic(s, lost, 0, numbered)
+				time.Sleep(time.Second)
+				if err := verdictStream(s).Purge(s.T.Context()); err != nil {
+					s.T.Fatal(err)
+				}
+			}
+			s.Verify(numbered(erased))
+			erase := map[string]string{"phone": german(erased), "reason": "she asked"}
+			if got := one.Admin(http.MethodPost, "/admin/v1/history/erase", erase); got.Status != http.StatusOK {
+				s.T.Fatalf("the erasure gave %s", got)
+			}
+			two = s.StartArchivist(two.DataDir)
+			time.Sleep(15 * time.Second)
+			return audited[records.StorageLoss](s, records.TypeStorageLoss)
+		}
+		if losses := awayFor(0, 10); len(losses) > 0 {
+			s.T.Errorf("an erasure was taken for a loss: %+v", losses)
+		}
+		if losses := awayFor(3, 11); len(losses) != 1 {
+			s.T.Errorf("three verdicts were lost before an erasure, and the losses are %+v", losses)
+		}
+	})
+}
