@@ -177,7 +177,7 @@ func (a *Archivist) join(ctx context.Context) error {
 	if err := a.trim(ctx, roster, time.Now()); err != nil { // with no time to purge, it only sets the stream's limits
 		return err
 	}
-	if err := a.archive.Load().ClearAcceptLoss(); err != nil {
+	if err := errors.Join(a.archive.Load().ClearAcceptLoss(), a.removeLeftovers()); err != nil {
 		return &follower.Halt{Err: err}
 	}
 	stopAnswering, err := history.Serve(a.Bus.Conn, answerer{a}, a.Log)

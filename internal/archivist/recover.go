@@ -21,6 +21,9 @@ import (
 // causeNoCopy is the cause of a loss of verdicts that were trimmed, and that no archivist has.
 const causeNoCopy = "archive_behind"
 
+// These end the names of a peer's copy, and of the archive that it replaces.
+const copiedSuffix, replacedSuffix = ".copied", ".replaced"
+
 var errNoArchive = errors.New("the archivist has no archive open")
 
 // Restore makes the archive of a data folder from a backup. Its archivist copies a peer if
@@ -81,8 +84,8 @@ func (a *Archivist) copyPeer(ctx context.Context, peer string) error {
 		return chunk.Data, nil
 	}}
 	dir := Folder(a.DataDir)
-	copied, replaced := dir+".copied", dir+".replaced"
-	if err := errors.Join(os.RemoveAll(copied), os.RemoveAll(replaced)); err != nil {
+	copied, replaced := dir+copiedSuffix, dir+replacedSuffix
+	if err := a.removeLeftovers(); err != nil {
 		return err
 	}
 	if err := archive.Restore(backup, copied, a.Log); err != nil {
@@ -106,6 +109,12 @@ func (a *Archivist) copyPeer(ctx context.Context, peer string) error {
 	}
 	a.Log.Info("the archivist has copied another")
 	return nil
+}
+
+// removeLeftovers removes what a crash left of a copy, since no erasure reaches that.
+func (a *Archivist) removeLeftovers() error {
+	dir := Folder(a.DataDir)
+	return errors.Join(os.RemoveAll(dir+copiedSuffix), os.RemoveAll(dir+replacedSuffix))
 }
 
 func (a *Archivist) holdTrim(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -495,6 +496,20 @@ func TestAnErasureExcusesOnlyTheMessagesThatItWiped(t *testing.T) {
 		}
 		if losses := awayFor(3, 11); len(losses) != 1 {
 			s.T.Errorf("three verdicts were lost before an erasure, and the losses are %+v", losses)
+		}
+	})
+}
+
+func TestWhatACopyLeftBehindIsRemoved(t *testing.T) {
+	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
+		dir := s.T.TempDir()
+		left := archivist.Folder(dir) + ".replaced"
+		if err := os.Mkdir(left, 0o700); err != nil {
+			s.T.Fatal(err)
+		}
+		s.Eventually("the archivist", s.StartArchivist(dir).Ready)
+		if _, err := os.Stat(left); err == nil {
+			s.T.Error("an old archive stays, where no erasure reaches it")
 		}
 	})
 }
