@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -427,5 +428,115 @@ func TestVerdictsThatLeaveTheStreamUnreadAreReportedAsLost(t *testing.T) {
 			s.T.Errorf("the losses are %+v", losses)
 		}
 		wantAlerts(s, "storage_loss/VERDICTS", 1, 0)
+	})
+}
+
+func TestARepeatThatIsDecidedAfreshAndRecheckedDoesNotLiftADenial(t *testing.T) {
+	testbed.SimulateFleet(t, closed, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		a := s.StartArchivist(s.T.TempDir())
+		swap(s, 1, true)
+		denial := s.Post("/v1/verifications", numbered(1))
+		time.Sleep(pastWindow)
+		a.Stop()
+
+		s.StopFuser() // its cache remembers the swap
+		s.StartFuser()
+		swap(s, 1, false)
+		setSwapProviders(s, down)
+		s.Verify(numbered(1))
+		setSwapProviders(s, fast)
+		if v := s.Await("id-1", 2); v.Decision != "allow" {
+			s.T.Fatalf("the recheck gave %+v", v)
+		}
+		s.StartArchivist(a.DataDir)
+		time.Sleep(15 * time.Second)
+		if got := s.Lookup("id-1"); got.String() != denial.String() {
+			s.T.Errorf("the denial became %s", got)
+		}
+	})
+}
+
+func TestAnExpiredIDIsFreeWhileTheStreamStillHasItsVerdict(t *testing.T) {
+	testbed.Simulate(t, "tenants: {acme: {retention: 2s}}", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Verify(numbered(1))
+		s.Verify(numbered(2))
+		time.Sleep(3 * time.Second)
+		if got := s.Submit(streams.Request{ID: "id-1", Phone: german(3)}); got.Status != http.StatusAccepted {
+			s.T.Errorf("another use of the id gave %s", got)
+		}
+		swap(s, 2, true)
+		s.Submit(numbered(2))
+		if v := s.Verify(numbered(2)); v.Decision != "deny" {
+			s.T.Errorf("a repeat of the new request was given the expired verdict: %+v", v)
+		}
+	})
+}
+
+func TestSmallLimitsTakeNothingFromTheStreamThatAnArchivistHasYetToRead(t *testing.T) {
+	for limit, up := range map[string]time.Duration{"verdicts: 2s": 10 * time.Second, "max_verdicts: 3": time.Second} {
+		t.Run(limit, func(t *testing.T) {
+			testbed.SimulateFleet(t, "retention: {"+limit+"}", func(s *testbed.Service) {
+				s.Sim.Set(sim.All, sim.All, fast)
+				a := s.StartArchivist(s.T.TempDir())
+				s.Verify(numbered(9))
+				time.Sleep(up)
+				a.Stop()
+				traffic(s, 5, time.Second, numbered)
+				s.StartArchivist(a.DataDir)
+				time.Sleep(15 * time.Second)
+				wantLookup(s, "id-0", http.StatusNotFound)
+				if losses := audited[records.StorageLoss](s, records.TypeStorageLoss); len(losses) > 0 {
+					s.T.Errorf("losses were recorded: %+v", losses)
+				}
+			})
+		})
+	}
+}
+
+func TestAnErasureExcusesOnlyTheMessagesThatItWiped(t *testing.T) {
+	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		one, two := s.StartArchivist(s.T.TempDir()), s.StartArchivist(s.T.TempDir())
+		s.Verify(numbered(9))
+		awayFor := func(lost, erased int) []records.StorageLoss {
+			two.Stop()
+			if lost > 0 {
+				traffic(s, lost, 0, numbered)
+				time.Sleep(time.Second)
+				if err := verdictStream(s).Purge(s.T.Context()); err != nil {
+					s.T.Fatal(err)
+				}
+			}
+			s.Verify(numbered(erased))
+			erase := map[string]string{"phone": german(erased), "reason": "she asked"}
+			if got := one.Admin(http.MethodPost, "/admin/v1/history/erase", erase); got.Status != http.StatusOK {
+				s.T.Fatalf("the erasure gave %s", got)
+			}
+			two = s.StartArchivist(two.DataDir)
+			time.Sleep(15 * time.Second)
+			return audited[records.StorageLoss](s, records.TypeStorageLoss)
+		}
+		if losses := awayFor(0, 10); len(losses) > 0 {
+			s.T.Errorf("an erasure was taken for a loss: %+v", losses)
+		}
+		if losses := awayFor(3, 11); len(losses) != 1 {
+			s.T.Errorf("three verdicts were lost before an erasure, and the losses are %+v", losses)
+		}
+	})
+}
+
+func TestWhatACopyLeftBehindIsRemoved(t *testing.T) {
+	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
+		dir := s.T.TempDir()
+		left := archivist.Folder(dir) + ".replaced"
+		if err := os.Mkdir(left, 0o700); err != nil {
+			s.T.Fatal(err)
+		}
+		s.Eventually("the archivist", s.StartArchivist(dir).Ready)
+		if _, err := os.Stat(left); err == nil {
+			s.T.Error("an old archive stays, where no erasure reaches it")
+		}
 	})
 }
