@@ -17,8 +17,8 @@ import (
 	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -38,7 +38,7 @@ providers:
   hlr: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1, max_concurrent: %d}
 tenants:
   acme: {keys: [{secret: %s, %s}], %s}
-`, seats, secret, key, tenant), "", vendors.Types())
+`, seats, secret, key, tenant), "", configtest.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -96,7 +96,7 @@ func (f *fleet) start(dataDir string, tweaks ...func(*Auditor)) running {
 
 func (f *fleet) auditor(dataDir string) *Auditor {
 	f.t.Helper()
-	cfg, err := config.Parse([]byte(testConfig), ".", vendors.Types())
+	cfg, err := config.Parse([]byte(testConfig), ".", configtest.Types())
 	check(f.t, err)
 	log := slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	return New(Deps{Bus: f.server.Connect(), Config: config.NewLive(cfg), Log: log, Metrics: prometheus.NewRegistry(), DataDir: dataDir})

@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -23,7 +23,7 @@ providers:
   spare: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, max_concurrent: 2}
 tenants:
   acme: {keys: [{secret: a-key-for-these-tests}]}
-`, seats), "", vendors.Types())
+`, seats), "", configtest.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -20,7 +20,7 @@ const testKey = "acme-key-0123456789abcdef"
 func parser(t testing.TB) func(body string) (*verification.Order, *streams.Problem) {
 	cfg, err := config.Parse([]byte(sim.ProvidersYAML("http://127.0.0.1:1")+`
 features: {payout: {}}
-tenants: {acme: {keys: [{secret: `+testKey+`, classes: [p1, p2]}]}}`), "", vendors.Types())
+tenants: {acme: {keys: [{secret: `+testKey+`, classes: [p1, p2]}]}}`), "", configtest.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -80,7 +80,7 @@ func TestOnlyAPlanWithNewKeysNeedsFormat2(t *testing.T) {
 		"{follow_up: 0s}":           "2",
 	} {
 		text := "tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}\nfeatures: {default: " + feature + "}\n"
-		cfg, err := config.Parse([]byte(text+sim.ProvidersYAML("http://127.0.0.1:1")), ".", vendors.Types())
+		cfg, err := config.Parse([]byte(text+sim.ProvidersYAML("http://127.0.0.1:1")), ".", configtest.Types())
 		if err != nil {
 			t.Fatal(err)
 		}
