@@ -20,6 +20,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/fuseline/fuseline/internal/disktest"
 )
 
 const (
@@ -210,6 +212,7 @@ func TestMain(m *testing.M) {
 	failAt, isChild := os.LookupEnv(failAtVariable)
 	if !isChild {
 		debug.SetGCPercent(400) // each of hundreds of recoveries opens a store and drops it
+		disktest.KeepInMemory()
 		os.Exit(m.Run())
 	}
 	var left atomic.Int64

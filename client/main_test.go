@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/app/serve"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/disktest"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/sim/telnyx"
 )
@@ -31,6 +32,7 @@ tenants:
 `
 
 func TestMain(m *testing.M) {
+	disktest.KeepInMemory()
 	if err := withService(func() { m.Run() }); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -1,14 +1,14 @@
-package bustest
+package disktest
 
 import (
 	"os"
 	"syscall"
 )
 
-// keepFilesInMemory moves temporary files to a tmpfs, unless TMPDIR names a
+// KeepInMemory moves temporary files to a tmpfs, unless TMPDIR names a
 // place. NATS and Pebble then sync at no cost. No test cuts the real disk's
 // power, and a killed process leaves the same files either way.
-func keepFilesInMemory() {
+func KeepInMemory() {
 	const (
 		dir  = "/dev/shm"
 		room = 4 << 30 // a container's is often only 64 MiB

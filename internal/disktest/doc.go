@@ -1,0 +1,2 @@
+// Package disktest spares tests the cost of a real disk.
+package disktest
