@@ -2,7 +2,10 @@ package lanes
 
 import "time"
 
-var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+// epoch is fixed, but has a monotonic reading as the service's times do. With one, Sub and Before are several times faster.
+var epoch = func(now time.Time) time.Time {
+	return now.Add(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Sub(now))
+}(time.Now())
 
 // clock runs a simulation's events.
 type clock struct {
