@@ -43,21 +43,55 @@ func findBrowser(t *testing.T) string {
 const unusedFeatures = "Translate,BlinkGenPropertyTrees," +
 	"WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIReloadButton,InitialWebUI,SpareRendererForSitePerProcess,OptimizationHints,MediaRouter"
 
-// newBrowser fails the test on any exception, or breach of the page's security policy.
+// shared is the one browser process, which is slow to start. It runs while any test has a tab in it.
+var shared struct {
+	sync.Mutex
+	users int
+	ctx   context.Context
+	stop  func()
+}
+
+func sharedBrowser(t *testing.T) context.Context {
+	path := findBrowser(t)
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.users == 0 {
+		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.DisableGPU,
+			chromedp.WSURLReadTimeout(2*bustest.Patience), chromedp.Flag("no-proxy-server", true),
+			chromedp.Flag("disable-software-rasterizer", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-features", unusedFeatures))
+		ctx, stopProcess := chromedp.NewExecAllocator(context.Background(), options...)
+		ctx, closeFirstTab := chromedp.NewContext(ctx)
+		shared.ctx, shared.stop = ctx, func() {
+			closeFirstTab()
+			stopProcess()
+		}
+		if err := chromedp.Do(ctx); err != nil {
+			shared.stop()
+			t.Fatalf("start the browser: %v", err)
+		}
+	}
+	shared.users++
+	t.Cleanup(func() {
+		shared.Lock()
+		defer shared.Unlock()
+		if shared.users--; shared.users == 0 {
+			shared.stop()
+		}
+	})
+	return shared.ctx
+}
+
+// newBrowser opens a tab in a window of its own. It fails the test on any exception, or
+// breach of the page's security policy.
 func newBrowser(t *testing.T) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findBrowser(t)), chromedp.NoSandbox, chromedp.DisableGPU,
-		chromedp.WSURLReadTimeout(2*bustest.Patience), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("disable-software-rasterizer", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-features", unusedFeatures))
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
+	ctx, closeTab := chromedp.NewContext(sharedBrowser(t))
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
 		closeTab()
-		stopBrowser()
 		listening.Wait()
 	})
 	if err := chromedp.Do(ctx); err != nil {
-		t.Fatalf("start the browser: %v", err)
+		t.Fatalf("open a tab: %v", err)
 	}
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
