@@ -13,7 +13,9 @@ func TestMain(m *testing.M) {
 	// mostly spins. The race detector keeps all of them, as does the flag -cpu.
 	if !underRaceDetector {
 		runtime.GOMAXPROCS(1)
-		debug.SetGCPercent(300)
+		// Memory that the runtime gives back between two stories is slow to get again, so collect only at a limit.
+		debug.SetGCPercent(-1)
+		debug.SetMemoryLimit(768 << 20)
 	}
 	bustest.Main(m)
 }
