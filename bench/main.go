@@ -19,7 +19,7 @@ import (
 )
 
 func main() {
-	tune.PadHeap() // as the service does, so that the peers and the bare fan-out get the same
+	tune.PaceCollector() // as the service does, so that the peers and the bare fan-out get the same
 	rig.RunIfChild()
 	o, chosen, err := parseArguments()
 	if err != nil {

@@ -81,7 +81,7 @@ var (
 
 // Open binds the listeners, and starts or dials NATS. Run must follow.
 func Open(o Options) (_ *Process, err error) {
-	tune.PadHeap()
+	tune.PaceCollector()
 	p := &Process{
 		options: o, id: o.Name + "-" + strings.ToLower(rand.Text()[:10]), config: config.NewLive(o.Config), log: o.Log,
 		registry: newRegistry(), started: make(chan struct{}),
