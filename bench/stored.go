@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -55,23 +56,33 @@ func (b *bench) stored() {
 
 func (b *bench) residentMB(r *rig.Rig) float64 { return b.resident(r) * (1 << 20) / 1e6 }
 
-// timeHistory asks about stored verdicts at random, one at a time, beside half load.
+// timeHistory asks about stored verdicts at random, first alone and then beside half load.
+// There the generator and the simulator take much of the CPU, so those times are only shown.
 func (b *bench) timeHistory(r *rig.Rig, count int, what func(string) string) {
-	var lookUps, searches []time.Duration
-	asking := b.at(0.5, b.step)
-	asking.Begin = func() error {
-		for end := time.Now().Add(asking.For - time.Second/10); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
-			lookUp, search, err := r.TimeHistory(b.ctx, rand.IntN(count))
-			if err != nil {
-				return err
-			}
-			lookUps, searches = append(lookUps, lookUp), append(searches, search)
-		}
-		return nil
+	half := b.at(0.5, b.step)
+	var alone, loaded historyTimes
+	must(alone.take(b.ctx, r, count, half.For))
+	half.Begin = func() error { return loaded.take(b.ctx, r, count, half.For-time.Second/10) }
+	b.send(r, b.fastWarmUp(), half)
+	judge := func(question string, alone, loaded []time.Duration) {
+		b.judge(what("P99 of a "+question), ms(load.Percentile(alone, 99)), under(ms(5*time.Millisecond))).
+			beside("median %s of %d; at half load, median %s and P99 %s", ms(load.Percentile(alone, 50)), len(alone),
+				ms(load.Percentile(loaded, 50)), ms(load.Percentile(loaded, 99)))
 	}
-	b.send(r, b.fastWarmUp(), asking)
-	b.judge(what("P99 of a look-up by id"), ms(load.Percentile(lookUps, 99)), under(ms(5*time.Millisecond))).
-		beside("median %s of %d", ms(load.Percentile(lookUps, 50)), len(lookUps))
-	b.judge(what("P99 of a search by number"), ms(load.Percentile(searches, 99)), under(ms(5*time.Millisecond))).
-		beside("median %s", ms(load.Percentile(searches, 50)))
+	judge("look-up by id", alone.lookUps, loaded.lookUps)
+	judge("search by number", alone.searches, loaded.searches)
+}
+
+type historyTimes struct{ lookUps, searches []time.Duration }
+
+// take asks one question at a time.
+func (h *historyTimes) take(ctx context.Context, r *rig.Rig, count int, length time.Duration) error {
+	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
+		lookUp, search, err := r.TimeHistory(ctx, rand.IntN(count))
+		if err != nil {
+			return err
+		}
+		h.lookUps, h.searches = append(h.lookUps, lookUp), append(h.searches, search)
+	}
+	return nil
 }
