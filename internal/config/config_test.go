@@ -84,7 +84,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 func TestDefaults(t *testing.T) {
 	spelledOut := parse(t, `
 nats: {replicas: 1, sync: interval}
-retention: {verdicts: 24h, max_verdicts: 2_000_000, outcomes: 7d, calls: 168h, dead_letters: 13d24h}
+retention: {verdicts: 24h, max_verdicts: 0, outcomes: 7d, calls: 168h, dead_letters: 13d24h}
 breaker: {window: 60s, min_calls: 10, failure_rate: 0.5, slow_p95: 3s, streak: {failures: 5, lasting: 15s},
   cooldown: 30s, max_cooldown: 5m, success_threshold: 2}
 admission: {slo: 80ms, weights: {p1: 16, p2: 3, p3: 1}}
