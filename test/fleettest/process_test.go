@@ -117,7 +117,11 @@ func (p *process) start() {
 	defer log.Close()
 	cmd, exited := exec.Command(p.args[0], p.args[1:]...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, p.env
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // even if the test times out
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Pdeathsig: syscall.SIGKILL, // even if the test times out
+		// Linux may divide a busy CPU by session, and the whole fleet would then get one program's share.
+		Setsid: true,
+	}
 	if err := cmd.Start(); err != nil {
 		p.t.Fatal(err)
 	}
