@@ -132,6 +132,10 @@ func (r *run) lookup(c *lookup, target *target) {
 	if c.attempt.Result == breakers.Throttled && !pause || seat.Queued() && (result.Class == carrier.TimedOut || c.attempt.Result == breakers.Good) {
 		c.attempt.Result = breakers.Inconclusive
 	}
+	// Only a call whose process was frozen outlasts its timeout, and that says nothing of the provider.
+	if latency > target.timeout+time.Second {
+		c.attempt.Result = breakers.Inconclusive
+	}
 	// A probe's lease could run out, and a pause come late, while a slower provider is awaited.
 	if permit.Lease != 0 || pause {
 		c.attempt.Ignored = cancelled || r.f.connectivity.cutOff.Load()
