@@ -68,7 +68,7 @@ func TestBreakerCommands(t *testing.T) {
 
 func TestReplayCommand(t *testing.T) {
 	t.Parallel()
-	n := testbed.New(t, "breaker: {cooldown: 5m, streak: {failures: 0}}").Serve()
+	n := testbed.New(t, "breaker: {cooldown: 5m, streak: {failures: 0}}", "features: {default: {follow_up: 0s}}").Serve()
 	outageVerify(n, outageDE, 10)
 	n.Sim.Set(sim.Vonage, "DE", outage503)
 	outageVerifyMany(n, outageDE, 11)

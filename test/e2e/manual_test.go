@@ -27,6 +27,7 @@ fuseline() {
     *) command fuseline "$@" ;;
   esac
 }
+archivist() { command archivist "$@" --help >/dev/null; }
 curl() { command curl --silent --show-error --fail "$@"; }
 nats() {
   case "$*" in
@@ -82,6 +83,9 @@ func TestTheManualsCommandsRun(t *testing.T) {
 			w.Configure(telnyx.VoiceYAML(w.SimURL), "features: {review: {veto: {call_forwarding: hold}}}",
 				"tenants: {acme: {keys: [{secret: "+testbed.Key+", classes: [p1, p0, p2, p3], history: true}]}}")
 			n, dir := w.Serve(), t.TempDir()
+			if strings.Contains(script, "archivist --") {
+				testbed.Binary(t, "archivist") // builds it beside fuseline
+			}
 			if strings.Contains(script, "holds settle") {
 				n.Verify(streams.Request{ID: "order-17", Phone: ukPrefix + sim.EndForwarding, Feature: "review"})
 			}

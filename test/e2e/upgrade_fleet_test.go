@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/breakers"
@@ -116,10 +117,15 @@ func watchTrim(w *testbed.World, natsURL string) (check func()) {
 			}
 			return false
 		})
-		stream, err := b.JS.Stream(t.Context(), bus.StreamVerdicts)
-		must(t, err)
-		if info := stream.CachedInfo(); roster.Trimming || info.Config.MaxMsgs <= 0 || info.State.FirstSeq != 1 {
-			t.Errorf("the roster is %+v, and the stream keeps %d messages, from number %d", roster, info.Config.MaxMsgs, info.State.FirstSeq)
+		var info *jetstream.StreamInfo
+		w.Eventually("the stream to be bounded, which follows that turn", func() bool {
+			stream, err := b.JS.Stream(t.Context(), bus.StreamVerdicts)
+			must(t, err)
+			info = stream.CachedInfo()
+			return info.Config.MaxMsgs > 0
+		})
+		if roster.Trimming || info.State.FirstSeq != 1 {
+			t.Errorf("the roster is %+v, and the stream starts at number %d", roster, info.State.FirstSeq)
 		}
 	}
 }
