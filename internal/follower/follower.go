@@ -116,9 +116,9 @@ func (f *Follower[T]) Halted() error {
 func (f *Follower[T]) SetHalt(h *Halt) {
 	switch before := f.halted.Swap(h); {
 	case h == nil && before != nil:
-		f.Log.Info("the "+f.Role+" is following its stream", "stream", f.Stream)
+		f.Log.Info("the store is following its stream", "role", f.Role, "stream", f.Stream)
 	case h != nil && (before == nil || before.Error() != h.Error()):
-		f.Log.Error("the "+f.Role+" is not up to date, and messages wait in the stream", "why", h.Error())
+		f.Log.Error("the store is not up to date, and messages wait in the stream", "role", f.Role, "why", h.Error())
 	}
 }
 
@@ -137,7 +137,7 @@ func (f *Follower[T]) Run(ctx context.Context) {
 			f.SetHalt(h)
 			f.showHaltedLag(work)
 		} else {
-			f.Log.Debug("the "+f.Role+" is interrupted", "err", err)
+			f.Log.Debug("following is interrupted", "role", f.Role, "err", err)
 		}
 		if !bus.Pause(work, retryPause) {
 			return
