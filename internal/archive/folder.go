@@ -33,6 +33,8 @@ func (a *Archive) storeOptions() *pebble.Options {
 		// holds the filters of the index by key, at 10 bits each, for about 30 million keys.
 		CacheSize:    80 << 20,
 		MemTableSize: cmp.Or(a.options.memTable, 16<<20),
+		// Tables are small, and opening one again costs a search several reads. This is for 30 GB.
+		MaxOpenFiles: 8192,
 		Cleaner:      deleteLogs{},
 		// Every flush overlaps all of the indexes, so the level that takes it is kept small.
 		LBaseMaxBytes:         16 << 20,
