@@ -60,7 +60,8 @@ func (b *bench) residentMB(r *rig.Rig) float64 { return b.resident(r) * (1 << 20
 // There the generator and the simulator take much of the CPU, so those times are only shown.
 func (b *bench) timeHistory(r *rig.Rig, count int, what func(string) string) {
 	half := b.at(0.5, b.step)
-	var alone, loaded historyTimes
+	var warmUp, alone, loaded historyTimes
+	must(warmUp.take(b.ctx, r, count, b.pause(3*time.Second)))
 	must(alone.take(b.ctx, r, count, half.For))
 	half.Begin = func() error { return loaded.take(b.ctx, r, count, half.For-time.Second/10) }
 	b.send(r, b.fastWarmUp(), half)

@@ -43,6 +43,7 @@ func FillArchive(ctx context.Context, dir string, count int) (err error) {
 }
 
 // cloneArchive copies a folder. Pebble never changes a table, so those are only linked.
+// They are read all the same, which puts them in the page cache.
 func cloneArchive(from, to string) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
 		target := filepath.Join(to, strings.TrimPrefix(path, from))
@@ -51,11 +52,9 @@ func cloneArchive(from, to string) error {
 			return err
 		case entry.IsDir():
 			return os.MkdirAll(target, 0o700)
-		case strings.HasSuffix(path, ".sst") && os.Link(path, target) == nil:
-			return nil
 		}
 		data, err := os.ReadFile(path)
-		if err != nil {
+		if err != nil || strings.HasSuffix(path, ".sst") && os.Link(path, target) == nil {
 			return err
 		}
 		return os.WriteFile(target, data, 0o600)
