@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -194,7 +196,9 @@ func (c *Client) ask(ctx context.Context, op string, p patience, question, answe
 
 func decodeAnswer(reply *nats.Msg, answer any) error {
 	if reply.Header.Get(problemHeader) == "" {
-		return unmarshal(reply.Data, answer)
+		// A page is mostly verdicts that are only passed on, and this package skips over those
+		// several times as fast. Their metadata may hold anything that encoding/json accepts.
+		return jsonv2.Unmarshal(reply.Data, answer, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	}
 	problem := &streams.Problem{}
 	if err := unmarshal(reply.Data, problem); err != nil {
