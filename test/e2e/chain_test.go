@@ -56,14 +56,6 @@ features:
 	verify("default", "insufficient_signal step_up twilio=none/unavailable vonage=none/unavailable hlr=live unknown=sim_swap degraded")
 }
 
-func TestAHungProviderLeavesItsFallbackATurn(t *testing.T) {
-	t.Parallel()
-	n := testbed.New(t, legacyFallback, "providers: {vonage: {timeout: 30s}}\nfeatures: {default: {providers: [vonage], deadline: 3s}}").Serve()
-	n.Sim.Set(sim.Vonage, sim.All, sim.Behaviour{Hang: true})
-	defer n.Sim.Reset()
-	wantGist(t, n.Verify(streams.Request{Phone: cleanNumber}), "insufficient_signal step_up vonage=fallback/timeout unknown=sim_swap degraded")
-}
-
 func TestReuseSavesCallsOnlyForTheSameQuestion(t *testing.T) {
 	t.Parallel()
 	n := testbed.New(t, `

@@ -140,3 +140,20 @@ func TestAMinuteOfSlowCarriersOpensNoBreakerAndLosesNoSwap(t *testing.T) {
 		}
 	})
 }
+
+func TestAHungProviderLeavesItsFallbackATurn(t *testing.T) {
+	const config = `
+providers:
+  vonage: {fallback: legacy, timeout: 30s}
+  legacy: {type: vonage_number_insight, base_url: $SIM, credentials: {key: ` + sim.Key + `, secret: ` + sim.Secret + `}}
+features: {default: {providers: [vonage], deadline: 3s}}`
+	testbed.Simulate(t, config, func(s *testbed.Service) {
+		s.Sim.Set(sim.Vonage, sim.All, sim.Behaviour{Hang: true})
+		defer s.Sim.Reset()
+		v := s.Verify(streams.Request{Phone: german(1)})
+		const want = "insufficient_signal step_up fallback timeout [sim_swap] true"
+		if got := fmt.Sprint(v.Status, " ", v.Decision, " ", v.Signals[0].Source, " ", v.Signals[0].Reason, " ", v.Unknown, v.Degraded); got != want || len(v.Signals) != 1 {
+			s.T.Errorf("got %s from %d signals, want %s from one", got, len(v.Signals), want)
+		}
+	})
+}
