@@ -84,7 +84,7 @@ func (r *recorder) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case write := <-r.unwritten:
-			if err := write(ctx); ctx.Err() != nil {
+			if err := write(ctx); err != nil && ctx.Err() != nil {
 				r.current = write
 				return
 			} else if err != nil {

@@ -19,20 +19,20 @@ func run(t *testing.T, r *recorder) (stop func()) {
 	})
 }
 
-// stored waits for the record with this sequence, and decodes its fields.
-func stored[T any](t *testing.T, b *bus.Bus, sequence uint64, wantType string) (fields T) {
+// stored waits for the nth record, and decodes its fields. Like the auditor,
+// it leaves out repeats: a write that is cut off by a stop is made again.
+func stored[T any](t *testing.T, b *bus.Bus, n int, wantType string) (fields T) {
 	t.Helper()
-	stream, err := b.JS.Stream(t.Context(), bus.StreamRecords)
-	if err != nil {
-		t.Fatal(err)
-	}
 	var record bus.Record
-	bustest.Eventually(t, "a record of type "+wantType, func() bool {
-		msg, err := stream.GetMsg(t.Context(), sequence)
-		return err == nil && bus.RecordFormat.Decode(msg.Header, msg.Data, &record) == nil
-	})
+	for seq, seen := uint64(1), map[string]bool{}; len(seen) < n; seq++ {
+		bustest.Eventually(t, "a record of type "+wantType, func() bool {
+			msg, err := b.Stream(bus.StreamRecords).GetMsg(t.Context(), seq)
+			return err == nil && bus.RecordFormat.Decode(msg.Header, msg.Data, &record) == nil
+		})
+		seen[record.ID] = true
+	}
 	if err := json.Unmarshal(record.Fields, &fields); err != nil || record.Type != wantType {
-		t.Fatalf("record %d is a %s, want a %s (%v)", sequence, record.Type, wantType, err)
+		t.Fatalf("record %d is a %s, want a %s (%v)", n, record.Type, wantType, err)
 	}
 	return fields
 }
