@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/fuseline/fuseline/internal/money"
 )
 
 // Changes describes how two configs differ, one sorted line for each setting.
@@ -131,6 +133,7 @@ func (all settings) add(path string, f field) {
 		if items != nil {
 			all[path] = setting{text: "[" + strings.Join(items, ", ") + "]"}
 		}
+	case v.Type() == reflect.TypeFor[money.Amount]() && v.IsZero():
 	case v.Kind() == reflect.String:
 		if v.Len() > 0 {
 			all[path] = setting{v.String(), f.private || v.Type() == reflect.TypeFor[Secret]()}

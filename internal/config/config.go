@@ -27,6 +27,7 @@ type Config struct {
 	NATS           NATS                 `yaml:"nats"`
 	Retention      Retention            `yaml:"retention"`
 	TrustedProxies []netip.Prefix       `yaml:"trusted_proxies"`
+	Currency       string               `yaml:"currency"` // only a label
 	Breaker        Breaker              `yaml:"breaker"`
 	Providers      map[string]*Provider `yaml:"providers"`
 	Admission      Admission            `yaml:"admission"`

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"iter"
 	"time"
+
+	"github.com/fuseline/fuseline/internal/money"
 )
 
 // SandboxCountry is the country of the +990 test numbers. ISO 3166 assigns the code to none.
@@ -28,6 +30,10 @@ type Provider struct {
 	Rate      float64             `yaml:"rate"`
 	Countries map[string]*Country `yaml:"countries"`
 	Breaker   Breaker             `yaml:"breaker"`
+
+	Tariff `yaml:",inline"`
+	// DailyBudget is for each UTC day, fleet-wide. Zero means none.
+	DailyBudget money.Amount `yaml:"daily_budget"`
 
 	// Request and Response describe a vendor that has no adapter of its own.
 	Request  Request  `yaml:"request"`
@@ -71,6 +77,7 @@ type Credentials struct {
 // Country is a provider's settings for one country.
 type Country struct {
 	Site   `yaml:",inline"`
+	Tariff `yaml:",inline"`
 	Weight float64 `yaml:"weight"`
 	// Rate is the calls a second of the country's own account.
 	Rate float64 `yaml:"rate"`

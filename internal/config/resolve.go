@@ -32,6 +32,7 @@ func (c *Config) resolve(r *report, types providerTypes) {
 		positive(r, &c.Admission.Weights[class])
 	}
 	c.resolveProviders(r, types)
+	c.resolveTariffs(r, types)
 	for name, feature := range c.Features {
 		feature.resolve(r, c, name)
 		feature.warnOfUnseenFacts(r, c, types)

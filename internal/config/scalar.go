@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/money"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -117,6 +118,8 @@ func setScalar(v reflect.Value, text string) (err error) {
 		*target, err = fusion.ParseFact(text)
 	case *lanes.Class:
 		*target, err = lanes.ParseClass(text)
+	case *money.Amount:
+		*target, err = parseAmount(text)
 	case *bool:
 		if *target = strings.EqualFold(text, "true"); !*target && !strings.EqualFold(text, "false") {
 			return errors.New("must be true or false")

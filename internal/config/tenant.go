@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/money"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -20,6 +21,8 @@ type Tenant struct {
 	P0Rate   float64 `yaml:"p0_rate"`
 	IPRate   float64 `yaml:"ip_rate"`
 	MinTrust float64 `yaml:"min_trust"`
+	// DailyBudget is for each UTC day, fleet-wide. Zero means none.
+	DailyBudget money.Amount `yaml:"daily_budget"`
 	// Retention is zero unless set: see [Config.RetentionOf].
 	Retention time.Duration `yaml:"retention"`
 	// NATSPassword defaults to the first key's secret.

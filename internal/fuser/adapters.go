@@ -99,7 +99,7 @@ func (a *adapters) resolve() *targets {
 func adapterSettings(p *config.Provider, site *config.Site) config.Provider {
 	s := *p
 	s.Site, s.Weight, s.Fallback, s.Countries, s.Breaker = *site, 0, "", nil, config.Breaker{}
-	s.Variables = nil
+	s.Variables, s.Tariff, s.DailyBudget = nil, config.Tariff{}, 0
 	return s
 }
 
