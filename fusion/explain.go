@@ -90,20 +90,20 @@ func whyCoverage(p Policy, r *Result, _ []Signal) string {
 		return "No provider was unavailable."
 	}
 	if r.Grounds&lowCoverage == 0 {
-		return fmt.Sprintf("Coverage is %v, which meets the tenant's min_trust of %v.", r.Coverage, p.MinTrust)
+		return fmt.Sprintf("Coverage is %v, which meets min_trust of %v.", r.Coverage, p.MinTrust)
 	}
-	return fmt.Sprintf("Coverage is %v, below the tenant's min_trust of %v. The posture (%s) decides.", r.Coverage, p.MinTrust, p.Posture)
+	return fmt.Sprintf("Coverage is %v, below min_trust of %v. The posture (%s) decides.", r.Coverage, p.MinTrust, p.Posture)
 }
 
 func whyScore(p Policy, r *Result, signals []Signal) string {
 	var why string
 	switch {
 	case r.Grounds&lowScore != 0:
-		why = fmt.Sprintf("The score is %v, below the tenant's min_trust of %v.", r.Score, p.MinTrust)
+		why = fmt.Sprintf("The score is %v, below min_trust of %v.", r.Score, p.MinTrust)
 	case countAnswers(signals) == 0 || r.Score < p.MinTrust:
 		return "Nobody with a weight answered, so there is no score."
 	default:
-		why = fmt.Sprintf("The score is %v, which meets the tenant's min_trust of %v.", r.Score, p.MinTrust)
+		why = fmt.Sprintf("The score is %v, which meets min_trust of %v.", r.Score, p.MinTrust)
 	}
 	var penalties []string
 	for fact := range r.Findings.Each() {

@@ -276,8 +276,8 @@ func TestTheExplanationNamesItsCause(t *testing.T) {
 		{Name: "Too little known", Status: InsufficientSignal, Decision: Hold, Why: "2 of 3 providers answered, and min_providers is 2. " +
 			"No answer settled reassigned. That is neither required nor hidden by an outage. " +
 			"Not every provider that sees sim_swap was heard, as require_all demands, so the posture (closed) decides."},
-		{Name: "Low coverage in an outage", Why: "Coverage is 0.65, which meets the tenant's min_trust of 0.6."},
-		{Name: "Low score", Status: LowConfidence, Decision: StepUp, Why: "The score is 0.4, below the tenant's min_trust of 0.6. Penalties: call_forwarding (0.6)."},
+		{Name: "Low coverage in an outage", Why: "Coverage is 0.65, which meets min_trust of 0.6."},
+		{Name: "Low score", Status: LowConfidence, Decision: StepUp, Why: "The score is 0.4, below min_trust of 0.6. Penalties: call_forwarding (0.6)."},
 		{Name: "Nothing against it", Why: "An earlier rule holds."},
 	}
 	if got := Explain(p, signals, Fuse(p, signals, 0)); !slices.Equal(got, want) {

@@ -102,6 +102,8 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at *place) {
 	case n == nil:
 	case v.Type() == reflect.TypeFor[JSON]():
 		v.SetString(d.jsonDocument(n, at))
+	case v.Type() == reflect.TypeFor[Optional]():
+		d.optional(n, v.Addr().Interface().(*Optional), at)
 	case v.Kind() == reflect.Map:
 		d.mapping(n, v, at)
 	case v.Kind() == reflect.Slice:

@@ -42,6 +42,7 @@ func (f *Feature) setDefaults(c *Config) {
 	*f = *c.Features[DefaultFeature]
 	f.Policy.Veto = maps.Clone(f.Policy.Veto)
 	f.Policy.Penalties = maps.Clone(f.Policy.Penalties)
+	f.Packages = maps.Clone(f.Packages)
 }
 
 func (p *Provider) setDefaults(c *Config) {

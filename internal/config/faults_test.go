@@ -32,6 +32,9 @@ func TestEachMistakeIsOneFault(t *testing.T) {
 	twilio := func(text string) string {
 		return provider("type: twilio_lookup, credentials: {key: k, secret: s}, " + text)
 	}
+	features := func(text string) string {
+		return tenants + "providers: {twilio: {type: twilio_lookup, weight: 1, credentials: {key: k, secret: s}}}\nfeatures: {" + text + "}"
+	}
 	camara := func(text string) string {
 		return provider(`type: camara_sim_swap, base_url: "https://a", credentials: {token_url: "https://a", client_id: c, ` + text + "}")
 	}
@@ -41,7 +44,10 @@ func TestEachMistakeIsOneFault(t *testing.T) {
 
 	for _, test := range []struct{ text, want string }{
 		{section("colour: red"), "colour: unknown key; the keys here are public_url, admin,"},
-		{section("features: {f: {min_trust: 1}}"), "features.f.min_trust: unknown key"},
+		{section("features: {f: {min_trust: 2}}"), "features.f.min_trust: \"2\" is not valid: must be from 0 to 1"},
+		{section("features: {f: {packages: {nobody: [sim_swap]}}}"), "features.f.packages.nobody: is not a provider"},
+		{features("default: {packages: {twilio: [swap]}}, f: "), `features.default.packages.twilio[0]: "swap" is not valid`},
+		{features("f: {packages: {twilio: []}}"), "features.f.packages.twilio: needs at least one of sim_swap,"},
 		{section("admission: {weights: {p0: 1}}"), "weights.p0: unknown key; the keys here are p1, p2, p3"},
 		{section("admission: {weights: {p3: 0}}"), "weights.p3: must be more than 0"},
 		{section("nats: {replicas: 1, replicas: 3}"), "nats.replicas: is given twice; see line 3"},

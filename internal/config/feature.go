@@ -29,17 +29,20 @@ const (
 // Feature is the policy for one kind of check, such as a sign-in or a payout.
 type Feature struct {
 	Name string
-	// Policy lacks MinTrust, which is the tenant's.
+	// Policy lacks MinTrust: see PolicyFor.
 	Policy     fusion.Policy `yaml:",inline"`
+	MinTrust   Optional      `yaml:"min_trust"`
 	SwapWindow time.Duration `yaml:"swap_window"`
 	// Providers limits who is asked. Empty means all.
-	Providers []string      `yaml:"providers"`
-	Deadline  time.Duration `yaml:"deadline"`
-	Grace     time.Duration `yaml:"grace"`
-	ReuseFor  time.Duration `yaml:"reuse_for"`
-	MaxStale  time.Duration `yaml:"max_stale"`
-	HoldFor   time.Duration `yaml:"hold_for"`
-	Audit     string        `yaml:"audit"`
+	Providers []string `yaml:"providers"`
+	// Packages replace, by provider, what it is asked for in every country.
+	Packages map[string][]string `yaml:"packages"`
+	Deadline time.Duration       `yaml:"deadline"`
+	Grace    time.Duration       `yaml:"grace"`
+	ReuseFor time.Duration       `yaml:"reuse_for"`
+	MaxStale time.Duration       `yaml:"max_stale"`
+	HoldFor  time.Duration       `yaml:"hold_for"`
+	Audit    string              `yaml:"audit"`
 	// FollowUp is how long an unheard provider is still asked after a verdict.
 	// Zero means never.
 	FollowUp time.Duration `yaml:"follow_up"`
@@ -48,6 +51,13 @@ type Feature struct {
 	// GraceSet is true when the file sets grace, here or in the default
 	// feature. Only then does grace cut short a call about a watched fact.
 	GraceSet bool
+}
+
+// PolicyFor gives the feature's policy, with the tenant's min_trust unless it has its own.
+func (f *Feature) PolicyFor(t *Tenant) fusion.Policy {
+	policy := f.Policy
+	policy.MinTrust = f.MinTrust.Or(t.MinTrust)
+	return policy
 }
 
 // noVeto lifts an inherited veto, and leaves the fact to its penalty.
@@ -71,6 +81,7 @@ func (f *Feature) resolve(r *report, c *Config, name string) {
 		r.fault(&f.Providers, "none of these has a weight, so none would ever be asked")
 	}
 
+	fraction(r, &f.MinTrust, f.MinTrust.Value)
 	policy := &f.Policy
 	oneOf(r, &policy.Posture, policy.Posture, fusion.PostureOpen, fusion.PostureStepUp, fusion.PostureClosed)
 	oneOf(r, &policy.OnNoCoverage, policy.OnNoCoverage, decisions...)

@@ -30,6 +30,13 @@ func TestLateAnswerKeysAreInherited(t *testing.T) {
 	equal(t, "fault", fmt.Sprint(err), `line 3: features.default.on_late_veto: "deny" is not valid: must be one of none, revoke`)
 }
 
+func TestAFeaturesMinTrustReplacesTheTenants(t *testing.T) {
+	c := parse(t, minimal+`features: {default: {min_trust: 0.8}, login: , lax: {min_trust: 0}, plain: {min_trust: null}}`)
+	for name, want := range map[string]float64{"login": 0.8, "lax": 0, "plain": 0.6} {
+		equal(t, name, c.Features[name].PolicyFor(c.Tenants["acme"]).MinTrust, want)
+	}
+}
+
 func TestAConfigWithoutNewKeysKeepsItsHash(t *testing.T) {
 	const released = "aa9babf1bb1233392c0ff97babdb4f42b85229e5425b5510dcfb3151697d2b54" // what the first release computes
 	withPayout := func(keys string) *config.Config { return parse(t, minimal+"features: {payout: {"+keys+"}}") }
@@ -40,6 +47,7 @@ func TestAConfigWithoutNewKeysKeepsItsHash(t *testing.T) {
 	for key, change := range map[string]string{
 		"follow_up: 0s":           "follow_up: 1h0m0s -> 0s",
 		"on_late_veto: revoke":    "on_late_veto: none -> revoke",
+		"min_trust: 0":            "min_trust: set to 0",
 		"require_all: [sim_swap]": "require_all: set to sim_swap",
 	} {
 		c := withPayout(key)

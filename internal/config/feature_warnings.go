@@ -1,7 +1,6 @@
 package config
 
 import (
-	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -57,23 +56,23 @@ func (f *Feature) sees(c *Config, types providerTypes) (asked, inOutages fusion.
 		countries = append(countries, sortedKeys(p.Countries)...)
 	}
 	for name, p := range c.Providers {
-		if len(f.Providers) > 0 && !slices.Contains(f.Providers, name) {
+		if !f.asks(name) {
 			continue
 		}
 		for _, country := range countries {
 			if !p.weightedIn(country) {
 				continue
 			}
-			asked |= types.sees(p, country)
+			asked |= types.sees(p, f.siteOf(p, country))
 			if fallback := c.Providers[p.Fallback]; fallback != nil && fallback.StandsInFor(country) {
-				inOutages |= types.sees(fallback, country)
+				inOutages |= types.sees(fallback, f.siteOf(fallback, country))
 			}
 		}
 	}
 	return asked, inOutages
 }
 
-func (types providerTypes) sees(p *Provider, country string) fusion.Facts {
+func (types providerTypes) sees(p *Provider, site *Site) fusion.Facts {
 	kind, known := types[p.Type]
 	if !known {
 		return 0 // the type is reported as a fault
@@ -81,7 +80,7 @@ func (types providerTypes) sees(p *Provider, country string) fusion.Facts {
 	if kind.CheckDescription != nil {
 		return p.Response.Sees()
 	}
-	return kind.Sees(p.SiteFor(country))
+	return kind.Sees(site)
 }
 
 // warnOfInheritedCache catches a cache that was turned on in the default

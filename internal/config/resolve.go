@@ -35,6 +35,7 @@ func (c *Config) resolve(r *report, types providerTypes) {
 	c.resolveTariffs(r, types)
 	for name, feature := range c.Features {
 		feature.resolve(r, c, name)
+		feature.checkPackages(r, c, types)
 		feature.warnOfUnseenFacts(r, c, types)
 		feature.warnOfInheritedCache(r)
 	}

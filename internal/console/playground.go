@@ -99,12 +99,10 @@ func (d Deps) servePlayground(w http.ResponseWriter, r *admin.Request) error {
 
 	result := TrialResult{Runs: runs, Latency: percentilesOf(runs)}
 	if i := slices.IndexFunc(runs, func(r Run) bool { return r.verdict != nil }); i >= 0 {
-		policy := feature.Policy
-		policy.MinTrust = tenant.MinTrust
 		result.Verdict = runs[i].verdict
 		// The explanation needs the stored revision. If that cannot be read, the verdict is shown without one.
 		if found, err := d.Verdicts.Find(r.Context(), verdicts.Key(tenant.Name, result.Verdict.ID)); err == nil {
-			result.Verdict, result.Rules = &found.Verdict, found.Explain(policy)
+			result.Verdict, result.Rules = &found.Verdict, found.Explain(feature.PolicyFor(tenant))
 		}
 	}
 	wire.WriteJSON(w, http.StatusOK, result)

@@ -19,6 +19,7 @@ type target struct {
 	timeout        time.Duration
 	ownCredentials bool
 	metrics        *providerMetrics
+	variants       *variants
 
 	// settings are what the adapter was made from, and err is why none could be.
 	settings config.Provider
@@ -83,6 +84,7 @@ func (a *adapters) resolve() *targets {
 			t := &target{timeout: p.Timeout, ownCredentials: site.OwnCredentials, metrics: metrics, settings: adapterSettings(p, site)}
 			if !t.takeOver(spare) {
 				t.Adapter, t.err = vendors.New(p, site)
+				t.variants = &variants{}
 			}
 			all.bySite[site] = t
 		}
@@ -107,7 +109,7 @@ func adapterSettings(p *config.Provider, site *config.Site) config.Provider {
 func (t *target) takeOver(spare map[*target]bool) bool {
 	for old := range spare {
 		if old.err == nil && reflect.DeepEqual(&old.settings, &t.settings) {
-			t.Adapter = old.Adapter
+			t.Adapter, t.variants = old.Adapter, old.variants
 			delete(spare, old)
 			return true
 		}
@@ -123,6 +125,7 @@ func (a *adapters) close() {
 
 // close drops idle connections; calls under way finish.
 func (t *target) close() {
+	t.variants.close()
 	if closer, ok := t.Adapter.(io.Closer); ok {
 		_ = closer.Close() // dropping idle connections cannot fail
 	}

@@ -42,7 +42,7 @@ func (r *run) ask(ask verification.Ask) {
 	}
 	r.running = append(r.running, c)
 
-	target, err := r.f.adapters.get(c.provider, c.country)
+	target, err := r.target(c.provider)
 	if err != nil {
 		r.f.Log.Warn("a provider cannot be asked", "provider", c.provider, "err", err)
 		c.result.Reason = verification.ReasonUnavailable
@@ -224,7 +224,7 @@ func (c *lookup) read(result *carrier.Result, target *target, latency time.Durat
 		e.Answer = &verification.Answer{
 			Facts: result.Facts, Swap: result.Swap, Carrier: result.Carrier, LineType: result.LineType,
 			Missing: result.PartFailed | result.PartThrottled | result.PartRefused, Rejected: result.PartRejected,
-			Asked: target.Sees(c.query), SwapWindow: c.query.SwapWindow, LastVerified: c.query.LastVerified,
+			Asked: target.Sees(c.query), Packages: target.settings.Packages, SwapWindow: c.query.SwapWindow, LastVerified: c.query.LastVerified,
 			AskedAt: c.began, Latency: latency,
 		}
 	}

@@ -56,8 +56,10 @@ func (r *run) providers(names []string) []verification.Provider {
 	r.f.cache.use(o)
 	providers := make([]verification.Provider, 0, len(names))
 	for _, name := range names {
-		if target, err := r.f.adapters.get(name, o.Country); err == nil {
-			providers = append(providers, verification.Provider{Name: name, Sees: target.Sees(query), Cached: r.f.cache.get(o.Phone, name)})
+		if target, err := r.target(name); err == nil {
+			providers = append(providers, verification.Provider{
+				Name: name, Sees: target.Sees(query), Packages: target.settings.Packages, Cached: r.f.cache.get(o.Phone, name),
+			})
 		}
 	}
 	return providers

@@ -42,7 +42,7 @@ func TestAStoredOrderOpensWhole(t *testing.T) {
 	if err != nil || !bytes.Equal(msg.Data, stored) || msg.Subject != "fl.lane.p1.i6uO3ezSOjDUhDISMCiHow" {
 		t.Errorf("written again to %s: %s, %v", msg.Subject, msg.Data, err)
 	}
-	if _, err := decoder.Decode(nats.Header{"Fl-Format": {"3"}}, stored); !errors.Is(err, bus.ErrNewerFormat) {
+	if _, err := decoder.Decode(nats.Header{"Fl-Format": {"4"}}, stored); !errors.Is(err, bus.ErrNewerFormat) {
 		t.Errorf("a newer format: %v", err)
 	}
 }
@@ -71,13 +71,15 @@ func TestAStoredHoldOpensWhole(t *testing.T) {
 	}
 }
 
-func TestOnlyAPlanWithNewKeysNeedsFormat2(t *testing.T) {
+func TestOnlyAPlanWithNewKeysNeedsANewFormat(t *testing.T) {
 	for feature, want := range map[string]string{
 		"{}": "1",
 		"{posture: closed, require: [sim_swap], grace: 1s, follow_up: 1h, on_late_veto: none}": "1",
-		"{require_all: [sim_swap]}": "2",
-		"{on_late_veto: revoke}":    "2",
-		"{follow_up: 0s}":           "2",
+		"{require_all: [sim_swap]}":        "2",
+		"{on_late_veto: revoke}":           "2",
+		"{follow_up: 0s}":                  "2",
+		"{min_trust: 0.9, packages: {}}":   "1",
+		"{packages: {twilio: [sim_swap]}}": "3",
 	} {
 		text := "tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}\nfeatures: {default: " + feature + "}\n"
 		cfg, err := config.Parse([]byte(text+sim.ProvidersYAML("http://127.0.0.1:1")), ".", configtest.Types())

@@ -12,7 +12,8 @@ import (
 // Orders and jobs carry a plan, and are stored in the format that it needs.
 // Format 2 is for a plan with require_all, on_late_veto or its own follow_up, and for
 // an order with an account. A release that reads only format 1 would ignore those.
-const newestPlanFormat = 2
+// Format 3 is for a plan with packages.
+const newestPlanFormat = 3
 
 // formatOf is the format of an order whose plan needs planFormat.
 func formatOf(o *verification.Order, planFormat int) int {
@@ -23,6 +24,9 @@ func formatOf(o *verification.Order, planFormat int) int {
 }
 
 func planFormat(p *verification.Plan) int {
+	if len(p.Packages) > 0 {
+		return 3
+	}
 	if p.Policy.RequireAll != 0 || p.Revoke || p.FollowUp != nil {
 		return 2
 	}
@@ -32,11 +36,10 @@ func planFormat(p *verification.Plan) int {
 // PlanFor resolves the policy of a tenant's request about a country's number.
 func PlanFor(cfg *config.Config, tenant *config.Tenant, f *config.Feature, country string) *verification.Plan {
 	plan := &verification.Plan{
-		Feature: f.Name, ConfigHash: cfg.Hash, Policy: f.Policy, Providers: ProvidersFor(cfg, f.Name, country),
+		Feature: f.Name, ConfigHash: cfg.Hash, Policy: f.PolicyFor(tenant), Providers: ProvidersFor(cfg, f.Name, country),
 		SwapWindow: f.SwapWindow, Grace: f.Grace, GraceCutsAll: f.GraceSet, ReuseFor: f.ReuseFor, MaxStale: f.MaxStale,
-		HoldFor: f.HoldFor, Audit: f.Audit, Revoke: f.OnLateVeto == config.LateVetoRevoke,
+		HoldFor: f.HoldFor, Audit: f.Audit, Revoke: f.OnLateVeto == config.LateVetoRevoke, Packages: f.Packages,
 	}
-	plan.Policy.MinTrust = tenant.MinTrust
 	if f.FollowUp != verification.DefaultFollowUp {
 		plan.FollowUp = new(f.FollowUp)
 	}

@@ -18,7 +18,9 @@ type Answer struct {
 	// those whose part was a bad request.
 	Missing, Rejected fusion.Facts
 
-	Asked        fusion.Facts
+	Asked fusion.Facts
+	// Packages are those that were bought.
+	Packages     []string
 	SwapWindow   time.Duration
 	LastVerified time.Time
 	AskedAt      time.Time

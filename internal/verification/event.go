@@ -36,8 +36,10 @@ type Due struct {
 type Provider struct {
 	Name string
 	// Sees are the facts that it would be asked about.
-	Sees   fusion.Facts
-	Cached Cached
+	Sees fusion.Facts
+	// Packages are those that a call would buy.
+	Packages []string
+	Cached   Cached
 }
 
 // Seated says that a call no longer waits for a seat.

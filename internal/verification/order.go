@@ -72,6 +72,8 @@ type Plan struct {
 	FollowUp *time.Duration `json:"follow_up,omitempty"`
 	// Revoke makes a revocation for the number when a veto follows an allow.
 	Revoke bool `json:"revoke,omitempty"`
+	// Packages are, by provider, what it is asked for in place of its own.
+	Packages map[string][]string `json:"packages,omitempty"`
 }
 
 // DefaultFollowUp is how long an unheard provider is asked under a plan that

@@ -1,6 +1,7 @@
 package verification
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -70,6 +71,10 @@ func (q question) factsIn(a *Answer) fusion.Answer {
 func (q question) reusable(now time.Time, p *Provider) *Answer {
 	a := p.Cached.latest(now, q.order.Plan.ReuseFor)
 	if a == nil || a.Missing|a.Rejected != 0 || p.Sees&^a.Asked != 0 {
+		return nil
+	}
+	// Some packages add no fact, but a carrier or a swap's date.
+	if slices.ContainsFunc(p.Packages, func(name string) bool { return !slices.Contains(a.Packages, name) }) {
 		return nil
 	}
 	facts := q.factsIn(a)
