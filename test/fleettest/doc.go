@@ -3,7 +3,8 @@
 // tag fleet, and each runs only when asked for:
 //
 //	go test -tags fleet ./test/fleettest -v -run Faults -faults=short [-seed=N]
-//	go test -tags fleet ./test/fleettest -v -run Faults -faults=long -timeout=1h
+//	go test -tags fleet ./test/fleettest -v -run Faults -faults=long -timeout=2h
+//	go test -tags fleet ./test/fleettest -v -run Faults -faults=mixed -seeds=10 -parallel=4 -timeout=1h
 //	go test -tags fleet ./test/fleettest -v -run Compose -compose
 //
 // They need Linux, where every address in 127.0.0.0/8 is loopback.

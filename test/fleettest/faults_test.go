@@ -3,47 +3,59 @@
 package fleettest
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
-	"text/tabwriter"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/sim"
+	"github.com/fuseline/fuseline/streams"
+	"github.com/fuseline/fuseline/test/testbed"
 )
 
 var (
-	length = flag.String("faults", "", "run the fault suite: short or long")
+	length = flag.String("faults", "", "run the fault suite: short, long or mixed")
 	seed   = flag.Uint64("seed", 1, "picks the order of the faults, and their victims")
-	only   = flag.String("only", "", "run only the faults whose names hold this text")
+	seeds  = flag.Uint64("seeds", 1, "run so many seeds from -seed on, each with its own fleet, and -parallel of them at once")
+	only   = flag.String("only", "", "run only the faults whose names match this regular expression")
+)
+
+// The lengths of a run. A short one has fast carriers and quick breakers, and the
+// others have slow carriers and the shipped defaults.
+const (
+	short = "short" // a few faults
+	long  = "long"  // every fault with every victim
+	mixed = "mixed" // mixedFaults kinds of fault, each with one victim
 )
 
 // The aims for recovery.
 const (
 	roleAim = 5 * time.Second
 	nodeAim = 10 * time.Second
+	diskAim = 30 * time.Second
 )
 
-// trial is one run of the fault suite.
+// trial is one fleet's run of the fault suite.
 type trial struct {
 	*fleet
 	t        *testing.T
 	random   *rand.Rand
 	load     *load
-	receiver receiver
+	receiver *receiver
 	follower *follower
 	prober   *prober
 	states   breakerStates
-	results  *tabwriter.Writer
+	// upgraded is when the last fuser of a release stopped, if there was one.
+	upgraded time.Time
+	// planted are the latest requests that were allowed and then denied.
+	planted []streams.Request
+	// plantings counts the groups of requests that faults have made.
+	plantings int
+	results   []result
 }
 
 type fault struct {
@@ -51,93 +63,101 @@ type fault struct {
 	aim  time.Duration
 	// strike causes the fault, and returns what heals it.
 	strike func() (heal func())
+	// verify, if set, runs once the service has recovered.
+	verify func()
+
+	// These two come from the plan.
+	kind  string
+	stage stage
 }
 
 func TestFaults(t *testing.T) {
-	if *length == "" {
-		t.Skip("it takes minutes; run it with -faults=short or -faults=long")
+	switch *length {
+	case "":
+		t.Skip("it takes minutes; run it with -faults=short, long or mixed")
+	case short:
+	case long, mixed:
+		// A healthy request now takes up to its deadline of 2 s, and fleets share the machine.
+		setDefault("trouble", "3s")
+		setDefault("rate", "6")
+	default:
+		t.Fatal("-faults is short, long or mixed")
 	}
-	var results strings.Builder
-	tr := &trial{t: t, random: rand.New(rand.NewPCG(*seed, 0)), results: tabwriter.NewWriter(&results, 0, 0, 2, ' ', 0)}
-	fmt.Fprintln(tr.results, "fault\ttrouble lasted\tlongest wait\ttrouble on healing\tall ready after\tlook-ups refused\taim")
-	defer func() {
-		tr.results.Flush()
-		t.Logf("time to recover, with -seed=%d:\n%s", *seed, &results)
-	}()
+	var all summary
+	if *seeds > 1 {
+		t.Cleanup(func() { t.Log(all.String()) })
+	}
+	for n := range *seeds {
+		t.Run(fmt.Sprint("seed=", *seed+n), func(t *testing.T) {
+			t.Parallel()
+			tr := &trial{t: t, random: rand.New(rand.NewPCG(*seed+n, 0)), receiver: newReceiver(t)}
+			t.Cleanup(func() {
+				t.Logf("time to recover:\n%s", table(tr.results))
+				all.add(tr.results, t.Failed())
+			})
+			tr.run()
+		})
+	}
+}
 
-	webhook := httptest.NewServer(&tr.receiver)
-	t.Cleanup(webhook.Close)
-	tr.fleet = newFleet(t, webhook.URL)
+// setDefault sets a flag unless the command line did.
+func setDefault(name, value string) {
+	flag.Visit(func(f *flag.Flag) {
+		if f.Name == name {
+			value = f.Value.String()
+		}
+	})
+	_ = flag.Set(name, value) // both values are well formed
+}
+
+func slowCarriers() bool { return *length == long || *length == mixed }
+
+func (tr *trial) run() {
+	t := tr.t
+	tr.fleet = newFleet(t, tr.receiver.url)
 	tr.fusers[2].args = append(tr.fusers[2].args, "--lanes", "p0")
-	tr.start(shuffled(tr.random, tr.members()))
+	plan, starting := tr.plan(), tr.members()
+	if len(plan) > 0 && plan[0].stage == upgrading {
+		starting = tr.installRelease()
+	}
+	tr.start(shuffled(tr.random, starting))
 	writeFile(t, tr.path("checkpoint"), tr.cli("audit", "checkpoint"))
 
-	stopFlapping := tr.flap()
-	tr.load = startLoad(t, tenant, tenantKey, urls("http://", tr.ingests, publicPort), tr.natsURL())
-	tr.follower = startFollower(t, tr.observer, tenant, tr.load.clients[clientOverHTTP])
+	numbers, stopFlapping := tr.startCarriers()
+	tr.load = newLoad(t, tenant, tenantKey, urls("http://", tr.ingests, publicPort), tr.natsURL(), numbers)
+	tr.load.start()
+	tr.follower = readStream(t, tr.observer, tenant)
+	if tr.source == testbed.WorkingTree {
+		tr.follower.readFeed(t, tr.load.clients[clientOverHTTP])
+	}
 	tr.load.recovery(t, time.Now())
 	tr.prober = startProber(t, tr.load)
-	for _, f := range tr.plan() {
-		if strings.Contains(f.name, *only) {
-			tr.suffer(f)
-		}
+	for ; len(plan) > 0 && plan[0].stage != losing; plan = plan[1:] {
+		tr.suffer(plan[0])
 	}
-	tr.checkBuckets()
 	stopFlapping()
+	tr.checkBuckets()
 	tr.awaitBreakersClosed()
 	tr.load.stop()
 	tr.prober.stop()
 
-	t.Run("verdicts", func(t *testing.T) { tr.checkDeliveries(t, checkVerdicts(t, tr.follower, tr.load)) })
+	t.Run("verdicts", func(t *testing.T) { checkVerdicts(t, tr.follower, tr.load) })
+	t.Run("swaps", tr.checkSwaps)
+	t.Run("webhooks", tr.checkDeliveries)
 	t.Run("look-ups", tr.prober.check)
 	t.Run("audit log", tr.checkAuditLog)
 	t.Run("probe leases", tr.checkLeases)
+
+	// What is left destroys data that the ledger would miss, so it has checks of its own.
+	tr.follower.stop()
+	if len(plan) > 0 {
+		tr.load.start()
+	}
+	for _, f := range plan {
+		tr.suffer(f)
+	}
 	t.Run("logs", tr.checkLogs)
 	awaitReady(t, tr.members()...)
-}
-
-func shuffled[T any](random *rand.Rand, items []T) []T {
-	random.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
-	return items
-}
-
-func pick[T any](random *rand.Rand, items ...T) T { return items[random.IntN(len(items))] }
-
-// plan has every fault with every victim in a long run. In a short one the seed
-// picks one fault for a node, and one for each role but the archivist.
-//
-// The archivists are lost last. By then the stream has been trimmed, and afterwards
-// the archive that was thrown away holds the trim back until it is given up for dead.
-func (tr *trial) plan() []fault {
-	streams := []string{bus.StreamLanes, bus.StreamVerdicts, bus.StreamOutcomes, bus.StreamRecords}
-	faults := []fault{tr.rollingRestart(), tr.secondAuditor()}
-	switch *length {
-	case "short":
-		for _, role := range [][]*process{tr.ingests, tr.fusers, {tr.auditor}} {
-			faults = append(faults, pick(tr.random, tr.kill, tr.pause)(pick(tr.random, role...)))
-		}
-		faults = append(faults, pick(tr.random, tr.killLeader, tr.cutLeader)(pick(tr.random, streams[:2]...)),
-			tr.stopNATS(2*time.Second), tr.cutFuser(pick(tr.random, tr.fusers[:2]...), pick(tr.random, linkSilent, linkResetting)))
-	case "long":
-		for _, p := range tr.roles() {
-			for _, f := range []fault{tr.kill(p), tr.pause(p)} {
-				if slices.Contains(tr.archivists, p) {
-					f = tr.withHistoryServed(f)
-				}
-				faults = append(faults, f)
-			}
-		}
-		for _, stream := range streams {
-			faults = append(faults, tr.killLeader(stream), tr.cutLeader(stream), tr.pauseLeader(stream))
-		}
-		for _, p := range tr.fusers {
-			faults = append(faults, tr.cutFuser(p, linkSilent), tr.cutFuser(p, linkResetting))
-		}
-		faults = append(faults, tr.stopNATS(150*time.Second), tr.rollingNATSRestart(), tr.freezeFuser(pick(tr.random, tr.fusers[:2]...)))
-	default:
-		tr.t.Fatal("-faults is short or long")
-	}
-	return append(shuffled(tr.random, faults), tr.loseArchivists())
 }
 
 // suffer leaves a fault in place until the service has recovered in spite of
@@ -145,49 +165,22 @@ func (tr *trial) plan() []fault {
 // returns, and recovery is timed from then.
 func (tr *trial) suffer(f fault) {
 	tr.t.Logf("%s %s", time.Now().Format("15:04:05.000"), f.name)
-	var during outage
+	r := result{fault: f}
 	from, before := time.Now(), tr.prober.tally()
-	heal := f.strike()
-	if heal != nil {
-		during = tr.load.recovery(tr.t, from)
+	if heal := f.strike(); heal != nil {
+		r.during = new(tr.load.recovery(tr.t, from))
 		heal()
 	}
 	from = time.Now()
 	awaitReady(tr.t, tr.members()...)
-	whole := time.Since(from)
-	after := tr.load.recovery(tr.t, from)
-
-	cells, worst := "-\t-", after.lasted
-	if heal != nil {
-		cells, worst = seconds(during.lasted)+"\t"+seconds(during.longestWait), max(during.lasted, during.longestWait, after.lasted)
-	}
-	aim := f.aim.String()
-	if worst > f.aim {
-		aim += " MISSED"
+	r.allReady = time.Since(from)
+	r.after = tr.load.recovery(tr.t, from)
+	if f.verify != nil {
+		f.verify()
 	}
 	now := tr.prober.tally()
-	fmt.Fprintf(tr.results, "%s\t%s\t%s\t%s\t%d of %d\t%s\n",
-		f.name, cells, seconds(after.lasted), seconds(whole), now.refused-before.refused, now.asked-before.asked, aim)
-}
-
-func seconds(d time.Duration) string { return fmt.Sprintf("%.1fs", d.Seconds()) }
-
-// flap keeps one breaker opening, probing and closing until it is stopped.
-func (tr *trial) flap() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() {
-		const latency = 30 * time.Millisecond // so that rival claims find a lease live
-		for ctx.Err() == nil {
-			tr.sim.Set(sim.HLR, flappingCountry, sim.Behaviour{Latency: latency, ErrorShare: 1})
-			bus.Pause(ctx, 4*time.Second)
-			tr.sim.Set(sim.HLR, flappingCountry, sim.Behaviour{Latency: latency})
-			bus.Pause(ctx, 2*time.Second)
-		}
-	})
-	stop = func() { cancel(); running.Wait() }
-	tr.t.Cleanup(stop)
-	return stop
+	r.asked, r.refused, r.loadAverage = now.asked-before.asked, now.refused-before.refused, loadAverage()
+	tr.results = append(tr.results, r)
 }
 
 // checkBuckets sends a tenant's traffic to both ingests at five times its rate.

@@ -37,29 +37,6 @@ const (
 	unusedPort  = ":16223"
 )
 
-const (
-	tenant        = "acme"
-	tenantKey     = "acme-key-of-the-test"
-	limitedKey    = "limited-key-of-the-test"
-	limitedRate   = 20
-	operatorToken = "operator-token-of-the-test"
-	natsPassword  = "nats-password-of-the-test"
-)
-
-// Breakers are quick here, so that each fault meets some of their transitions.
-// The SLO is loose, since a dozen processes share the machine.
-const fleetConfig = `
-admin: {tokens: [{name: test, role: operator, secret: ` + operatorToken + `}]}
-nats: {replicas: 3, password: ` + natsPassword + `}
-admission: {slo: 1s}
-breaker: {window: 6s, streak: {failures: 5, lasting: 2s}, cooldown: 500ms, max_cooldown: 1s}
-tenants:
-  limited: {rate: %d, keys: [{secret: ` + limitedKey + `}]}
-  acme:
-    keys: [{secret: ` + tenantKey + `, classes: [p1, p0, p2, p3], history: true}]
-    webhooks: [%s]
-%s`
-
 // fleet is the shape of docker-compose.yml, as processes, with a link that can
 // be cut between each pair of nodes and between each fuser and the providers.
 type fleet struct {
@@ -68,27 +45,33 @@ type fleet struct {
 	network  string
 	sim      *sim.Sim
 	observer *bus.Bus
+	// receiverURL gets the webhooks and the alerts.
+	receiverURL string
+	// source is what the roles and the operator's commands are built from.
+	source testbed.Source
+	// newcomer numbers the tenant and the provider that a reload added, if one has.
+	newcomer int
 
 	nodes, ingests, fusers, archivists []*process
 	auditor                            *process
 	// all has every process, with any that a fault added.
-	all   []*process
-	links map[*process][]*link
+	all []*process
+	// mounted are those whose disk is a tmpfs.
+	mounted []*process
+	links   map[*process][]*link
 }
 
-// newFleet makes a fleet that sends acme's verdicts to webhookURL.
-func newFleet(t testing.TB, webhookURL string) *fleet {
+func newFleet(t testing.TB, receiverURL string) *fleet {
 	var random [2]byte
 	must(rand.Read(random[:]))
 	f := &fleet{
 		t: t, dir: must(os.MkdirTemp("", "fuseline-fleet")), network: fmt.Sprintf("127.%d.%d.", 1+random[0]%254, random[1]),
-		sim: sim.New(sim.Options{}), links: map[*process][]*link{},
+		sim: sim.New(sim.Options{}), links: map[*process][]*link{}, receiverURL: receiverURL,
 	}
 	providers := httptest.NewServer(f.sim)
 	t.Cleanup(func() { f.sim.Close(); providers.Close() })
 	t.Cleanup(f.close)
 
-	f.writeConfig(webhookURL)
 	f.addNodes()
 	for i := range 2 {
 		p := f.addRole(fmt.Sprint("ingest", i+1), "ingest", providers.URL)
@@ -107,23 +90,16 @@ func newFleet(t testing.TB, webhookURL string) *fleet {
 	return f
 }
 
-func (f *fleet) writeConfig(webhookURL string) {
-	webhook := fmt.Sprintf("{name: ledger, url: %q, secret: whsec_%s, retry: [100ms]}", webhookURL, strings.Repeat("test", 8))
-	providers := strings.ReplaceAll(sim.ProvidersYAML("${SIM_URL}"), "    weight:", "    timeout: 2s\n    weight:")
-	writeFile(f.t, f.path("fuseline.yaml"), fmt.Sprintf(fleetConfig, limitedRate, webhook, providers))
-	writeFile(f.t, f.path("nats.conf"), string(must(os.ReadFile(repository+"/deploy/nats.conf"))))
-	if err := os.Mkdir(f.path("accounts"), 0o700); err != nil {
-		f.t.Fatal(err)
-	}
-	writeFile(f.t, f.path("accounts/accounts.conf"), f.cli("nats-config", "--config", f.path("fuseline.yaml")))
-}
-
 func (f *fleet) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (f *fleet) dataDir(p *process) string { return f.path(p.name + ".data") }
+func (f *fleet) dataDir(p *process) string { return filepath.Join(p.disk, "data") }
 
 func (f *fleet) add(name string) *process {
 	p := &process{t: f.t, name: name, host: fmt.Sprint(f.network, len(f.all)+1), logFile: f.path(name + ".log"), env: []string{}}
+	p.disk = f.path(name + ".disk")
+	if err := os.Mkdir(p.disk, 0o700); err != nil {
+		f.t.Fatal(err)
+	}
 	f.all = append(f.all, p)
 	return p
 }
@@ -181,6 +157,9 @@ func (f *fleet) members() []*process { return slices.Concat(f.nodes, f.roles()) 
 
 // start starts every member in the given order, with no wait between them.
 func (f *fleet) start(order []*process) {
+	writeFile(f.t, f.path("nats.conf"), string(must(os.ReadFile(repository+"/deploy/nats.conf"))))
+	f.writeConfig()
+	f.writeAccounts()
 	for _, p := range order {
 		p.start()
 	}
@@ -227,12 +206,16 @@ func leaderOf(t testing.TB, b *bus.Bus, name string) (leader string) {
 // cli runs an operator's command against the auditor.
 func (f *fleet) cli(args ...string) string {
 	f.t.Helper()
-	cmd := exec.Command(testbed.Binary(f.t, "fuseline"), args...)
-	cmd.Env = []string{"SIM_URL=http://" + f.network + "1" + unusedPort, "FUSELINE_ADMIN_TOKEN=" + operatorToken}
-	if f.auditor != nil {
-		cmd.Env = append(cmd.Env, "FUSELINE_ADMIN_URL=http://"+f.auditor.host+adminPort)
+	return run(f.t, f.command(args...))
+}
+
+func (f *fleet) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(f.source.Binary(f.t, "fuseline"), args...)
+	cmd.Env = []string{
+		"SIM_URL=http://" + f.network + "1" + unusedPort,
+		"FUSELINE_ADMIN_TOKEN=" + operatorToken, "FUSELINE_ADMIN_URL=http://" + f.auditor.host + adminPort,
 	}
-	return run(f.t, cmd)
+	return cmd
 }
 
 func (f *fleet) close() {
@@ -241,6 +224,7 @@ func (f *fleet) close() {
 			p.kill()
 		}
 	}
+	f.unmountDisks()
 	if f.t.Failed() {
 		f.t.Logf("the logs and data are kept in %s", f.dir)
 	} else {

@@ -20,7 +20,10 @@ import (
 // follower reads a tenant's feed with the Go client, as a user would. It also reads the
 // verdict stream itself, ahead of the trim, to know what the feed should hold.
 type follower struct {
-	bus *bus.Bus
+	bus     *bus.Bus
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
 	mu       sync.Mutex
 	fed      []streams.Verdict
@@ -43,14 +46,22 @@ func idOf(v streams.Verdict) revisionID { return revisionID{v.ID, v.Revision} }
 
 // startFollower follows until the test ends.
 func startFollower(t testing.TB, b *bus.Bus, tenant string, c *client.Client) *follower {
-	f, ctx := &follower{bus: b}, t.Context()
-	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
-	running.Go(func() {
+	f := readStream(t, b, tenant)
+	f.readFeed(t, c)
+	return f
+}
+
+func (f *follower) stop() {
+	f.cancel()
+	f.running.Wait()
+}
+
+func (f *follower) readFeed(t testing.TB, c *client.Client) {
+	f.running.Go(func() {
 		// The wait is short, since a frozen ingest costs the client that and its timeout.
-		for page, err := range c.Feed(ctx, streams.Feed{Limit: streams.MaxPageLimit, WaitMS: 1000}) {
+		for page, err := range c.Feed(f.ctx, streams.Feed{Limit: streams.MaxPageLimit, WaitMS: 1000}) {
 			if err != nil {
-				if ctx.Err() == nil {
+				if f.ctx.Err() == nil {
 					t.Errorf("the feed ended: %v", err)
 				}
 				return
@@ -60,8 +71,15 @@ func startFollower(t testing.TB, b *bus.Bus, tenant string, c *client.Client) *f
 			f.mu.Unlock()
 		}
 	})
-	running.Go(func() {
-		err := b.Follow(ctx, bus.Following{Stream: bus.StreamVerdicts, Handle: func(msg bus.Message) error {
+}
+
+// readStream makes a follower that does not yet read the feed.
+func readStream(t testing.TB, b *bus.Bus, tenant string) *follower {
+	f := &follower{bus: b}
+	f.ctx, f.cancel = context.WithCancel(t.Context())
+	t.Cleanup(f.stop)
+	f.running.Go(func() {
+		err := b.Follow(f.ctx, bus.Following{Stream: bus.StreamVerdicts, Handle: func(msg bus.Message) error {
 			s := streamed{at: msg.Time}
 			err := json.Unmarshal(msg.Data, &s.Verdict)
 			f.mu.Lock()
@@ -71,7 +89,7 @@ func startFollower(t testing.TB, b *bus.Bus, tenant string, c *client.Client) *f
 			}
 			return err
 		}})
-		if ctx.Err() == nil {
+		if f.ctx.Err() == nil {
 			t.Errorf("reading the verdict stream ended: %v", err)
 		}
 	})

@@ -31,7 +31,8 @@ func search(url, key string) error {
 
 // awaitTrimmed returns once only the archives have an id.
 func (tr *trial) awaitTrimmed(id string) {
-	await(tr.t, id+" to leave the verdict stream", func() error {
+	// After an upgrade, the first trim waits for a minute.
+	awaitFor(tr.t, 2*patience, id+" to leave the verdict stream", func() error {
 		ctx, cancel := context.WithTimeout(tr.t.Context(), time.Second)
 		defer cancel()
 		stream, err := tr.observer.JS.Stream(ctx, bus.StreamVerdicts)
@@ -82,7 +83,7 @@ func (tr *trial) wantNoHistory(id, when string) {
 
 // withHistoryServed adds to the fault of one archivist that the other must answer meanwhile.
 func (tr *trial) withHistoryServed(f fault) fault {
-	return fault{f.name, f.aim, func() func() {
+	return fault{name: f.name, aim: f.aim, strike: func() func() {
 		id := tr.archivedID()
 		heal := f.strike()
 		tr.awaitHistory(id, "with one archivist away")
@@ -93,7 +94,7 @@ func (tr *trial) withHistoryServed(f fault) fault {
 // loseArchivists kills one and then the other, and starts the first again with an
 // empty folder. It must wait for its peer, and end up with all that the peer has.
 func (tr *trial) loseArchivists() fault {
-	return fault{"kill both archivists, and empty one", roleAim, func() func() {
+	return fault{name: "kill both archivists, and empty one", aim: roleAim, strike: func() func() {
 		id, emptied := tr.archivedID(), pick(tr.random, tr.archivists...)
 		peer := except(tr.archivists, emptied)[0]
 		emptied.kill()
@@ -117,9 +118,7 @@ func (tr *trial) loseArchivists() fault {
 		if err := unready(emptied); err != nil {
 			tr.t.Errorf("%s has no history: %v", emptied.name, err)
 		}
-		if err := tr.load.failures(from, func(e entry) bool { return e.retries() && e.err != nil }); err != nil {
-			tr.t.Errorf("verifications should go on with no archivist: %v", err)
-		}
+		tr.wantNoFailures(from, "the lack of an archivist")
 
 		from = time.Now()
 		peer.start()
@@ -166,7 +165,7 @@ const (
 // verdicts have left the stream, so compare-and-set cannot refuse its own. Each
 // SIM's state is reversed meanwhile, so that the two disagree.
 func (tr *trial) freezeFuser(p *process) fault {
-	return fault{fmt.Sprintf("freeze %s for %v", p.name, frozenFor), roleAim, func() func() {
+	return fault{name: fmt.Sprintf("freeze %s for %v", p.name, frozenFor), aim: roleAim, strike: func() func() {
 		requests := make([]streams.Request, 12)
 		setSIMs := func(swappedHalf int) {
 			for i, r := range requests {

@@ -3,6 +3,7 @@
 package fleettest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,12 +51,15 @@ func awaitEmptyLanes(t testing.TB, b *bus.Bus) {
 // first verdicts by id.
 func checkVerdicts(t *testing.T, f *follower, l *load) map[string]streams.Verdict {
 	awaitEmptyLanes(t, f.bus)
-	first := map[string]streams.Verdict{}
+	first, denied := map[string]streams.Verdict{}, map[string]bool{}
 	for _, v := range f.check(t) {
-		if v.Phone == swappedNumber && v.Decision == string(fusion.Allow) {
+		if v.Phone == swappedNumber && allows(v) {
 			t.Errorf("%s: a swapped SIM was allowed: %+v", v.ID, v)
 		}
-		if v.Revision == 1 {
+		if denied[v.ID] && !denies(v) {
+			t.Errorf("%s: a denial was taken back: %+v", v.ID, v)
+		}
+		if denied[v.ID] = denies(v); v.Revision == 1 {
 			first[v.ID] = v
 		}
 	}
@@ -83,6 +87,9 @@ func checkVerdicts(t *testing.T, f *follower, l *load) map[string]streams.Verdic
 	return first
 }
 
+func allows(v streams.Verdict) bool { return v.Decision == string(fusion.Allow) }
+func denies(v streams.Verdict) bool { return v.Decision == string(fusion.Deny) }
+
 func sameVerdict(a, b streams.Verdict) bool {
 	return string(must(json.Marshal(a))) == string(must(json.Marshal(b)))
 }
@@ -99,43 +106,80 @@ func (tr *trial) operatorURL(path string) string {
 	return "http://" + tr.fusers[0].host + adminPort + "/admin/v1/" + path
 }
 
-func (tr *trial) checkDeliveries(t *testing.T, first map[string]streams.Verdict) {
-	dead := map[string]bool{}
-	await(t, "a delivery or a dead letter for each verdict", func() error {
-		letters, err := getJSON[struct{ Deliveries []struct{ Event string } }](tr.operatorURL("webhooks/dead-letters?limit=1000"), operatorToken)
+// checkDeliveries wants a webhook or a dead letter for each revision in the feed.
+func (tr *trial) checkDeliveries(t *testing.T) {
+	feed := tr.follower.feed()
+	dead := tr.awaitDeliveries(t, feed...)
+	for _, id := range tr.receiver.contradicted() {
+		t.Errorf("revision %d of %s was delivered as two different verdicts", id.number, id.id)
+	}
+	t.Logf("of %d revisions, %d are dead letters, and the rest were delivered", len(feed), dead)
+}
+
+// awaitDeliveries returns how many of the revisions have only a dead letter.
+func (tr *trial) awaitDeliveries(t testing.TB, revisions ...streams.Verdict) (dead int) {
+	t.Helper()
+	await(t, "a delivery or a dead letter for each revision", func() error {
+		list, err := getJSON[struct{ Deliveries []struct{ Event string } }](tr.operatorURL("webhooks/dead-letters?limit=1000"), operatorToken)
 		if err != nil {
 			return err
 		}
-		for _, letter := range letters.Deliveries {
-			dead[letter.Event] = true
+		letters := map[string]int{}
+		for _, letter := range list.Deliveries {
+			letters[letter.Event]++
 		}
-		var missing []string
-		for id, v := range first {
-			if got, ok := tr.receiver.delivered.Load(id); !dead[id] && (!ok || !sameVerdict(got.(streams.Verdict), v)) {
-				missing = append(missing, id)
+		dead = 0
+		var missing []revisionID
+		for _, v := range revisions {
+			switch {
+			case tr.receiver.has(v):
+			case letters[v.ID] > 0:
+				letters[v.ID]--
+				dead++
+			default:
+				missing = append(missing, idOf(v))
 			}
 		}
 		if missing != nil {
-			return fmt.Errorf("%d have neither, such as %s", len(missing), missing[0])
+			return fmt.Errorf("%d have neither, such as revision %d of %s", len(missing), missing[0].number, missing[0].id)
 		}
 		return nil
 	})
-	for id := range tr.receiver.contradicted.Range {
-		t.Errorf("%s was delivered with two different first verdicts", id)
-	}
-	t.Logf("%d of them are dead letters, and the rest were delivered", len(dead))
+	return dead
 }
 
 func (tr *trial) awaitBreakersClosed() {
-	await(tr.t, "every breaker to close", func() error {
-		list, err := getJSON[struct{ Breakers []breakers.Breaker }](tr.operatorURL("breakers"), operatorToken)
-		for _, b := range list.Breakers {
+	awaitFor(tr.t, 2*patience, "every breaker to close", func() error { // the default cooldown is half of patience
+		list, err := tr.breakers()
+		for _, b := range list {
 			if b.State != health.Closed {
 				return fmt.Errorf("%v is %s", b.Key, b.State)
 			}
 		}
 		return err
 	})
+}
+
+func (tr *trial) breakers() ([]breakers.Breaker, error) {
+	list, err := getJSON[struct{ Breakers []breakers.Breaker }](tr.operatorURL("breakers"), operatorToken)
+	return list.Breakers, err
+}
+
+// audited gives the fields of the audit log's records of one type.
+func audited[T any](tr *trial, recordType string) (all []T, err error) {
+	export := tr.path("audit.jsonl")
+	if out, err := tr.command("audit", "export", "--out", export).CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("export the audit log: %w: %s", err, out)
+	}
+	for line := range bytes.Lines(must(os.ReadFile(export))) {
+		var head struct{ Type string }
+		var fields T
+		if json.Unmarshal(line, &head) == nil && head.Type == recordType {
+			err = errors.Join(err, json.Unmarshal(line, &fields))
+			all = append(all, fields)
+		}
+	}
+	return all, err
 }
 
 // checkAuditLog has the shipped verifier judge the log against a checkpoint
@@ -152,7 +196,7 @@ func (tr *trial) checkAuditLog(t *testing.T) {
 			return err
 		},
 	})
-	flapping := health.Key{Provider: sim.HLR, Country: flappingCountry}
+	flapping := flappingBreaker()
 	if latest[flapping].Generation == 0 {
 		t.Fatalf("%v never opened, so there is nothing to check", flapping)
 	}
@@ -174,6 +218,9 @@ func (tr *trial) checkAuditLog(t *testing.T) {
 		return nil
 	})
 	tr.cli("audit", "verify", export, "--key", strings.TrimSpace(tr.cli("audit", "key")), "--checkpoint", tr.path("checkpoint"))
+	if losses, err := audited[records.StorageLoss](tr, records.TypeStorageLoss); err != nil || losses != nil {
+		t.Errorf("no fault so far should lose data, but the log has %+v (%v)", losses, err)
+	}
 	t.Logf("the log verifies, and holds each of %d transitions once", latest[flapping].Generation)
 }
 
@@ -256,11 +303,14 @@ func (tr *trial) checkLeases(t *testing.T) {
 
 // checkLogs looks where faults are most likely to spill something.
 func (tr *trial) checkLogs(t *testing.T) {
+	private := []string{
+		healthyNumber[3:], flappingPrefix[1:], swappedNumber[3:], frozenPrefix[1:], plantedPrefix[1:],
+		tenantKey, newcomerKey, natsPassword, operatorToken, sim.Secret, "panic:",
+	}
+	private = append(private, worldPrefixes()...)
 	for _, p := range tr.all {
 		log := string(must(os.ReadFile(p.logFile)))
-		for _, text := range []string{
-			healthyNumber[3:], flappingPrefix[1:], swappedNumber[3:], frozenPrefix[1:], tenantKey, natsPassword, operatorToken, sim.Secret, "panic:",
-		} {
+		for _, text := range private {
 			if strings.Contains(log, text) {
 				t.Errorf("the log of %s holds %q", p.name, text)
 			}

@@ -10,7 +10,6 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -19,7 +18,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/client"
-	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -64,20 +62,14 @@ type entry struct {
 
 func (e entry) retries() bool { return e.way == clientOverHTTP || e.way == clientOverNATS }
 
-const (
-	// maxInFlight stops the load from piling up without end during a long outage.
-	maxInFlight = 2000
-
-	healthyNumber = "+447400123456"
-	swappedNumber = "+447400" + sim.EndSwappedTwilio
-	// One provider keeps failing and recovering in this number's country.
-	flappingPrefix  = "+4915123456"
-	flappingCountry = "DE"
-)
+// maxInFlight stops the load from piling up without end during a long outage.
+const maxInFlight = 2000
 
 // load is steady traffic, with the ledger of what it was told.
 type load struct {
-	key     string
+	key string
+	// number is the phone number of the nth request.
+	number  func(n int) string
 	urls    []string
 	conn    *nats.Conn
 	clients map[way]*client.Client
@@ -90,15 +82,26 @@ type load struct {
 }
 
 func startLoad(t testing.TB, tenant, key string, httpURLs []string, natsURL string) *load {
+	l := newLoad(t, tenant, key, httpURLs, natsURL, fewNumbers)
+	l.start()
+	return l
+}
+
+func newLoad(t testing.TB, tenant, key string, httpURLs []string, natsURL string, number func(int) string) *load {
 	conn := must(nats.Connect(natsURL, nats.UserInfo(tenant, key), nats.MaxReconnects(-1), nats.IgnoreDiscoveredServers(),
 		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(time.Second), nats.ReconnectBufSize(-1)))
-	l := &load{key: key, urls: httpURLs, conn: conn, clients: map[way]*client.Client{
+	l := &load{key: key, number: number, urls: httpURLs, conn: conn, clients: map[way]*client.Client{
 		clientOverHTTP: must(client.New(client.Config{Key: key, URLs: httpURLs})),
 		clientOverNATS: must(client.New(client.Config{Key: key, NATS: conn})),
 	}}
 	// Without keep-alives, net/http never sends a request a second time by itself.
 	l.http = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	t.Cleanup(func() { l.stop(); conn.Close() })
+	return l
+}
 
+// start may be called again after stop.
+func (l *load) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -112,17 +115,14 @@ func startLoad(t testing.TB, tenant, key string, httpURLs []string, natsURL stri
 		}
 	})
 	l.stop = func() { cancel(); running.Wait() }
-	t.Cleanup(func() { l.stop(); conn.Close() })
-	return l
 }
 
 func (l *load) send() {
 	l.mu.Lock()
 	n := len(l.entries)
-	flappingNumber := fmt.Sprintf("%s%03d", flappingPrefix, n%1000) // one number's failures would count once
 	// The lengths share no factor, so every combination comes up.
 	e := entry{way: ways[n%len(ways)], started: time.Now(), request: streams.Request{
-		Phone: []string{healthyNumber, flappingNumber, healthyNumber, flappingNumber, swappedNumber}[n%5],
+		Phone: l.number(n),
 		Class: []string{"p1", "p0", "p1", "p2", "p1", "p3", "p1"}[n%7],
 	}}
 	if e.request.ID = fmt.Sprintf("%s-%d", e.way, n); n%101 == 0 {
@@ -206,7 +206,8 @@ type outage struct {
 	longestWait time.Duration
 }
 
-// recovery waits until the Go client has had no trouble for a while.
+// recovery waits until the Go client has had no trouble for a while: no error, no
+// long wait, and no verdict that was decided without any provider.
 func (l *load) recovery(t testing.TB, from time.Time) (o outage) {
 	t.Helper()
 	await(t, "the service to recover", func() error {
@@ -216,10 +217,11 @@ func (l *load) recovery(t testing.TB, from time.Time) (o outage) {
 				e.ended = time.Now()
 			}
 			took := e.ended.Sub(e.started)
-			if !e.retries() || e.err == nil && took < *troubleAfter {
+			unchecked := e.verdict != nil && e.verdict.Coverage == 0
+			if !e.retries() || e.err == nil && !unchecked && took < *troubleAfter {
 				continue
 			}
-			o.lasted, o.longestWait = max(o.lasted, e.started.Add(*troubleAfter).Sub(from)), max(o.longestWait, took)
+			o.lasted, o.longestWait = max(o.lasted, e.started.Add(min(took, *troubleAfter)).Sub(from)), max(o.longestWait, took)
 			if e.ended.After(last) {
 				last, why = e.ended, errors.Join(fmt.Errorf("%s took %v", e.request.ID, took), e.err)
 			}
@@ -230,25 +232,4 @@ func (l *load) recovery(t testing.TB, from time.Time) (o outage) {
 		return nil
 	})
 	return o
-}
-
-// undeliverable ends the ids whose webhooks are refused, and so become dead letters.
-const undeliverable = "-undeliverable"
-
-// receiver is a webhook endpoint that notes each first verdict it accepts.
-type receiver struct {
-	delivered sync.Map // id → streams.Verdict
-	// contradicted has the ids that came again with another first verdict.
-	contradicted sync.Map
-}
-
-func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	var event struct{ Data streams.Verdict }
-	if err := json.NewDecoder(req.Body).Decode(&event); err != nil || strings.HasSuffix(event.Data.ID, undeliverable) {
-		w.WriteHeader(http.StatusInternalServerError)
-	} else if event.Data.Revision == 1 {
-		if earlier, again := r.delivered.LoadOrStore(event.Data.ID, event.Data); again && !sameVerdict(earlier.(streams.Verdict), event.Data) {
-			r.contradicted.Store(event.Data.ID, true)
-		}
-	}
 }

@@ -28,12 +28,18 @@ func must[T any](value T, err error) T {
 // await returns once check does not fail, and says how long that took.
 func await(t testing.TB, what string, check func() error) time.Duration {
 	t.Helper()
+	return awaitFor(t, patience, what, check)
+}
+
+func awaitFor(t testing.TB, patience time.Duration, what string, check func() error) time.Duration {
+	t.Helper()
 	start := time.Now()
 	for err := check(); err != nil; err = check() {
 		if time.Since(start) > patience {
 			t.Fatalf("gave up waiting for %s: %v", what, err)
 		}
-		time.Sleep(50 * time.Millisecond)
+		// Some checks are dear, so a long wait asks less often.
+		time.Sleep(min(max(50*time.Millisecond, time.Since(start)/50), time.Second))
 	}
 	return time.Since(start)
 }
@@ -107,6 +113,8 @@ type process struct {
 	logFile   string
 	// readyURL answers 200 when the process can work.
 	readyURL string
+	// disk is the folder that holds its data folder.
+	disk string
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -116,7 +124,7 @@ func (p *process) start() {
 	log := must(os.OpenFile(p.logFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
 	defer log.Close()
 	cmd, exited := exec.Command(p.args[0], p.args[1:]...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, p.env
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append([]string{"GOMAXPROCS=" + os.Getenv("GOMAXPROCS")}, p.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Pdeathsig: syscall.SIGKILL, // even if the test times out
 		// Linux may divide a busy CPU by session, and the whole fleet would then get one program's share.
@@ -166,6 +174,14 @@ func (p *process) stop() {
 	case <-time.After(patience):
 		p.t.Fatalf("%s ignores SIGTERM", p.name)
 	}
+}
+
+// restart stops it cleanly, and returns once it is ready again.
+func (p *process) restart() {
+	p.t.Helper()
+	p.stop()
+	p.start()
+	awaitReady(p.t, p)
 }
 
 func (p *process) ready() error {
