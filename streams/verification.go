@@ -96,7 +96,7 @@ type Signal struct {
 	LatencyMS *int64          `json:"latency_ms,omitempty"`
 	AsOf      time.Time       `json:"as_of,omitzero"`
 	// Reason says why the provider itself gave no answer, or only part of one:
-	// breaker_open, timeout, unavailable, throttled, account, bulkhead_full,
+	// breaker_open, timeout, unavailable, throttled, account, bulkhead_full, budget,
 	// no_data or bad_request.
 	Reason  string    `json:"reason,omitempty"`
 	RetryAt time.Time `json:"retry_at,omitzero"`

@@ -55,6 +55,7 @@ type Deps struct {
 	// Fleet is prepared and run by the caller.
 	Fleet    *Fleet
 	Breakers Breakers
+	Budgets  Budgets
 }
 
 // Controller admits or refuses one ingest's requests, from what it
@@ -70,6 +71,7 @@ type Controller struct {
 
 	usage      atomic.Pointer[usageTable]
 	breakers   Breakers
+	budgets    Budgets
 	restricted atomic.Bool // as the breakers were at the latest report
 
 	mu      sync.Mutex
@@ -95,7 +97,8 @@ func NewController(deps Deps) *Controller {
 		gate:     lanes.NewGate(now, cfg.Admission.SLO, cfg.Admission.Weights),
 		fusers:   make(fusers),
 		sharing:  1,
-		breakers: deps.Breakers,
+		breakers: withBudgets(deps.Breakers, deps.Budgets),
+		budgets:  deps.Budgets,
 	}
 	c.countSeats(now)
 	c.metrics = newMetrics(deps.Metrics, c)
@@ -149,7 +152,8 @@ func (c *Controller) decide(r Request, limits []limit, resources []string) (tick
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	// Name the bucket with the longest wait: coming back sooner is no use.
+	// Name the limit with the longest wait: coming back sooner is no use.
+	refusedBy, retryAfter = layerBudget, c.budgetWait(now, r)
 	for _, l := range limits {
 		if wait := c.buckets.Wait(now, l.bucket); wait > retryAfter {
 			refusedBy, retryAfter = l.layer, wait

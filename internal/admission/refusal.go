@@ -17,6 +17,7 @@ const (
 	layerP0
 	layerKey
 	layerAddress
+	layerBudget
 	layerCeiling
 	layerShare
 	layers
@@ -28,6 +29,7 @@ var layerTexts = [layers]struct{ name, code, detail string }{
 	layerP0:      {"p0", streams.CodeRateLimited, "the tenant is over its p0_rate"},
 	layerKey:     {"key", streams.CodeRateLimited, "the key is over its rate"},
 	layerAddress: {"address", streams.CodeRateLimited, "the address is over the tenant's ip_rate"},
+	layerBudget:  {"budget", streams.CodeRateLimited, "the tenant has spent its daily_budget, which starts again at 00:00 UTC"},
 	layerCeiling: {"ceiling", streams.CodeOverloaded, "too many requests are waiting"},
 	layerShare:   {"share", streams.CodeOverloaded, "the service is full, and this class or tenant has had its share"},
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
+	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/voice"
 )
@@ -65,6 +66,7 @@ type Wiring struct {
 	Operator    *admin.Mux
 	Breakers    *breakers.View
 	Fleet       *admission.Fleet
+	Spend       *spend.Ledger
 	Jobs        *jobs.Store
 	History     *history.Client
 	Verdicts    *verdicts.Store
@@ -166,6 +168,13 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	}
 	w.Add(StageSupport, "fleet", w.Fleet.Run)
 	w.Fleet.Routes(w.Operator)
+
+	w.Spend = spend.NewLedger(spend.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
+	if err := w.Prepare(ctx, w.Spend.Prepare); err != nil {
+		return err
+	}
+	w.Add(StageSupport, "spend", w.Spend.Run)
+	w.Spend.Routes(w.Operator)
 
 	w.Jobs = jobs.NewStore(w.Bus)
 	w.History = history.NewClient(w.Bus)

@@ -69,6 +69,8 @@ func (c *change) apply(e history.Event, applied *Applied) (done bool, err error)
 		err = c.revise(e.Revision, e.Time, applied)
 	case e.Feedback != nil:
 		err = c.addFeedback(*e.Feedback, e.Time)
+	case e.LateCost != nil:
+		err = c.addLateCost(e.LateCost, e.Time)
 	}
 	return true, err
 }
@@ -172,6 +174,7 @@ func (c *change) follow(in *arrival, x *verification, kept []record, applied *Ap
 		applied.Duplicates++
 		isNews := !vetoed || slices.ContainsFunc(in.summary.Findings, func(f string) bool { return !slices.Contains(findings, f) })
 		if in.summary.Status != string(fusion.Vetoed) || !isNews {
+			c.charge(x, in.Cost) // its calls were paid for all the same
 			return nil
 		}
 		var ok bool

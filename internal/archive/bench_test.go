@@ -17,6 +17,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/archive/archivetest"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/money"
 )
 
 var benchVerdicts = flag.Int("verdicts", 200_000, "how many verdicts BenchmarkArchive stores")
@@ -35,6 +36,8 @@ func memoryMB(field string) float64 {
 // sample is a verdict to look for later.
 type sample struct{ key, tenant, phone string }
 
+var benchPriced = flag.Bool("priced", false, "give each verdict of BenchmarkArchive the cost of three calls")
+
 // fill stores verdicts at 1,500 a second of the stream's time, ending about now. It
 // returns a fair sample of them, and the CPU time that making them took.
 func fill(b *testing.B, a *Archive, n int) (samples []sample, making time.Duration) {
@@ -48,6 +51,9 @@ func fill(b *testing.B, a *Archive, n int) (samples []sample, making time.Durati
 		for events = events[:0]; len(events) < batch && done < n; done++ {
 			at := start.Add(time.Duration(done) * gap)
 			v, r := archivetest.Verdict(done, at)
+			if *benchPriced { // four countries' prices
+				r.Cost = money.Bill{"twilio": 58_000 + 1000*money.Amount(done*7919%4), "vonage": 42_500, "hlr": 10_000}
+			}
 			events = append(events, history.Event{Seq: uint64(done + 1), Time: at, Revision: r})
 			if done%max(n/wanted, 1) == 0 {
 				samples = append(samples, sample{r.Key, v.Tenant, v.Phone})

@@ -122,7 +122,7 @@ func (c *change) remove(x *verification, records []record) error {
 	if !x.Displaced {
 		c.delete(c.sum(records[0].Key).key(keyPrefix))
 	}
-	if x.Displaced || x.Later != nil || x.Feedback != nil {
+	if x.Displaced || x.Later != nil || x.Feedback != nil || x.LateCost != nil {
 		c.delete(headKey(x.tenant, x.first))
 	}
 	c.tenant(x.tenant).Verifications--

@@ -32,7 +32,7 @@ func (a *Archive) Get(key string) (found history.Verification, _ error) {
 		for _, r := range records {
 			found.Revisions = append(found.Revisions, r.Revision)
 		}
-		found.Feedback = x.Feedback
+		found.Feedback, found.LateCost = x.Feedback, x.LateCost
 		return err
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -37,6 +38,7 @@ const (
 	fieldGrounds
 	fieldConfigHash
 	fieldJSON
+	fieldCost
 )
 
 func (r *record) append(b []byte) []byte {
@@ -50,6 +52,10 @@ func (r *record) append(b []byte) []byte {
 	b = appendNumber(b, fieldSinceStored, r.place-r.stored)
 	b = appendNumber(b, fieldGrounds, int64(r.Grounds))
 	b = appendBytes(b, fieldConfigHash, r.ConfigHash)
+	if len(r.Cost) > 0 {
+		cost, _ := json.Marshal(r.Cost) // cannot fail; its keys are sorted, so that equal bills compress to almost nothing
+		b = appendBytes(b, fieldCost, cost)
+	}
 	return appendBytes(b, fieldJSON, r.JSON)
 }
 
@@ -74,6 +80,8 @@ func decodeRecord(place int64, value []byte) (record, error) {
 			r.Grounds = fusion.Grounds(n)
 		case fieldConfigHash:
 			r.ConfigHash = string(data)
+		case fieldCost:
+			_ = json.Unmarshal(data, &r.Cost) // a verdict is not given up for its cost
 		case fieldJSON:
 			r.JSON = bytes.Clone(data)
 		}

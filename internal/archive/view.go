@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/money"
 )
 
 // view reads the archive as it was at one moment. That of a change sees its writes too.
@@ -116,6 +117,7 @@ type head struct {
 	// Later are the places of the other revisions.
 	Later    []int64            `json:"later,omitempty"`
 	Feedback []history.Feedback `json:"feedback,omitempty"`
+	LateCost money.Bill         `json:"cost,omitempty"`
 	// Displaced is set once another verification has taken over the key.
 	Displaced bool `json:"displaced,omitempty"`
 }

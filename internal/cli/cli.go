@@ -33,6 +33,7 @@ type commands struct {
 	History     historyCmd     `cmd:"" group:"Operate" help:"Find the verdicts of a number, an account or an id."`
 	Erase       eraseCmd       `cmd:"" group:"Operate" help:"Erase a person, by number or by account."`
 	Webhooks    webhooksCmd    `cmd:"" group:"Operate" help:"See and mend deliveries: webhooks, CAEP events and alerts."`
+	Usage       usageCmd       `cmd:"" group:"Audit" help:"Show the billed lookups and their cost, and today's budgets."`
 	Audit       auditCmd       `cmd:"" group:"Audit" help:"Export, verify, explain and back up the audit log."`
 	Weights     weightsCmd     `cmd:"" group:"Audit" help:"Show how well each provider foretold fraud, and suggest weights."`
 }

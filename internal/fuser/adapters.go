@@ -20,6 +20,8 @@ type target struct {
 	ownCredentials bool
 	metrics        *providerMetrics
 	variants       *variants
+	// provider is the whole of its config, with the prices.
+	provider *config.Provider
 
 	// settings are what the adapter was made from, and err is why none could be.
 	settings config.Provider
@@ -82,7 +84,7 @@ func (a *adapters) resolve() *targets {
 		}
 		for site := range sites {
 			t := &target{timeout: p.Timeout, ownCredentials: site.OwnCredentials, metrics: metrics, settings: adapterSettings(p, site)}
-			if !t.takeOver(spare) {
+			if t.provider = p; !t.takeOver(spare) {
 				t.Adapter, t.err = vendors.New(p, site)
 				t.variants = &variants{}
 			}

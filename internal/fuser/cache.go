@@ -18,7 +18,8 @@ import (
 const maxCachedNumbers = 100_000
 
 // cache keeps the providers' answers about a number, for as long as any feature
-// could use them. With no reuse_for or max_stale it keeps nothing.
+// could use them. With no reuse_for or max_stale it keeps nothing. A tenant gets
+// only the answers that it bought, whose times would tell another when it asked.
 type cache struct {
 	config   *config.Live
 	erasures *history.Ledger
@@ -27,19 +28,26 @@ type cache struct {
 	revokedAll atomic.Pointer[time.Time]
 }
 
-// cachedNumber is replaced whole, never changed.
+// cachedNumber is replaced whole, never changed. The tenants are in one entry because
+// a revocation names none, and must stay for as long as any of their answers.
 type cachedNumber struct {
+	byTenant map[string]cachedAnswers
+	revoked  time.Time
+}
+
+// cachedAnswers are one tenant's.
+type cachedAnswers struct {
 	byProvider map[string]verification.Cached
-	revoked    time.Time
-	// users is shared with the entries that this one replaced, and nil while it has no answers.
+	written    time.Time
+	// users is shared with the entries that this one replaced.
 	users *users
 }
 
-// maxUsers bounds the marks kept for one number.
+// maxUsers bounds the marks kept for one tenant's number.
 const maxUsers = 16
 
-// users are the marks of each tenant's number and account that a cached number was
-// asked about for. An erasure names no number, so this is how it finds the entry.
+// users are the marks of the number, and of each account that it was asked about
+// for. An erasure names no number, so this is how it finds the entry.
 type users struct {
 	mu    sync.Mutex
 	marks []history.Mark
@@ -66,7 +74,8 @@ func newCache(cfg *config.Live, erasures *history.Ledger) *cache {
 	c := &cache{config: cfg, erasures: erasures}
 	c.revokedAll.Store(&time.Time{})
 	c.numbers = otter.Must(&otter.Options[string, cachedNumber]{
-		MaximumSize: maxCachedNumbers,
+		MaximumWeight: maxCachedNumbers,
+		Weigher:       func(_ string, n cachedNumber) uint32 { return uint32(max(len(n.byTenant), 1)) },
 		ExpiryCalculator: otter.ExpiryWritingFunc(func(otter.Entry[string, cachedNumber]) time.Duration {
 			return c.lifetime() + time.Minute // a revocation must outlast any call
 		}),
@@ -96,56 +105,74 @@ func (c *cache) put(o *verification.Order, provider string, a *verification.Answ
 	}
 	marks := c.marksOf(o)
 	c.numbers.Compute(o.Phone, func(n cachedNumber, _ bool) (cachedNumber, otter.ComputeOp) {
-		byProvider := make(map[string]verification.Cached, len(n.byProvider)+1)
-		maps.Copy(byProvider, n.byProvider)
+		n = c.without(n, "")
+		own := n.byTenant[o.Tenant]
+		byProvider := make(map[string]verification.Cached, len(own.byProvider)+1)
+		maps.Copy(byProvider, own.byProvider)
 		byProvider[provider] = byProvider[provider].Add(a)
-		if n.byProvider = byProvider; n.users == nil {
-			n.users = &users{}
+		if own.byProvider, own.written = byProvider, time.Now(); own.users == nil {
+			own.users = &users{}
 		}
-		n.users.add(marks)
+		own.users.add(marks)
+		n.byTenant[o.Tenant] = own
 		return n, otter.WriteOp
 	})
 	if c.erasures.Covers(verdicts.RequestOf(o)) { // erase may have passed by just before the write
-		c.drop(o.Phone)
+		c.drop(o.Phone, o.Tenant)
 	}
+}
+
+// without copies an entry, less one tenant's answers and those that have expired. Other
+// tenants' writes would otherwise keep them for good.
+func (c *cache) without(n cachedNumber, tenant string) cachedNumber {
+	kept, lifetime := make(map[string]cachedAnswers, len(n.byTenant)+1), c.lifetime()
+	for name, answers := range n.byTenant {
+		if name != tenant && time.Since(answers.written) <= lifetime+time.Minute {
+			kept[name] = answers
+		}
+	}
+	return cachedNumber{kept, n.revoked}
 }
 
 // use notes that an order may be served from the cache.
 func (c *cache) use(o *verification.Order) {
-	if n, _ := c.numbers.GetIfPresent(o.Phone); n.users != nil {
-		n.users.add(c.marksOf(o))
+	n, _ := c.numbers.GetIfPresent(o.Phone)
+	if own, ok := n.byTenant[o.Tenant]; ok {
+		own.users.add(c.marksOf(o))
 	}
 }
 
-// erase drops each number that was asked about for a person, with its bad news too.
+// erase drops the answers that were asked for about a person, with their bad news too.
 func (c *cache) erase(person history.Mark) {
 	for phone, n := range c.numbers.All() {
-		if n.users != nil && n.users.mayInclude(person) {
-			c.drop(phone)
+		for tenant, answers := range n.byTenant {
+			if answers.users.mayInclude(person) {
+				c.drop(phone, tenant)
+			}
 		}
 	}
 }
 
-// drop forgets a number's answers. It keeps only the time of a revocation, so
-// that a call from before that cannot bring a clean answer back.
-func (c *cache) drop(phone string) {
+// drop forgets a tenant's answers about a number. With the last of them the number goes,
+// unless it was just revoked: a call from before that must not bring a clean answer back.
+func (c *cache) drop(phone, tenant string) {
 	c.numbers.Compute(phone, func(n cachedNumber, _ bool) (cachedNumber, otter.ComputeOp) {
-		if time.Since(n.revoked) < time.Minute {
-			return cachedNumber{revoked: n.revoked}, otter.WriteOp
+		if n = c.without(n, tenant); len(n.byTenant) > 0 || time.Since(n.revoked) < time.Minute {
+			return n, otter.WriteOp
 		}
 		return n, otter.InvalidateOp
 	})
 }
 
-func (c *cache) get(phone, provider string) verification.Cached {
-	n, _ := c.numbers.GetIfPresent(phone)
-	return n.byProvider[provider].Revoked(n.revoked).Revoked(*c.revokedAll.Load())
+func (c *cache) get(o *verification.Order, provider string) verification.Cached {
+	n, _ := c.numbers.GetIfPresent(o.Phone)
+	return n.byTenant[o.Tenant].byProvider[provider].Revoked(n.revoked).Revoked(*c.revokedAll.Load())
 }
 
 // revoke leaves only the bad news of the answers that were asked for until now.
 func (c *cache) revoke(phone string) {
 	c.numbers.Compute(phone, func(n cachedNumber, _ bool) (cachedNumber, otter.ComputeOp) {
-		return cachedNumber{n.byProvider, time.Now(), n.users}, otter.WriteOp
+		return cachedNumber{n.byTenant, time.Now()}, otter.WriteOp
 	})
 }
 

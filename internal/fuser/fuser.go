@@ -23,6 +23,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
@@ -42,6 +43,7 @@ type Deps struct {
 	Bulkheads *bulkhead.Set
 	Verdicts  *verdicts.Store
 	Erasures  *history.Ledger
+	Spend     *spend.Ledger
 	Unheard   *unheard.Reporter
 	Announcer *verdicts.Announcer
 	// Lanes are the classes that it serves.
@@ -59,6 +61,7 @@ type Fuser struct {
 	adapters     *adapters
 	workers      tune.Workers
 	cache        *cache
+	flights      flights
 	connectivity *connectivity
 	intake       *intake
 	orders       verdicts.OrderDecoder

@@ -58,7 +58,7 @@ func (r *run) ask(ask verification.Ask) {
 		r.unseated.Add(1)
 	}
 	r.f.workers.Go(func() {
-		r.lookupInSteps(c, target)
+		r.lookupOrShare(c, target)
 		r.ended <- c
 	})
 }
@@ -67,9 +67,11 @@ func (c *lookup) block(permit breakers.Permit) {
 	c.result.Blocked, c.result.Reason, c.result.RetryAt = true, verification.Reason(permit.Reason), permit.RetryAt
 }
 
-// permit asks the breakers. A fuser that is cut off leaves jobs to the others.
+// permit asks the budget and the breakers. A fuser that is cut off leaves jobs to the others.
 func (f *Fuser) permit(work lanes.Work, provider, country string) breakers.Permit {
-	switch {
+	switch refusal, spent := f.overBudget(provider); {
+	case spent:
+		return refusal
 	case work == lanes.Live:
 		return f.Breakers.Check(provider, country)
 	case f.connectivity.cutOff.Load():
@@ -108,6 +110,7 @@ func (r *run) lookup(c *lookup, target *target) {
 	defer cancel()
 	result := target.Lookup(ctx, c.query)
 	latency := time.Since(c.began)
+	r.charge(c, target, &result)
 	cancelled := (seat.Evicted() || r.calling.Err() != nil) && result.Class == carrier.TimedOut
 	pause := result.Class == carrier.Throttled && !result.Narrow && seat.Throttled(result.RetryAfter)
 	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData || result.Next != nil)

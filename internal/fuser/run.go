@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,10 @@ type run struct {
 	running []*lookup
 	ended   chan *lookup
 	timer   *time.Timer
+	// known is what the machine was told of the providers, and spares are the calls that
+	// stand beside shared ones.
+	known  []verification.Provider
+	spares sync.WaitGroup
 	// unreported are the calls that ended while the first verdict waited. Health
 	// hears of them together.
 	unreported []*lookup
@@ -58,10 +63,11 @@ func (r *run) providers(names []string) []verification.Provider {
 	for _, name := range names {
 		if target, err := r.target(name); err == nil {
 			providers = append(providers, verification.Provider{
-				Name: name, Sees: target.Sees(query), Packages: target.settings.Packages, Cached: r.f.cache.get(o.Phone, name),
+				Name: name, Sees: target.Sees(query), Packages: target.settings.Packages, Cached: r.f.cache.get(o, name),
 			})
 		}
 	}
+	r.known = providers
 	return providers
 }
 
@@ -255,4 +261,6 @@ func (r *run) finish() {
 	for len(r.running) > 0 {
 		r.receive(<-r.ended)
 	}
+	r.spares.Wait()
+	r.storeLateCost()
 }

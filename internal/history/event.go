@@ -11,6 +11,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/money"
 )
 
 // A revision is stored on fl.verdict.KEY, as the JSON that its readers get:
@@ -20,6 +21,7 @@ import (
 //	Fl-Grounds: 10               fusion.Grounds, unless there are none
 //	Fl-Config: ...               the hash of the config that the order was taken under
 //	Fl-Received: 1767323045678   when the order was, in Unix milliseconds
+//	Fl-Cost: {"hlr":0.01}        what the calls since the revision before cost, unless nothing
 //
 // The first release wrote only the first two. The other events have a subject each,
 // which no key can equal, and which that release never reads.
@@ -28,6 +30,7 @@ const (
 	groundsHeader    = "Fl-Grounds"
 	configHashHeader = "Fl-Config"
 	receivedHeader   = "Fl-Received"
+	costHeader       = "Fl-Cost"
 )
 
 var (
@@ -49,6 +52,7 @@ type Event struct {
 
 	Revision *Revision
 	Feedback *Feedback
+	LateCost *LateCost
 	Erasure  *Erasure
 }
 
@@ -62,6 +66,8 @@ type Revision struct {
 	Grounds    fusion.Grounds `json:"grounds,omitempty"`
 	// Received is when the request was. It is zero if the first release stored the revision.
 	Received time.Time `json:"received,omitzero"`
+	// Cost is that of the calls that ended between the start of its run, or the revision before, and this one.
+	Cost money.Bill `json:"cost,omitempty"`
 	// JSON is a streams.Verdict, byte for byte as every reader gets it.
 	JSON json.RawMessage `json:"verdict"`
 }
@@ -90,6 +96,10 @@ func (r *Revision) Msg() *nats.Msg {
 	msg.Header.Set(receivedHeader, strconv.FormatInt(r.Received.UnixMilli(), 10))
 	if r.Grounds != 0 {
 		msg.Header.Set(groundsHeader, strconv.Itoa(int(r.Grounds)))
+	}
+	if len(r.Cost) > 0 {
+		cost, _ := json.Marshal(r.Cost) // cannot fail
+		msg.Header.Set(costHeader, string(cost))
 	}
 	return msg
 }
@@ -125,6 +135,9 @@ func Decode(m bus.Message) (e Event, err error) {
 	case subjectFeedback:
 		e.Feedback = &Feedback{}
 		err = feedbackFormat.Decode(m.Header, m.Data, e.Feedback)
+	case subjectLateCost:
+		e.LateCost = &LateCost{}
+		err = lateCostFormat.Decode(m.Header, m.Data, e.LateCost)
 	case subjectErasure:
 		e.Erasure = &Erasure{}
 		err = erasureFormat.Decode(m.Header, m.Data, e.Erasure)
@@ -146,6 +159,9 @@ func DecodeRevision(subject string, header nats.Header, data []byte) (*Revision,
 	}
 	if millis, err := strconv.ParseInt(header.Get(receivedHeader), 10, 64); err == nil {
 		r.Received = time.UnixMilli(millis).UTC()
+	}
+	if cost := header.Get(costHeader); cost != "" {
+		_ = json.Unmarshal([]byte(cost), &r.Cost) // a verdict is not given up for its cost
 	}
 	return r, nil
 }

@@ -1,12 +1,18 @@
 package history
 
-import "time"
+import (
+	"time"
+
+	"github.com/fuseline/fuseline/internal/money"
+)
 
 // Verification is all that an archive holds under one key.
 type Verification struct {
 	// Revisions are oldest first. There are none if the key is not kept.
 	Revisions []Revision `json:"revisions"`
 	Feedback  []Feedback `json:"feedback,omitempty"`
+	// LateCost is that of the calls that no revision carries.
+	LateCost money.Bill `json:"late_cost,omitempty"`
 }
 
 // Get asks for what is kept under a key.

@@ -97,6 +97,7 @@ func (s *Sim) route(pattern, provider string, v vendor) {
 		if why == noFailure {
 			l.number = s.numberFor(provider, l.phone)
 			status, body := v.answer(l)
+			s.bill(provider, l, status, body)
 			writeJSON(w, status, body)
 			return
 		}

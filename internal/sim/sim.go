@@ -70,6 +70,7 @@ type Sim struct {
 	numbers map[string]Number
 	lookups map[scope]int
 	records map[recordKey]record
+	billed  map[billedKey]int
 }
 
 // New returns a simulator in which every provider answers at once.
@@ -86,6 +87,7 @@ func New(o Options) *Sim {
 		numbers:   map[string]Number{},
 		lookups:   map[scope]int{},
 		records:   map[recordKey]record{},
+		billed:    map[billedKey]int{},
 	}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
 	s.route("GET /v2/PhoneNumbers/{number}", Twilio, twilio{})
@@ -123,6 +125,7 @@ func (s *Sim) Reset() {
 	clear(s.numbers)
 	clear(s.lookups)
 	clear(s.records)
+	clear(s.billed)
 }
 
 func must(err error) {

@@ -3,6 +3,7 @@ package verdicts
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -21,6 +22,7 @@ type Writer struct {
 	seq uint64
 	// readAt is when the archive was last asked about the key. At first the ingest has asked.
 	readAt time.Time
+	cost   unstoredCost
 }
 
 // Writer starts a run.
@@ -112,8 +114,8 @@ func (w *Writer) Revise(ctx context.Context, c verification.Revise) ([]*verifica
 // then stand, from the one numbered first.
 func (w *Writer) append(ctx context.Context, r *verification.Revision, first int) ([]*verification.Revision, error) {
 	for {
-		last := w.seq
-		seq, err := w.put(ctx, r, last)
+		last, cost := w.seq, w.cost.take()
+		seq, err := w.put(ctx, r, cost, last)
 		stored := err == nil
 		if stored && (last != 0 || w.streamSuffices()) {
 			w.seq = seq
@@ -125,6 +127,10 @@ func (w *Writer) append(ctx context.Context, r *verification.Revision, first int
 		// Either a rival came first, or the subject was trimmed. That fails a write after
 		// a revision that is gone, and passes one that should have met a rival's.
 		revisions, err := w.read(ctx, first)
+		// A conflict can be with its own attempt, which went unconfirmed and has the cost.
+		if !stored && !slices.ContainsFunc(revisions, r.Same) {
+			w.cost.add(cost)
+		}
 		if err != nil || len(revisions) > 0 && revisions[len(revisions)-1].Revision >= first {
 			return revisions, err
 		}

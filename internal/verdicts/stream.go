@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/money"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
 )
@@ -155,12 +156,13 @@ func (s *Store) readStream(ctx context.Context, last *jetstream.RawStreamMsg, fi
 // put writes r after the revision at sequence last (zero: as the first), trying
 // until ctx ends. It returns bus.ErrConflict if there is a newer one, which may
 // be r itself, from an attempt that went unconfirmed.
-func (w *Writer) put(ctx context.Context, r *verification.Revision, last uint64) (seq uint64, err error) {
+func (w *Writer) put(ctx context.Context, r *verification.Revision, cost money.Bill, last uint64) (seq uint64, err error) {
 	if err := encode(r); err != nil {
 		return 0, err
 	}
 	o := w.order
 	stored := history.Revision{Key: w.Key, BodyHash: o.BodyHash, ConfigHash: o.Plan.ConfigHash, Grounds: r.Grounds, Received: o.Received, JSON: r.JSON}
+	stored.Cost = cost
 	msg := stored.Msg()
 	err = w.Persist(ctx, func(ctx context.Context) (err error) {
 		seq, err = w.store.bus.Put(ctx, msg, last)

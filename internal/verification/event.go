@@ -58,6 +58,8 @@ type LookupEnded struct {
 	Reached bool
 	// Blocked is set if a breaker or a pause kept the call from being made.
 	Blocked bool
+	// Shared is set if another request made the call. Its answer counts as a cached one.
+	Shared bool
 	// Probe is set if the call was a breaker's probe.
 	Probe bool
 	// Narrow is set for a refusal of one number or package, which opens no breaker.

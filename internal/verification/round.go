@@ -98,6 +98,7 @@ func (r *round) end(now time.Time, c *lookup, e LookupEnded) {
 	if !c.answered() && c.Reason == "" { // such as "no swap" for too short a period, and nothing else
 		c.Reason = ReasonNoData
 	}
+	c.cached = c.cached || e.Shared && c.answered()
 	r.seen |= c.facts.Bad | r.badNewsIn(now, r.provider(c.Provider).Cached).facts&^c.facts.Known
 
 	if !r.stretched || !c.sees.Has(fusion.SIMSwap) || (c.facts.Known | c.hidden()).Has(fusion.SIMSwap) {

@@ -58,7 +58,7 @@ func TestConsole(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
 	receiver := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
-	n := testbed.New(t, quickBreakers,
+	n := testbed.New(t, quickBreakers, "{currency: EUR, providers: {hlr: {price: 0.0125, daily_budget: 1000}}}",
 		"tenants: {acme: {webhooks: [{name: main, url: "+receiver.URL+", secret: "+delivertest.Secret("main")+", decisions: [deny], retry: [100ms]}]}}").Serve()
 
 	signIn(b, n)
@@ -99,6 +99,7 @@ func seeOutage(b *browser, n *testbed.Node) {
 	}
 	stop := keepBusy(n)
 	b.sees("#figures", `P99, end to end\s+[\d,]+ ms.*our own part\s+[\d,]+ ms.*Inside the SLO\s+[\d.]+%.*P0 shed\s+0%`)
+	b.sees("#spend", `hlr\s+[1-9][\d,]*\s+[\d.]+ EUR.*All providers.*provider hlr\s+[\d.]+ EUR\s+1,000.00 EUR\s+\d+% used`)
 	b.sees("#slo-note", "leaves out the wait on slow providers")
 	b.sees("#classes [data-key=p1]", `primary\s+[1-9]`)
 	b.sees("#ceiling", `ceiling [1-9]`)

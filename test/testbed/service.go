@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -72,22 +73,33 @@ func Simulate(t *testing.T, overlay string, story func(*Service)) {
 
 func simulate(t *testing.T, overlay string, story func(*Service), doorRoles ...app.Role) {
 	t.Helper()
+	bustest.Simulate(t, func(t *testing.T) { tell(t, overlay, story, doorRoles...) })
+}
+
+// SimulateBeforeMidnight is Simulate for a story that starts so long before a UTC day ends.
+func SimulateBeforeMidnight(t *testing.T, left time.Duration, overlay string, story func(*Service)) {
+	t.Helper()
 	bustest.Simulate(t, func(t *testing.T) {
-		s := &Service{Caller: newCaller(newWorld(t)), connections: map[string]*atomic.Int64{}}
-		t.Cleanup(s.finish)
-		s.SimURL = s.Host(s.Sim)
-		s.base = fmt.Sprintf(`
+		time.Sleep(time.Until(time.Now().Truncate(24 * time.Hour).Add(48*time.Hour - left)))
+		tell(t, overlay, story, ingestrole.Role(), archivistrole.Role(false), auditorrole.Role(false))
+	})
+}
+
+func tell(t *testing.T, overlay string, story func(*Service), doorRoles ...app.Role) {
+	s := &Service{Caller: newCaller(newWorld(t)), connections: map[string]*atomic.Int64{}}
+	t.Cleanup(s.finish)
+	s.SimURL = s.Host(s.Sim)
+	s.base = fmt.Sprintf(`
 alerts: [{type: webhook, url: %[1]q}]
 tenants: {acme: {webhooks: [{name: main, url: %[1]q, secret: %s}]}}`, s.Host(http.HandlerFunc(s.receive)), delivertest.Secret("acme"))
-		s.Configure(overlay)
+	s.Configure(overlay)
 
-		s.startBroker("")
-		s.door = s.start("ingest", doorRoles...)
-		s.URL, s.AdminURL = s.door.URL(), s.door.AdminURL()
-		s.StartFuser()
-		s.Eventually("the service to be ready", s.Ready)
-		story(s)
-	})
+	s.startBroker("")
+	s.door = s.start("ingest", doorRoles...)
+	s.URL, s.AdminURL = s.door.URL(), s.door.AdminURL()
+	s.StartFuser()
+	s.Eventually("the service to be ready", s.Ready)
+	story(s)
 }
 
 // finish runs once the service has stopped.

@@ -59,7 +59,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	f := fuser.New(fuser.Deps{
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
 		Breakers: w.Breakers, Bulkheads: bulkheads, Verdicts: w.Verdicts, Announcer: newAnnouncer(w, webhooks), Unheard: reporter,
-		Erasures: w.History.Ledger, Lanes: classes, Alone: w.Embedded,
+		Erasures: w.History.Ledger, Spend: w.Spend, Lanes: classes, Alone: w.Embedded,
 	})
 	if err := w.Prepare(ctx, f.Prepare); err != nil {
 		return err
@@ -84,6 +84,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.Engine {
 	watchdog := alerts.NewWatchdog(w.Bus, w.Jobs, runner)
 	watchdog.Add(alerts.CheckHistory(w.Bus, w.History))
+	watchdog.Add(w.Spend.Check)
 	w.Add(app.StageJobs, "watchdog", watchdog.Run)
 
 	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Metrics, servesP0)

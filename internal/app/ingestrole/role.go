@@ -18,7 +18,7 @@ func Role() app.Role { return app.Role{Public: true, Wire: wire} }
 
 func wire(ctx context.Context, w *app.Wiring) error {
 	controller := admission.NewController(admission.Deps{
-		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Fleet: w.Fleet, Breakers: w.Breakers,
+		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Fleet: w.Fleet, Breakers: w.Breakers, Budgets: w.Spend,
 	})
 	if err := w.Prepare(ctx, controller.Prepare); err != nil {
 		return err

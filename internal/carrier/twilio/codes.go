@@ -48,6 +48,7 @@ func resultOf(code carrier.Text) carrier.Result {
 		return carrier.Result{}
 	}
 	if result, ok := codes[code]; ok {
+		result.Billable = result.Class == carrier.NoData // only a package that is null is free
 		return result
 	}
 	return carrier.Failure(carrier.Unavailable, "Twilio error code "+code.Code())

@@ -81,6 +81,7 @@ func (r *response) simSwap() carrier.Result {
 	}
 	part := resultOf(r.SIMSwap.Code)
 	part.Carrier = r.SIMSwap.code()
+	part.Billable = part.Billable || part.Class == "" && r.SIMSwap.Last == nil // it is billed even with no data
 	var report carrier.SwapReport
 	null := true
 	if last := r.SIMSwap.Last; last != nil {

@@ -56,6 +56,8 @@ type insight struct {
 // result starts an insight's result from its status.
 func (i insight) result() carrier.Result {
 	if result, ok := insightCodes[i.Status.Code.Upper()]; ok || i == (insight{}) {
+		// Vonage does not say whether "no data" is billed. A budget is safer if it counts.
+		result.Billable = result.Class == carrier.NoData
 		return result
 	}
 	return carrier.Failure(carrier.Unavailable, "Vonage gave an insight an unknown status")

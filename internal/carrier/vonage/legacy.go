@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/money"
 )
 
 // Unreachable and Roaming come from the mobile network, and the rest from databases.
@@ -53,6 +54,8 @@ func (a *Legacy) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 type legacyResponse struct {
 	Status    carrier.Text `json:"status"`
 	Outcome   carrier.Text `json:"lookup_outcome"`
+	Price     carrier.Text `json:"request_price"`
+	Refund    carrier.Text `json:"refund_price"`
 	Valid     carrier.Text `json:"valid_number"`
 	Reachable carrier.Text `json:"reachable"`
 	Ported    carrier.Text `json:"ported"`
@@ -61,6 +64,13 @@ type legacyResponse struct {
 		Code carrier.Text `json:"network_code"`
 		Type carrier.Text `json:"network_type"`
 	} `json:"current_carrier"`
+}
+
+// charged reports whether the reply states a price that it does not refund.
+func (r *legacyResponse) charged() bool {
+	price, _ := money.Parse(string(r.Price)) // none is zero
+	refund, _ := money.Parse(string(r.Refund))
+	return price > refund
 }
 
 // roaming arrives as an object, as null or as a bare string.
@@ -105,7 +115,7 @@ func (*Legacy) read(q carrier.Query, status int, body []byte) carrier.Result {
 	switch r.Status {
 	case "0", "":
 		if r.Outcome == "2" {
-			return carrier.Failure(carrier.Unavailable, "Vonage lookup_outcome 2: the lookup failed")
+			return carrier.Result{Class: carrier.Unavailable, Billable: r.charged(), Detail: "Vonage lookup_outcome 2: the lookup failed"}
 		}
 		part.SetFlag(fusion.Unreachable, unreachableWhen[r.Reachable.Lower()])
 		part.SetFlag(fusion.Roaming, roamingWhen[r.Roaming.Status.Lower()])
@@ -117,7 +127,7 @@ func (*Legacy) read(q carrier.Query, status int, body []byte) carrier.Result {
 	part.SetFlag(fusion.InvalidNumber, invalidWhen[r.Valid.Lower()])
 	part.SetFlag(fusion.Ported, portedWhen[r.Ported.Lower()])
 	part.SetLineType(lineTypes[r.Current.Type.Lower()])
-	part.Carrier = r.Current.Code.Network()
+	part.Carrier, part.Billable = r.Current.Code.Network(), r.charged()
 	parts.Add(legacyFacts, part)
 	return parts.Result()
 }

@@ -4,15 +4,17 @@ import { get, now, poll } from './api.js';
 import { isTroubled, showBreakers } from './breakers.js';
 import { $, h, mark, numberCell, render, table, tile } from './dom.js';
 import { clock, count, country, ms, percent, plural, span } from './format.js';
+import { startSpend } from './spend.js';
 import { startTimeline } from './timeline.js';
 
 export function startOverview() {
   const refreshTimeline = startTimeline();
+  const spentBudgets = startSpend();
   let shownAt;
   let troubles;
   const refresh = poll(1000, () => Promise.all([get('breakers'), get('admission')]), ([{ breakers }, stats]) => {
     shownAt = now();
-    showHeadline(...summarise(breakers, stats), false);
+    showHeadline(...summarise(breakers, stats, spentBudgets()), false);
     showFigures(stats);
     showBreakers(breakers, refresh);
     showChart(stats);
@@ -30,13 +32,14 @@ export function startOverview() {
 const missesSLO = (stats) => stats.inside_slo < 0.99;
 
 // summarise gives the headline as [tone, what, details]. A screen reader speaks each change of it, so it holds no figure that changes every second.
-function summarise(breakers, stats) {
+function summarise(breakers, stats, spent) {
   const troubled = breakers.filter(isTroubled);
   const shedding = stats.classes.filter((c) => c.shed > 0).map((c) => c.class.toUpperCase());
   const others = [
     stats.ingests === 0 && 'No ingest is reporting.',
     shedding.length > 0 && `Shedding ${shedding.join(', ')}.`,
     missesSLO(stats) && 'The SLO is being missed.',
+    spent.length > 0 && `The daily budget is spent: ${spent.join(', ')}.`,
   ].filter(Boolean);
   if (troubled.length > 0) {
     const names = troubled.slice(0, 4).map((b) => `${b.provider} in ${country(b.country)}`).join(', ');

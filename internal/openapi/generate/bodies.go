@@ -12,12 +12,14 @@ import (
 	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/revocation"
+	"github.com/fuseline/fuseline/internal/spend"
 )
 
 // derived names the types whose schemas are made by reflection. A type inside
 // one of them that is not listed is written out in place.
 var derived = map[reflect.Type]string{
 	reflect.TypeFor[admission.Stats](): "Admission",
+	reflect.TypeFor[spend.Usage]():     "Usage",
 
 	reflect.TypeFor[breakers.Listing](): "BreakerList",
 	reflect.TypeFor[breakers.Breaker](): "Breaker",

@@ -40,6 +40,22 @@ paths:
         '200':
           description: The figures of the last window_seconds.
           content: {application/json: {schema: {$ref: '#/components/schemas/Admission'}}}
+  /admin/v1/usage:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: getUsage
+      summary: Count the billed lookups and their cost, by whole UTC days
+      parameters:
+        - *from
+        - *to
+        - *tenant
+        - {name: by, in: query, description: 'Any of provider (the default), country, tenant, feature and day, with commas between them.', <<: *text}
+      responses:
+        <<: *viewErrors
+        '200':
+          description: Every day that the range touches, or the last 30, and today's budgets.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Usage'}}}
   /admin/v1/breakers:
     servers: *admin
     get:

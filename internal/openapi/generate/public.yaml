@@ -383,7 +383,7 @@ components:
         as_of: {<<: *time, description: When the provider gave this answer.}
         reason:
           type: string
-          enum: [breaker_open, timeout, unavailable, throttled, account, bulkhead_full, no_data, bad_request]
+          enum: [breaker_open, timeout, unavailable, throttled, account, bulkhead_full, budget, no_data, bad_request]
           description: Why the provider itself gave no answer, or only part of one.
         retry_at: {<<: *time, description: When the provider will be tried again.}
     Accepted:

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/fuseline/fuseline/internal/money"
 )
 
 type schema struct {
@@ -29,6 +31,8 @@ func schemaOf(t reflect.Type) *schema {
 		return schemaOf(t.Elem())
 	case t == reflect.TypeFor[time.Time]():
 		return &schema{Type: "string", Format: "date-time"}
+	case t == reflect.TypeFor[money.Amount]():
+		return &schema{Type: "number"}
 	case t.Implements(reflect.TypeFor[json.Marshaler]()):
 		return &schema{} // any value
 	case t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
