@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/network"
@@ -74,12 +73,13 @@ func (p *Process) newListener(address string, maxConnections int) (*listener, er
 		return nil, err
 	}
 	p.closers = append(p.closers, func() { socket.Close() })
-	l := &listener{secure: p.certificate != nil, socket: netutil.LimitListener(socket, maxConnections), mux: http.NewServeMux(), probes: map[string]http.Handler{
+	bounded := newBoundedListener(socket, maxConnections)
+	l := &listener{secure: p.certificate != nil, socket: bounded, mux: http.NewServeMux(), probes: map[string]http.Handler{
 		"/healthz": probe(func() error { return nil }),
 		"/readyz":  probe(p.ready.Err),
 	}}
 	l.server = &http.Server{
-		Handler: l, TLSConfig: p.certificate.config(), Protocols: &http.Protocols{},
+		Handler: l, ConnState: bounded.track, TLSConfig: p.certificate.config(), Protocols: &http.Protocols{},
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 16 << 10,
 		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: maxHTTP2Streams, WriteByteTimeout: 30 * time.Second},
 		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
