@@ -71,6 +71,11 @@ type Gate struct {
 	// transit is the time from an admission to the report of its start, where there is room.
 	transit time.Duration
 
+	// startedAt is when a request of each class last started.
+	startedAt [Classes]time.Time
+	// The latest outage was first and last noticed at these times.
+	outageBegan, outageSeen time.Time
+
 	issued      Ticket
 	admitted    map[Ticket]*admission
 	periodStart time.Time
@@ -175,6 +180,7 @@ func (g *Gate) enter(now time.Time, r Request, resources []string) *admission {
 // Started notes a fuser's report that a request's calls have all started.
 func (g *Gate) Started(now time.Time, t Ticket) {
 	g.advance(now)
+	g.startedAt[t.class()] = now
 	a := g.admitted[t]
 	if a == nil || !a.waiting {
 		return
@@ -325,6 +331,7 @@ func (g *Gate) advance(now time.Time) {
 		return
 	}
 	g.periodStart = now
+	g.findStall(now)
 	if g.rules.on(ruleOwnLimit) {
 		g.starting.adjust(now, period)
 		g.answering.adjust(now, period)
@@ -351,6 +358,9 @@ func (a *admission) hasRoom(class Class) bool {
 }
 
 // foundRoom reports whether all its resources have had room since it was admitted.
-func (a *admission) foundRoom(class Class) bool {
-	return a.hasRoom(class) && !slices.ContainsFunc(a.uses, func(u use) bool { return u.fullAt.After(a.at) })
+func (a *admission) foundRoom(class Class) bool { return a.hasRoom(class) && !a.metFull() }
+
+// metFull reports whether any of its resources has been full since it was admitted.
+func (a *admission) metFull() bool {
+	return slices.ContainsFunc(a.uses, func(u use) bool { return u.fullAt.After(a.at) })
 }

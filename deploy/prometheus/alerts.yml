@@ -57,6 +57,11 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations: {summary: "{{ $labels.instance }} does not answer."}
+      - alert: FuselineStorageFailing
+        expr: fuseline_storage_failing == 1
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} cannot store its work."}
       - alert: FuselineHealthConsumerLagging
         expr: max(fuseline_health_consumer_lag) > 10000 or max(fuseline_health_consumer_active) == 0
         for: 1m

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -62,6 +63,7 @@ type Deps struct {
 // knows locally, so a decision never waits for the network.
 type Controller struct {
 	id       string
+	bus      *bus.Bus
 	config   *config.Live
 	peers    *peers
 	metrics  *metrics
@@ -81,6 +83,8 @@ type Controller struct {
 	fusers  fusers
 	sharing int // the ingests that the fusers' seats are split between
 	tally   tally
+	// interruptions is the bus's count, as the gate was last told of it.
+	interruptions uint64
 }
 
 // NewController makes one that can admit at once.
@@ -88,6 +92,7 @@ func NewController(deps Deps) *Controller {
 	now, cfg := time.Now(), deps.Config.Get()
 	c := &Controller{
 		id:       deps.ID,
+		bus:      deps.Bus,
 		config:   deps.Config,
 		peers:    newPeers(deps.Bus.Conn, deps.Log),
 		fleet:    deps.Fleet,
@@ -114,13 +119,16 @@ func (c *Controller) Prepare(context.Context) error {
 	return subscribe(c.peers, subjectSpending, c.onSpending)
 }
 
-// Admit lets a request in, or returns its 429. A refused request costs its
-// sender no tokens. The ticket travels to the fuser, which reports it as
-// started. It is 0 for a request that is BucketsOnly.
+// Admit lets a request in, or returns its 429, or its 503 if requests wait because of
+// an outage. A refused request costs its sender no tokens. The ticket travels to the
+// fuser, which reports it as started. It is 0 for a request that is BucketsOnly.
 func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
 	var room [3]limit // on the stack, so that a flood of refusals allocates less
 	limits := appendLimits(room[:0], r)
 	ticket, refusedBy, retryAfter := c.decide(r, limits, c.resources(r))
+	if refusedBy == stalled {
+		return 0, wire.Unavailable("requests are held up by an outage of the store or the fusers")
+	}
 	if retryAfter > 0 {
 		c.metrics.shed[r.Class][refusedBy].Inc()
 		return 0, refusedBy.problem(retryAfter)
@@ -147,7 +155,10 @@ func (c *Controller) resources(r Request) []string {
 	return table.resources(r, nil)
 }
 
-// decide returns a retryAfter above zero if it refuses the request.
+// stalled is what decide gives in place of a layer, when no limit is to blame.
+const stalled = layers
+
+// decide returns a retryAfter above zero if a limit refuses the request.
 func (c *Controller) decide(r Request, limits []limit, resources []string) (ticket lanes.Ticket, refusedBy layer, retryAfter time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -165,9 +176,13 @@ func (c *Controller) decide(r Request, limits []limit, resources []string) (tick
 	}
 	if !r.BucketsOnly {
 		c.applyConfig(now)
+		c.noteOutages(now)
 		var why lanes.Refusal
 		asked := lanes.Request{Class: r.Class, Tenant: r.Tenant.Name, Awaited: r.Awaited, Queued: r.Queued}
 		if ticket, why = c.gate.AdmitTo(now, asked, resources); why != lanes.NotRefused {
+			if c.gate.Stalled(now) {
+				return 0, stalled, 0
+			}
 			c.tally.shed(now, r.Class)
 			if why == lanes.AtCeiling {
 				return 0, layerCeiling, backOff(r.Class)
@@ -259,6 +274,14 @@ func (c *Controller) onStarts(m *startsMessage) {
 	}
 }
 
+// noteOutages keeps the gate from taking a wait for broken storage as overload.
+func (c *Controller) noteOutages(now time.Time) {
+	if count := c.bus.Interruptions(); count != c.interruptions {
+		c.interruptions = count
+		c.gate.Interrupted(now)
+	}
+}
+
 func (c *Controller) countSeats(now time.Time) { c.fusers.tell(c.gate, now, c.applied, c.sharing) }
 
 func (c *Controller) applyConfig(now time.Time) {
@@ -274,6 +297,7 @@ func (c *Controller) summarise() {
 	c.mu.Lock()
 	now := time.Now()
 	c.sharing = 1 + others
+	c.noteOutages(now)
 	c.applyConfig(now)
 	c.countSeats(now)
 	summary := summaryMessage{Ingest: c.id, Tally: c.tally, Quotas: c.fusers.quotas(c.applied)}

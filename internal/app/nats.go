@@ -18,6 +18,8 @@ type Broker interface {
 	ClientOptions() []nats.Option
 	// Reload applies a new config, or keeps the old one and says why.
 	Reload(*config.Config) error
+	// Room fails while its disk has no room for new work.
+	Room() error
 	Stop()
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/tune"
@@ -61,6 +62,8 @@ type Process struct {
 	config        *config.Live
 	log           *slog.Logger
 	ready         Readiness
+	alarm         *alerts.Alarm
+	quorum        *bus.Quorum
 	registry      *prometheus.Registry
 	broker        Broker
 	public, admin *listener
@@ -102,6 +105,7 @@ func Open(o Options) (_ *Process, err error) {
 		return nil, err
 	}
 	p.ready.Check("nats", p.bus.Connected)
+	p.watchStorage()
 	return p, nil
 }
 
@@ -147,6 +151,7 @@ func (p *Process) Run(ctx context.Context) error {
 	if p.public != nil {
 		parts = append(parts, part{StageIntake, "public listener", p.public.run})
 	}
+	parts = append(parts, part{StageSupport, "alarm", p.alarm.Run})
 	return runParts(append(parts, part{StageWork, "", p.runRoles}, part{StageLast, "admin listener", p.admin.run}))
 }
 
@@ -154,7 +159,7 @@ func (p *Process) Run(ctx context.Context) error {
 // listeners answer probes while the wiring waits for NATS.
 func (p *Process) runRoles(ctx context.Context) error {
 	w := &Wiring{
-		ID: p.id, Bus: p.bus, Config: p.config, Log: p.log, Metrics: p.registry, Ready: &p.ready,
+		ID: p.id, Bus: p.bus, Config: p.config, Log: p.log, Metrics: p.registry, Ready: &p.ready, Alarm: p.alarm, Room: p.room,
 		DataDir: p.options.DataDir, Embedded: p.broker != nil, process: p,
 	}
 	if err := w.wire(ctx); err != nil {

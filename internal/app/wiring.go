@@ -10,6 +10,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
@@ -59,6 +60,10 @@ type Wiring struct {
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 	Ready   *Readiness
+	// Alarm is for faults that cannot be alerted through NATS.
+	Alarm *alerts.Alarm
+	// Room fails while the disk has no room for new requests.
+	Room    func() error
 	DataDir string
 	// Embedded says that the NATS server is in this process, and stops with it.
 	Embedded bool
@@ -144,9 +149,8 @@ func (w *Wiring) wire(ctx context.Context) error {
 func (w *Wiring) wireStreams(ctx context.Context) error {
 	err := w.Prepare(ctx, func(ctx context.Context) error { return w.process.setUpStreams(ctx, w.Config.Get()) })
 	w.Add(StageSupport, "streams", w.process.keepStreams)
-	quorum := bus.NewQuorum(w.Bus)
-	w.Add(StageSupport, "quorum", quorum.Run)
-	w.Ready.Check("quorum", quorum.Check)
+	w.Add(StageSupport, "quorum", w.process.quorum.Run)
+	w.Add(StageSupport, "writes", w.Bus.WatchWrites)
 	return err
 }
 

@@ -89,6 +89,9 @@ func (a *Archivist) Ready() error {
 	return nil
 }
 
+// Room fails while the archivist waits for room on its disk.
+func (a *Archivist) Room() error { return a.follower.Room() }
+
 // Open opens the archive in the data folder, once the disk has room for that. Run closes it.
 func (a *Archivist) Open(ctx context.Context) error {
 	if err := a.follower.AwaitRoomToOpen(ctx); err != nil {

@@ -89,6 +89,9 @@ func (a *Auditor) Ready() error {
 	return nil
 }
 
+// Room fails while the auditor waits for room on its disk.
+func (a *Auditor) Room() error { return a.follower.Room() }
+
 // backlog is what waits for the log that has the records, which may be another.
 func (a *Auditor) backlog(ctx context.Context) (bus.Backlog, error) {
 	if errors.Is(a.halted(), errOtherLog) {

@@ -12,6 +12,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -33,48 +34,88 @@ type Options struct {
 	Log    *slog.Logger
 }
 
-// Broker is a running server. It is safe for concurrent use.
+// Broker is a server. It is safe for concurrent use.
 type Broker struct {
-	server  *server.Server
-	options Options
+	// running is nil while the server is stopped.
+	running atomic.Pointer[instance]
+	url     atomic.Pointer[string]
 	// self is this process's login. Its password is random, so that a change of
 	// nats.password does not disconnect the process.
 	self login
 
+	// Only a guarded server uses these.
+	stopping chan struct{}
+	stopOnce sync.Once
+	guarded  chan struct{}
+	low      bool
+	noRoom   atomic.Pointer[error]
+
 	mu       sync.Mutex
+	options  Options
 	accounts string
+}
+
+// instance is one run of the server.
+type instance struct {
+	*server.Server
+	log *logger
 }
 
 // Start returns once the streams are recovered and clients can connect.
 func Start(o Options) (*Broker, error) {
+	b, err := newBroker(o)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.start(); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func newBroker(o Options) (*Broker, error) {
 	if o.Dir == "" {
 		return nil, errors.New("start NATS: no data folder")
 	}
-	b := &Broker{options: o, self: login{
+	b := &Broker{options: o, stopping: make(chan struct{}), self: login{
 		User:      config.ServiceUser + ".embedded", // no tenant's name has a dot
 		Password:  config.Secret(rand.Text()),
 		InProcess: true,
 	}}
+	b.url.Store(new(string))
 	b.accounts = b.accountsFor(o.Config)
+	return b, nil
+}
+
+func (b *Broker) start() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := &instance{log: &logger{log: b.options.Log, fatal: make(chan error, 1)}}
 	options, err := b.serverOptions(b.accounts)
 	if err == nil {
-		b.server, err = server.NewServer(options)
+		s.Server, err = server.NewServer(options)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("start NATS: %w", err)
+		return fmt.Errorf("start NATS: %w", err)
 	}
-	log := &logger{log: o.Log, fatal: make(chan error, 1)}
-	b.server.SetLogger(log, false, false)
-	b.server.Start()
-	for !b.server.ReadyForConnections(100 * time.Millisecond) {
+	s.SetLogger(s.log, false, false)
+	s.Start()
+	for !s.ReadyForConnections(100 * time.Millisecond) {
 		select {
-		case err := <-log.fatal:
-			b.Stop()
-			return nil, fmt.Errorf("start NATS: %w", err)
+		case err := <-s.log.fatal:
+			s.Shutdown()
+			s.WaitForShutdown()
+			return fmt.Errorf("start NATS: %w", err)
 		default:
 		}
 	}
-	return b, nil
+	if address, listens := s.Addr().(*net.TCPAddr); listens {
+		host, _, _ := net.SplitHostPort(b.options.Listen)
+		b.options.Listen = net.JoinHostPort(host, strconv.Itoa(address.Port)) // a restart keeps the port that was picked
+		b.url.Store(new("nats://" + address.String()))
+	}
+	b.running.Store(s)
+	return nil
 }
 
 func (b *Broker) accountsFor(c *config.Config) string {
@@ -99,6 +140,9 @@ func (b *Broker) serverOptions(accounts string) (*server.Options, error) {
 	options.JetStream, options.StoreDir = true, b.options.Dir
 	options.SyncAlways = b.options.Config.NATS.Sync == config.SyncAlways
 	options.SyncInterval = syncInterval
+	// The default is a share of what is free at the start. After a start on a nearly
+	// full disk, that would refuse writes however much room was made.
+	options.JetStreamMaxStore = 1 << 60
 	options.TLS, options.TLSConfig = b.options.TLS != nil, b.options.TLS
 	if b.options.Listen == "" {
 		options.DontListen = true
@@ -118,16 +162,20 @@ func (b *Broker) serverOptions(accounts string) (*server.Options, error) {
 
 // ClientOptions connect within this process, to the service's account.
 func (b *Broker) ClientOptions() []nats.Option {
-	return []nats.Option{nats.InProcessServer(b.server), nats.UserInfo(b.self.User, b.self.Password.Reveal())}
+	return []nats.Option{nats.InProcessServer(b), nats.UserInfo(b.self.User, b.self.Password.Reveal())}
 }
 
 // URL is where other processes connect. The scheme is nats even under TLS,
 // which clients learn of from the server.
-func (b *Broker) URL() string {
-	if address := b.server.Addr(); address != nil {
-		return "nats://" + address.String()
+func (b *Broker) URL() string { return *b.url.Load() }
+
+// InProcessConn is how ClientOptions reach whichever server is running.
+func (b *Broker) InProcessConn() (net.Conn, error) {
+	s := b.running.Load()
+	if s == nil {
+		return nil, errors.New("the embedded NATS server is stopped")
 	}
-	return ""
+	return s.InProcessConn()
 }
 
 // Reload puts c's tenants and passwords in force, and disconnects clients
@@ -142,12 +190,17 @@ func (b *Broker) Reload(c *config.Config) error {
 	if accounts == b.accounts {
 		return nil
 	}
+	s := b.running.Load()
+	if s == nil {
+		b.accounts = accounts
+		return nil
+	}
 	// The server connects a new account's service imports only at the reload
 	// after the one that adds it.
 	for range 2 {
 		options, err := b.serverOptions(accounts)
 		if err == nil {
-			err = b.server.ReloadOptions(options)
+			err = s.ReloadOptions(options)
 		}
 		if err != nil {
 			return fmt.Errorf("reload NATS: %w", err)
@@ -159,6 +212,18 @@ func (b *Broker) Reload(c *config.Config) error {
 
 // Stop shuts the server down, and returns once its files are closed.
 func (b *Broker) Stop() {
-	b.server.Shutdown()
-	b.server.WaitForShutdown()
+	b.stopOnce.Do(func() { close(b.stopping) })
+	if b.guarded != nil {
+		<-b.guarded
+	}
+	b.stop()
+}
+
+func (b *Broker) stop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s := b.running.Swap(nil); s != nil {
+		s.Shutdown()
+		s.WaitForShutdown()
+	}
 }

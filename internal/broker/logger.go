@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
+	"sync/atomic"
 )
 
 // logger passes the server's log to slog.
@@ -14,6 +15,8 @@ type logger struct {
 	log *slog.Logger
 	// fatal holds the first reason why the server cannot run.
 	fatal chan error
+	// writeFailed is set once the server has given up on a file. It says so only in its log.
+	writeFailed atomic.Bool
 }
 
 // Notices only describe the server's start-up and reloads, so they are debug lines.
@@ -40,6 +43,7 @@ func (l *logger) Fatalf(format string, args ...any) {
 
 var (
 	aboutClient = regexp.MustCompile(`(?s)^(\S+ - cid:\d+)(?: - "[^\n]*?")* - (.*)$`)
+	failedWrite = regexp.MustCompile(`(?i)critical write error|no space left|disk quota exceeded|will be disabled|disabling JetStream`)
 	knownFault  = regexp.MustCompile(`(?i)authentication (error|timeout)|(publish|subscription|permissions) violation|` +
 		`slow consumer|TLS handshake|parser error|maximum [a-z ]+ exceeded`)
 )
@@ -51,6 +55,8 @@ func (l *logger) write(level slog.Level, format string, args []any) {
 	if parts := aboutClient.FindStringSubmatch(text); parts != nil {
 		fault := cmp.Or(knownFault.FindString(parts[2]), "protocol fault")
 		level, text = min(level, slog.LevelWarn), parts[1]+": "+fault
+	} else if level >= slog.LevelWarn && failedWrite.MatchString(text) {
+		l.writeFailed.Store(true)
 	}
 	l.log.Log(context.Background(), level, "embedded NATS", "detail", text)
 }

@@ -25,6 +25,7 @@ type Bus struct {
 	log     *slog.Logger
 	away    atomic.Bool
 	outages atomic.Uint64
+	faults  writeFaults
 
 	mu          sync.Mutex
 	reconnected chan struct{}
@@ -38,6 +39,7 @@ type Bus struct {
 func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
 	b := &Bus{
 		log:         log,
+		faults:      writeFaults{found: make(chan struct{}, 1), byStream: map[string]WriteFault{}},
 		reconnected: make(chan struct{}),
 		declared:    map[string]jetstream.StreamConfig{},
 		streams:     map[string]jetstream.Stream{},
@@ -71,6 +73,8 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 func (b *Bus) onDisconnect(_ *nats.Conn, err error) {
 	b.away.Store(true)
 	b.outages.Add(1)
+	b.faults.interruptions.Add(1)
+	b.forgetFaults(time.Now())
 	b.log.Warn("NATS is away", "err", err)
 }
 
@@ -83,6 +87,7 @@ func (b *Bus) Outages() uint64 { return b.outages.Load() }
 
 func (b *Bus) onReconnect(*nats.Conn) {
 	b.away.Store(false)
+	b.faults.interruptions.Add(1)
 	b.log.Info("NATS is back")
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -58,6 +58,14 @@ func (q *Quorum) Run(ctx context.Context) error {
 	return nil
 }
 
+// LongestPause is how long writes may fail with nothing wrong.
+func (b *Bus) LongestPause() time.Duration {
+	if b.replicated() {
+		return longestElection
+	}
+	return AttemptTimeout
+}
+
 func (b *Bus) replicated() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -40,8 +40,19 @@ func NewRecord(id, recordType string, occurredAt time.Time, fields any) (Record,
 
 // Record stores a NewRecord for the auditor, trying until ctx ends.
 func (b *Bus) Record(ctx context.Context, id, recordType string, occurredAt time.Time, fields any) error {
-	return b.record(ctx, "fl.record.event."+recordType, id, recordType, occurredAt, fields)
+	return b.record(ctx, eventSubject(recordType), id, recordType, occurredAt, fields)
 }
+
+// AppendRecord tries once to store a NewRecord for the auditor.
+func (b *Bus) AppendRecord(ctx context.Context, r Record) error {
+	msg, err := RecordFormat.Encode(eventSubject(r.Type), r)
+	if err == nil {
+		_, err = b.Append(ctx, msg)
+	}
+	return err
+}
+
+func eventSubject(recordType string) string { return "fl.record.event." + recordType }
 
 // Raise stores a change in a condition, for the alerts and the auditor.
 func (b *Bus) Raise(ctx context.Context, c records.Condition) error {

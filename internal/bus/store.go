@@ -21,8 +21,18 @@ var (
 	ErrNotFound  = errors.New("not found")
 )
 
-// Append stores a message and returns its sequence.
+// Append stores a message and returns its sequence. A failure is logged, and makes
+// the stream Failing.
 func (b *Bus) Append(ctx context.Context, msg *nats.Msg) (uint64, error) {
+	outages := b.Outages()
+	seq, err := b.publish(ctx, msg)
+	if err == nil || b.Outages() == outages { // an answer that was lost with the connection is not the stream's fault
+		b.noteWrite(msg.Subject, err)
+	}
+	return seq, err
+}
+
+func (b *Bus) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	for {
 		ack, err := b.JS.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
 		if err == nil {

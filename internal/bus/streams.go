@@ -110,7 +110,7 @@ func (b *Bus) setUpState(ctx context.Context, l Limits) (Roster, error) {
 		return Roster{}, fmt.Errorf("set up bucket %s: %w", stateBucket, err)
 	}
 	if b.State == nil { // set only once: the handle stays valid, and other goroutines use it
-		b.State = state
+		b.State = notedState{state, b}
 	}
 	roster, _, err := b.Roster(ctx)
 	return roster, err

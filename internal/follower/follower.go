@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/disk"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -98,7 +99,7 @@ var ErrStarting = Haltf("starting")
 func New[T any](o Options, store Store[T]) *Follower[T] {
 	f := &Follower[T]{Options: o, store: store}
 	f.progress.init()
-	f.Disk = func() (vfs.DiskUsage, error) { return diskUsage(o.Dir) }
+	f.Disk = func() (vfs.DiskUsage, error) { return disk.Usage(o.Dir) }
 	f.halted.Store(ErrStarting)
 	f.metrics = newMetrics(o, f.Halted)
 	return f

@@ -76,7 +76,11 @@ type Fuser struct {
 }
 
 // stopTimeout is how long a stopping fuser works on. What is left then stays in its lane.
-const stopTimeout = 20 * time.Second
+// While no verdict can be stored, it gives up after stopTimeoutUnstored.
+const (
+	stopTimeout         = 20 * time.Second
+	stopTimeoutUnstored = 2 * time.Second
+)
 
 // New makes a fuser, whose Prepare must succeed before Run.
 func New(deps Deps) *Fuser {
@@ -111,7 +115,10 @@ func (f *Fuser) Ready() error { return f.connectivity.check() }
 func (f *Fuser) Run(ctx context.Context) error {
 	working, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, stop) })()
+	defer context.AfterFunc(ctx, func() {
+		defer stop()
+		f.awaitStopTimeout(working)
+	})()
 
 	var helpers sync.WaitGroup
 	var reporterErr error
@@ -128,6 +135,18 @@ func (f *Fuser) Run(ctx context.Context) error {
 	f.cache.close()
 	return reporterErr
 }
+
+func (f *Fuser) awaitStopTimeout(working context.Context) {
+	began := time.Now()
+	for stored := began; time.Since(began) < stopTimeout && time.Since(stored) < stopTimeoutUnstored && bus.Pause(working, 100*time.Millisecond); {
+		if f.canStore() {
+			stored = time.Now()
+		}
+	}
+}
+
+// canStore is false while a provider would be paid for a verdict that cannot be stored.
+func (f *Fuser) canStore() bool { return !f.Bus.Failing(bus.StreamVerdicts) && !f.Bus.Away() }
 
 // revokeAfterOutages treats every cached number as revoked, since a revocation may have been missed.
 func (f *Fuser) revokeAfterOutages(ctx context.Context) {

@@ -26,6 +26,9 @@ const (
 	// orders never wait for one.
 	pullOverlap = 8
 
+	// storePause is how often a fuser that cannot store verdicts looks whether it can again.
+	storePause = 50 * time.Millisecond
+
 	// maxInHand is a backstop behind admission, for lanes other than P0.
 	maxInHand = 20_000
 	// Orders that are already late start a few at a time, or they would spend
@@ -113,6 +116,10 @@ func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 		}
 		if in.f.connectivity.cutOff.Load() && !stopping || !in.hasRoom(class) {
 			bus.Pause(working, 2*time.Millisecond)
+			continue
+		}
+		if !in.f.canStore() {
+			bus.Pause(working, storePause)
 			continue
 		}
 		pulled, err := in.pull(working, class, stopping, &rests)
@@ -220,6 +227,8 @@ func (in *intake) work(working context.Context, t *task) {
 			in.startLate(working)
 		}
 	})
+	for !in.f.canStore() && bus.Pause(working, storePause) {
+	}
 	err := working.Err()
 	if err == nil {
 		err = in.f.runOrder(working, t, started)

@@ -77,6 +77,10 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 	if f.Verdicts.Erased(o) {
 		return true, nil
 	}
+	if !f.canStore() {
+		stored.Due, stored.WaitsFor = time.Now().Add(lanePause), nil
+		return false, nil
+	}
 	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), work: lanes.FollowUp, arrived: time.Now(), started: stored.Started, calling: ctx}
 	if hold {
 		r.work = lanes.Recheck

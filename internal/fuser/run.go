@@ -128,7 +128,7 @@ func (r *run) execute(ctx context.Context, command verification.Command) (verifi
 		if c.Own {
 			f.metrics.countVerdict(&c.Revision.Verdict)
 		}
-		return nil, r.store.Persist(ctx, func(ctx context.Context) error { return f.Announcer.Announce(ctx, o, c) })
+		return nil, f.Announcer.Announce(ctx, r.store, c)
 	case verification.Revoke:
 		return nil, r.store.Persist(ctx, func(ctx context.Context) error { return f.Announcer.RevokeFor(ctx, c.Revision) })
 	case verification.UpdateHold:

@@ -22,6 +22,8 @@ type operation struct {
 	admit func(*request) (work, *streams.Problem)
 	// alwaysP0 is set if neither the key nor the body chooses the class.
 	alwaysP0 bool
+	// readOnly is set if it stores nothing, and so goes on when the disk is nearly full.
+	readOnly bool
 
 	arrivals chan *request
 	counters counters

@@ -30,11 +30,13 @@ import (
 // Deps is what a Service uses.
 type Deps struct {
 	// ID names this run of this process. Fusers send it their replies by it.
-	ID          string
-	Bus         *bus.Bus
-	Config      *config.Live
-	Log         *slog.Logger
-	Metrics     prometheus.Registerer
+	ID      string
+	Bus     *bus.Bus
+	Config  *config.Live
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+	// Room fails while the disk has no room for new requests.
+	Room        func() error
 	Admission   *admission.Controller
 	Verdicts    *verdicts.Store
 	History     *history.Client
@@ -99,14 +101,14 @@ func New(deps Deps) *Service {
 		r.async = true
 		return s.admitVerification(r)
 	}})
-	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitGet})
+	s.serve(operation{name: "get", subject: streams.SubjectGet, pattern: "GET /v1/verifications/{id}", admit: s.admitGet, readOnly: true})
 	s.serve(operation{name: "feedback", pattern: "POST /v1/verifications/{id}/feedback", admit: s.admitFeedback})
-	s.serve(operation{name: "search", subject: streams.SubjectSearch, pattern: "POST /v1/history/search", admit: forHistoryKeys(s.admitSearch)})
-	s.serve(operation{name: "feed", subject: streams.SubjectFeed, pattern: "POST /v1/history/feed", admit: forHistoryKeys(s.admitFeed)})
+	s.serve(operation{name: "search", subject: streams.SubjectSearch, pattern: "POST /v1/history/search", admit: forHistoryKeys(s.admitSearch), readOnly: true})
+	s.serve(operation{name: "feed", subject: streams.SubjectFeed, pattern: "POST /v1/history/feed", admit: forHistoryKeys(s.admitFeed), readOnly: true})
 	s.serve(operation{name: "erase", subject: streams.SubjectErase, pattern: "POST /v1/history/erase", admit: forHistoryKeys(s.admitErasure)})
 	s.serve(operation{name: "revoke", subject: streams.SubjectRevoke, pattern: "POST /v1/revocations", admit: s.admitRevocation, alwaysP0: true})
 	s.serve(operation{name: "call", subject: streams.SubjectCall, pattern: "POST /v1/calls", admit: s.admitCall})
-	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: s.admitGetCall})
+	s.serve(operation{name: "get_call", pattern: "GET /v1/calls/{id}", admit: s.admitGetCall, readOnly: true})
 	s.Handle("GET /.well-known/jwks.json", s.Revocations.ServeJWKS)
 	s.Handle("GET /.well-known/ssf-configuration", s.Revocations.ServeMetadata)
 	s.Handle("GET /.well-known/ssf-configuration/{path...}", s.Revocations.ServeMetadata)
@@ -176,6 +178,9 @@ func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
 	if s.Bus.Away() {
 		return nil, wire.StoreUnreachable()
 	}
+	if !op.readOnly && s.Room() != nil {
+		return nil, wire.Unavailable("the store has no room")
+	}
 
 	s.mu.Lock()
 	room := !s.stopping && s.active < maxActive
@@ -189,6 +194,10 @@ func (s *Service) begin(op *operation, r *request) (work, *streams.Problem) {
 	do, problem := op.admit(r)
 	if problem != nil {
 		s.end()
+		// Reads pile up behind a stream that does not answer, and that is no overload.
+		if problem.Code == streams.CodeOverloaded && s.Bus.Failing(bus.StreamVerdicts) {
+			problem = wire.StoreUnreachable()
+		}
 	}
 	return do, problem
 }

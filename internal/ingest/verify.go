@@ -25,6 +25,9 @@ func (s *Service) admitVerification(r *request) (work, *streams.Problem) {
 	if problem != nil {
 		return nil, problem
 	}
+	if s.Bus.Failing(bus.LaneStream(r.class)) || s.Bus.Failing(bus.StreamVerdicts) {
+		return nil, wire.StoreUnreachable()
+	}
 	ticket, problem := s.Admission.Admit(admission.Request{
 		Tenant: r.tenant, Key: r.key, Class: r.class, Address: r.address, Awaited: !r.async, Queued: time.Since(r.received),
 		Feature: v.feature.Name, Country: v.country,

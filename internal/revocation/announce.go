@@ -78,6 +78,6 @@ func (s *Service) announce(ctx context.Context, j *jobs.Job, out Outbox) (done b
 		err,
 		s.forget(r),
 		out.PublishRevocation(ctx, r.Tenant, r.ID, r.AcceptedAt, data),
-		s.bus.Record(ctx, recordID, records.TypeRevocation, r.AcceptedAt, record),
+		s.store.Record(ctx, recordID, records.TypeRevocation, r.AcceptedAt, record),
 	)
 }

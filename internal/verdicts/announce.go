@@ -10,6 +10,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/streams"
@@ -17,30 +18,49 @@ import (
 
 // Announcer tells everyone who should know of a stored revision.
 type Announcer struct {
-	Bus *bus.Bus
+	Bus  *bus.Bus
+	Jobs *jobs.Store
 	// Deliver stores the revision's webhook deliveries.
 	Deliver func(ctx context.Context, o *verification.Order, r *verification.Revision) error
 	// Revoke stores a tenant's revocation. A repeat does nothing more.
 	Revoke func(ctx context.Context, tenant string, r streams.Revocation) error
 }
 
-// Announce can safely be repeated. Whatever made the revision, a lane message
-// or a job, must outlive it, so that a crash announces it again.
-func (a *Announcer) Announce(ctx context.Context, o *verification.Order, c verification.Announce) error {
-	r := c.Revision
-	if err := a.Bus.Conn.Publish(streams.VerdictSubject(r.Tenant), r.JSON); err != nil {
-		return fmt.Errorf("publish a verdict: %w", err)
+// Announce tries until ctx ends, and can safely be repeated. Whatever made the revision,
+// a lane message or a job, must outlive it, so that a crash announces it again.
+func (a *Announcer) Announce(ctx context.Context, w *Writer, c verification.Announce) error {
+	o, r := w.order, c.Revision
+	// The records get one try before the webhooks, and the rest after them. So neither
+	// waits long for the other, and trying one again does not repeat the other.
+	var unrecorded error
+	err := w.Persist(ctx, func(ctx context.Context) error {
+		if err := a.Bus.Conn.Publish(streams.VerdictSubject(r.Tenant), r.JSON); err != nil {
+			return fmt.Errorf("publish a verdict: %w", err)
+		}
+		unrecorded = a.record(ctx, o, c)
+		return nil
+	})
+	if err == nil {
+		err = w.Persist(ctx, func(ctx context.Context) error { return a.Deliver(ctx, o, r) })
 	}
+	if err == nil && unrecorded != nil {
+		err = w.Persist(ctx, func(ctx context.Context) error { return a.record(ctx, o, c) })
+	}
+	return err
+}
+
+func (a *Announcer) record(ctx context.Context, o *verification.Order, c verification.Announce) error {
+	r := c.Revision
 	notable := r.Degraded || len(r.Unheard) > 0 || r.Decision != string(fusion.Allow) || r.Revision > 1
 	if o.Plan.Audit == config.AuditAll || o.Plan.Audit == config.AuditNotable && notable {
-		if err := a.Bus.Record(ctx, RevisionID(r), records.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
+		if err := a.Jobs.Record(ctx, RevisionID(r), records.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
 			return fmt.Errorf("record a verdict: %w", err)
 		}
 	}
 	if err := a.recordHold(ctx, o, c); err != nil {
 		return fmt.Errorf("record a hold: %w", err)
 	}
-	return a.Deliver(ctx, o, r)
+	return nil
 }
 
 // RevokeFor makes the revocation for a veto that followed an allow. It can safely be repeated.
@@ -72,7 +92,7 @@ func (a *Announcer) recordHold(ctx context.Context, o *verification.Order, c ver
 	if c.EarlierHolds > 0 {
 		parts = append(parts, strconv.Itoa(c.EarlierHolds))
 	}
-	return a.Bus.Record(ctx, bus.Hash(parts...), recordType, r.DecidedAt, record)
+	return a.Jobs.Record(ctx, bus.Hash(parts...), recordType, r.DecidedAt, record)
 }
 
 func recordOf(plan *verification.Plan, c verification.Announce) records.Verdict {

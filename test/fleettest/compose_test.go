@@ -282,13 +282,7 @@ func TestCompose(t *testing.T) {
 	p.docker("kill", services[leader].ID, services["ingest1"].ID, services["fuser1"].ID, services["archivist1"].ID)
 	t.Logf("it recovered %s after losing %s, ingest1, fuser1 and archivist1", seconds(l.recovery(t, struck).lasted), leader)
 	l.stop()
-	// Requests pile up during the election, and a client whose retry budget is
-	// spent hands the resulting 429 to its caller. It rides out everything else.
-	failed := func(e entry) bool {
-		problem, refused := errors.AsType[*streams.Problem](e.err)
-		return e.retries() && e.err != nil && (!refused || problem.Code != streams.CodeOverloaded)
-	}
-	if err := l.failures(time.Time{}, failed); err != nil {
+	if err := l.failures(time.Time{}, func(e entry) bool { return e.retries() && e.err != nil }); err != nil {
 		t.Errorf("the Go client failed: %v", err)
 	}
 	wantFound(t, l)

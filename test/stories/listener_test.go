@@ -1,8 +1,10 @@
 package stories_test
 
 import (
+	"bufio"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -26,6 +28,25 @@ func TestSlowRequestsAreCutOff(t *testing.T) {
 				s.T.Errorf("%q was left open", start)
 			}
 			conn.Close()
+		}
+	})
+}
+
+func TestIdleConnectionsKeepOutNoProbe(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		for _, sent := range []string{"", "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"} {
+			began := time.Now()
+			for range 300 {
+				conn := succeed(network.Dialer(0)(s.T.Context(), "tcp", strings.TrimPrefix(s.AdminURL, "http://")))
+				defer conn.Close()
+				if sent != "" {
+					fmt.Fprint(conn, sent)
+					succeed(http.ReadResponse(bufio.NewReader(conn), nil)).Body.Close()
+				}
+			}
+			if !s.Ready() || time.Since(began) > time.Second {
+				s.T.Errorf("after connections that sent %q, /readyz took %s", sent, time.Since(began))
+			}
 		}
 	})
 }

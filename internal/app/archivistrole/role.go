@@ -25,6 +25,7 @@ func Role(standby bool) app.Role {
 			FirstReleaseHeard: census.FirstReleaseHeard, Alone: w.Embedded, Standby: standby,
 		})
 		w.Ready.Check("history", a.Ready)
+		w.WatchDisk("archivist", a.Room, "Verdicts wait on NATS for 10 minutes. After that, this archivist has to copy another")
 		if err := a.Open(ctx); err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ func Role(standby bool) app.Role {
 	return app.Role{Wire: func(ctx context.Context, w *app.Wiring) error {
 		a := auditor.New(auditor.Deps{Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, DataDir: w.DataDir, Standby: standby})
 		w.Ready.Check("audit log", a.Ready)
+		w.WatchDisk("auditor", a.Room, "Verdicts are not affected. Records wait on NATS, and audit exports lack them")
 		if err := a.Open(ctx); err != nil {
 			return err
 		}

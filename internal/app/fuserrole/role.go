@@ -53,6 +53,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	})
 	w.Add(app.StageSupport, "unheard", reporter.Run)
 
+	runner.HandleRecords()
 	w.Erasures.HandleJobs(runner)
 	webhooks := wireDelivery(w, runner, servesP0)
 
@@ -104,7 +105,7 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 
 func newAnnouncer(w *app.Wiring, webhooks *deliver.Engine) *verdicts.Announcer {
 	return &verdicts.Announcer{
-		Bus: w.Bus,
+		Bus: w.Bus, Jobs: w.Jobs,
 		Deliver: func(ctx context.Context, o *verification.Order, r *verification.Revision) error {
 			return webhooks.Publish(ctx, deliver.Event{
 				Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Received: o.Received, Data: r.JSON,

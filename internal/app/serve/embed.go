@@ -39,7 +39,7 @@ func embed(o app.Options, certificate *tls.Config) (app.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := broker.Start(broker.Options{
+	server, err := broker.StartGuarded(broker.Options{
 		Dir: filepath.Join(o.DataDir, "nats"), Listen: o.NATSListen, TLS: certificate, Config: o.Config, Log: o.Log,
 	})
 	if err != nil {
