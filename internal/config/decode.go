@@ -13,8 +13,12 @@ import (
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// aliasBudget is how many values a file may have beyond one for each byte.
-const aliasBudget = 100_000
+// Aliases may give a file aliasBudget values beyond one for each of its bytes, and
+// aliasTextBudget bytes of text beyond its size.
+const (
+	aliasBudget     = 100_000
+	aliasTextBudget = 4 << 20
+)
 
 // decoder lays YAML over Go values that already hold their defaults. Unlike
 // the YAML package's own, it goes on after a fault, remembers where each
@@ -24,7 +28,8 @@ type decoder struct {
 	*report
 	environment
 	config *Config
-	budget int
+	// budget is the values that may still be read, and is negative once either budget is spent.
+	budget, textBudget int
 	// expanded is what each ${VAR} so far stood for, in settings that may hold a secret.
 	expanded []Secret
 }
@@ -120,14 +125,19 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at *place) {
 	}
 }
 
-// follow resolves an alias, and charges the value to the budget.
+// follow resolves an alias, and charges the value to the budgets. Once they are
+// spent it gives an empty value, so that nobody works on a long one again.
 func (d *decoder) follow(n *yaml.Node) *yaml.Node {
 	if n == nil {
 		return nil
 	}
-	d.budget--
 	if n.Kind == yaml.AliasNode {
-		return n.Alias
+		n = n.Alias
+	}
+	d.budget--
+	if d.textBudget -= len(n.Value); d.budget < 0 || d.textBudget < 0 {
+		d.budget = -1
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str"}
 	}
 	return n
 }

@@ -207,7 +207,14 @@ func TestNoFaultQuotesASecret(t *testing.T) {
 
 func TestRunawayAliasesAreRefused(t *testing.T) {
 	many := func(alias string) string { return strings.Join(slices.Repeat([]string{alias}, 300), ", ") }
+	long := strings.Repeat("x", 100_000)
 	for _, text := range []string{
+		fmt.Sprintf("trusted_proxies: [&a %s, %s]", long, many("*a")),
+		fmt.Sprintf("features: {default: {veto: [&a %s, %s]}}", long, many("*a")),
+		fmt.Sprintf("alerts: [&a {url: %s}, %s]", long, many("*a")),
+		fmt.Sprintf("alerts: [&a {url_file: %s}, %s]", long, many("*a")),
+		fmt.Sprintf("alerts: [&a {? %s : 1}, %s]", long, many("*a")),
+		fmt.Sprintf("providers: {a: {type: http, request: {body: [&a %s, %s]}}}", long, many("*a")),
 		"nats: &a {<<: *a}",
 		"nats: {<<: &a [*a, *a]}",
 		fmt.Sprintf("tenants: {a: {webhooks: [&w {retry: [%s]}, %s, %[2]s]}}", many("1s"), many("*w")),
