@@ -52,7 +52,9 @@ func verdictStream(s *testbed.Service) jetstream.Stream {
 
 func wantInStream(s *testbed.Service, want uint64) {
 	s.T.Helper()
-	if got := verdictStream(s).CachedInfo().State.Msgs; got != want {
+	probes := bus.FillerSubject(bus.StreamVerdicts)
+	state := succeed(verdictStream(s).Info(s.T.Context(), jetstream.WithSubjectFilter(probes))).State
+	if got := state.Msgs - state.Subjects[probes]; got != want {
 		s.T.Fatalf("the stream holds %d messages, want %d", got, want)
 	}
 }
