@@ -210,7 +210,7 @@ func TestRunawayAliasesAreRefused(t *testing.T) {
 	long := strings.Repeat("x", 100_000)
 	for _, text := range []string{
 		fmt.Sprintf("trusted_proxies: [&a %s, %s]", long, many("*a")),
-		fmt.Sprintf("features: {default: {veto: [&a %s, %s]}}", long, many("*a")),
+		fmt.Sprintf("features: {default: {require: [&a %s, %s]}}", long, many("*a")),
 		fmt.Sprintf("alerts: [&a {url: %s}, %s]", long, many("*a")),
 		fmt.Sprintf("alerts: [&a {url_file: %s}, %s]", long, many("*a")),
 		fmt.Sprintf("alerts: [&a {? %s : 1}, %s]", long, many("*a")),

@@ -81,7 +81,10 @@ func readStream(t testing.TB, b *bus.Bus, tenant string) *follower {
 	f.running.Go(func() {
 		err := b.Follow(f.ctx, bus.Following{Stream: bus.StreamVerdicts, Handle: func(msg bus.Message) error {
 			s := streamed{at: msg.Time}
-			err := json.Unmarshal(msg.Data, &s.Verdict)
+			var err error
+			if msg.Subject != bus.FillerSubject(bus.StreamVerdicts) { // a probe
+				err = json.Unmarshal(msg.Data, &s.Verdict)
+			}
 			f.mu.Lock()
 			defer f.mu.Unlock()
 			if f.read = msg.Seq; s.Tenant == tenant {
