@@ -86,6 +86,16 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} refused a new config, and runs on its old one."}
+      - alert: FuselineConfigsDiffer
+        expr: max(fuseline_fleet_configs) > 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "The fleet's processes run {{ $value }} different configs."}
+      - alert: FuselineClockSkew
+        expr: abs(fuseline_clock_skew_seconds) > 0.5
+        for: 2m
+        labels: {severity: ticket}
+        annotations: {summary: "The clock of {{ $labels.instance }} is {{ $value }} s ahead of that of NATS."}
 
   # Each archivist has a copy of its own, so these name the instance.
   - name: fuseline-history

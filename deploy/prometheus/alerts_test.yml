@@ -26,6 +26,8 @@ tests:
       - {series: 'fuseline_audit_gaps_total{cause="trimmed"}', values: 0x30 1x60}
       - {series: 'fuseline_delivery_endpoint_state{endpoint="acme/main"}', values: 0x30 1x60}
       - {series: fuseline_config_last_reload_successful, values: 1x30 0x60}
+      - {series: fuseline_fleet_configs, values: 1x10 2x5 1x14 2x60}
+      - {series: fuseline_clock_skew_seconds, values: 0.01x30 -0.9x60}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[30m])
         eval_time: 30m
@@ -46,6 +48,8 @@ tests:
           - {labels: '{alertname="FuselineAuditGap"}', value: 1}
           - {labels: '{alertname="FuselineDeliveriesFailing"}', value: 1}
           - {labels: '{alertname="FuselineReloadFailed"}', value: 1}
+          - {labels: '{alertname="FuselineConfigsDiffer"}', value: 1}
+          - {labels: '{alertname="FuselineClockSkew"}', value: 1}
 
   # Each archivist has one fault from minute 30 on, apart from "well": it restarts, catches
   # up and scrubs an erasure in good time, and its one loss was long ago.

@@ -21,6 +21,7 @@ import (
 	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
@@ -69,6 +70,7 @@ type Wiring struct {
 	Embedded bool
 
 	Operator    *admin.Mux
+	Peers       *peers.View
 	Breakers    *breakers.View
 	Fleet       *admission.Fleet
 	Spend       *spend.Ledger
@@ -158,6 +160,13 @@ func (w *Wiring) wireStreams(ctx context.Context) error {
 func (w *Wiring) wireShared(ctx context.Context) error {
 	w.Operator = admin.NewMux(w.Config, w.Bus, w.Log)
 
+	w.Peers = peers.NewView(peers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
+	if err := w.Prepare(ctx, w.Peers.Prepare); err != nil {
+		return err
+	}
+	w.Add(StageSupport, "peers", w.Peers.Run)
+	w.Peers.Routes(w.Operator)
+
 	w.Breakers = breakers.NewView(breakers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
 	if err := w.Prepare(ctx, w.Breakers.Prepare); err != nil {
 		return err
@@ -197,13 +206,13 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	})
 
 	w.Revocations = revocation.NewService(revocation.Deps{
-		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Erasures: w.History.Ledger, Log: w.Log, PublicURL: w.process.URL(),
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Peers: w.Peers, Erasures: w.History.Ledger, Log: w.Log, PublicURL: w.process.URL(),
 	})
 	if err := w.Prepare(ctx, w.Revocations.Prepare); err != nil {
 		return err
 	}
 	w.Deliveries = deliver.NewService(deliver.Deps{
-		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Erasures: w.History.Ledger, Log: w.Log, Transmitter: w.Revocations.Transmitter,
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Peers: w.Peers, Erasures: w.History.Ledger, Log: w.Log, Transmitter: w.Revocations.Transmitter,
 	})
 	w.Deliveries.Routes(w.Operator)
 	return w.Prepare(ctx, w.Deliveries.Prepare)

@@ -19,6 +19,8 @@ const (
 	// claimBackoff is how long a process waits after a claim before it makes
 	// another. It is short, since a lease may end early and nobody announces that.
 	claimBackoff = 100 * time.Millisecond
+	// longestLag is how long a late answer to a claim is listened for.
+	longestLag = time.Minute
 	// jobsWait is how long a half-open breaker waits for live traffic to probe
 	// it. A job is a worse probe: it asks about a number that has already failed.
 	jobsWait = 2 * time.Second
@@ -27,6 +29,11 @@ const (
 // ClaimProbe asks for the one probe lease in the fleet, if p needs it. The
 // result is Allowed if the call may be made, and must then be reported. The
 // lease lasts a little longer than timeout.
+//
+// While the health consumer is known to answer too late, the call is made without its
+// answer, or no breaker could close until it caught up. The stream has the claim before
+// the outcome, so the outcome counts only if the lease is granted. There is then one
+// probe at a time in each process, and not in the fleet.
 func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) Permit {
 	if !p.NeedsProbe {
 		return p
@@ -35,18 +42,22 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	if !p.NeedsProbe {
 		return p
 	}
-	defer v.endClaim(probed)
+	pause := claimBackoff
+	defer func() { v.endClaim(probed, pause) }()
 	p.NeedsProbe = false
 	if !p.Job {
 		v.announceLiveProbe(p.Key)
 	}
 
 	claim := health.Claim{Key: p.Key, Lease: rand.Uint64() | 1, For: timeout + leaseMargin, OwnCredentials: v.hasOwnCredentials(p.Key)}
-	ctx, cancel := context.WithTimeout(ctx, claimWait)
+	waiting, cancel := context.WithTimeout(ctx, claimWait)
 	defer cancel()
-	a, err := v.ask(ctx, Entry{Claim: &claim}, v.post)
+	a, err := v.ask(waiting, Entry{Claim: &claim}, v.post)
 	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Job: p.Job}
 	switch {
+	case errors.Is(err, errUnanswered) && ctx.Err() == nil && v.consumerLags.Load():
+		granted.Generation, granted.WholeGeneration, pause = p.Generation, p.WholeGeneration, claim.For // its report ends the pause
+		return granted
 	case err != nil:
 		v.Report(0, Attempt{Permit: granted, Ignored: true}) // frees the lease, in case it is granted later
 		return p
@@ -81,11 +92,11 @@ func (v *View) beginClaim(key health.Key, job bool) (Permit, []*replica) {
 	return p, probed
 }
 
-func (v *View) endClaim(probed []*replica) {
+func (v *View) endClaim(probed []*replica, pause time.Duration) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, r := range probed {
-		r.claiming, r.nextClaim = false, time.Now().Add(claimBackoff)
+		r.claiming, r.nextClaim = false, time.Now().Add(pause)
 	}
 }
 
@@ -139,7 +150,14 @@ func (v *View) ask(ctx context.Context, e Entry, send func(*nats.Msg) error) (an
 	if err != nil {
 		return answer{}, err
 	}
-	defer answers.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
+	unanswered := false
+	defer func() {
+		if unanswered && v.awaitingLate.CompareAndSwap(false, true) {
+			go v.awaitLate(answers)
+		} else {
+			_ = answers.Unsubscribe() // it fails only once the connection is closed
+		}
+	}()
 	msg, err := entryFormat.Encode(subjectControl, e)
 	if err != nil {
 		return answer{}, err
@@ -150,12 +168,22 @@ func (v *View) ask(ctx context.Context, e Entry, send func(*nats.Msg) error) (an
 	}
 	reply, err := answers.NextMsgWithContext(ctx)
 	if err != nil {
+		unanswered = errors.Is(err, context.DeadlineExceeded)
 		return answer{}, errUnanswered
 	}
+	v.consumerLags.Store(false)
 	var a answer
 	if err := noticeFormat.Decode(reply.Header, reply.Data, &a); err != nil {
 		return answer{}, err
 	}
 	v.learnAll(a.Last, a.Whole)
 	return a, nil
+}
+
+// awaitLate tells a consumer that lags from none at all, by whether an answer still comes.
+func (v *View) awaitLate(answers *nats.Subscription) {
+	defer v.awaitingLate.Store(false)
+	_, err := answers.NextMsg(longestLag)
+	v.consumerLags.Store(err == nil)
+	_ = answers.Unsubscribe() // it fails only once the connection is closed
 }

@@ -30,6 +30,8 @@ type View struct {
 	unsent   unsentReport
 	tagKey   atomic.Pointer[tagKey]
 	prepared atomic.Bool
+	// consumerLags is set from a late answer until one comes in time. One late answer is awaited at a time.
+	consumerLags, awaitingLate atomic.Bool
 
 	mu   sync.RWMutex
 	keys map[health.Key]*replica // at most providers times countries

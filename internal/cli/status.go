@@ -2,16 +2,20 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/program"
+	"github.com/fuseline/fuseline/streams"
 )
 
 type statusCmd struct {
@@ -21,6 +25,7 @@ type statusCmd struct {
 
 type fleetStatus struct {
 	Admission admission.Stats `json:"admission"`
+	Processes []peers.Process `json:"processes"`
 	breakers.Listing
 }
 
@@ -32,8 +37,17 @@ func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
 	if err := c.request(ctx, http.MethodGet, "/admin/v1/admission", nil, nil, &status.Admission); err != nil {
 		return err
 	}
+	var fleet peers.Listing
+	err := c.request(ctx, http.MethodGet, "/admin/v1/processes", nil, nil, &fleet)
+	if problem, refused := errors.AsType[*streams.Problem](err); err != nil && (!refused || problem.Status != http.StatusNotFound) {
+		return err // the first release has no such route
+	}
+	status.Processes = fleet.Processes
 	return c.print(s.Stdout, status, func() error {
 		if err := printAdmission(s.Stdout, status.Admission); err != nil {
+			return err
+		}
+		if err := printProcesses(s.Stdout, fleet); err != nil {
 			return err
 		}
 		troubled := slices.DeleteFunc(slices.Clone(status.Breakers), func(b breakers.Breaker) bool {
@@ -69,6 +83,26 @@ func printAdmission(w io.Writer, a admission.Stats) error {
 	}
 	printQuotas(w, a.Quotas)
 	return nil
+}
+
+// printProcesses prints nothing while configs and clocks agree.
+func printProcesses(w io.Writer, fleet peers.Listing) error {
+	differ, skewed := fleet.Configs() > 1, slices.ContainsFunc(fleet.Processes, peers.Process.Skewed)
+	if !differ && !skewed {
+		return nil
+	}
+	fmt.Fprintln(w)
+	if differ {
+		fmt.Fprintf(w, "The processes run %d different configs.\n", fleet.Configs())
+	}
+	if skewed {
+		fmt.Fprintln(w, "A clock differs from that of NATS.")
+	}
+	var rows [][]string
+	for _, p := range fleet.Processes {
+		rows = append(rows, []string{p.ID, p.ConfigHash, p.ConfigAge().Round(time.Second).String(), p.Skew().String()})
+	}
+	return printTable(w, []string{"PROCESS", "CONFIG", "IN FORCE FOR", "CLOCK SKEW"}, rows)
 }
 
 func printQuotas(w io.Writer, quotas []admission.Quota) {

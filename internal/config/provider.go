@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/money"
 )
 
@@ -56,6 +57,8 @@ type Site struct {
 	Packages []string `yaml:"packages"`
 	// OwnCredentials is set when a country does not use the provider's.
 	OwnCredentials bool
+
+	sees fusion.Facts
 }
 
 // Credentials are those of every provider type; each type uses a few.

@@ -32,15 +32,11 @@ func (e *Engine) Notify(ctx context.Context, n alerts.Notice, after string) erro
 		return err
 	}
 	d.After = after
-	for _, to := range e.endpoints().all {
-		if to.kind != kindAlert {
-			continue
-		}
-		if err := e.enqueue(ctx, to, d); err != nil {
-			return fmt.Errorf("store an alert: %w", err)
-		}
+	dir, h := e.endpoints(), &handover{Delivery: d}
+	if err := e.fanOut(ctx, dir.wanting(alertsQueue, "", ""), h); err != nil || !e.peers.MayLack(dir.config, "", n.At) {
+		return err
 	}
-	return nil
+	return e.handOver(ctx, alertsQueue, h)
 }
 
 func alertOf(n alerts.Notice) (delivery, error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/alerts"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -39,7 +40,9 @@ func (e *Engine) tidyStates(ctx context.Context) error {
 			}
 			all[to.stateKey], configured[to.stateKey] = s, true
 		}
-		maps.DeleteFunc(all, func(key string, _ endpointState) bool { return !configured[key] })
+		if e.peers.Agreed(peers.Endpoints) {
+			maps.DeleteFunc(all, func(key string, _ endpointState) bool { return !configured[key] })
+		}
 	})
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/revocation"
 )
 
@@ -28,6 +29,7 @@ const (
 	kindCAEP       = "caep"
 	kindAlert      = "alert"
 	kindDeadLetter = "dead-letter"
+	kindHandover   = "handover"
 )
 
 // Deps is what a Service uses.
@@ -35,6 +37,7 @@ type Deps struct {
 	Bus         *bus.Bus
 	Config      *config.Live
 	Jobs        *jobs.Store
+	Peers       *peers.View
 	Erasures    *history.Ledger
 	Log         *slog.Logger
 	Transmitter *revocation.Transmitter
@@ -45,6 +48,7 @@ type Deps struct {
 type Service struct {
 	config      *config.Live
 	store       *jobs.Store
+	peers       *peers.View
 	erasures    *history.Ledger
 	log         *slog.Logger
 	transmitter *revocation.Transmitter
@@ -56,7 +60,7 @@ type Service struct {
 // NewService does no I/O.
 func NewService(d Deps) *Service {
 	return &Service{
-		config: d.Config, store: d.Jobs, erasures: d.Erasures, log: d.Log, transmitter: d.Transmitter,
+		config: d.Config, store: d.Jobs, peers: d.Peers, erasures: d.Erasures, log: d.Log, transmitter: d.Transmitter,
 		client: newClient(), states: &stateStore{bus: d.Bus},
 	}
 }

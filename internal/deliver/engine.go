@@ -43,6 +43,7 @@ func NewEngine(s *Service, runner *jobs.Runner, watchdog *alerts.Watchdog, regis
 	runner.Handle(kindWebhook, jobs.Options{Seats: webhookSeats, Graceful: true}, e.deliver)
 	runner.Handle(kindAlert, jobs.Options{Seats: alertSeats, Graceful: true}, e.deliver)
 	runner.Handle(kindDeadLetter, jobs.Options{Seats: expirySeats}, expire)
+	runner.Handle(kindHandover, jobs.Options{Seats: webhookSeats, Gate: s.peers.Gate, Graceful: true}, e.takeTurn)
 	if servesP0 {
 		runner.Handle(kindCAEP, jobs.Options{Seats: caepSeats, Graceful: true}, e.deliver)
 	}

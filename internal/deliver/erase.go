@@ -16,6 +16,13 @@ import (
 
 // ErasureKinds are the kinds of job here that can hold a person's data. Alerts hold none.
 func ErasureKinds() (kinds []erasure.Kind) {
+	kinds = append(kinds, erasure.Kind{Name: kindHandover, Requests: func(j *jobs.Job) ([]history.Request, error) {
+		h, err := jobs.StateOf[handover](j)
+		if err != nil {
+			return nil, err
+		}
+		return h.Delivery.requests(j.Queue)
+	}})
 	for _, name := range []string{kindWebhook, kindCAEP, kindDeadLetter} {
 		kinds = append(kinds, erasure.Kind{Name: name, Requests: func(j *jobs.Job) ([]history.Request, error) {
 			d, err := jobs.StateOf[delivery](j)

@@ -26,6 +26,7 @@ import (
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -96,8 +97,12 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 	store := jobs.NewStore(b)
 	runner := jobs.NewRunner(store, rand.Text(), log, registry)
 	erasures := history.NewClient(b).Ledger
-	revocations := revocation.NewService(revocation.Deps{Bus: b, Erasures: erasures, Config: live, Jobs: store, Log: log, PublicURL: publicURL})
-	service := NewService(Deps{Bus: b, Erasures: erasures, Config: live, Jobs: store, Log: log, Transmitter: revocations.Transmitter})
+	fleet := peers.NewView(peers.Deps{ID: rand.Text(), Bus: b, Config: live, Log: log, Metrics: registry})
+	fleet.JoinAsIngest()
+	fleet.JoinAsFuser()
+	must(t, fleet.Prepare(t.Context()))
+	revocations := revocation.NewService(revocation.Deps{Bus: b, Peers: fleet, Erasures: erasures, Config: live, Jobs: store, Log: log, PublicURL: publicURL})
+	service := NewService(Deps{Bus: b, Peers: fleet, Erasures: erasures, Config: live, Jobs: store, Log: log, Transmitter: revocations.Transmitter})
 	must(t, service.Prepare(t.Context()))
 	watchdog := alerts.NewWatchdog(b, store, runner)
 	engine := NewEngine(service, runner, watchdog, registry, o.servesP0)
@@ -107,7 +112,7 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 	}
 	manager := alerts.NewManager(alerts.Deps{Bus: b, Config: live, Jobs: store, Runner: runner, Log: log, Notify: engine.Notify})
 	f := &fuser{Engine: engine, t: t, bus: b, revocations: revocations, mux: admin.NewMux(live, b, log)}
-	for _, run := range []func(context.Context) error{engine.Run, manager.Run, watchdog.Run, runner.Run} {
+	for _, run := range []func(context.Context) error{engine.Run, manager.Run, watchdog.Run, runner.Run, fleet.Run} {
 		f.stops = append(f.stops, bustest.Run(t, run))
 	}
 	engine.Routes(f.mux)

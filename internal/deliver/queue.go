@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// reloadSlack is how long fusers may disagree about which endpoints there are,
-	// because they do not reload their configs at the same moment.
+	// reloadSlack is how long a fuser of the first release, which does not announce its
+	// config, may disagree with the others about which endpoints there are.
 	reloadSlack = time.Minute
 	// orderPoll is how often a delivery checks whether the one that it must follow is done.
 	orderPoll = time.Second
@@ -68,7 +68,7 @@ func (e *Engine) deliver(ctx context.Context, j *jobs.Job) (done bool, err error
 	}
 	to := e.endpoints().byID[j.Queue]
 	if to == nil {
-		if time.Since(d.CreatedAt) > reloadSlack {
+		if e.removed(&d) {
 			return true, e.deadLetter(ctx, j.Queue, d, CauseRemoved)
 		}
 		j.Due = time.Now().Add(reloadSlack / 20)
@@ -119,6 +119,11 @@ func (e *Engine) heldBack(ctx context.Context, j *jobs.Job, d *delivery) (time.T
 	}
 	if d.After == "" {
 		return time.Time{}, nil
+	}
+	if j.Kind == kindAlert {
+		if waits, err := e.notHandedOver(ctx, d.After, j.Queue); waits || err != nil {
+			return time.Now().Add(orderPoll), err
+		}
 	}
 	_, err := e.store.Get(ctx, j.Kind, j.Queue, d.After)
 	if errors.Is(err, jobs.ErrNotFound) {

@@ -50,26 +50,19 @@ type Event struct {
 // delivery, stored once while it waits and always sent under one webhook-id.
 func (e *Engine) Publish(ctx context.Context, event Event) error {
 	dir := e.endpoints()
-	tenant := dir.config.Tenants[event.Tenant]
-	if tenant == nil {
+	endpoints, unsure := dir.wanting(event.Tenant, event.Type, event.Decision), e.peers.MayLack(dir.config, event.Tenant, event.Received)
+	if len(endpoints) == 0 && !unsure {
 		return nil
 	}
-	var d delivery
-	for _, w := range tenant.Webhooks {
-		if !wants(w, event) {
-			continue
-		}
-		if d.Body == nil {
-			var err error
-			if d, err = webhookOf(event); err != nil {
-				return err
-			}
-		}
-		if err := e.enqueue(ctx, dir.byID[webhookID(tenant.Name, w.Name)], d); err != nil {
-			return fmt.Errorf("store a webhook: %w", err)
-		}
+	d, err := webhookOf(event)
+	if err != nil {
+		return err
 	}
-	return nil
+	h := &handover{Delivery: d, Decision: event.Decision}
+	if err := e.fanOut(ctx, endpoints, h); err != nil || !unsure {
+		return err
+	}
+	return e.handOver(ctx, event.Tenant, h)
 }
 
 // PublishRevocation is Publish for an accepted revocation.
@@ -77,12 +70,12 @@ func (e *Engine) PublishRevocation(ctx context.Context, tenant, id string, accep
 	return e.Publish(ctx, Event{Tenant: tenant, ID: id, Type: TypeRevocation, Time: acceptedAt, Received: acceptedAt, Data: data})
 }
 
-func wants(w config.Webhook, event Event) bool {
-	if len(w.Events) > 0 && !slices.Contains(w.Events, event.Type) {
+func wants(w config.Webhook, eventType, decision string) bool {
+	if len(w.Events) > 0 && !slices.Contains(w.Events, eventType) {
 		return false
 	}
-	return event.Type != TypeVerdict || len(w.Decisions) == 0 ||
-		slices.Contains(w.Decisions, fusion.Decision(event.Decision))
+	return eventType != TypeVerdict || len(w.Decisions) == 0 ||
+		slices.Contains(w.Decisions, fusion.Decision(decision))
 }
 
 func webhookOf(event Event) (delivery, error) {

@@ -23,6 +23,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/unheard"
@@ -39,6 +40,7 @@ type Deps struct {
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 
+	Peers     *peers.View
 	Breakers  *breakers.View
 	Bulkheads *bulkhead.Set
 	Verdicts  *verdicts.Store

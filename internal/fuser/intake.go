@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -42,6 +43,8 @@ type task struct {
 	place place
 	order *verification.Order
 	taken time.Time
+	// arrived is when the ingest received the request, by this machine's clock.
+	arrived time.Time
 	// late orders get a new deadline; again ones were delivered before.
 	late, again bool
 }
@@ -182,7 +185,10 @@ func (in *intake) take(working context.Context, class lanes.Class, msg jetstream
 		return
 	}
 	t := &task{msg: msg, place: place{class, meta.Sequence.Stream}, order: order, taken: time.Now(), again: meta.NumDelivered > 1}
-	t.late = order.Late(t.taken)
+	inLane := in.f.Peers.Clock(bus.LaneStream(class)).At(t.taken).Sub(meta.Timestamp)
+	age := verdicts.AgeWhenStored(msg.Headers()) + max(inLane, 0)
+	t.arrived, t.late = t.taken.Add(-age), order.Late(order.Received.Add(age))
+	in.f.Peers.SawOrder(order.Ingest, order.Plan.ConfigHash, t.arrived)
 
 	in.mu.Lock()
 	defer in.mu.Unlock()

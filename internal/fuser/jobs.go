@@ -56,6 +56,9 @@ func (f *Fuser) WakeJobs(ctx context.Context, runner *jobs.Runner) error {
 
 // gate says whether the jobs that wait for a provider's breaker may run.
 func (f *Fuser) gate(name string) jobs.Gate {
+	if gate, ours := f.gateOfConfig(name); ours {
+		return gate
+	}
 	provider, country := verdicts.ReadGate(name)
 	switch permit := f.permit(lanes.Recheck, provider, country); {
 	case permit.Allowed:
@@ -97,11 +100,15 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 	}
 	names := verification.Names(o.Plan.Providers, due.Weighted)
 	due.Providers = r.providers(names)
+	r.withholdFromJob(&due)
 	job, err = r.drive(ctx, due, len(names)+len(job.Pending)+len(job.WaitingFor))
 	if errors.Is(err, verdicts.ErrErased) {
 		return true, nil
 	} else if err != nil || job == nil {
 		return true, err
 	}
-	return false, verdicts.WriteJob(stored, job)
+	if err = verdicts.WriteJob(stored, job); due.KeepPlan {
+		f.awaitConfig(stored, o, r.withheld)
+	}
+	return false, err
 }

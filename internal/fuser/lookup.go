@@ -2,6 +2,7 @@ package fuser
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,11 @@ func (r *run) ask(ask verification.Ask) {
 	}
 	r.running = append(r.running, c)
 
+	if slices.Contains(r.withheld, c.provider) {
+		c.result.Blocked, c.result.Reason = true, verification.ReasonUnavailable
+		r.ended <- c
+		return
+	}
 	target, err := r.target(c.provider)
 	if err != nil {
 		r.f.Log.Warn("a provider cannot be asked", "provider", c.provider, "err", err)

@@ -13,8 +13,8 @@ import (
 func (f *Fuser) runOrder(ctx context.Context, t *task, started func()) error {
 	o := t.order
 	// A stopping fuser still waits for its calls, which may bring a veto.
-	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), arrived: o.Received, started: started, calling: context.Background()}
-	taken := verification.Taken{Order: o}
+	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), arrived: t.arrived, started: started, calling: context.Background()}
+	taken := verification.Taken{Order: o, Skew: t.arrived.Sub(o.Received)}
 	if crashed := t.again || t.late; crashed || !o.NewID {
 		var err error
 		taken.Found, err = r.store.Earlier(ctx, crashed)
@@ -31,6 +31,7 @@ func (f *Fuser) runOrder(ctx context.Context, t *task, started func()) error {
 	}
 	names := verification.Names(o.Plan.Providers)
 	taken.Providers = r.providers(names)
+	r.withholdFromOrder(&taken)
 	_, err := r.drive(ctx, taken, len(names))
 	if errors.Is(err, verdicts.ErrErased) {
 		return nil

@@ -23,6 +23,8 @@ type run struct {
 	store   *verdicts.Writer
 	machine verification.Machine
 	work    lanes.Work
+	// withheld are the providers that it leaves to a fuser with another config.
+	withheld []string
 	// arrived is its place in the queues for seats.
 	arrived time.Time
 	// started is called once none of the opening calls waits for a seat, and no

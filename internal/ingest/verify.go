@@ -163,6 +163,7 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 
 // enqueue writes the order to its lane, or returns bus.ErrConflict if its key is there.
 func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.Msg) error {
+	verdicts.SetAge(msg, time.Since(o.Received))
 	_, err := s.Bus.Put(ctx, msg, 0)
 	if err == nil || errors.Is(err, bus.ErrConflict) {
 		return err

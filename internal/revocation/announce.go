@@ -15,12 +15,8 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
-const (
-	// announceSeats is how many of one tenant's revocations a fuser announces at once.
-	announceSeats = 64
-	// reloadSlack is how long a fuser's config may lack a tenant that an ingest's has.
-	reloadSlack = time.Minute
-)
+// announceSeats is how many of one tenant's revocations a fuser announces at once.
+const announceSeats = 64
 
 // Outbox stores what is to be sent about a revocation. Either method may be
 // called again with the same arguments, after a failure or a crash.
@@ -33,13 +29,13 @@ type Outbox interface {
 
 // HandleJobs has runner announce the revocations that any process has accepted.
 func (s *Service) HandleJobs(runner *jobs.Runner, out Outbox) {
-	runner.Handle(jobKind, jobs.Options{Seats: announceSeats, Graceful: true}, func(ctx context.Context, j *jobs.Job) (bool, error) {
+	runner.Handle(jobKind, jobs.Options{Seats: announceSeats, Gate: s.peers.Gate, Graceful: true}, func(ctx context.Context, j *jobs.Job) (bool, error) {
 		return s.announce(ctx, j, out)
 	})
 }
 
 // announce is the handler of a revocation. Each step can be repeated. The job is
-// due a second time when its digest expires, and is then done.
+// due again for each other config in the fleet, and last when its digest expires, and is then done.
 func (s *Service) announce(ctx context.Context, j *jobs.Job, out Outbox) (done bool, err error) {
 	state, err := stateOf(j)
 	r := state.Pending
@@ -52,32 +48,41 @@ func (s *Service) announce(ctx context.Context, j *jobs.Job, out Outbox) (done b
 	}
 	cfg := s.config.Get()
 	var receivers []config.Receiver
-	if tenant := cfg.Tenants[r.Tenant]; tenant != nil {
+	tenant := cfg.Tenants[r.Tenant]
+	if tenant != nil {
 		receivers = tenant.CAEP
-	} else if time.Since(r.AcceptedAt) < reloadSlack {
-		return false, fmt.Errorf("tenant %s is not in this process's config", r.Tenant)
 	}
 	for _, receiver := range receivers {
-		event, err := sessionRevoked(r, state.Issuer, receiver)
-		if err == nil {
-			err = out.PushSecurityEvent(ctx, ReceiverID(r.Tenant, receiver.Name), event)
-		}
-		if err != nil {
+		id := ReceiverID(r.Tenant, receiver.Name)
+		if err := state.Handover.Send(id, func() error {
+			event, err := sessionRevoked(r, state.Issuer, receiver)
+			if err != nil {
+				return err
+			}
+			return out.PushSecurityEvent(ctx, id, event)
+		}); err != nil {
 			return false, fmt.Errorf("store a security event: %w", err)
 		}
 	}
-	data, err := wire.Marshal(r)
-	if err != nil {
-		return false, err
+	unsure := !state.Handover.Began.IsZero() || s.peers.MayLack(cfg, r.Tenant, r.AcceptedAt)
+	passed := unsure && s.peers.Pass(j, &state.Handover, cfg, r.AcceptedAt)
+
+	var faults []error
+	if !state.Published {
+		data, err := wire.Marshal(r)
+		if err != nil {
+			return false, err
+		}
+		faults, state.Published = append(faults, s.forget(r), out.PublishRevocation(ctx, r.Tenant, r.ID, r.AcceptedAt, data)), true
 	}
-	recordID := bus.Hash(records.TypeRevocation, r.Tenant, r.ID, r.AcceptedAt.Format(time.RFC3339Nano))
-	record := records.Revocation{ID: r.ID, Tenant: r.Tenant, Receivers: len(receivers)}
-	j.Due = r.AcceptedAt.Add(cfg.RetentionOf(r.Tenant))
-	j.State, err = wire.Marshal(jobState{Digest: state.Digest})
-	return false, errors.Join(
-		err,
-		s.forget(r),
-		out.PublishRevocation(ctx, r.Tenant, r.ID, r.AcceptedAt, data),
-		s.store.Record(ctx, recordID, records.TypeRevocation, r.AcceptedAt, record),
-	)
+	if !state.Recorded && (tenant != nil || !passed) {
+		id := bus.Hash(records.TypeRevocation, r.Tenant, r.ID, r.AcceptedAt.Format(time.RFC3339Nano))
+		record := records.Revocation{ID: r.ID, Tenant: r.Tenant, Receivers: len(state.Handover.Sent)}
+		faults, state.Recorded = append(faults, s.store.Record(ctx, id, records.TypeRevocation, r.AcceptedAt, record)), true
+	}
+	if !passed {
+		j.Due, state = r.AcceptedAt.Add(cfg.RetentionOf(r.Tenant)), jobState{Digest: state.Digest}
+	}
+	j.State, err = wire.Marshal(state)
+	return false, errors.Join(append(faults, err)...)
 }

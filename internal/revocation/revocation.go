@@ -21,6 +21,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -49,6 +50,11 @@ type jobState struct {
 	Digest  string      `json:"digest"`
 	Issuer  string      `json:"issuer,omitempty"`
 	Pending *revocation `json:"pending,omitempty"`
+
+	// The rest is set while it waits for the receivers of other configs.
+	Handover  peers.Handover `json:"handover,omitzero"`
+	Published bool           `json:"published,omitempty"`
+	Recorded  bool           `json:"recorded,omitempty"`
 }
 
 func stateOf(j *jobs.Job) (state jobState, err error) {
@@ -70,6 +76,7 @@ type Deps struct {
 	Bus      *bus.Bus
 	Config   *config.Live
 	Jobs     *jobs.Store
+	Peers    *peers.View
 	Erasures *history.Ledger
 	Log      *slog.Logger
 	// PublicURL is the public listener's own URL, or empty in a process that has none.
@@ -81,6 +88,7 @@ type Service struct {
 	*Transmitter
 	bus      *bus.Bus
 	store    *jobs.Store
+	peers    *peers.View
 	erasures *history.Ledger
 }
 
@@ -89,7 +97,7 @@ func NewService(d Deps) *Service {
 	d.Jobs.EvictWhenFull(jobKind, announced)
 	return &Service{
 		Transmitter: &Transmitter{config: d.Config, log: d.Log, publicURL: d.PublicURL, keys: &keys{bus: d.Bus, config: d.Config}},
-		bus:         d.Bus, store: d.Jobs, erasures: d.Erasures,
+		bus:         d.Bus, store: d.Jobs, peers: d.Peers, erasures: d.Erasures,
 	}
 }
 

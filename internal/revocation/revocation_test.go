@@ -20,6 +20,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -34,7 +35,9 @@ func must(t *testing.T, err error) {
 func newService(t *testing.T, server *bustest.Server) *Service {
 	t.Helper()
 	b := server.Connect()
-	return NewService(Deps{Bus: b, Erasures: history.NewClient(b).Ledger, Config: config.NewLive(&config.Config{}), Jobs: jobs.NewStore(b), Log: slog.New(slog.DiscardHandler)})
+	live := config.NewLive(&config.Config{})
+	fleet := peers.NewView(peers.Deps{Bus: b, Config: live})
+	return NewService(Deps{Bus: b, Peers: fleet, Erasures: history.NewClient(b).Ledger, Config: live, Jobs: jobs.NewStore(b), Log: slog.New(slog.DiscardHandler)})
 }
 
 // get returns the body of a handler's answer, or nothing if that is an error.

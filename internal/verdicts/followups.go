@@ -41,7 +41,7 @@ func (s *Store) AnnounceLater(ctx context.Context, cfg *config.Config, stored *h
 	r := found.Revision
 	tenant, feature := cfg.Tenants[r.Tenant], cmp.Or(cfg.Features[r.Feature], cfg.Features[config.DefaultFeature])
 	if tenant == nil {
-		return nil // nobody is left to tell
+		tenant = &config.Tenant{Name: r.Tenant} // a fuser's config may have it
 	}
 	class, _ := lanes.ParseClass(r.Class) // the class of a job means nothing
 	job := &verification.Job{Verdict: r, Unannounced: true, Pending: []verification.Pending{}, Order: &verification.Order{

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -39,6 +41,21 @@ func EncodeOrder(o *verification.Order, key string, plan EncodedPlan) (*nats.Msg
 	}
 	msg.Data = append(append(msg.Data, '\n'), plan.json...)
 	return msg, nil
+}
+
+// ageHeader says for how many microseconds an ingest had a request before it wrote the order.
+// With the stream's own timestamp, that gives the order's age without comparing two clocks.
+const ageHeader = "Fl-Age"
+
+// SetAge notes on a lane message how old its request is. Call it just before each write.
+func SetAge(msg *nats.Msg, age time.Duration) {
+	msg.Header.Set(ageHeader, strconv.FormatInt(age.Microseconds(), 10))
+}
+
+// AgeWhenStored reads what SetAge noted. It is zero for an order of the first release.
+func AgeWhenStored(header nats.Header) time.Duration {
+	micros, _ := strconv.ParseInt(header.Get(ageHeader), 10, 64)
+	return time.Duration(micros) * time.Microsecond
 }
 
 const maxKnownPlans = 4096

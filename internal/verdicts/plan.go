@@ -40,6 +40,11 @@ func PlanFor(cfg *config.Config, tenant *config.Tenant, f *config.Feature, count
 		SwapWindow: f.SwapWindow, Grace: f.Grace, GraceCutsAll: f.GraceSet, ReuseFor: f.ReuseFor, MaxStale: f.MaxStale,
 		HoldFor: f.HoldFor, Audit: f.Audit, Revoke: f.OnLateVeto == config.LateVetoRevoke, Packages: f.Packages,
 	}
+	for i := range plan.Providers {
+		if w := &plan.Providers[i]; plan.Packages[w.Name] == nil { // or else the plan itself says what to ask for
+			w.Sees = cfg.Providers[w.Name].Sees(country) & (f.Policy.Vetoes() | f.Policy.Require | f.Policy.RequireAll)
+		}
+	}
 	if f.FollowUp != verification.DefaultFollowUp {
 		plan.FollowUp = new(f.FollowUp)
 	}

@@ -15,6 +15,8 @@ type Taken struct {
 	Providers []Provider
 	// Found are the revisions that an earlier run left, oldest first.
 	Found []*Revision
+	// Skew is how far this run's clock is ahead of the one that dated the order.
+	Skew time.Duration
 }
 
 // Due starts a run of a job.
@@ -30,6 +32,9 @@ type Due struct {
 	Found []*Revision
 	// IDReused is set if the id now names another request.
 	IDReused bool
+	// KeepPlan is set if today's config may be older than the job. A provider that it
+	// lacks is then still waited for, and has no successor.
+	KeepPlan bool
 }
 
 // Provider is what a run needs to know of a provider in today's config.

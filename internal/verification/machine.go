@@ -78,12 +78,13 @@ func (m *Machine) do(c Command) { m.commands = append(m.commands, c) }
 func (m *Machine) take(now time.Time, e Taken) {
 	o := e.Order
 	m.order, m.job = o, &Job{Order: o, Pending: []Pending{}}
-	m.round = newRound(question{o, now.Sub(o.Received) > laneSlack}, o.Plan.Providers, e.Providers)
+	atIngest := now.Add(-e.Skew)
+	m.round = newRound(question{o, atIngest.Sub(o.Received) > laneSlack}, o.Plan.Providers, e.Providers)
 	if len(e.Found) > 0 {
 		m.learn(now, e.Found)
 		return
 	}
-	m.wait = wait{began: now, deadline: o.decideBy(now)}
+	m.wait = wait{began: now, deadline: o.decideBy(atIngest).Add(e.Skew)}
 	m.askAll(now)
 }
 
@@ -110,7 +111,7 @@ func (m *Machine) resume(now time.Time, e Due) {
 
 	idle := m.idReused || j.Verdict.decision() == fusion.Deny || m.from == fromFollowUp && !j.Verdict.Final
 	s := succession{weighted: j.Order.Plan.Providers}
-	if !idle {
+	if !idle && !e.KeepPlan {
 		s = j.succeed(now, e.Weighted, e.Providers)
 	}
 	m.round = newRound(question{j.Order, true}, s.weighted, e.Providers)

@@ -95,4 +95,6 @@ type Weighted struct {
 	Weight   float64            `json:"weight"`
 	Carriers map[string]float64 `json:"carriers,omitempty"`
 	Fallback string             `json:"fallback,omitempty"`
+	// Sees, in a plan, are the deciding facts that it sees under the config that made the plan.
+	Sees fusion.Facts `json:"sees,omitempty"`
 }

@@ -16,6 +16,8 @@ type natsLink struct {
 	server nats.InProcessConnProvider
 	// faulty lets the link delay what the process sends.
 	faulty bool
+	// tamper, in a faulty link, may change or hold up what the server sends.
+	tamper func(*frame)
 
 	mu    sync.Mutex
 	conn  net.Conn
@@ -53,7 +55,11 @@ func (l *natsLink) InProcessConn() (_ net.Conn, err error) {
 	go l.forward(server, bufio.NewReader(ours))
 	go func() {
 		defer ours.Close()
-		_, _ = io.Copy(ours, server) // it ends when either side closes
+		if l.tamper != nil {
+			relay(ours, bufio.NewReader(server), l.tamper)
+		} else {
+			_, _ = io.Copy(ours, server) // it ends when either side closes
+		}
 	}()
 	return theirs, nil
 }

@@ -33,6 +33,7 @@ func Role(classes ...lanes.Class) app.Role {
 }
 
 func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
+	w.Peers.JoinAsFuser()
 	servesP0, servesOthers := slices.Contains(classes, lanes.P0), slices.Max(classes) > lanes.P0
 
 	health := breakers.NewConsumer(breakers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
@@ -60,7 +61,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	f := fuser.New(fuser.Deps{
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
 		Breakers: w.Breakers, Bulkheads: bulkheads, Verdicts: w.Verdicts, Announcer: newAnnouncer(w, webhooks), Unheard: reporter,
-		Erasures: w.History.Ledger, Spend: w.Spend, Lanes: classes, Alone: w.Embedded,
+		Peers: w.Peers, Erasures: w.History.Ledger, Spend: w.Spend, Lanes: classes, Alone: w.Embedded,
 	})
 	if err := w.Prepare(ctx, f.Prepare); err != nil {
 		return err
@@ -75,7 +76,7 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	// The driver runs even with no voice routes configured, since a reload may add some.
 	calls := driver.New(driver.Deps{
 		Config: w.Config, Log: w.Log, Metrics: w.Metrics, Store: w.Jobs, Runner: runner, Breakers: w.Breakers, Webhooks: webhooks,
-		Erasures: w.History.Ledger,
+		Peers: w.Peers, Erasures: w.History.Ledger,
 	})
 	w.Add(app.StageWork, "calls", calls.Run)
 	return nil
@@ -86,6 +87,7 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 	watchdog := alerts.NewWatchdog(w.Bus, w.Jobs, runner)
 	watchdog.Add(alerts.CheckHistory(w.Bus, w.History))
 	watchdog.Add(w.Spend.Check)
+	watchdog.Add(w.Peers.Check)
 	w.Add(app.StageJobs, "watchdog", watchdog.Run)
 
 	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Metrics, servesP0)

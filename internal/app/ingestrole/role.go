@@ -17,6 +17,7 @@ import (
 func Role() app.Role { return app.Role{Public: true, Wire: wire} }
 
 func wire(ctx context.Context, w *app.Wiring) error {
+	w.Peers.JoinAsIngest()
 	controller := admission.NewController(admission.Deps{
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Fleet: w.Fleet, Breakers: w.Breakers, Budgets: w.Spend,
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/holds"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/revocation"
@@ -20,6 +21,7 @@ import (
 var derived = map[reflect.Type]string{
 	reflect.TypeFor[admission.Stats](): "Admission",
 	reflect.TypeFor[spend.Usage]():     "Usage",
+	reflect.TypeFor[peers.Listing]():   "ProcessList",
 
 	reflect.TypeFor[breakers.Listing](): "BreakerList",
 	reflect.TypeFor[breakers.Breaker](): "Breaker",

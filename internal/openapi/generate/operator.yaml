@@ -56,6 +56,17 @@ paths:
         '200':
           description: Every day that the range touches, or the last 30, and today's budgets.
           content: {application/json: {schema: {$ref: '#/components/schemas/Usage'}}}
+  /admin/v1/processes:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: listProcesses
+      summary: List the running processes, with their configs and clocks
+      responses:
+        <<: *viewErrors
+        '200':
+          description: Those heard in the last few seconds. The first release's are not listed.
+          content: {application/json: {schema: {$ref: '#/components/schemas/ProcessList'}}}
   /admin/v1/breakers:
     servers: *admin
     get:

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +21,7 @@ import (
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/call"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -31,6 +33,8 @@ const (
 	seats = 256
 	// A step is tried for this long before the job's own backoff takes over.
 	saveTries, savePause = 60, 500 * time.Millisecond
+	// A call is left to a fuser that has its route until it is routeWait old. Later its user has given up.
+	routeWait, routePause = 10 * time.Minute, 500 * time.Millisecond
 	// saveUpdateTimeout is how long saveUpdate tries.
 	saveUpdateTimeout = 2 * bus.AttemptTimeout
 )
@@ -43,6 +47,7 @@ type Deps struct {
 	Store    *jobs.Store
 	Runner   *jobs.Runner
 	Erasures *history.Ledger
+	Peers    *peers.View
 	Breakers *breakers.View
 	Webhooks *deliver.Engine
 }
@@ -53,6 +58,7 @@ type Driver struct {
 	log      *slog.Logger
 	store    *jobs.Store
 	erasures *history.Ledger
+	peers    *peers.View
 	breakers *breakers.View
 	webhooks *deliver.Engine
 	http     *http.Client
@@ -65,7 +71,7 @@ func New(deps Deps) *Driver {
 	metrics := promauto.With(deps.Metrics)
 	d := &Driver{
 		config: deps.Config, log: deps.Log, store: deps.Store, erasures: deps.Erasures,
-		breakers: deps.Breakers, webhooks: deps.Webhooks, http: newHTTPClient(),
+		peers: deps.Peers, breakers: deps.Breakers, webhooks: deps.Webhooks, http: newHTTPClient(),
 		completed: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "fuseline_calls_total",
 			Help: "Completed voice calls, by result. Every choice counts as choice.",
@@ -96,6 +102,10 @@ type update func(*call.Call)
 // handle takes a call's steps until it has to wait. Each action is stored
 // before it is performed, together with the update from the one before.
 func (d *Driver) handle(ctx context.Context, job *jobs.Job) (done bool, err error) {
+	if d.lacksRoute(job) {
+		job.Due = time.Now().Add(routePause)
+		return false, nil
+	}
 	// Once an action is stored, shutdown waits for it and for its update. Otherwise
 	// the next driver could not tell whether the command had been sent.
 	uncancelled := context.WithoutCancel(ctx)
@@ -130,6 +140,19 @@ func (d *Driver) handle(ctx context.Context, job *jobs.Job) (done bool, err erro
 		}
 	}
 	return false, errors.Join(ctx.Err(), d.saveUpdate(uncancelled, job, unsaved))
+}
+
+// lacksRoute reports whether a call needs a route that this fuser's config may have yet to get.
+func (d *Driver) lacksRoute(job *jobs.Job) bool {
+	cfg := d.config.Get()
+	if len(cfg.Voice.Routes) > 0 && d.peers.Agreed(peers.Whole) {
+		return false
+	}
+	c, err := voice.Load(job)
+	if err != nil || c.Erased || time.Since(c.Created) > routeWait || d.peers.Confirmed(peers.Whole, c.Created) {
+		return false
+	}
+	return len(cfg.Voice.Routes) == 0 || slices.ContainsFunc(c.Legs, func(l *call.Leg) bool { return voice.RouteOf(cfg, l.Name, l.Account) == nil })
 }
 
 // step moves the job's call on to its next action, in memory.

@@ -1,0 +1,127 @@
+package peers
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+// Part is how much of a config two processes must share in order to agree.
+type Part int
+
+// The parts.
+const (
+	Whole Part = iota
+	// Endpoints are the tenants, their webhooks and CAEP receivers, and the alert channels.
+	Endpoints
+)
+
+func endpointsDigest(cfg *config.Config) string {
+	var lines []string
+	for _, t := range cfg.Tenants {
+		lines = append(lines, fmt.Sprintln("tenant", t.Name))
+		for _, w := range t.Webhooks {
+			lines = append(lines, fmt.Sprintln("webhook", t.Name, w.Name, w.Events, w.Decisions))
+		}
+		for _, r := range t.CAEP {
+			lines = append(lines, fmt.Sprintln("caep", t.Name, r.Name))
+		}
+	}
+	for _, a := range cfg.Alerts {
+		lines = append(lines, fmt.Sprintln("alert", a.Name))
+	}
+	slices.Sort(lines)
+	return bus.Hash(lines...)
+}
+
+// digest names a part of a process's config. Of a silent ingest only the whole is known.
+func (p *peer) digest(part Part) string {
+	if part == Whole {
+		return p.ConfigHash
+	}
+	return cmp.Or(p.Endpoints, p.ConfigHash)
+}
+
+func (p *peer) has(digest string) bool { return digest == p.ConfigHash || digest == p.Endpoints }
+
+// Has reports whether a config's hash, or the digest of a part, is that of the config in force here.
+func (v *View) Has(digest string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.update()
+	return v.self.has(digest)
+}
+
+// Replaced reports whether this process ran a config and has replaced it since a time.
+// Its own is then the newer one.
+func (v *View) Replaced(configHash string, since time.Time) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.update()
+	left, ran := v.left[configHash]
+	return ran && !left.Before(since)
+}
+
+// Differs reports whether another ingest or fuser is known to differ in a part.
+func (v *View) Differs(part Part) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.rivals(v.update(), part)) > 0
+}
+
+// Agreed reports whether none differs. Unlike Differs, it errs towards "no" just after
+// a start or an outage of NATS, when not all of them have been heard.
+func (v *View) Agreed(part Part) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.agreed(v.update(), part)
+}
+
+// Confirmed reports whether a part of this process's config may be taken for the successor
+// of the one under which some work was accepted. What it lacks was then really removed.
+// All must agree, and an ingest must vouch for it: one that has loaded it since, or that
+// runs it while the one that accepted the work has been gone for long.
+func (v *View) Confirmed(part Part, accepted time.Time) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	now := v.update()
+	loaded := v.ingestLoaded(now, part)
+	return v.agreed(now, part) && !loaded.IsZero() && (!loaded.Before(accepted) || now.Sub(accepted) > rememberFor)
+}
+
+func (v *View) agreed(now time.Time, part Part) bool {
+	return v.hasListened(now) && len(v.rivals(now, part)) == 0
+}
+
+// rivals gives the digests of a part that differ from ours, and may be newer.
+func (v *View) rivals(now time.Time, part Part) (digests []string) {
+	loaded := v.ingestLoaded(now, part)
+	for _, p := range v.others {
+		if v.self.has(p.digest(part)) || slices.Contains(digests, p.digest(part)) {
+			continue
+		}
+		// An ingest that has gone counts until another has loaded our config after it.
+		if p.Fuser && p.running(now) || p.Ingest && (p.running(now) && !p.silent || loaded.Before(p.heard)) {
+			digests = append(digests, p.digest(part))
+		}
+	}
+	slices.Sort(digests)
+	return digests
+}
+
+// ingestLoaded is when a running ingest last loaded a config with our part, or zero if none has it.
+func (v *View) ingestLoaded(now time.Time, part Part) (latest time.Time) {
+	if v.self.Ingest {
+		latest = v.self.loaded
+	}
+	for _, p := range v.others {
+		if p.Ingest && (p.running(now) || p.silent) && v.self.has(p.digest(part)) && p.loaded.After(latest) {
+			latest = p.loaded
+		}
+	}
+	return latest
+}
