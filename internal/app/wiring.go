@@ -25,6 +25,7 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
+	"github.com/fuseline/fuseline/internal/share"
 	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/voice"
@@ -74,6 +75,7 @@ type Wiring struct {
 	Breakers    *breakers.View
 	Fleet       *admission.Fleet
 	Spend       *spend.Ledger
+	Tenants     *share.Tenants
 	Jobs        *jobs.Store
 	History     *history.Client
 	Verdicts    *verdicts.Store
@@ -189,7 +191,8 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	w.Add(StageSupport, "spend", w.Spend.Run)
 	w.Spend.Routes(w.Operator)
 
-	w.Jobs = jobs.NewStore(w.Bus)
+	w.Jobs, w.Tenants = jobs.NewStore(w.Bus), share.NewTenants(w.Config, w.Metrics)
+	w.Jobs.ShareAmong(w.Tenants)
 	w.History = history.NewClient(w.Bus)
 	if err := w.Prepare(ctx, w.History.Ledger.Prepare); err != nil {
 		return err

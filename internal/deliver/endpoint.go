@@ -62,6 +62,8 @@ type directory struct {
 	config *config.Config
 	all    []*endpoint // sorted by id
 	byID   map[string]*endpoint
+	// byTenant has the alert channels under no name.
+	byTenant map[string][]*endpoint
 }
 
 func (s *Service) endpoints() *directory {
@@ -69,7 +71,7 @@ func (s *Service) endpoints() *directory {
 	if dir := s.directory.Load(); dir != nil && dir.config == cfg {
 		return dir
 	}
-	dir := &directory{config: cfg, byID: map[string]*endpoint{}}
+	dir := &directory{config: cfg, byID: map[string]*endpoint{}, byTenant: map[string][]*endpoint{}}
 	for _, t := range cfg.Tenants {
 		for _, w := range t.Webhooks {
 			dir.add(&endpoint{
@@ -99,4 +101,5 @@ func (dir *directory) add(e *endpoint) {
 	e.maxBacklog = cmp.Or(e.maxBacklog, defaultMaxBacklog)
 	e.stateKey = e.id + "@" + bus.Hash(e.url.Reveal())
 	dir.all, dir.byID[e.id] = append(dir.all, e), e
+	dir.byTenant[e.tenant] = append(dir.byTenant[e.tenant], e)
 }

@@ -52,6 +52,9 @@ func (e *Engine) fanOut(ctx context.Context, endpoints []*endpoint, h *handover)
 // handOver stores a handover, unless it is stored already.
 func (e *Engine) handOver(ctx context.Context, queue string, h *handover) (err error) {
 	j := jobs.Job{Kind: kindHandover, Queue: queue, Key: h.Delivery.ID}
+	if queue != alertsQueue {
+		j.Owner = queue
+	}
 	if j.State, err = wire.Marshal(h); err == nil {
 		err = e.store.Create(ctx, j)
 	}

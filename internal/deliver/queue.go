@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/share"
 )
 
 const (
@@ -46,15 +47,22 @@ func (e *Engine) enqueue(ctx context.Context, to *endpoint, d delivery) error {
 	return e.deadLetter(ctx, to.id, d, CauseBacklogFull)
 }
 
-// bound is how many jobs of a kind an endpoint may have. Once the store is four
-// fifths full, each is held to an equal share of the last fifth, so that dead
-// endpoints cannot take the room of the others.
+// bound is how many jobs of a kind an endpoint may have. Tenants share the store, and a
+// tenant's endpoints share its room, so that dead ones cannot take that of the others.
 func (e *Engine) bound(kind string, of *endpoint) int {
-	reserve := e.capacity / 5
-	if e.runner.Backlog(kind, "") < e.capacity-reserve {
+	total := e.runner.Backlog(kind, "")
+	if total < e.capacity/4 { // nobody's share is used up before that
 		return of.maxBacklog
 	}
-	return min(of.maxBacklog, reserve/max(1, len(e.endpoints().all)))
+	dir := e.endpoints()
+	siblings, own := 0, 0
+	for _, sibling := range dir.byTenant[of.tenant] {
+		if kind == kindDeadLetter || sibling.kind == kind {
+			siblings, own = siblings+1, own+e.runner.Backlog(kind, sibling.id)
+		}
+	}
+	room := share.Room(e.capacity, len(dir.config.Tenants), total, own)
+	return min(of.maxBacklog, share.Room(room, siblings, own, e.runner.Backlog(kind, of.id)))
 }
 
 // deliver is the handler of every delivery.

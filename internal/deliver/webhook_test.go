@@ -13,6 +13,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/jobs"
 )
@@ -366,22 +367,25 @@ func TestADeadEndpointLeavesTheOthersTheirShareOfTheStore(t *testing.T) {
 	t.Parallel()
 	r := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
 	cfg := configOf(t, hooks(hook("main", r, "retry: [1h], decisions: [allow]"), hook("late", r, "retry: [1h], decisions: [deny]")))
-	f := startFuser(t, bustest.NewServer(t), cfg, func(o *fuserOptions) { o.capacity = 50 })
+	cfg.Tenants = map[string]*config.Tenant{"acme": cfg.Tenants["acme"], "globex": {Name: "globex", Webhooks: cfg.Tenants["acme"].Webhooks[:1]}}
+	f := startFuser(t, bustest.NewServer(t), cfg, func(o *fuserOptions) { o.capacity = 64 })
 	stored := 0
-	fill := func(decision string, events int) {
+	fill := func(tenant, decision string, events int) {
 		for range events {
 			stored++
 			event := verdict(fmt.Sprint(stored))
-			event.Decision = decision
+			event.Tenant, event.Decision = tenant, decision
 			must(t, f.Publish(t.Context(), event))
 			bustest.Eventually(t, "the index", func() bool {
 				return f.runner.Backlog(kindWebhook, "")+f.runner.Backlog(kindDeadLetter, "") == stored
 			})
 		}
 	}
-	fill("allow", 52)
-	fill("deny", 7)
-	for id, want := range map[string][2]int{mainID: {40, 12}, "acme/late": {5, 2}} {
+	fill("acme", "allow", 40)
+	fill("acme", "deny", 14)
+	fill("globex", "allow", 18)
+	// A quarter is reserved for globex. Of the 48 that are left, a quarter is for acme's second endpoint.
+	for id, want := range map[string][2]int{mainID: {36, 4}, "acme/late": {12, 2}, "globex/main": {16, 2}} {
 		if got := [2]int{f.runner.Backlog(kindWebhook, id), f.runner.Backlog(kindDeadLetter, id)}; got != want {
 			t.Errorf("%s has a backlog and dead letters of %v, want %v", id, got, want)
 		}

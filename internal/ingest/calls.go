@@ -37,7 +37,7 @@ func (s *Service) admitGetCall(r *request) (work, *streams.Problem) {
 	if problem := wire.CheckID(r.pathID); problem != nil {
 		return nil, problem
 	}
-	return s.admitRead(func(ctx context.Context) (answer, error) {
+	return s.admitRead(r, func(ctx context.Context) (answer, error) {
 		found, err := s.Calls.Get(ctx, r.tenant.Name, r.pathID)
 		if err != nil {
 			return answer{}, err

@@ -21,7 +21,7 @@ func (s *Service) admitGet(r *request) (work, *streams.Problem) {
 	if problem := wire.CheckID(wanted.ID); problem != nil {
 		return nil, problem
 	}
-	return s.admitRead(func(ctx context.Context) (answer, error) {
+	return s.admitRead(r, func(ctx context.Context) (answer, error) {
 		found, err := s.find(ctx, r, wanted.ID)
 		switch {
 		case errors.Is(err, bus.ErrNotFound):
@@ -56,18 +56,10 @@ func (s *Service) find(ctx context.Context, r *request, id string) (verdicts.Fou
 
 // admitRead bounds a read in number and in time. Reads take no token, so that
 // polling cannot use up a tenant's rate.
-func (s *Service) admitRead(read work) (work, *streams.Problem) {
-	select {
-	case s.reads <- struct{}{}:
-	default:
-		problem := streams.NewProblem(streams.CodeOverloaded, "too many look-ups are under way")
-		problem.Layer, problem.RetryAfterMS = "lookups", 100
-		return nil, problem
-	}
-	return func(ctx context.Context) (answer, error) {
-		defer func() { <-s.reads }()
+func (s *Service) admitRead(r *request, read work) (work, *streams.Problem) {
+	return s.lookups.admit(r.tenant.Name, func(ctx context.Context) (answer, error) {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
 		return read(ctx)
-	}, nil
+	})
 }

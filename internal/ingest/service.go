@@ -20,6 +20,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/erasure"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/share"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/voice"
@@ -38,6 +39,7 @@ type Deps struct {
 	// Room fails while the disk has no room for new requests.
 	Room        func() error
 	Admission   *admission.Controller
+	Tenants     *share.Tenants
 	Verdicts    *verdicts.Store
 	History     *history.Client
 	Erasures    *erasure.Service
@@ -55,10 +57,10 @@ type Service struct {
 	patterns   []string
 	plans      planCache
 	waiters    waiters
-	reads      chan struct{}
+	reports    reportLimits
 
-	// Erasures share the seats of searches.
-	searches, feeds seats
+	// Feedback shares the seats of look-ups, and erasures those of searches.
+	lookups, searches, feeds *seats
 	// waits ends when the ingest begins to stop.
 	waits    context.Context
 	endWaits context.CancelFunc
@@ -80,8 +82,6 @@ type Service struct {
 const (
 	// maxActive is a backstop behind admission, which does not limit P0.
 	maxActive = 50_000
-	// maxReads bounds the reads under way, since admission does not see them.
-	maxReads = 1024
 	// drainTimeout is longer than any caller may wait.
 	drainTimeout = maxDeadline + 5*time.Second
 )
@@ -90,9 +90,11 @@ const (
 func New(deps Deps) *Service {
 	s := &Service{
 		Deps: deps, metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
-		reads: make(chan struct{}, maxReads), idle: make(chan struct{}), stopTaking: make(chan struct{}),
+		idle: make(chan struct{}), stopTaking: make(chan struct{}),
 		refusals: refusals{added: make(chan struct{}, 1)},
-		searches: seats{layer: "searches"}, feeds: seats{layer: "feeds"},
+		lookups:  newSeats(deps.Tenants, "lookups", seatsInAll, 100*time.Millisecond),
+		searches: newSeats(deps.Tenants, "searches", slowSeats, time.Second),
+		feeds:    newSeats(deps.Tenants, "feeds", slowSeats, time.Second),
 	}
 	s.waits, s.endWaits = context.WithCancel(context.Background())
 	s.mux.Handle("/", wire.Unrouted(s.mux))

@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -18,13 +17,13 @@ import (
 //
 // Every error holds the answer for the caller, which [wire.AsProblem] gives: 409
 // if the id was used for a different request, 503 if nothing was stored, and 504
-// if that is not known. When the store is full, the error is also an ErrFull.
+// if that is not known. An ErrFull is a 503 too, or a 429 if only the owner's share is full.
 func (s *Store) Accept(ctx context.Context, id string, j Job, digestOf func(*Job) (string, error)) (Job, error) {
 	switch err := s.Create(ctx, j); {
 	case err == nil:
 		return j, nil
 	case errors.Is(err, ErrFull):
-		return Job{}, fmt.Errorf("%w: %w", wire.Unavailable("the store of "+j.Kind+"s is full"), err)
+		return Job{}, err
 	case !errors.Is(err, ErrExists):
 		return Job{}, bus.FailedWrite(id, err)
 	}

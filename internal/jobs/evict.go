@@ -15,12 +15,13 @@ const maxEvictionScan = 256
 
 // EvictWhenFull has a full store make room for a new job of a kind, by dropping the
 // least recently written one for which spare is true. Its handler is not run again.
+// A tenant whose share is full drops one from the queue of its new job, which must be its own.
 func (s *Store) EvictWhenFull(kind string, spare func(*Job) bool) {
 	s.kindStream(kind).spare.Store(&spare)
 }
 
-// evict drops one job, or returns ErrFull.
-func (s *Store) evict(ctx context.Context, kind string, stream *kindStream) error {
+// evict drops one job of a queue, or of any if that is empty, or returns ErrFull.
+func (s *Store) evict(ctx context.Context, kind, queue string, stream *kindStream) error {
 	spare := stream.spare.Load()
 	if spare == nil {
 		return ErrFull
@@ -34,7 +35,7 @@ func (s *Store) evict(ctx context.Context, kind string, stream *kindStream) erro
 	}
 	var after uint64
 	for range maxEvictionScan {
-		msg, err := s.next(ctx, kind, "", after)
+		msg, err := s.next(ctx, kind, queue, after)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			break
 		} else if err != nil {

@@ -193,11 +193,18 @@ func nameListOf(names ...string) nameList {
 	return nameList{}
 }
 
+func (l nameList) text() string {
+	if l == (nameList{}) {
+		return ""
+	}
+	return unique.Handle[string](l).Value()
+}
+
 func (l nameList) names() iter.Seq[string] {
 	if l == (nameList{}) {
 		return func(func(string) bool) {}
 	}
-	return strings.SplitSeq(unique.Handle[string](l).Value(), "\n")
+	return strings.SplitSeq(l.text(), "\n")
 }
 
 // ceilMilli rounds up, so that no handler finds its due time still ahead.

@@ -28,7 +28,7 @@ var (
 	ErrNotFound = errors.New("job not found")
 	// ErrChanged means that the job was changed or deleted after it was read.
 	ErrChanged = errors.New("job changed since it was read")
-	// ErrFull means that the store takes no new job of this kind for now.
+	// ErrFull means that the store takes no new job of this kind, or of this owner, for now.
 	// Stored jobs can still be updated and finished.
 	ErrFull = errors.New("job store is full")
 	// ErrSkipWrite is how a change tells Modify that the job needs no write.
@@ -44,7 +44,8 @@ type Job struct {
 	// Key is unique within the queue. Any text; it never appears in a subject.
 	Key string
 	// Owner is whom the job is for. Within a queue, owners take turns among the
-	// jobs that are due. Only a hash is stored, so a job that is read has it
+	// jobs that are due, and each has its share of the kind: see Store.ShareAmong.
+	// Only a hash is stored, so a job that is read has it
 	// empty, and keeps its owner unless this is set again.
 	Owner string
 	// Due is when to run the handler. The zero time means now.

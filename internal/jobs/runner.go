@@ -109,6 +109,11 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 		}
 		w.log.Warn("the job stream is not set up yet", "err", err)
 	}
+	answering, err := w.answerOwners()
+	if err != nil {
+		return fmt.Errorf("answer questions about %s jobs: %w", w.kind, err)
+	}
+	defer answering.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
 	w.index.start(ctx)
 	defer w.index.stop()
 	return r.store.bus.Follow(ctx, bus.Following{

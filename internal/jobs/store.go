@@ -12,13 +12,16 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/share"
 )
 
 // Store reads and writes jobs. Each exchange with NATS is bounded in time. After
 // an error other than this package's own, a write may or may not be stored.
 type Store struct {
 	bus   *bus.Bus
-	limit int64
+	limit int
+	// tenants is nil until ShareAmong.
+	tenants *share.Tenants
 
 	mu      sync.Mutex
 	streams map[string]*kindStream
@@ -37,16 +40,23 @@ func (s *Store) Create(ctx context.Context, j Job) error {
 		return err
 	}
 	stream := s.kindStream(j.Kind)
-	if full, err := s.full(ctx, j.Kind, stream); err != nil {
+	if err := s.recount(ctx, j.Kind, &stream.usage); err != nil {
 		return err
-	} else if full {
+	}
+	if own, room, shared := s.room(&stream.usage, j.Owner); own >= room {
 		switch _, err := s.Get(ctx, j.Kind, j.Queue, j.Key); {
 		case err == nil:
 			return ErrExists
 		case !errors.Is(err, ErrNotFound):
 			return err
 		}
-		if err := s.evict(ctx, j.Kind, stream); err != nil {
+		queue := ""
+		if shared {
+			queue = j.Queue
+		}
+		if err := s.evict(ctx, j.Kind, queue, stream); errors.Is(err, ErrFull) {
+			return s.refuse(&j, shared)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -59,7 +69,7 @@ func (s *Store) Create(ctx context.Context, j Job) error {
 		err = s.create(ctx, &j)
 	}
 	if err == nil {
-		stream.size.Add(1)
+		stream.usage.add(j.Owner)
 	}
 	return err
 }

@@ -5,29 +5,19 @@ import (
 	"fmt"
 	"regexp"
 	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// MaxPerKind is how many jobs of one kind are stored before Create refuses or evicts.
-// Writers keep the bound, because a replicated stream at its own limit also
-// refuses the writes that would finish a job.
-const MaxPerKind = 1_000_000
-
-// recountEvery is how long other processes' jobs may go uncounted.
-const recountEvery = 2 * time.Second
-
 var validKind = regexp.MustCompile(`^[a-z0-9-]+$`)
 
 // kindStream is what this process knows of the stream that holds one kind's jobs.
 type kindStream struct {
-	ready     atomic.Bool
-	newest    atomic.Int64 // the newest format that can be read; zero until Declare
-	size      atomic.Int64
-	countedAt atomic.Int64 // Unix nanoseconds
+	ready  atomic.Bool
+	newest atomic.Int64 // the newest format that can be read; zero until Declare
+	usage  usage
 	// local is this process's worker for the kind, if it has one.
 	local atomic.Pointer[worker]
 	// spare is nil until EvictWhenFull. Whoever evicts holds the one place in evicting.
@@ -79,20 +69,4 @@ func (s *Store) Prepare(ctx context.Context, kind string) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// full reports whether a kind is at its bound. Between recounts it knows only of
-// the jobs that this process has added.
-func (s *Store) full(ctx context.Context, kind string, stream *kindStream) (bool, error) {
-	counted, now := stream.countedAt.Load(), time.Now().UnixNano()
-	if time.Duration(now-counted).Abs() > recountEvery && stream.countedAt.CompareAndSwap(counted, now) {
-		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
-		defer cancel()
-		handle, err := s.bus.JS.Stream(ctx, streamName(kind))
-		if err != nil {
-			return false, fmt.Errorf("count %s jobs: %w: %w", kind, bus.ErrNotStored, err)
-		}
-		stream.size.Store(int64(handle.CachedInfo().State.Msgs))
-	}
-	return stream.size.Load() >= s.limit, nil
 }

@@ -61,6 +61,8 @@ type Feedback struct {
 	ID      string `json:"id"`
 	Tenant  string `json:"tenant"`
 	Outcome string `json:"outcome"`
+	// Unverified is set if the verification could not be found, as when it has expired.
+	Unverified bool `json:"unverified,omitempty"`
 }
 
 // Hold is a hold's start or its end.

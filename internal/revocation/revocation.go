@@ -64,8 +64,8 @@ func stateOf(j *jobs.Job) (state jobState, err error) {
 	return state, nil
 }
 
-// announced reports whether a job is kept only to recognise a repeat. A full store
-// forgets the oldest of those: to send one twice is better than to refuse a new one.
+// announced reports whether a job is kept only to recognise a repeat. A tenant with no room
+// forgets the oldest of its own: to send one twice is better than to refuse a new one.
 func announced(j *jobs.Job) bool {
 	state, err := stateOf(j)
 	return err == nil && state.Pending == nil
@@ -112,10 +112,10 @@ func (s *Service) Revoke(ctx context.Context, tenant string, req streams.Revocat
 	}
 	state, err := wire.Marshal(jobState{Digest: r.digest(), Issuer: s.issuer(), Pending: r})
 	if err == nil {
-		_, err = s.store.Accept(ctx, r.ID, jobs.Job{Kind: jobKind, Queue: tenant, Key: r.ID, State: state}, digestOf)
+		_, err = s.store.Accept(ctx, r.ID, jobs.Job{Kind: jobKind, Queue: tenant, Owner: tenant, Key: r.ID, State: state}, digestOf)
 	}
 	if errors.Is(err, jobs.ErrFull) {
-		s.log.Error("a revocation is refused: their store is full", "tenant", tenant)
+		s.log.Error("a revocation is refused: their store, or the tenant's share of it, is full", "tenant", tenant)
 	}
 	if err != nil {
 		return streams.Accepted{}, wire.AsProblem(err)

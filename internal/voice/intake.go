@@ -55,7 +55,7 @@ func (in *Intake) Place(ctx context.Context, tenant *config.Tenant, r streams.Ca
 	if len(in.config.Get().Voice.Routes) == 0 {
 		return streams.Accepted{}, wire.Unavailable("no voice routes are configured")
 	}
-	job := jobs.Job{Kind: JobKind, Queue: c.Tenant, Key: jobKey(c.Tenant, c.ID)}
+	job := jobs.Job{Kind: JobKind, Queue: c.Tenant, Owner: c.Tenant, Key: jobKey(c.Tenant, c.ID)}
 	if err := Put(&job, c, c.Created); err != nil {
 		return streams.Accepted{}, err
 	}

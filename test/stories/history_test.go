@@ -266,6 +266,11 @@ func TestAKeyReadsOnlyItsOwnFeatures(t *testing.T) {
 		for _, route := range []string{searchRoute, feedRoute} {
 			wantPage(s.T, route, postAs(s, payoutKey, route, `{}`), "payout/1")
 		}
+		archive := history.NewClient(&bus.Bus{Conn: s.ConnectAsService()})
+		if kept, err := archive.Get(s.T.Context(), history.Get{Key: verdicts.Key("acme", "payout")}); err != nil || len(kept.Feedback) == 0 {
+			s.T.Errorf("history has no feedback: %v", err)
+		}
+		s.Reload(historyKeys, "tenants: {acme: {retention: 1m}}")
 		if resp := postAs(s, payoutKey, "/v1/verifications/long-gone/feedback", streams.Feedback{Outcome: "fraud"}); resp.Status != http.StatusAccepted {
 			s.T.Errorf("feedback on an id that is not kept gave %s", resp)
 		}
@@ -275,10 +280,6 @@ func TestAKeyReadsOnlyItsOwnFeatures(t *testing.T) {
 		}
 		if want := []string{"payout", "payout", "long-gone"}; !slices.Equal(ids, want) {
 			s.T.Errorf("feedback was recorded for %v, want %v", ids, want)
-		}
-		archive := history.NewClient(&bus.Bus{Conn: s.ConnectAsService()})
-		if kept, err := archive.Get(s.T.Context(), history.Get{Key: verdicts.Key("acme", "payout")}); err != nil || len(kept.Feedback) == 0 {
-			s.T.Errorf("history has no feedback: %v", err)
 		}
 	})
 }

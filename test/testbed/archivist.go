@@ -35,7 +35,7 @@ func (s *Service) StartArchivist(dataDir string) *Archivist {
 func (a *Archivist) Stop() { a.process.stop() }
 
 // Freeze keeps back all that it sends, while NATS goes on giving it questions.
-func (a *Archivist) Freeze() (thaw func()) { return a.process.link.delayAll() }
+func (a *Archivist) Freeze() (thaw func()) { return a.process.link.delayAll("") }
 
 // Readiness is the text of its /readyz.
 func (a *Archivist) Readiness() string { return a.Admin(http.MethodGet, "/readyz", nil).String() }

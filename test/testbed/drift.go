@@ -53,16 +53,12 @@ func (s *Service) StartFuserAhead(by time.Duration) {
 	})
 }
 
-// StartFuserThatLags is StartFuser for one that reads each entry of the outcome stream late. The lag
-// builds up over twice its length, as a backlog does, since a sudden silence would look like a lost connection.
+// StartFuserThatLags is StartFuser for one that reads each entry of the outcome stream late.
 func (s *Service) StartFuserThatLags(by time.Duration) {
 	s.T.Helper()
-	began := time.Now()
-	readers := map[string]bool{} // their heartbeats come late too
-	defer time.Sleep(2 * by)
 	s.startTampered(func(f *frame) {
-		if readers[f.sid] || strings.HasPrefix(f.subject, bus.SubjectOutcomes) {
-			readers[f.sid], f.late = true, min(by, time.Since(began)/2)
+		if strings.HasPrefix(f.subject, bus.SubjectOutcomes) {
+			f.late = by
 		}
 	})
 }
@@ -119,6 +115,8 @@ func relay(to io.Writer, from *bufio.Reader, tamper func(*frame)) {
 			_, _ = io.WriteString(to, f.String())
 			continue
 		}
+		// Its reader must not take the silence for a lost connection.
+		_, _ = io.WriteString(to, (&frame{subject: f.subject, sid: f.sid, header: "NATS/1.0 100 Idle Heartbeat\r\n\r\n"}).String())
 		before, sent := previous, make(chan struct{})
 		previous = sent
 		time.AfterFunc(f.late, func() {

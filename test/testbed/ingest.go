@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/fuseline/fuseline/internal/app/ingestrole"
@@ -27,6 +28,11 @@ func (s *Service) StopFirstIngest() { s.door.stop() }
 // Delay keeps back the next message whose subject has this prefix, and lets the rest overtake it.
 func (in *Ingest) Delay(prefix string) (caught <-chan struct{}, release func()) {
 	return in.process.link.delayNext(prefix, false)
+}
+
+// DelayAll is Delay for every such message, until release.
+func (in *Ingest) DelayAll(prefix string) (release func()) {
+	return sync.OnceFunc(in.process.link.delayAll(prefix))
 }
 
 // Block is Delay with nothing overtaking, so the ingest's writes block. A simulated

@@ -115,10 +115,10 @@ func (l *natsLink) delayNext(prefix string, blocks bool) (caught <-chan struct{}
 	return d.caught, sync.OnceFunc(func() { close(d.released) })
 }
 
-func (l *natsLink) delayAll() (release func()) {
+func (l *natsLink) delayAll(prefix string) (release func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	d := &delay{all: true, released: make(chan struct{})}
+	d := &delay{prefix: prefix, all: true, released: make(chan struct{})}
 	l.delay = d
 	return func() {
 		l.mu.Lock()

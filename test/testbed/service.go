@@ -184,7 +184,7 @@ func (s *Service) StartFuserToFreeze() (freeze func() (thaw func())) {
 	s.T.Helper()
 	p := s.startAs(&process{link: natsLink{faulty: true}}, "fuser", fuserrole.Role())
 	s.fuser = p
-	return p.link.delayAll
+	return func() func() { return p.link.delayAll("") }
 }
 
 // StopFuser ends the fuser as SIGTERM does.

@@ -16,6 +16,7 @@ import (
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/driver"
 	"github.com/fuseline/fuseline/lanes"
 	"github.com/fuseline/fuseline/streams"
@@ -88,6 +89,9 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 	watchdog.Add(alerts.CheckHistory(w.Bus, w.History))
 	watchdog.Add(w.Spend.Check)
 	watchdog.Add(w.Peers.Check)
+	watchdog.Add(alerts.CheckShares(w.Jobs, verdicts.KindHold, "Its new holds become final denials, and its unchecked allows final step-ups"))
+	watchdog.Add(alerts.CheckShares(w.Jobs, verdicts.KindFollowUp, "Its unheard providers are reported, and not asked again"))
+	watchdog.Add(alerts.CheckShares(w.Jobs, voice.JobKind, "Its new calls are refused"))
 	w.Add(app.StageJobs, "watchdog", watchdog.Run)
 
 	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Metrics, servesP0)

@@ -33,7 +33,8 @@ func wire(ctx context.Context, w *app.Wiring) error {
 
 	service := ingest.New(ingest.Deps{
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
-		Room: w.Room, Admission: controller, Verdicts: w.Verdicts, History: w.History, Erasures: w.Erasures, Revocations: w.Revocations, Calls: calls,
+		Room: w.Room, Admission: controller, Tenants: w.Tenants,
+		Verdicts: w.Verdicts, History: w.History, Erasures: w.Erasures, Revocations: w.Revocations, Calls: calls,
 	})
 	service.Handle(openapi.Pattern, openapi.Serve)
 	service.Handle("GET /status", console.StatusHandler(w.Fleet.Snapshot))

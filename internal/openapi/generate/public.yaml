@@ -72,7 +72,9 @@ paths:
       tags: [verifications]
       operationId: sendFeedback
       summary: Report what a verification turned out to be
-      description: An id that is not kept is taken too, since the truth may come weeks after the verdict has expired.
+      description: >-
+        An id that may have expired is taken too, at about one a second, since the truth can come weeks after the
+        verdict. A verification takes 16 reports.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/Feedback'}}}
@@ -80,6 +82,8 @@ paths:
         <<: *writeErrors
         '202': *accepted
         '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
   /v1/history/search:
     post:
       tags: [history]
