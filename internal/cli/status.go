@@ -15,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/program"
+	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -27,6 +28,7 @@ type fleetStatus struct {
 	Admission admission.Stats `json:"admission"`
 	Processes []peers.Process `json:"processes"`
 	breakers.Listing
+	SpentBudgets []spend.Budget `json:"spent_budgets,omitempty"`
 }
 
 func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
@@ -43,6 +45,7 @@ func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
 		return err // the first release has no such route
 	}
 	status.Processes = fleet.Processes
+	status.SpentBudgets = c.spentBudgets(ctx, s.Stderr)
 	return c.print(s.Stdout, status, func() error {
 		if err := printAdmission(s.Stdout, status.Admission); err != nil {
 			return err
@@ -50,6 +53,7 @@ func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
 		if err := printProcesses(s.Stdout, fleet); err != nil {
 			return err
 		}
+		printSpentBudgets(s.Stdout, status.SpentBudgets)
 		troubled := slices.DeleteFunc(slices.Clone(status.Breakers), func(b breakers.Breaker) bool {
 			return b.State == health.Closed && b.PausedUntil.IsZero()
 		})

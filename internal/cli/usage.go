@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fuseline/fuseline/internal/money"
 	"github.com/fuseline/fuseline/internal/program"
@@ -73,4 +74,25 @@ func printUsage(w io.Writer, u *spend.Usage) error {
 	}
 	fmt.Fprintln(w)
 	return printTable(w, []string{"BUDGET", "A DAY", "SPENT TODAY", "LEFT"}, rows)
+}
+
+// spentBudgets only warns if it cannot tell, since the rest of a status matters most in an outage.
+func (f *adminFlags) spentBudgets(ctx context.Context, warnings io.Writer) []spend.Budget {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	var usage spend.Usage
+	if err := f.request(ctx, http.MethodGet, spend.Path, url.Values{"from": {"today"}}, nil, &usage); err != nil {
+		fmt.Fprintln(warnings, "The budgets could not be read:", err)
+	}
+	return slices.DeleteFunc(usage.Budgets, func(b spend.Budget) bool { return b.Spent < b.Limit })
+}
+
+func printSpentBudgets(w io.Writer, budgets []spend.Budget) {
+	if len(budgets) > 0 {
+		fmt.Fprintln(w)
+	}
+	for _, b := range budgets {
+		kind, name := b.Holder()
+		fmt.Fprintf(w, "The %s %s has spent its daily budget of %v, which starts again at 00:00 UTC.\n", kind, name, b.Limit)
+	}
 }

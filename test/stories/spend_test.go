@@ -180,6 +180,17 @@ func TestAProviderWhoseBudgetIsSpentIsUnheardUntilMidnight(t *testing.T) {
 	})
 }
 
+func TestAFollowUpThatEndsWithTheBudgetStillSpentIsReported(t *testing.T) {
+	testbed.Simulate(t, "{providers: {vonage: {price: 1, daily_budget: 1}}, features: {default: {follow_up: 5s}}}", func(s *testbed.Service) {
+		s.Verify(streams.Request{Phone: german(1)})
+		s.Verify(streams.Request{Phone: german(2)})
+		s.Eventually("the alert", func() bool { return len(alerts(s, "firing", "unheard/vonage")) > 0 })
+		if calls := s.Sim.Calls(sim.Vonage, sim.All); calls != 1 {
+			s.T.Errorf("%d calls were made on a budget for 1", calls)
+		}
+	})
+}
+
 func TestOneFuserOvershootsABudgetOnlyByItsCallsInFlight(t *testing.T) {
 	testbed.Simulate(t, "providers: {vonage: {price: 1, daily_budget: 10}}", func(s *testbed.Service) {
 		s.Sim.Set(sim.All, sim.All, taking(450*time.Millisecond))
