@@ -204,7 +204,7 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	}
 	holds.Routes(w.Operator, w.Verdicts)
 	w.Erasures = erasure.NewService(erasure.Deps{
-		Bus: w.Bus, Jobs: w.Jobs, History: w.History, Verdicts: w.Verdicts, Log: w.Log,
+		Bus: w.Bus, Jobs: w.Jobs, Tenants: w.Tenants, History: w.History, Verdicts: w.Verdicts, Log: w.Log,
 		Kinds: append([]erasure.Kind{revocation.ErasureKind(), voice.ErasureKind(w.Jobs)}, deliver.ErasureKinds()...),
 	})
 

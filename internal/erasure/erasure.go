@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/share"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/wire"
 )
@@ -25,8 +26,6 @@ import (
 const (
 	// timeout bounds Erase. What is left then is the job's to do.
 	timeout = 30 * time.Second
-	// maxRunning is how many erasures a process works on at once, since each reads every job.
-	maxRunning = 4
 	// maxClockLag is the longest that Erase waits for this clock to pass that of NATS.
 	maxClockLag = time.Second
 	searchLimit = 500
@@ -46,6 +45,7 @@ type Request struct {
 type Deps struct {
 	Bus      *bus.Bus
 	Jobs     *jobs.Store
+	Tenants  *share.Tenants
 	History  *history.Client
 	Verdicts *verdicts.Store
 	Log      *slog.Logger
@@ -62,14 +62,14 @@ type Service struct {
 	verdicts *verdicts.Store
 	log      *slog.Logger
 	kinds    []Kind
-	running  chan struct{}
+	seats    *seats
 }
 
 // NewService does no I/O.
 func NewService(d Deps) *Service {
 	return &Service{
 		bus: d.Bus, jobs: d.Jobs, history: d.History, verdicts: d.Verdicts, log: d.Log,
-		kinds: d.Kinds, running: make(chan struct{}, maxRunning),
+		kinds: d.Kinds, seats: newSeats(d.Tenants),
 	}
 }
 
@@ -90,12 +90,11 @@ func (s *Service) Erase(ctx context.Context, r Request) (erased int, err error) 
 	if len(tokens) != 1 {
 		return 0, wire.Invalid("phone", "or account is required, and not both")
 	}
-	select {
-	case s.running <- struct{}{}:
-		defer func() { <-s.running }()
-	case <-ctx.Done():
+	leave := s.seats.take(ctx, r.Tenant)
+	if leave == nil {
 		return 0, wire.Unavailable("too many erasures are under way")
 	}
+	defer leave()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 

@@ -81,6 +81,9 @@ func TestNothingIsLostToEndpointsThatOnlyTheIngestKnows(t *testing.T) {
 			body, _ := io.ReadAll(r.Body)
 			var event struct{ Type string }
 			_ = json.Unmarshal(body, &event) // a security event is no JSON
+			if strings.Contains(string(body), german(1)) {
+				s.T.Errorf("%s was sent an erased number", r.URL.Path)
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			got = append(got, strings.TrimSpace(r.URL.Path+" "+event.Type))
@@ -101,6 +104,8 @@ tenants:
 			s.Send(http.MethodPost, s.URL+"/v1/revocations", key, streams.Revocation{ID: "r", Phone: clean}),
 			s.Send(http.MethodPost, s.URL+"/v1/verifications", testbed.OtherKey, streams.Request{Phone: clean}),
 			s.Post("/v1/verifications", streams.Request{ID: "a", Phone: clean}),
+			s.Send(http.MethodPost, s.URL+"/v1/verifications", key, streams.Request{Phone: german(1)}),
+			s.Admin(http.MethodPost, "/admin/v1/history/erase", map[string]string{"tenant": "initech", "phone": german(1), "reason": "she asked"}),
 		} {
 			if resp.Status/100 != 2 {
 				s.T.Fatal(resp)
