@@ -37,6 +37,9 @@ type Signal struct {
 	// Unheard are the facts that it sees and has said nothing about, not even
 	// "no data". They matter where Policy.RequireAll has them.
 	Unheard Facts
+	// Skipped marks a provider that covers the number and was not asked. It is out of
+	// the coverage, but does not lower the number of answers that MinProviders demands.
+	Skipped bool
 }
 
 func (s *Signal) answered() bool { return !s.Answer.Empty() }
@@ -45,6 +48,8 @@ func (s *Signal) answered() bool { return !s.Answer.Empty() }
 type Share struct {
 	Weight float64
 	Score  float64
+	// Clears is set when its answer can rule a fact out, and not only bring bad news.
+	Clears bool
 }
 
 // Result is a verdict's reasoning. Its numbers are rounded to six places.
@@ -97,7 +102,7 @@ func Fuse(p Policy, signals []Signal, seen Facts) Result {
 	for _, s := range ranked {
 		// Bad news that nobody is charged for must not meet a requirement that a clean answer would not.
 		settled := s.Answer.Bad & vetoes
-		if s.clears {
+		if s.share.Clears {
 			settled = s.Answer.Known
 		}
 		if known |= settled; !s.Stale {
@@ -129,8 +134,6 @@ type ranked struct {
 	*Signal
 	share  *Share
 	normal float64
-	// clears is set when its answer can rule a fact out, and not only bring bad news.
-	clears bool
 }
 
 func byWeight(a, b ranked) int {
@@ -152,7 +155,7 @@ func (r *Result) rate(p Policy, signals []ranked) {
 		distrusted := slices.ContainsFunc(signals, func(other ranked) bool {
 			return other.normal == 0 && (other.Provider == s.Provider || s.Via != "" && other.Provider == s.Via)
 		})
-		s.clears = s.answered() && !distrusted && (!s.Stale || p.Posture != PostureClosed)
+		s.share.Clears = s.answered() && !distrusted && (!s.Stale || p.Posture != PostureClosed)
 	}
 }
 
@@ -162,15 +165,17 @@ func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int, scored b
 	var all, answered, covered float64
 	voices := make([]string, 0, 8)
 	for _, s := range signals {
-		if s.normal == 0 || !s.answered() && !s.Unavailable {
+		if s.normal == 0 || !s.answered() && !s.Unavailable && !s.Skipped {
 			continue
 		}
-		asked++
+		if asked++; s.Skipped {
+			continue
+		}
 		all += s.normal
 		if s.answered() {
 			answered += s.normal
 		}
-		if s.clears {
+		if s.share.Clears {
 			covered += s.normal
 			// One fallback standing in twice is still one opinion.
 			if voice := cmp.Or(s.Via, s.Provider); !slices.Contains(voices, voice) {

@@ -28,6 +28,7 @@ type Status string
 const (
 	OK                 Status = "ok"
 	Vetoed             Status = "vetoed"
+	Flagged            Status = "flagged"
 	LowConfidence      Status = "low_confidence"
 	InsufficientSignal Status = "insufficient_signal"
 )

@@ -14,6 +14,8 @@ const (
 	requiredUnheard         // a provider that sees a fact in RequireAll is unheard
 	lowCoverage
 	lowScore
+	flagged       // one of the operator's rules holds
+	ruleUndecided // too little is known to tell whether one does
 )
 
 func (g Grounds) when(holds bool) Grounds {

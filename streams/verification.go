@@ -55,7 +55,7 @@ type Verdict struct {
 	Country string `json:"country"`
 	Feature string `json:"feature"`
 	Class   string `json:"class"`
-	// Status is ok, vetoed, low_confidence or insufficient_signal.
+	// Status is ok, vetoed, flagged, low_confidence or insufficient_signal.
 	Status string `json:"status"`
 	// Decision is allow, step_up, hold or deny.
 	Decision   string  `json:"decision"`
@@ -71,7 +71,12 @@ type Verdict struct {
 	// Unheard are the providers that have not answered, although they could
 	// report a fact that vetoes, such as a SIM swap. If one does so later, a
 	// new revision follows, even if Final is set.
-	Unheard   []string        `json:"unheard,omitempty"`
+	Unheard []string `json:"unheard,omitempty"`
+	// Rules names the feature's rules that held, in this revision or an earlier one.
+	Rules []string `json:"rules,omitempty"`
+	// UndecidedRules names those that read something which was missing or unknown.
+	UndecidedRules []string `json:"undecided_rules,omitempty"`
+
 	Carrier   string          `json:"carrier,omitempty"`
 	LineType  string          `json:"line_type,omitempty"`
 	Metadata  json.RawMessage `json:"metadata"`
@@ -98,6 +103,7 @@ type Signal struct {
 	// Reason says why the provider itself gave no answer, or only part of one:
 	// breaker_open, timeout, unavailable, throttled, account, bulkhead_full, budget,
 	// no_data or bad_request.
+	// It is not_needed if an earlier stage, or a rule, settled the verification.
 	Reason  string    `json:"reason,omitempty"`
 	RetryAt time.Time `json:"retry_at,omitzero"`
 }

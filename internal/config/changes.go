@@ -113,6 +113,8 @@ func flatten(c *Config) settings {
 func (all settings) add(path string, f field) {
 	v := reflect.Indirect(f.value)
 	switch {
+	case v.Type() == reflect.TypeFor[List]():
+		all.addList(path, v.Addr().Interface().(*List))
 	case isSection(v):
 		for _, child := range fieldsOf(v) {
 			all.add(join(path, child.key), child)

@@ -101,6 +101,9 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at *place) {
 		if provider, ok := v.Addr().Interface().(*Provider); ok {
 			provider.Variables = append([]Secret(nil), d.expanded[earlier:]...)
 		}
+		if list, ok := v.Addr().Interface().(*List); ok {
+			d.readList(list)
+		}
 		return
 	}
 	switch {

@@ -35,6 +35,8 @@ type Feature struct {
 	SwapWindow time.Duration `yaml:"swap_window"`
 	// Providers limits who is asked. Empty means all.
 	Providers []string `yaml:"providers"`
+	// Stages orders them. Those that it leaves out come last.
+	Stages [][]string `yaml:"stages"`
 	// Packages replace, by provider, what it is asked for in every country.
 	Packages map[string][]string `yaml:"packages"`
 	Deadline time.Duration       `yaml:"deadline"`
@@ -48,6 +50,7 @@ type Feature struct {
 	FollowUp time.Duration `yaml:"follow_up"`
 	// OnLateVeto says what else happens when a veto follows an allow.
 	OnLateVeto string `yaml:"on_late_veto"`
+	Rules      []Rule `yaml:"rules"`
 	// GraceSet is true when the file sets grace, here or in the default
 	// feature. Only then does grace cut short a call about a watched fact.
 	GraceSet bool

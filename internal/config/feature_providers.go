@@ -21,6 +21,38 @@ func (f *Feature) siteOf(p *Provider, country string) *Site {
 	return &site
 }
 
+// StageOf gives a provider's place in Stages, or the place after them.
+func (f *Feature) StageOf(provider string) int {
+	if i := slices.IndexFunc(f.Stages, func(stage []string) bool { return slices.Contains(stage, provider) }); i >= 0 {
+		return i
+	}
+	return len(f.Stages)
+}
+
+func (f *Feature) checkStages(r *report, c *Config) {
+	if !r.isSet(&f.Stages) { // inherited ones may name providers that this feature leaves out
+		return
+	}
+	seen := map[string]bool{}
+	for i, stage := range f.Stages {
+		if len(stage) == 0 {
+			r.fault(&f.Stages[i], "needs at least one provider")
+		}
+		eachOneOf(r, stage, sortedKeys(c.Providers)...)
+		for j, name := range stage {
+			switch p := c.Providers[name]; {
+			case seen[name]:
+				r.reject(&stage[j], "is listed twice")
+			case !f.asks(name):
+				r.reject(&stage[j], "is not among this feature's providers")
+			case p != nil && !p.weighted():
+				r.warn(&stage[j], "%s has no weight, so its stage does not ask it", name)
+			}
+			seen[name] = true
+		}
+	}
+}
+
 func (f *Feature) checkPackages(r *report, c *Config, types providerTypes) {
 	for name, packages := range f.Packages {
 		setting, p := entry{&f.Packages, name}, c.Providers[name]

@@ -35,6 +35,7 @@ func (c *Config) resolve(r *report, types providerTypes) {
 	c.resolveTariffs(r, types)
 	for name, feature := range c.Features {
 		feature.resolve(r, c, name)
+		feature.checkStages(r, c)
 		feature.checkPackages(r, c, types)
 		feature.warnOfUnseenFacts(r, c, types)
 		feature.warnOfInheritedCache(r)
@@ -42,6 +43,7 @@ func (c *Config) resolve(r *report, types providerTypes) {
 	bearers := map[digest]*Secret{}
 	c.resolveTokens(r, bearers)
 	c.resolveTenants(r, bearers)
+	c.checkRules(r, types)
 	c.CAEP.Issuer = cmp.Or(c.CAEP.Issuer, c.PublicURL)
 	checkPrivateKey(r, &c.CAEP.PrivateKey, true)
 	c.resolveAlerts(r)

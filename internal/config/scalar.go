@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/netip"
 	"reflect"
@@ -17,14 +16,14 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/money"
+	"github.com/fuseline/fuseline/internal/when"
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// These bounds are far beyond any use, and keep later arithmetic from overflowing.
 const (
-	maxNumber   = 1e12
-	maxDuration = 3650 * day
-	day         = 24 * time.Hour
+	// maxNumber is far beyond any use, and keeps later arithmetic from overflowing.
+	maxNumber = 1e12
+	day       = 24 * time.Hour
 )
 
 func (d *decoder) scalar(n *yaml.Node, v reflect.Value, at *place) {
@@ -111,7 +110,7 @@ func (d *decoder) secretFile(n *yaml.Node, secret *Secret, at *place) {
 func setScalar(v reflect.Value, text string) (err error) {
 	switch target := v.Addr().Interface().(type) {
 	case *time.Duration:
-		*target, err = ParseDuration(text)
+		*target, err = when.Duration(text)
 	case *netip.Prefix:
 		*target, err = parsePrefix(text)
 	case *fusion.Facts:
@@ -150,27 +149,6 @@ func parseNumber(text string) (float64, error) {
 	default:
 		return 0, errors.New("must be a number")
 	}
-}
-
-// ParseDuration reads Go's durations, and days before them: 7d, 1d12h.
-func ParseDuration(text string) (time.Duration, error) {
-	count, rest, hasDays := strings.Cut(text, "d")
-	if !hasDays {
-		count, rest = "0", text
-	} else if rest == "" {
-		rest = "0"
-	}
-	days, daysErr := strconv.ParseUint(count, 10, 16)
-	d, err := time.ParseDuration(rest)
-	switch {
-	case err != nil || daysErr != nil:
-		return 0, errors.New("must be a duration with its unit, such as 500ms, 30s, 5m, 24h or 7d")
-	case d < 0:
-		return 0, errors.New("must not be negative")
-	case d > maxDuration || time.Duration(days) > (maxDuration-d)/day:
-		return 0, fmt.Errorf("must be at most %dd", maxDuration/day)
-	}
-	return time.Duration(days)*day + d, nil
 }
 
 func parsePrefix(text string) (netip.Prefix, error) {

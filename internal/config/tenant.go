@@ -32,6 +32,8 @@ type Tenant struct {
 	Keys          []*Key     `yaml:"keys"`
 	Webhooks      []Webhook  `yaml:"webhooks"`
 	CAEP          []Receiver `yaml:"caep"`
+	// Lists are read by rules.
+	Lists map[string]*List `yaml:"lists"`
 }
 
 // Key is one of a tenant's API keys.
@@ -139,6 +141,9 @@ func (t *Tenant) resolve(r *report, name string) {
 	}
 	for i, code := range t.CallCountries {
 		checkCountry(r, &t.CallCountries[i], code)
+	}
+	for name, list := range t.Lists {
+		checkName(r, list, name)
 	}
 	webhooks, receivers := names{}, names{}
 	for i := range t.Webhooks {

@@ -102,7 +102,7 @@ func (d Deps) servePlayground(w http.ResponseWriter, r *admin.Request) error {
 		result.Verdict = runs[i].verdict
 		// The explanation needs the stored revision. If that cannot be read, the verdict is shown without one.
 		if found, err := d.Verdicts.Find(r.Context(), verdicts.Key(tenant.Name, result.Verdict.ID)); err == nil {
-			result.Verdict, result.Rules = &found.Verdict, found.Explain(feature.PolicyFor(tenant))
+			result.Verdict, result.Rules = &found.Verdict, found.Explain(verdicts.PlanFor(cfg, tenant, feature, found.Country))
 		}
 	}
 	wire.WriteJSON(w, http.StatusOK, result)

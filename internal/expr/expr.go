@@ -72,17 +72,11 @@ type Program struct {
 // Compile parses and type-checks an expression. Its error is one line, and
 // says where in the expression the fault is.
 func (e *Env) Compile(source string, want Want) (*Program, error) {
-	checked, issues := e.cel.Compile(source)
-	if issues.Err() != nil {
-		first := issues.Errors()[0]
-		return nil, faultAt(first.Location, strings.TrimSuffix(first.Message, " (in container '')"))
+	checked, err := e.check(source, want)
+	if err != nil {
+		return nil, err
 	}
 	tree := checked.NativeRep()
-	for _, result := range results(tree.Expr()) {
-		if !want.takes(result, tree.GetType(result.ID())) {
-			return nil, faultAt(tree.SourceInfo().GetStartLocation(result.ID()), "must give "+want.Name)
-		}
-	}
 	program, err := e.cel.Program(checked, cel.CostLimit(costLimit), strictOperatorCosts())
 	if err != nil {
 		return nil, err
@@ -98,6 +92,21 @@ func (e *Env) Compile(source string, want Want) (*Program, error) {
 		}
 	}))
 	return p, nil
+}
+
+func (e *Env) check(source string, want Want) (*cel.Ast, error) {
+	checked, issues := e.cel.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, faultAt(first.Location, strings.TrimSuffix(first.Message, " (in container '')"))
+	}
+	tree := checked.NativeRep()
+	for _, result := range results(tree.Expr()) {
+		if !want.takes(result, tree.GetType(result.ID())) {
+			return nil, faultAt(tree.SourceInfo().GetStartLocation(result.ID()), "must give "+want.Name)
+		}
+	}
+	return checked, nil
 }
 
 func faultAt(at common.Location, message string) error {

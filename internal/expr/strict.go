@@ -12,6 +12,12 @@ import (
 
 const dyn = "dyn"
 
+// The functions that == and != are in a compiled expression's tree.
+const (
+	Equals    = "=="
+	NotEquals = "!="
+)
+
 // strictOperators replaces ==, != and in. In standard CEL, line == 'voip' is
 // false when line has become a number, an object or null. Here it is an error.
 // A comparison with a null that is written out keeps its usual meaning.
@@ -19,11 +25,11 @@ func strictOperators() []cel.EnvOption {
 	t := cel.TypeParamType("T")
 	return []cel.EnvOption{
 		cel.Macros(
-			replace(operators.Equals, "=="), replace(operators.NotEquals, "!="), replace(operators.In, "in "),
+			replace(operators.Equals, Equals), replace(operators.NotEquals, NotEquals), replace(operators.In, "in "),
 			cel.GlobalMacro(operators.Conditional, 3, nullableBranches),
 		),
-		cel.Function("==", cel.Overload("strict_equals", []*cel.Type{t, t}, cel.BoolType, cel.BinaryBinding(equal))),
-		cel.Function("!=", cel.Overload("strict_differs", []*cel.Type{t, t}, cel.BoolType, cel.BinaryBinding(differ))),
+		cel.Function(Equals, cel.Overload("strict_equals", []*cel.Type{t, t}, cel.BoolType, cel.BinaryBinding(equal))),
+		cel.Function(NotEquals, cel.Overload("strict_differs", []*cel.Type{t, t}, cel.BoolType, cel.BinaryBinding(differ))),
 		cel.Function("in ", cel.Overload("strict_in", []*cel.Type{t, cel.DynType}, cel.BoolType, cel.BinaryBinding(contains))),
 	}
 }

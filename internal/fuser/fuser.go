@@ -24,6 +24,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/peers"
+	"github.com/fuseline/fuseline/internal/rules"
 	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/unheard"
@@ -67,6 +68,7 @@ type Fuser struct {
 	connectivity *connectivity
 	intake       *intake
 	orders       verdicts.OrderDecoder
+	rules        rules.Compiler
 	revocations  *nats.Subscription
 
 	// active counts the verifications that wait for providers.

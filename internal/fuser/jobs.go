@@ -99,7 +99,7 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 		return false, err
 	}
 	names := verification.Names(o.Plan.Providers, due.Weighted)
-	due.Providers = r.providers(names)
+	due.Providers, due.Conditions = r.providers(names), f.rules.Compile(o.Plan.Rules).For(o, job.History)
 	r.withholdFromJob(&due)
 	job, err = r.drive(ctx, due, len(names)+len(job.Pending)+len(job.WaitingFor))
 	if errors.Is(err, verdicts.ErrErased) {

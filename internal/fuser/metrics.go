@@ -108,6 +108,9 @@ func (m *metrics) countVerdict(v *streams.Verdict) {
 	m.verdicts.WithLabelValues(v.Status, v.Decision, strconv.FormatBool(v.Degraded)).Inc()
 	for i := range v.Signals {
 		s := &v.Signals[i]
+		if s.Reason == string(verification.ReasonNotNeeded) {
+			continue
+		}
 		m.weight.WithLabelValues(s.Provider, v.Country).Set(s.Weight)
 		if s.Source != verification.SourceLive {
 			m.fallbacks.WithLabelValues(s.Provider, s.Source).Inc()

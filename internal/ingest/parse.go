@@ -80,6 +80,7 @@ func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Proble
 		return nil, problem
 	}
 	o.Phone, o.Country = number.E164, number.Country
+	o.Listed = verdicts.Listed(r.tenant, v.feature, o.Phone)
 	if o.LastVerified, problem = readLastVerified(v.LastVerifiedAt, r.received); problem != nil {
 		return nil, problem
 	}

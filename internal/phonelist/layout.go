@@ -42,7 +42,8 @@ func fold(name string) string {
 const none = -1
 
 var (
-	errEmpty          = errors.New("the file is empty")
+	// ErrEmpty is what Open gives for a file with no rows.
+	ErrEmpty          = errors.New("the file is empty")
 	errSeveralColumns = errors.New("more than one column may hold the phone numbers")
 )
 
@@ -60,7 +61,7 @@ type sample []sheet.Row
 // phone numbers: by its header if it can, and otherwise by what it holds.
 func (s sample) findLayout(name, country string) (layout, error) {
 	if len(s) == 0 {
-		return layout{}, errEmpty
+		return layout{}, ErrEmpty
 	}
 	if name != "" {
 		return s.named(name)

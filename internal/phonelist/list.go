@@ -124,7 +124,7 @@ func openWorkbook(workbook sheet.Workbook, options Options) (*List, error) {
 	if fallback != nil {
 		return fallback, nil
 	}
-	return nil, cmp.Or(firstErr, errEmpty)
+	return nil, cmp.Or(firstErr, ErrEmpty)
 }
 
 func readSample(table sheet.Table) (s sample, err error) {

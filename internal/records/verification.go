@@ -39,6 +39,9 @@ type Verdict struct {
 	ConfigHash string   `json:"config_hash"`
 	// Unheard are the providers that could see a watched fact and had not been heard.
 	Unheard []string `json:"unheard,omitempty"`
+	// Rules names the feature's rules that held, and UndecidedRules those that could not be told.
+	Rules          []string `json:"rules,omitempty"`
+	UndecidedRules []string `json:"undecided_rules,omitempty"`
 	// Overturned marks a veto that replaces an allow. The allow may not be in
 	// the log, and records stored before this field existed lack it.
 	Overturned bool `json:"overturned,omitempty"`

@@ -51,7 +51,7 @@ func (a *Announcer) Announce(ctx context.Context, w *Writer, c verification.Anno
 
 func (a *Announcer) record(ctx context.Context, o *verification.Order, c verification.Announce) error {
 	r := c.Revision
-	notable := r.Degraded || len(r.Unheard) > 0 || r.Decision != string(fusion.Allow) || r.Revision > 1
+	notable := r.Degraded || len(r.Unheard) > 0 || r.Decision != string(fusion.Allow) || r.Revision > 1 || len(r.Rules) > 0
 	if o.Plan.Audit == config.AuditAll || o.Plan.Audit == config.AuditNotable && notable {
 		if err := a.Jobs.Record(ctx, RevisionID(r), records.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
 			return fmt.Errorf("record a verdict: %w", err)
@@ -101,6 +101,7 @@ func recordOf(plan *verification.Plan, c verification.Announce) records.Verdict 
 		ID: r.ID, Revision: r.Revision, Cause: r.Cause, Tenant: r.Tenant, Feature: r.Feature,
 		Country: r.Country, Carrier: r.Carrier, Status: r.Status, Decision: r.Decision, Score: r.Score,
 		Degraded: r.Degraded, Findings: r.Findings, ConfigHash: plan.ConfigHash, Unheard: r.Unheard, Overturned: c.Overturns,
+		Rules: r.Rules, UndecidedRules: r.UndecidedRules,
 		Signals: make([]records.Signal, len(r.Signals)),
 	}
 	for i, s := range r.Signals {

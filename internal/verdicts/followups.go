@@ -47,6 +47,7 @@ func (s *Store) AnnounceLater(ctx context.Context, cfg *config.Config, stored *h
 	job := &verification.Job{Verdict: r, Unannounced: true, Pending: []verification.Pending{}, Order: &verification.Order{
 		Tenant: r.Tenant, ID: r.ID, Phone: r.Phone, Account: r.Account, Country: r.Country, Class: class, Metadata: r.Metadata,
 		BodyHash: found.BodyHash, Received: cmp.Or(found.Received, r.DecidedAt), Plan: PlanFor(cfg, tenant, feature, r.Country),
+		Listed: Listed(tenant, feature, r.Phone),
 	}}
 	before, err := decodeArchived(earlier, 1)
 	if err != nil {

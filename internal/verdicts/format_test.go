@@ -75,11 +75,15 @@ func TestOnlyAPlanWithNewKeysNeedsANewFormat(t *testing.T) {
 	for feature, want := range map[string]string{
 		"{}": "1",
 		"{posture: closed, require: [sim_swap], grace: 1s, follow_up: 1h, on_late_veto: none}": "1",
-		"{require_all: [sim_swap]}":        "2",
-		"{on_late_veto: revoke}":           "2",
-		"{follow_up: 0s}":                  "2",
-		"{min_trust: 0.9, packages: {}}":   "1",
-		"{packages: {twilio: [sim_swap]}}": "3",
+		"{require_all: [sim_swap]}":                              "2",
+		"{on_late_veto: revoke}":                                 "2",
+		"{follow_up: 0s}":                                        "2",
+		"{min_trust: 0.9, packages: {}}":                         "1",
+		"{packages: {twilio: [sim_swap]}}":                       "3",
+		"{stages: [], rules: []}":                                "1",
+		"{stages: [[hlr, twilio, vonage]]}":                      "1",
+		"{stages: [[hlr]]}":                                      "3",
+		"{rules: [{name: trial, when: 'true', decision: none}]}": "3",
 	} {
 		text := "tenants: {acme: {keys: [{secret: acme-key-0123456789abcdef}]}}\nfeatures: {default: " + feature + "}\n"
 		cfg, err := config.Parse([]byte(text+sim.ProvidersYAML("http://127.0.0.1:1")), ".", configtest.Types())

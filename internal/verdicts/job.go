@@ -36,6 +36,7 @@ type storedJob struct {
 	Require    fusion.Facts           `json:"require,omitempty"`
 	Allowed    bool                   `json:"allowed,omitempty"`
 	EndedHolds int                    `json:"ended_holds,omitempty"`
+	History    *verification.History  `json:"history,omitempty"`
 }
 
 // ReadJob reads the state of a hold or a follow-up.
@@ -54,7 +55,7 @@ func ReadJob(from *jobs.Job) (*verification.Job, error) {
 	}
 	return &verification.Job{
 		Order: s.Order, Verdict: verdict, WaitingFor: s.WaitingFor, Pending: s.Pending, Require: s.Require, Rechecks: s.Rechecks,
-		Allowed: s.Allowed, Held: s.Held, EndedHolds: s.EndedHolds,
+		Allowed: s.Allowed, Held: s.Held, EndedHolds: s.EndedHolds, History: s.History,
 		// An older release leaves it to the job to record the end of the hold.
 		Unannounced: s.Unannounced || s.Held && verdict.Final,
 	}, nil
@@ -73,7 +74,7 @@ func WriteJob(to *jobs.Job, j *verification.Job) (err error) {
 	to.State, err = wire.Marshal(storedJob{
 		Order: j.Order, Verdict: j.Verdict.JSON, Until: j.Order.HoldEnd(), WaitingFor: j.WaitingFor, Held: j.Held,
 		Rechecks: j.Rechecks, Unannounced: j.Unannounced,
-		Grounds: j.Verdict.Grounds, Pending: j.Pending, Require: j.Require, Allowed: j.Allowed, EndedHolds: j.EndedHolds,
+		Grounds: j.Verdict.Grounds, Pending: j.Pending, Require: j.Require, Allowed: j.Allowed, EndedHolds: j.EndedHolds, History: j.History,
 	})
 	return err
 }

@@ -12,7 +12,7 @@ import (
 // Orders and jobs carry a plan, and are stored in the format that it needs.
 // Format 2 is for a plan with require_all, on_late_veto or its own follow_up, and for
 // an order with an account. A release that reads only format 1 would ignore those.
-// Format 3 is for a plan with packages.
+// Format 3 is for a plan with packages, stages or rules.
 const newestPlanFormat = 3
 
 // formatOf is the format of an order whose plan needs planFormat.
@@ -24,7 +24,7 @@ func formatOf(o *verification.Order, planFormat int) int {
 }
 
 func planFormat(p *verification.Plan) int {
-	if len(p.Packages) > 0 {
+	if len(p.Packages) > 0 || len(p.Rules) > 0 || slices.ContainsFunc(p.Providers, func(w verification.Weighted) bool { return w.Stage > 0 }) {
 		return 3
 	}
 	if p.Policy.RequireAll != 0 || p.Revoke || p.FollowUp != nil {
@@ -48,7 +48,21 @@ func PlanFor(cfg *config.Config, tenant *config.Tenant, f *config.Feature, count
 	if f.FollowUp != verification.DefaultFollowUp {
 		plan.FollowUp = new(f.FollowUp)
 	}
+	for _, rule := range f.Rules {
+		if rule.Decision == config.NoDecision {
+			rule.Decision = ""
+		}
+		plan.Rules = append(plan.Rules, verification.Rule(rule))
+	}
 	return plan
+}
+
+// Listed gives an order's Listed. The lists themselves stay in the config.
+func Listed(tenant *config.Tenant, f *config.Feature, e164 string) []string {
+	if len(f.Rules) == 0 {
+		return nil
+	}
+	return tenant.ListsWith(e164)
 }
 
 // ProvidersFor gives the providers that a feature asks about a country's numbers,
@@ -69,7 +83,23 @@ func ProvidersFor(cfg *config.Config, feature, country string) (providers []veri
 	slices.SortFunc(providers, func(a, b verification.Weighted) int {
 		return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Name, b.Name))
 	})
+	if f != nil && len(f.Stages) > 0 {
+		setStages(providers, f)
+	}
 	return providers
+}
+
+// setStages leaves out the stages that have no provider in this country, so that none gets a share of the deadline.
+func setStages(providers []verification.Weighted, f *config.Feature) {
+	var used []int
+	for _, w := range providers {
+		used = append(used, f.StageOf(w.Name))
+	}
+	slices.Sort(used)
+	used = slices.Compact(used)
+	for i := range providers {
+		providers[i].Stage = slices.Index(used, f.StageOf(providers[i].Name))
+	}
 }
 
 func fallbackIn(cfg *config.Config, p *config.Provider, country string) string {

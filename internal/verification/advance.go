@@ -18,6 +18,9 @@ func (m *Machine) advance(now time.Time, timer bool) {
 		}
 		m.do(StopWaiting{})
 		m.round.seeCached(now)
+		if m.wait.ruleDenies {
+			m.round.rules.keepDenials()
+		}
 		next = m.conclude(now, CauseRequest)
 	default:
 		next = m.nextRevision(now)
@@ -35,13 +38,15 @@ func (m *Machine) nextRevision(now time.Time) *conclusion {
 	j, r := m.job, &m.round
 	newVeto := m.newVetoes(r.seen) != 0
 	waiting := len(j.WaitingFor) > 0
+	newRule := m.newRule(now, waiting)
+	m.rechecking = m.rechecking || newRule && waiting && m.from == fromHold
 	switch {
 	case m.from == fromHold && !j.Verdict.Final && (m.rechecking || newVeto && waiting):
 		if next := m.recheck(now, newVeto); next != nil {
 			return next
 		}
-	case newVeto:
-		return m.lateVeto(now)
+	case newVeto, newRule:
+		return m.lateAnswer(now)
 	case m.from == fromLane && m.own && waiting && m.holdBehind && r.running == 0:
 		// The calls that outlasted the wait may be all that the hold was for.
 		next := m.conclude(now, CauseRecheck)
@@ -62,6 +67,22 @@ func (m *Machine) nextRevision(now time.Time) *conclusion {
 // newVetoes are those of the facts that are vetoed, and that the latest revision lacks.
 func (m *Machine) newVetoes(bad fusion.Facts) fusion.Facts {
 	return bad &^ m.job.Verdict.findings() & m.round.policy.Vetoes()
+}
+
+// newRule reports whether the answers since the latest revision make a rule hold that
+// must be published: one that is stricter, or that the awaited recheck has to keep.
+func (m *Machine) newRule(now time.Time, waiting bool) bool {
+	latest, r := m.job.Verdict, &m.round
+	clearedVeto := latest.Status == string(fusion.Vetoed) && latest.decision() == fusion.Allow // any revision would bring it back
+	if r.rules == nil || r.running > 0 || clearedVeto {
+		return false
+	}
+	if slices.ContainsFunc(r.lookups, (*lookup).answered) {
+		r.follow(latest)
+		r.fuse(now, true, make([]signal, usualLegs))
+	}
+	d := r.rules.newlyDemanded(latest)
+	return d != "" && (waiting || fusion.Stricter(latest.decision(), d) != latest.decision())
 }
 
 // recheck goes on once a missing provider has answered. It refreshes the others,
@@ -89,15 +110,16 @@ func (m *Machine) recheck(now time.Time, newVeto bool) *conclusion {
 			p.NextAt = at
 		}
 	}
-	if newVeto || m.newVetoes(r.seen) != 0 || len(next.waitingFor) == 0 || next.Decision != j.Verdict.Decision {
+	if newVeto || m.newVetoes(r.seen) != 0 || r.rules.newlyDemanded(j.Verdict) != "" ||
+		len(next.waitingFor) == 0 || next.Decision != j.Verdict.Decision {
 		return next
 	}
 	j.WaitingFor, m.rechecking = next.waitingFor, false
 	return nil
 }
 
-// lateVeto makes the revision for a veto that the latest one lacks.
-func (m *Machine) lateVeto(now time.Time) *conclusion {
+// lateAnswer makes the revision for a veto or a rule that the latest one lacks.
+func (m *Machine) lateAnswer(now time.Time) *conclusion {
 	latest := m.job.Verdict
 	next := m.conclude(now, CauseLateAnswer)
 	if latest.Final { // it only ever tightens what was final, and opens no recheck of an allow
@@ -108,13 +130,12 @@ func (m *Machine) lateVeto(now time.Time) *conclusion {
 	return next
 }
 
-// conclude makes the next revision of the answers in hand. Earlier vetoes stand in it.
+// conclude makes the next revision of the answers in hand. Earlier vetoes and rules stand in it.
 func (m *Machine) conclude(now time.Time, cause string) *conclusion {
 	number := 1
 	if latest := m.job.Verdict; latest != nil {
 		number = latest.Revision + 1
-		m.round.seen |= latest.findings()
-		m.round.carrier = latest.Carrier
+		m.round.follow(latest)
 	}
 	next := m.round.conclude(now)
 	m.notePending(now, next.waitingFor)

@@ -25,6 +25,13 @@ var noMetadata = json.RawMessage("{}")
 // usualLegs sizes the room that fusing takes on the stack. It is done after most answers.
 const usualLegs = 4
 
+// follow takes in what a revision leaves to the next.
+func (r *round) follow(latest *Revision) {
+	r.seen |= latest.findings()
+	r.carrier = latest.Carrier
+	r.rules.follow(latest)
+}
+
 // fuse puts the signals in room, if they fit.
 func (r *round) fuse(now time.Time, mayBeStale bool, room []signal) ([]signal, fusion.Result) {
 	signals, fused := room[:0], make([]fusion.Signal, 0, len(r.legs))
@@ -39,7 +46,11 @@ func (r *round) fuse(now time.Time, mayBeStale bool, room []signal) ([]signal, f
 			fused[i].Carrier = r.carrier
 		}
 	}
-	return signals, fusion.Fuse(r.policy, fused, r.seen)
+	result := fusion.Fuse(r.policy, fused, r.seen)
+	if r.rules != nil {
+		r.rules.apply(&r.policy, evidenceIn(r.order, signals, &result), &result)
+	}
+	return signals, result
 }
 
 // conclude makes a verdict of what is in hand. It has no revision or cause yet.
@@ -53,6 +64,7 @@ func (r *round) conclude(now time.Time) *conclusion {
 		ID: o.ID, Tenant: o.Tenant, Phone: o.Phone, Account: o.Account, Country: o.Country, Feature: o.Plan.Feature, Class: o.Class.String(),
 		Status: string(result.Status), Score: result.Score, Coverage: result.Coverage, Confidence: result.Confidence, Degraded: result.Degraded,
 		Findings: result.Findings.Names(), Unknown: result.Unknown.Names(), Carrier: result.Carrier, LineType: result.LineType,
+		Rules: r.rules.names((*ruleState).held), UndecidedRules: r.rules.names((*ruleState).undecided),
 		Metadata: o.Metadata, DecidedAt: Stamp(now), Signals: make([]streams.Signal, len(signals)),
 	}}}
 	if c.Metadata == nil {

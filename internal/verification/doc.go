@@ -20,4 +20,8 @@
 //     and never loses one. The exception is a run that dies while a second run of its
 //     order ends: with no order or job left, a late veto that it has just stored can
 //     be looked up, and is not announced.
+//  4. The operator's rules only make a revision stricter, and one that has held is in
+//     every later revision.
+//  5. A stage is skipped only for a denial, or for an ok that has settled each fact
+//     that matters and that the stage could see.
 package verification

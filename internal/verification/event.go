@@ -13,6 +13,10 @@ type Event interface{ isEvent() }
 type Taken struct {
 	Order     *Order
 	Providers []Provider
+	// Conditions evaluates the plan's rules, if it has any, over History. That is nil
+	// unless they read it and it answered.
+	Conditions Conditions
+	History    *History
 	// Found are the revisions that an earlier run left, oldest first.
 	Found []*Revision
 	// Skew is how far this run's clock is ahead of the one that dated the order.
@@ -28,6 +32,8 @@ type Due struct {
 	Weighted []Weighted
 	// Providers covers those of the job's plan and of Weighted.
 	Providers []Provider
+	// Conditions evaluates the plan's rules, if it has any, over the job's History.
+	Conditions Conditions
 	// Found are the stored revisions that the job may not have announced, oldest first.
 	Found []*Revision
 	// IDReused is set if the id now names another request.
@@ -86,9 +92,13 @@ const (
 	ReasonAccount      Reason = "account"
 	ReasonNoData       Reason = "no_data"
 	ReasonBadRequest   Reason = "bad_request"
+	// ReasonNotNeeded is that of a provider that was not asked.
+	ReasonNotNeeded Reason = "not_needed"
 )
 
-func (r Reason) outage() bool { return r != "" && r != ReasonNoData && r != ReasonBadRequest }
+func (r Reason) outage() bool {
+	return r != "" && r != ReasonNoData && r != ReasonBadRequest && r != ReasonNotNeeded
+}
 
 // Timer says that the time of the last WaitUntil has come. Send the calls that
 // have ended first, since only this event ends a wait by the clock.

@@ -67,6 +67,12 @@ func generate(seed uint64) *world {
 			at: w.laneDelay + d.moment(), decision: pick(d, fusion.Allow, fusion.Allow, fusion.Deny), seen: pick(d, 0, 0, 1, 2),
 		})
 	}
+	if d.oneIn(5) {
+		d.addRules(w)
+	}
+	if d.oneIn(4) {
+		d.addStages(w)
+	}
 	return w
 }
 

@@ -10,6 +10,8 @@ import (
 // Job is all that one run leaves to the next: a hold or a follow-up.
 type Job struct {
 	Order *Order
+	// History is what the first verdict's rules read, if they did.
+	History *History
 	// Verdict is a copy of the latest revision, which retention cannot take.
 	Verdict *Revision
 	// Unannounced is set if Verdict was made outside the job, which has to store and

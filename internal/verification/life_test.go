@@ -79,6 +79,7 @@ func live(w *world, trace *strings.Builder) *life {
 	plan := w.plan
 	plan.Providers = w.weighted(0)
 	l.order = &verification.Order{Tenant: "acme", ID: "1", Country: "DE", Received: received, Deadline: w.deadline, Waiting: true, Plan: &plan}
+	w.request.fill(l.order)
 
 	for _, p := range w.providers {
 		for _, s := range p.cached {
@@ -136,7 +137,12 @@ func (l *life) deliver() {
 	if hold := l.hold(); hold != nil && ahead(hold.job.Verdict, found) {
 		found = append(found, l.append(r, hold.job.Verdict, hold.job.Verdict.Revision)...)
 	}
-	r.step(verification.Taken{Order: l.order, Providers: l.configured(), Found: found})
+	taken := verification.Taken{Order: l.order, Providers: l.configured(), Found: found}
+	if len(found) == 0 {
+		taken.History = l.request.history()
+	}
+	taken.Conditions = l.conditions(taken.History)
+	r.step(taken)
 }
 
 // runJob starts a run of a job that is due.
@@ -149,6 +155,7 @@ func (l *life) runJob(stored *storedJob) {
 	r, job := l.newRun(stored), clone(stored.job)
 	r.step(verification.Due{
 		Job: job, Hold: stored.hold, Weighted: l.weighted(l.now.at), Providers: l.configured(), Found: l.unannounced(r, job, stored.hold),
+		Conditions: l.conditions(job.History),
 	})
 }
 

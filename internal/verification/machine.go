@@ -77,15 +77,19 @@ func (m *Machine) do(c Command) { m.commands = append(m.commands, c) }
 
 func (m *Machine) take(now time.Time, e Taken) {
 	o := e.Order
-	m.order, m.job = o, &Job{Order: o, Pending: []Pending{}}
+	m.order, m.job = o, &Job{Order: o, History: e.History, Pending: []Pending{}}
 	atIngest := now.Add(-e.Skew)
 	m.round = newRound(question{o, atIngest.Sub(o.Received) > laneSlack}, o.Plan.Providers, e.Providers)
+	m.round.rules = newRuling(o.Plan.Rules, e.Conditions)
 	if len(e.Found) > 0 {
 		m.learn(now, e.Found)
 		return
 	}
-	m.wait = wait{began: now, deadline: o.decideBy(atIngest).Add(e.Skew)}
-	m.askAll(now)
+	m.wait = wait{began: now, deadline: o.decideBy(atIngest).Add(e.Skew), stages: stagesOf(o.Plan.Providers)}
+	m.round.full, m.round.staged = true, true
+	if m.wait.ruleDenies = m.round.rules.denies(); !m.wait.ruleDenies {
+		m.startStage(now)
+	}
 }
 
 func (m *Machine) resume(now time.Time, e Due) {
@@ -102,7 +106,8 @@ func (m *Machine) resume(now time.Time, e Due) {
 	}
 	m.round = round{providers: e.Providers}
 	// The copy may have lost its place to a settlement. Its vetoes then follow that.
-	seen := j.Verdict.findings()
+	seen, rules := j.Verdict.findings(), newRuling(j.Order.Plan.Rules, e.Conditions)
+	rules.follow(j.Verdict)
 	if len(e.Found) > 0 && e.Found[0].Revision == 1 { // or to a second run, and then it allowed and held nothing
 		j.Allowed, j.Held = false, false
 	}
@@ -115,7 +120,7 @@ func (m *Machine) resume(now time.Time, e Due) {
 		s = j.succeed(now, e.Weighted, e.Providers)
 	}
 	m.round = newRound(question{j.Order, true}, s.weighted, e.Providers)
-	m.round.earlier, m.round.seen = j.Verdict, seen
+	m.round.earlier, m.round.seen, m.round.rules = j.Verdict, seen, rules
 	m.round.policy.Require |= j.Require
 	if len(s.unheard) > 0 {
 		m.do(ReportUnheard{s.unheard})

@@ -25,7 +25,7 @@ func (o *oracle) jobsAskOnceBreakersClose() error {
 	}
 	for _, p := range o.providers {
 		// The plain case: the breaker was open from the start, and nothing else can speak for the provider.
-		if len(p.spells) < 2 || p.spells[0].behaviour != breakerOpen || p.spells[1].behaviour != answers || p.weight == 0 ||
+		if len(p.spells) < 2 || p.spells[0].behaviour != breakerOpen || p.spells[1].behaviour != answers || p.weight == 0 || p.stage > 0 || o.skipped(p) ||
 			p.fallback != nil || len(p.cached) > 0 || p.reloadAt != never || !p.sees.Has(o.watched()) {
 			continue
 		}

@@ -37,6 +37,12 @@ var checks = []struct {
 	{"a job asks once a breaker closes", (*oracle).jobsAskOnceBreakersClose},
 	{"follow-ups keep their limits", (*oracle).followUpsKeepTheirLimits},
 	{"rechecks keep their limits", (*oracle).rechecksKeepTheirLimits},
+	{"no rule makes a decision milder", (*oracle).noRuleIsMilder},
+	{"rules are obeyed", (*oracle).rulesAreObeyed},
+	{"rules are truthful", (*oracle).rulesAreTruthful},
+	{"a rule that holds late is published", (*oracle).lateRuleIsPublished},
+	{"no stage is skipped that could settle a fact", (*oracle).skipsAreEarned},
+	{"stages take turns", (*oracle).stagesTakeTurns},
 }
 
 // judge gives the first check that a life fails.
@@ -95,8 +101,8 @@ func (o *oracle) revisionsAreInOrder() error {
 		switch {
 		case before.Final && r.Cause != verification.CauseLateAnswer:
 			return fmt.Errorf("%s follows a final one", describe(r.Revision))
-		case r.Cause == verification.CauseLateAnswer && news == 0:
-			return fmt.Errorf("%s has no new veto", describe(r.Revision))
+		case r.Cause == verification.CauseLateAnswer && news == 0 && len(r.Rules) == len(before.Rules):
+			return fmt.Errorf("%s has no new veto or rule", describe(r.Revision))
 		case before.Final && !atLeast(r.decision(), before.decision()):
 			return fmt.Errorf("%s is milder than the one before", describe(r.Revision))
 		case r.Cause == verification.CauseExpired && before.decision() == fusion.Hold && r.decision() != fusion.Deny:
@@ -177,9 +183,10 @@ func (o *oracle) promptVetoIsInFirstVerdict() error {
 		end = min(end, start.at+o.plan.Grace)
 	}
 	for _, p := range o.providers {
-		if p.weight == 0 || o.reusable(p, start) {
+		if p.weight == 0 || o.reusable(p, start) || o.turnOf(p) == never || o.turnOf(p) > start.at && o.stalls > 0 {
 			continue
 		}
+		start := moment{o.turnOf(p), start.tick}
 		said, at := o.wouldSay(p, start.at)
 		if said.event.Answer == nil && said.outage != 0 && p.fallback != nil && p.nameAt(start.at) == p.name && !o.reusable(p.fallback, start) &&
 			p.fallback.weight == 0 && len(p.fallback.spells) == 1 && p.fallback.reloadAt == never && p.spellAt(start.at).behaviour != probeFails {
@@ -255,7 +262,7 @@ func (o *oracle) wasReported(p *provider) bool { return slices.Contains(o.report
 func (o *oracle) providersAreHeardOrReported() error {
 	for _, p := range o.providers {
 		reported := o.wasReported(p)
-		if p.weight == 0 || o.last.decision() == fusion.Deny {
+		if p.weight == 0 || o.last.decision() == fusion.Deny || o.skipped(p) {
 			continue
 		}
 		facts := o.unheard(p, o.watched(), o.end().tick)
@@ -275,7 +282,7 @@ func (o *oracle) lateVetoIsInLastRevision() error {
 	until := o.first.made.at + o.followUp()
 	for _, p := range o.providers {
 		s := p.spells[len(p.spells)-1]
-		if p.weight == 0 || p.nameAt(never-1) == "" || s.seatWait > verification.SeatWait || o.followUp() == 0 ||
+		if p.weight == 0 || o.skipped(p) || p.nameAt(never-1) == "" || s.seatWait > verification.SeatWait || o.followUp() == 0 ||
 			s.from > 0 && s.from > until-verification.SeatWait-callTimeout { // the last try may begin that early
 			continue
 		}
@@ -347,7 +354,7 @@ func (o *oracle) unheardIsTruthful() error {
 		for _, p := range o.providers {
 			listed := lists(p)
 			facts := o.unheard(p, o.watched(), r.made.tick)
-			if !listed && facts != 0 && p.weight > 0 && r.decision() != fusion.Deny &&
+			if !listed && facts != 0 && p.weight > 0 && !o.skipped(p) && r.decision() != fusion.Deny &&
 				!o.replaced(p, facts, r.made, lists) && (p.nameAt(r.made.at) == p.name || !o.wasReported(p)) {
 				return fmt.Errorf("revision %d leaves out %s, unheard about %v", r.Revision.Revision, p.name, facts)
 			}
@@ -427,8 +434,10 @@ func (o *oracle) cachedBadNewsIsKept() error {
 		}
 		// It counts for as long as reuse_for, and for as long as max_stale if an outage hides the fact.
 		age := o.first.made.at - c.began
-		said, at := o.wouldSay(c.provider, r.started.at)
+		said, at := o.wouldSay(c.provider, min(o.turnOf(c.provider), o.first.made.at))
 		switch {
+		case o.turnOf(c.provider) > r.started.at && o.stalls > 0:
+			continue
 		case age <= o.plan.ReuseFor && (said.heard&bad == 0 || at > o.waitEnd(r)):
 		case age <= o.plan.MaxStale && !o.reusable(c.provider, r.started) && c.provider.fallback == nil:
 			bad &= said.outage
@@ -503,6 +512,9 @@ func (o *oracle) clears(p *provider, carrierKnown bool) bool {
 
 func (o *oracle) cleanNumberIsAllowed() error {
 	r, known := o.first.run, fusion.Facts(0)
+	if o.strictestOf(slices.Concat(o.first.Rules, o.first.UndecidedRules)) != fusion.Allow {
+		return nil
+	}
 	for _, p := range o.providers {
 		if p.bad != 0 || p.zeroForCarrier || p.reloadAt != never || len(p.cached) > 0 {
 			return nil
@@ -510,10 +522,13 @@ func (o *oracle) cleanNumberIsAllowed() error {
 		if r.started.at > laneSlack && (p.swaps == upToADay || p.swaps == lastDay) && o.plan.SwapWindow >= day {
 			return nil // it cannot vouch for the time that the order waited
 		}
-		if p.weight == 0 {
+		if p.weight == 0 || o.skipped(p) {
 			continue
 		}
-		said, at := o.wouldSay(p, r.started.at)
+		if o.turnOf(p) > r.started.at && (o.stalls > 0 || o.turnOf(p) == never) {
+			return nil
+		}
+		said, at := o.wouldSay(p, o.turnOf(p))
 		if said.known != p.sees || at >= o.waitEnd(r) || p.fallback != nil && at >= (r.started.at+o.waitEnd(r))/2-o.deadline/4 {
 			return nil
 		}

@@ -18,6 +18,8 @@ type Order struct {
 	Class        lanes.Class     `json:"class"`
 	Metadata     json.RawMessage `json:"metadata,omitempty"`
 	LastVerified time.Time       `json:"last_verified,omitzero"`
+	// Listed names the tenant's lists that have the number, if the plan has rules.
+	Listed []string `json:"listed,omitempty"`
 	// BodyHash tells a repeat of the request from another use of its id.
 	BodyHash string `json:"body_hash"`
 	// NewID is set when ingest made the id up, so that it can have no verdict yet.
@@ -74,6 +76,7 @@ type Plan struct {
 	Revoke bool `json:"revoke,omitempty"`
 	// Packages are, by provider, what it is asked for in place of its own.
 	Packages map[string][]string `json:"packages,omitempty"`
+	Rules    []Rule              `json:"rules,omitempty"`
 }
 
 // DefaultFollowUp is how long an unheard provider is asked under a plan that
@@ -97,4 +100,6 @@ type Weighted struct {
 	Fallback string             `json:"fallback,omitempty"`
 	// Sees, in a plan, are the deciding facts that it sees under the config that made the plan.
 	Sees fusion.Facts `json:"sees,omitempty"`
+	// Stage counts from 0, and no stage of a plan is empty.
+	Stage int `json:"stage,omitempty"`
 }

@@ -42,7 +42,8 @@ func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 // order share its deadline, so the time alone does not tell them apart.
 func (r *Revision) Same(other *Revision) bool {
 	return r.Revision == other.Revision && r.Cause == other.Cause && r.Decision == other.Decision && r.DecidedAt.Equal(other.DecidedAt) &&
-		r.Final == other.Final && r.Status == other.Status && slices.Equal(r.Findings, other.Findings) && slices.Equal(r.Unheard, other.Unheard)
+		r.Final == other.Final && r.Status == other.Status && slices.Equal(r.Findings, other.Findings) && slices.Equal(r.Unheard, other.Unheard) &&
+		slices.Equal(r.Rules, other.Rules)
 }
 
 func (r *Revision) decision() fusion.Decision { return fusion.Decision(r.Decision) }
@@ -63,20 +64,4 @@ func answerIn(s *streams.Signal) (a fusion.Answer) {
 		a.Set(factsNamed([]string{name}), bad)
 	}
 	return a
-}
-
-// Explain gives the decision table's own account of a revision that was made
-// under this policy. It is nil for one that was stored without its grounds.
-func (r *Revision) Explain(p fusion.Policy) []fusion.Rule {
-	if r.Grounds == 0 && r.Status != string(fusion.OK) {
-		return nil
-	}
-	signals := make([]fusion.Signal, len(r.Signals))
-	for i := range r.Signals {
-		signals[i] = fusion.Signal{Provider: r.Signals[i].Provider, Answer: answerIn(&r.Signals[i])}
-	}
-	return fusion.Explain(p, signals, fusion.Result{
-		Grounds: r.Grounds, Score: r.Score, Coverage: r.Coverage, Degraded: r.Degraded,
-		Findings: r.findings(), Unknown: factsNamed(r.Unknown),
-	})
 }

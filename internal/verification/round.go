@@ -23,14 +23,20 @@ type round struct {
 	// earlier is the revision that a job's run began with. Until the round is
 	// full, its signals stand in for the providers that gave no new answer.
 	earlier *Revision
-	// full is set once every weighted provider has been asked.
+	// full is set once every weighted provider has been asked, or is left to its stage.
 	full bool
+	// staged is set in a first verdict's round, where a provider that has not been asked was not needed.
+	staged bool
+	// rules is nil for a plan with none.
+	rules *ruling
 }
 
 // leg is one weighted provider's way down the chain: live, fallback, stale, nothing.
 type leg struct {
 	*Weighted
+	// primary is nil until its stage has begun.
 	primary, fallback *lookup
+	began             time.Time
 }
 
 func newRound(q question, weighted []Weighted, providers []Provider) round {

@@ -64,7 +64,7 @@ func (w *world) add(name string, weight float64, latency time.Duration, sees fus
 func (w *world) configure(t *testing.T, feature string) {
 	cfg, err := config.Parse(fmt.Appendf(nil, `
 providers: {hlr: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1}}
-tenants: {acme: {keys: [{secret: %s}]}}
+tenants: {acme: {keys: [{secret: %s}], lists: {blocked: {numbers: []}}}}
 features: {login: %s}`, strings.Repeat("k", 32), feature), t.TempDir(), configtest.Types())
 	if err != nil {
 		t.Fatal(err)
@@ -86,6 +86,8 @@ func (w *world) apply(t *testing.T, pos, line string) {
 		w.applyProvider(a)
 	case "swap":
 		w.swapAge = a.duration("age", 0)
+	case "request":
+		w.request = request{amount: int(a.number("amount", 0)), listed: a.word == "listed", checks: int(a.number("checks", 0))}
 	case "lane":
 		w.laneDelay = a.duration("delay", 0)
 	case "second-run":
@@ -120,6 +122,7 @@ func (w *world) applyProvider(a args) {
 	}
 	p.weight, p.zeroForCarrier = a.number("weight", p.weight), a.number("carrier-weight", 1) == 0
 	p.sees, p.bad, p.swaps = a.facts("sees", p.sees), a.facts("finds", p.bad), cmp.Or(swapStyle(a.text("swaps")), p.swaps)
+	p.stage = int(a.number("stage", float64(p.stage)))
 	p.namesCarrier = a.text("names-carrier") != "no"
 	p.newName, p.reloadAt = a.text("becomes"), a.duration("removed", never)
 	if name := a.text("fallback"); name != "" {

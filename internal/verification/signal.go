@@ -56,7 +56,8 @@ func (r *round) signal(now time.Time, l *leg, mayBeStale bool) (s signal, asked 
 		}
 		return s, true
 	case p == nil:
-		return s, false
+		s.reason, s.Skipped = ReasonNotNeeded, true
+		return s, r.staged
 	}
 
 	s.reason, s.Hidden = p.reason(), p.hidden()
@@ -108,6 +109,7 @@ func (r *round) restore(s *signal, from *streams.Signal) {
 	s.swappedAt, s.asOf, s.latencyMS = from.SwappedAt, from.AsOf, from.LatencyMS
 	s.Answer, s.Via, s.Stale = answerIn(from), from.Via, from.Source == SourceStale
 	s.Carrier, s.LineType = r.earlier.Carrier, r.earlier.LineType
+	s.Skipped = s.reason == ReasonNotNeeded
 	if s.Unavailable = s.reason.outage(); s.Unavailable {
 		s.Hidden = r.provider(s.Provider).Sees
 	}

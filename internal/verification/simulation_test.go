@@ -27,6 +27,9 @@ var cases = []string{
 	"ok under require_all", "ok on a stale answer", "ok beside a provider of weight 0",
 	"third call of a follow-up", "follow-up after a refusal", "follow-up that cannot look so far back",
 	"recheck at the longest pause", "recheck after a refusal", "breaker that closes on a job",
+	"rule that tightens a verdict", "rule on trial that holds", "undecided rule", "denial with no call",
+	"rule's hold that outlasts a recheck", "rule that a late answer makes hold",
+	"stage skipped for an ok", "stage skipped for a denial", "stage that starts on the clock",
 }
 
 // tally is what some lives came to.

@@ -92,7 +92,12 @@ func describe(r *verification.Revision) string {
 	list("findings", r.Findings)
 	list("unknown", r.Unknown)
 	list("unheard", r.Unheard)
+	list("rules", r.Rules)
+	list("undecided", r.UndecidedRules)
 	for _, s := range r.Signals {
+		if s.Reason == string(verification.ReasonNotNeeded) {
+			text += fmt.Sprintf(" %s=%s", s.Provider, s.Reason)
+		}
 		if s.Source != verification.SourceLive && s.Source != verification.SourceNone {
 			text += fmt.Sprintf(" %s=%s", s.Provider, s.Source)
 		}
@@ -110,10 +115,11 @@ func when(condition bool, text string) string {
 // String is for the replay of a seed.
 func (w *world) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%+v\ndeadline=%v follow_up=%v swap_age=%v\n", w.plan, w.deadline, w.followUp(), w.swapAge)
+	fmt.Fprintf(&b, "%+v\ndeadline=%v follow_up=%v swap_age=%v request=%+v\n", w.plan, w.deadline, w.followUp(), w.swapAge, w.request)
 	for _, p := range w.providers {
 		fmt.Fprintf(&b, "provider %s weight=%v%s%s sees=%v bad=%v swaps=%s", p.name, p.weight,
 			when(p.zeroForCarrier, " carrier-weight=0"), when(p.namesCarrier, " names-carrier"), p.sees, p.bad, p.swaps)
+		b.WriteString(when(p.stage > 0, fmt.Sprint(" stage=", p.stage)))
 		if p.fallback != nil {
 			b.WriteString(" fallback=" + p.fallback.name)
 		}

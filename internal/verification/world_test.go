@@ -27,6 +27,7 @@ type world struct {
 	providers []*provider
 	// swapAge is how long before the request the SIM changed, for providers that know of it.
 	swapAge time.Duration
+	request request
 
 	laneDelay time.Duration
 	// storeDelay is how long each write takes.
@@ -60,6 +61,7 @@ type provider struct {
 	name     string
 	weight   float64
 	fallback *provider
+	stage    int
 	// zeroForCarrier gives it weight 0 for the number's carrier.
 	zeroForCarrier bool
 	namesCarrier   bool
@@ -139,7 +141,7 @@ func (w *world) weighted(at time.Duration) (all []verification.Weighted) {
 		if p.weight == 0 || p.nameAt(at) == "" {
 			continue
 		}
-		weighted := verification.Weighted{Name: p.nameAt(at), Weight: p.weight}
+		weighted := verification.Weighted{Name: p.nameAt(at), Weight: p.weight, Stage: w.stagesBefore(p.stage, at)}
 		if p.zeroForCarrier {
 			weighted.Carriers = zeroWeight
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/expr"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 // The variables of an expression.
@@ -89,7 +90,7 @@ func classOf(value any) carrier.Class {
 func periodOf(value any) time.Duration {
 	period, _ := value.(time.Duration)
 	if text, ok := value.(string); ok {
-		period, _ = config.ParseDuration(text) // zero if it is not one
+		period, _ = when.Duration(text) // zero if it is not one
 	}
 	return period
 }
@@ -135,7 +136,7 @@ func newReader(r *config.Response, report func(field *string, fact fusion.Facts,
 		return &expression{program, "response." + key, want}
 	}
 	period := r.SwapPeriod
-	if _, err := config.ParseDuration(period); err == nil {
+	if _, err := when.Duration(period); err == nil {
 		period = "'" + period + "'"
 	}
 	compiled := &reader{

@@ -357,7 +357,7 @@ components:
         country: {type: string, description: 'The number''s, or 001 for a number of no country.'}
         feature: {type: string}
         class: {$ref: '#/components/schemas/Class'}
-        status: {type: string, enum: [ok, vetoed, low_confidence, insufficient_signal], description: Why.}
+        status: {type: string, enum: [ok, vetoed, flagged, low_confidence, insufficient_signal], description: Why.}
         decision: {type: string, enum: [allow, step_up, hold, deny], description: What to do.}
         score: {<<: &share {type: number, minimum: 0, maximum: 1}, description: The weighted score of the providers that answered.}
         coverage: {<<: *share, description: The share of the providers' weight that answered.}
@@ -366,6 +366,8 @@ components:
         findings: {type: array, items: {$ref: '#/components/schemas/Fact'}, description: The bad facts seen.}
         unknown: {type: array, items: {$ref: '#/components/schemas/Fact'}, description: Required or veto facts that no answer settled.}
         unheard: {type: array, items: {type: string}, description: 'Providers that could see a vetoed fact and have not been heard, so a late veto may follow. Absent when there are none.'}
+        rules: {type: array, items: {type: string}, description: 'The feature''s rules that held, in this revision or an earlier one. Absent when there are none.'}
+        undecided_rules: {type: array, items: {type: string}, description: The rules that read something which was missing or unknown. Absent when there are none.}
         carrier: {type: string, description: MCC and MNC.}
         line_type: {type: string}
         metadata: {type: object}
@@ -387,7 +389,7 @@ components:
         as_of: {<<: *time, description: When the provider gave this answer.}
         reason:
           type: string
-          enum: [breaker_open, timeout, unavailable, throttled, account, bulkhead_full, budget, no_data, bad_request]
+          enum: [breaker_open, timeout, unavailable, throttled, account, bulkhead_full, budget, no_data, bad_request, not_needed]
           description: Why the provider itself gave no answer, or only part of one.
         retry_at: {<<: *time, description: When the provider will be tried again.}
     Accepted:
