@@ -143,6 +143,7 @@ func (c *change) store(in *arrival) {
 	if in.person.account != (digest{}) {
 		c.setEntry(in.person.account.keyAt(accountPrefix, in.first), entry)
 		entry.account = in.person.account[:accountBytes]
+		c.set(pairKey(in.person.phone, entry.account, in.first), nil)
 	}
 	if in.person.phone != (digest{}) {
 		c.setEntry(in.person.phone.keyAt(phonePrefix, in.first), entry)
@@ -224,5 +225,5 @@ func (c *change) addFeedback(f history.Feedback, now time.Time) error {
 	x.Feedback = append(x.Feedback, f)
 	x.Feedback = x.Feedback[max(len(x.Feedback)-maxFeedback, 0):]
 	c.setHead(x)
-	return nil
+	return c.indexFraud(x)
 }

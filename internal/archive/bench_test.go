@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/archive/archivetest"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/money"
+	life "github.com/fuseline/fuseline/internal/verification"
 )
 
 var benchVerdicts = flag.Int("verdicts", 200_000, "how many verdicts BenchmarkArchive stores")
@@ -106,6 +107,7 @@ func BenchmarkArchive(b *testing.B) {
 	reportP99(b, "search", samples[:len(samples)/4], func(s sample) bool {
 		return len(must(a.Search(history.Search{Tenants: []string{s.tenant}, Phone: s.phone, Limit: 50})).Revisions) > 0
 	})
+	reportTallies(b, a, samples[:len(samples)/4])
 	b.ReportMetric(memoryMB("VmRSS"), "resident-MB")
 	b.ReportMetric(memoryMB("VmHWM"), "peak-MB")
 
@@ -119,6 +121,27 @@ func BenchmarkArchive(b *testing.B) {
 	dropHalf(b, a, n)
 	check(b, a.Close())
 	b.ReportMetric(0, "ns/op")
+}
+
+// reportTallies asks what three rules on history would, about usual numbers and then about
+// one that two accounts have checked 50,000 times.
+func reportTallies(b *testing.B, a *Archive, samples []sample) {
+	tally := func(s sample) bool {
+		return must(a.Tally(history.Tally{Tenant: s.tenant, Phone: s.phone, At: time.Now(), ReportedFraud: true, Counts: []life.Count{
+			{Window: 24 * time.Hour, N: 101}, {Window: 24 * time.Hour, Accounts: true, N: 4},
+		}})).Counts[0].N > 1
+	}
+	reportP99(b, "tally", samples, tally)
+	w := newWorld(b)
+	w.elapsed.Store(int64(time.Since(epoch)))
+	for range 200 {
+		var events []history.Event
+		for i := range 250 {
+			events = append(events, w.checkBy("flooded", strconv.Itoa(i%2)))
+		}
+		must(a.Apply(events, nil))
+	}
+	reportP99(b, "busy-tally", slices.Repeat([]sample{{tenant: "flooded", phone: counted}}, 1000), tally)
 }
 
 func eraseOneNumber(b *testing.B, a *Archive, s sample) {

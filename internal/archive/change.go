@@ -116,6 +116,10 @@ func (c *change) remove(x *verification, records []record) error {
 		}
 		if p.account != (digest{}) {
 			c.delete(p.account.keyAt(accountPrefix, x.first))
+			c.delete(pairKey(p.phone, p.account[:], x.first))
+		}
+		if x.Feedback != nil {
+			c.delete(p.phone.keyAt(fraudPrefix, x.first))
 		}
 		c.delete(recordKey(x.tenant, r.place))
 	}

@@ -14,8 +14,10 @@ import (
 const (
 	accountPrefix   = 'a'
 	tombstonePrefix = 'e'
+	fraudPrefix     = 'f'
 	headPrefix      = 'h'
 	keyPrefix       = 'k'
+	pairPrefix      = 'n'
 	phonePrefix     = 'p'
 	scrubPrefix     = 'q'
 	recordPrefix    = 'r'

@@ -235,7 +235,7 @@ func (a *Archive) compactIndexes(ctx context.Context, removed, kept int64) error
 	spans := []span{{[]byte{accountPrefix}, []byte{recordPrefix}}}
 	if step < 256 {
 		spans = []span{{[]byte{tombstonePrefix}, []byte{keyPrefix}}, prefixSpan(scrubPrefix)}
-		for _, index := range []byte{accountPrefix, keyPrefix, phonePrefix} {
+		for _, index := range []byte{accountPrefix, keyPrefix, pairPrefix, phonePrefix} {
 			for from := 0; from < 256; from += step {
 				s := span{[]byte{index, byte(from)}, []byte{index + 1}}
 				if from+step < 256 {

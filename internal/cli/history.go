@@ -153,12 +153,14 @@ func explainVerdict(v *streams.Verdict) string {
 		note("cause", v.Cause)
 	}
 	note("found", v.Findings...)
+	note("rule", v.Rules...)
+	note("undecided", v.UndecidedRules...)
 	note("unknown", v.Unknown...)
 	if v.Status == "low_confidence" {
 		note("confidence", strconv.FormatFloat(v.Confidence, 'f', 2, 64))
 	}
 	for _, signal := range v.Signals {
-		if signal.Reason != "" {
+		if signal.Reason != "" && signal.Reason != "not_needed" {
 			note(signal.Provider, signal.Reason)
 		}
 	}

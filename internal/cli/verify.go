@@ -152,6 +152,12 @@ func printVerdict(w io.Writer, v *streams.Verdict) error {
 	if len(v.Unknown) > 0 {
 		fmt.Fprintln(w, "unknown:", strings.Join(v.Unknown, ", "))
 	}
+	if len(v.Rules) > 0 {
+		fmt.Fprintln(w, "rules:", strings.Join(v.Rules, ", "))
+	}
+	if len(v.UndecidedRules) > 0 {
+		fmt.Fprintln(w, "undecided rules:", strings.Join(v.UndecidedRules, ", "))
+	}
 	if v.Degraded {
 		fmt.Fprintln(w, "degraded: a provider was unavailable")
 	}

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
@@ -32,6 +33,9 @@ type Trial struct {
 	Phone   string `json:"phone"`
 	Country string `json:"country,omitempty"`
 	Feature string `json:"feature,omitempty"`
+	// Account and Metadata are for rules to read.
+	Account  string          `json:"account,omitempty"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
 	// Burst sends ten requests at once.
 	Burst bool `json:"burst,omitempty"`
 }
@@ -92,7 +96,9 @@ func (d Deps) servePlayground(w http.ResponseWriter, r *admin.Request) error {
 	var running sync.WaitGroup
 	for i := range runs {
 		running.Go(func() {
-			runs[i] = ask(r.Context(), caller, streams.Request{Phone: trial.Phone, Country: trial.Country, Feature: trial.Feature})
+			runs[i] = ask(r.Context(), caller, streams.Request{
+				Phone: trial.Phone, Country: trial.Country, Feature: trial.Feature, Account: trial.Account, Metadata: trial.Metadata,
+			})
 		})
 	}
 	running.Wait()

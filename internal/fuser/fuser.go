@@ -24,7 +24,6 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/peers"
-	"github.com/fuseline/fuseline/internal/rules"
 	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/unheard"
@@ -68,7 +67,7 @@ type Fuser struct {
 	connectivity *connectivity
 	intake       *intake
 	orders       verdicts.OrderDecoder
-	rules        rules.Compiler
+	rules        ruleSource
 	revocations  *nats.Subscription
 
 	// active counts the verifications that wait for providers.

@@ -16,6 +16,7 @@ import (
 
 type metrics struct {
 	outcomes, billable, fallbacks, verdicts *prometheus.CounterVec
+	rules                                   *prometheus.CounterVec
 	latency                                 *prometheus.HistogramVec
 	weight                                  *prometheus.GaugeVec
 	holdsRefused, followUpsRefused          prometheus.Counter
@@ -32,6 +33,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		fallbacks: counter("fuseline_fallbacks_total",
 			"Signals that did not come live from their provider, by source: cached, fallback, stale or none.", "provider", "source"),
 		verdicts: counter("fuseline_verdicts_total", "Verdicts stored for requests and late vetoes.", "status", "decision", "degraded"),
+		rules:    counter("fuseline_rule_outcomes_total", "First verdicts in which a rule held or was undecided.", "feature", "rule", "outcome"),
 		latency: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "fuseline_provider_duration_seconds", Help: "How long calls to providers took.",
 			Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2, 3, 5, 10},
@@ -106,6 +108,14 @@ func (m *metrics) countVerdict(v *streams.Verdict) {
 		return
 	}
 	m.verdicts.WithLabelValues(v.Status, v.Decision, strconv.FormatBool(v.Degraded)).Inc()
+	if v.Cause == verification.CauseRequest {
+		for _, rule := range v.Rules {
+			m.rules.WithLabelValues(v.Feature, rule, "held").Inc()
+		}
+		for _, rule := range v.UndecidedRules {
+			m.rules.WithLabelValues(v.Feature, rule, "undecided").Inc()
+		}
+	}
 	for i := range v.Signals {
 		s := &v.Signals[i]
 		if s.Reason == string(verification.ReasonNotNeeded) {

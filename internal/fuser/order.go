@@ -29,7 +29,7 @@ func (f *Fuser) runOrder(ctx context.Context, t *task, started func()) error {
 	if t.late {
 		r.arrived = time.Now()
 	}
-	taken.Conditions = f.rules.Compile(o.Plan.Rules).For(o, taken.History)
+	f.prepareRules(ctx, &taken)
 	names := verification.Names(o.Plan.Providers)
 	taken.Providers = r.providers(names)
 	r.withholdFromOrder(&taken)

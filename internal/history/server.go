@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
@@ -42,6 +43,7 @@ type Answerer interface {
 	Search(context.Context, Search) (Page, error)
 	Feed(context.Context, Feed) (Page, error)
 	Erased(context.Context, Erasure) (int, error)
+	Tally(context.Context, Tally) (verification.History, error)
 }
 
 type server struct {
@@ -85,6 +87,8 @@ func (s *server) take(msg *nats.Msg) {
 		s.start(func() { answer(s, msg, s.answerer.Search) })
 	case opFeed:
 		s.start(func() { answer(s, msg, s.answerer.Feed) })
+	case opTally:
+		s.start(func() { answer(s, msg, s.answerer.Tally) })
 	case opErased:
 		s.start(func() { answer(s, msg, s.answerer.Erased) })
 	}

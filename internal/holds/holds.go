@@ -29,6 +29,7 @@ type Summary struct {
 	Decision   string    `json:"decision"`
 	Findings   []string  `json:"findings"`
 	Unknown    []string  `json:"unknown"`
+	Rules      []string  `json:"rules,omitempty"`
 	WaitingFor []string  `json:"waiting_for,omitempty"`
 	Since      time.Time `json:"since"`
 	Until      time.Time `json:"until"`
@@ -102,7 +103,7 @@ func summarize(hold *verification.Job) Summary {
 	v := hold.Verdict
 	return Summary{
 		Tenant: v.Tenant, ID: v.ID, Revision: v.Revision, Feature: v.Feature, Country: v.Country, Status: v.Status, Decision: v.Decision,
-		Findings: v.Findings, Unknown: v.Unknown, WaitingFor: hold.WaitingFor,
+		Findings: v.Findings, Unknown: v.Unknown, Rules: v.Rules, WaitingFor: hold.WaitingFor,
 		Since: verification.Stamp(hold.Order.Received), Until: hold.Order.HoldEnd(),
 	}
 }

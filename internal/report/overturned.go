@@ -99,7 +99,7 @@ func (b *timelineBuilder) remember(v verdict, where counts) {
 		// It was not degraded: a call was still running, for instance.
 		lacked := slices.Clone(v.Unheard)
 		for _, s := range v.Signals {
-			if s.Source == "none" && s.Reason != "no_data" {
+			if s.Source == "none" && s.Reason != "no_data" && s.Reason != "not_needed" {
 				lacked = append(lacked, s.Provider)
 			}
 		}

@@ -111,7 +111,7 @@ func (b *timelineBuilder) count(v verdict) (where counts) {
 }
 
 func unavailable(s records.Signal) bool {
-	return s.Source == "fallback" || s.Source == "stale" || s.Reason != "" && s.Reason != "no_data" && s.Reason != "bad_request"
+	return s.Source == "fallback" || s.Source == "stale" || s.Reason != "" && s.Reason != "no_data" && s.Reason != "bad_request" && s.Reason != "not_needed"
 }
 
 // incidentOf returns the incident that kept a provider from answering, or nil.

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"cel.dev/cel-go/common/ast"
@@ -73,9 +72,6 @@ func find(counts []verification.Count, window time.Duration, accounts bool) *ver
 func Compile(source string) (*Condition, error) {
 	program, tree, err := env().CompilePredicate(source)
 	if err != nil {
-		if strings.HasSuffix(err.Error(), "undeclared reference to 'facts'") {
-			err = fmt.Errorf("%w; write facts.NAME, with one of %s", err, strings.Join(allFacts.Names(), ", "))
-		}
 		return nil, err
 	}
 	c := &Condition{program: program}

@@ -34,7 +34,7 @@ func (m *Machine) awaitAnswers(now time.Time, timer bool) (waiting bool) {
 			w.graceBegan = time.Time{}
 		}
 		calls := len(r.lookups)
-		if turn = m.askFallbacks(now); len(r.lookups) > calls && (w.stages.left() || r.rules != nil) {
+		if turn = m.askFallbacks(now); len(r.lookups) > calls && (w.stages.left() || w.ruleDenies) {
 			continue // the cache may have answered
 		}
 		if enough || !w.stages.left() {

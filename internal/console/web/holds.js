@@ -43,6 +43,7 @@ function settle(hold, refresh) {
     ['Decision', h('span', {}, decision(hold.decision), `, ${hold.status}`)],
     ['For', `${hold.tenant}, ${hold.feature}, ${country(hold.country)}`],
     ['Findings', hold.findings.join(', ') || 'none'],
+    ['Rules', hold.rules?.join(', ') ?? ''],
     ['Still unknown', hold.unknown.join(', ')],
     ['Ends', clock(hold.until)],
   ], [

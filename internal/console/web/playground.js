@@ -16,7 +16,8 @@ export function startPlayground() {
     render($('trial-result'));
     try {
       const fields = [...new FormData(form)].map(([name, value]) => [name, value.trim()]);
-      show(await post('playground', { ...Object.fromEntries(fields), burst: event.submitter?.value === 'burst' }));
+      const { metadata, ...trial } = Object.fromEntries(fields);
+      show(await post('playground', { ...trial, metadata: metadata ? JSON.parse(metadata) : undefined, burst: event.submitter?.value === 'burst' }));
     } catch (error) {
       render($('trial-state'), mark('bad', error.message));
     }

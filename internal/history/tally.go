@@ -1,0 +1,36 @@
+package history
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/verification"
+)
+
+const opTally = "tally"
+
+// Tally asks what rules read of a number's history, for a check that has no verdict yet.
+type Tally struct {
+	Tenant  string `json:"tenant"`
+	Phone   string `json:"phone"`
+	Account string `json:"account,omitempty"`
+	// At is when the check was asked for. The windows look back from then.
+	At time.Time `json:"at"`
+	// Counts each have the N at which counting may stop.
+	Counts        []verification.Count `json:"counts,omitempty"`
+	ReportedFraud bool                 `json:"reported_fraud,omitempty"`
+}
+
+// Tally gives an answer that lacks no verdict or feedback that was stored before the call.
+func (c *Client) Tally(ctx context.Context, q Tally) (*verification.History, error) {
+	var answer json.RawMessage // the decoder of pages takes no durations
+	if err := c.askAboutKeys(ctx, opTally, q, &answer); err != nil {
+		return nil, err
+	}
+	h := &verification.History{}
+	if err := unmarshal(answer, h); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
