@@ -113,6 +113,32 @@ func TestUsageIsWhatTheVendorsBillThroughAnOutageAndARestart(t *testing.T) {
 	})
 }
 
+func TestOnlyTheStagesAndPackagesThatAreAskedCostAnything(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		s.Reload(priced, `
+providers: {twilio: {daily_budget: 0.2}}
+features: {default: {reuse_for: 1h, stages: [[hlr], [twilio], [vonage]], packages: {twilio: [sim_swap]}}}`)
+		s.Sim.Set(sim.All, sim.All, taking(200*time.Millisecond))
+		traffic(s, 30, 10*time.Millisecond, func(int) streams.Request { return streams.Request{Phone: german(1)} })
+		time.Sleep(time.Second)
+		if u := wantUsageToBeTheInvoice(s); u.Total != (spend.Total{Calls: 2, Cost: 11 * cent}) {
+			s.T.Errorf("a burst about one number cost %+v", u.Rows)
+		}
+
+		s.Verify(streams.Request{ID: "early", Phone: german(2)})
+		// With Twilio's budget spent, the last stage is needed, and finds the swap.
+		v := s.Verify(streams.Request{ID: "last", Phone: "+447400" + sim.EndSwapped})
+		if v.Decision != "deny" || signal(v, "twilio").Reason != "budget" {
+			s.T.Errorf("got %+v", v)
+		}
+		time.Sleep(time.Second)
+		wantUsageToBeTheInvoice(s)
+		if kept := s.Archived("acme", "early", "last"); kept[0].Cost().Total() != 11*cent || kept[1].Cost().Total() != 82*cent/10 {
+			s.T.Errorf("they cost %v and %v", kept[0].Cost(), kept[1].Cost())
+		}
+	})
+}
+
 func TestAKilledFuserLosesOnlyItsLastHalfSecondOfUsage(t *testing.T) {
 	testbed.Simulate(t, "", func(s *testbed.Service) { // with no prices, calls still count
 		const gap = 50 * time.Millisecond
