@@ -77,6 +77,10 @@ type Verdict struct {
 	// UndecidedRules names those that read something which was missing or unknown.
 	UndecidedRules []string `json:"undecided_rules,omitempty"`
 
+	// InDoubt is true if stored verdicts were lost while this one could still be
+	// revised, so a denial may have followed it. An allow is then given as a
+	// step_up. Verify again, with a new ID.
+	InDoubt   bool            `json:"in_doubt,omitempty"`
 	Carrier   string          `json:"carrier,omitempty"`
 	LineType  string          `json:"line_type,omitempty"`
 	Metadata  json.RawMessage `json:"metadata"`

@@ -113,12 +113,14 @@ groups:
         annotations: {summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind the verdict stream."}
       # Most losses are found as a process starts, before its first scrape. So the
       # second half catches a count that increase() never saw rise.
-      - alert: FuselineHistoryLost
+      - alert: FuselineStorageLost
         expr: |
-          increase(fuseline_history_losses_total[1h]) > 0
-          or (fuseline_history_losses_total > 0 and time() - process_start_time_seconds < 3600)
+          max by (stream) (
+            increase(fuseline_storage_losses_total[1h]) > 0
+            or (fuseline_storage_losses_total > 0 and ignoring (stream) time() - process_start_time_seconds < 3600)
+          )
         labels: {severity: page}
-        annotations: {summary: "{{ $labels.instance }} went on without verdicts that it should have had."}
+        annotations: {summary: "The stream {{ $labels.stream }} has lost stored data."}
       - alert: FuselineErasureUnscrubbed
         expr: fuseline_history_unscrubbed > 0
         for: 10m

@@ -58,28 +58,28 @@ tests:
       - {series: 'fuseline_history_stopped{instance="well"}', values: 0x10 1 0x110}
       - {series: 'fuseline_history_lag_seconds{instance="well"}', values: 0x10 300 200 100 0x110}
       - {series: 'fuseline_history_unscrubbed{instance="well"}', values: 0x10 1x8 0x110}
-      - {series: 'fuseline_history_losses_total{instance="well"}', values: 1x120}
+      - {series: 'fuseline_storage_losses_total{instance="well",stream="LANES"}', values: 1x120}
       - {series: 'process_start_time_seconds{instance="well"}', values: -86400x120}
       - {series: 'fuseline_history_stopped{instance="stopped"}', values: 0x30 1x90}
       - {series: 'fuseline_history_lag_seconds{instance="stopped"}', values: 0x30 60+60x90}
       - {series: 'fuseline_history_stopped{instance="slow"}', values: 0x120}
       - {series: 'fuseline_history_lag_seconds{instance="slow"}', values: 0x30 90x90}
-      - {series: 'fuseline_history_losses_total{instance="losing"}', values: 0x30 1x90}
-      - {series: 'fuseline_history_losses_total{instance="restored"}', values: _x31 1x90}
+      - {series: 'fuseline_storage_losses_total{instance="losing",stream="JOBS_HOLD"}', values: 0x30 1x90}
+      - {series: 'fuseline_storage_losses_total{instance="restored",stream="VERDICTS"}', values: _x31 1x90}
       - {series: 'process_start_time_seconds{instance="restored"}', values: _x31 1850x90}
       - {series: 'fuseline_history_unscrubbed{instance="unscrubbed"}', values: 0x30 2x90}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[30m])
         eval_time: 30m
         exp_samples: []
-      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, instance, stream) (ALERTS{alertstate="firing"})
         eval_time: 45m
         exp_samples:
           - {labels: '{alertname="FuselineArchivistStopped",instance="stopped"}', value: 1}
           - {labels: '{alertname="FuselineArchivistLagging",instance="slow"}', value: 1}
-          - {labels: '{alertname="FuselineHistoryLost",instance="losing"}', value: 1}
-          - {labels: '{alertname="FuselineHistoryLost",instance="restored"}', value: 1}
+          - {labels: '{alertname="FuselineStorageLost",stream="JOBS_HOLD"}', value: 1}
+          - {labels: '{alertname="FuselineStorageLost",stream="VERDICTS"}', value: 1}
           - {labels: '{alertname="FuselineErasureUnscrubbed",instance="unscrubbed"}', value: 1}
-      - expr: ALERTS{alertname="FuselineHistoryLost"}
+      - expr: ALERTS{alertname="FuselineStorageLost"}
         eval_time: 100m
         exp_samples: []

@@ -14,8 +14,7 @@ import (
 const (
 	// maxArchivistSilence is long enough for a restart.
 	maxArchivistSilence = time.Minute
-	// A loss or a duplicate happens at one moment, and its alert lasts this long after it.
-	lossAlertFor      = time.Hour
+	// A duplicate happens at one moment, and its alert lasts this long after it.
 	duplicateAlertFor = 5 * time.Minute
 )
 
@@ -43,10 +42,6 @@ func CheckHistory(b *bus.Bus, archivists *history.Client) Check {
 			Key: "archivist_behind", Firing: answers && silent > 0, Since: silentSince,
 			Summary:   fmt.Sprintf("%d of %d archivists are down, or cannot store verdicts", silent, len(roster.Archivists)),
 			Meanwhile: "Verdicts wait on NATS for 10 minutes. After that, an archivist that returns has to copy another",
-		}, {
-			Key: "storage_loss/" + bus.StreamVerdicts, Firing: now.Sub(roster.LostAt) < lossAlertFor, Since: roster.LostAt,
-			Severity: records.SeverityCritical, Summary: "History has lost verdicts",
-			Meanwhile: "Their ids are not recognised, and followers of the feed are told. The audit record storage.loss says which times are missing",
 		}, {
 			Key: "history_duplicates", Firing: now.Sub(roster.DuplicateAt) < duplicateAlertFor, Since: roster.DuplicateAt,
 			Summary:   "A verification was decided twice, by a fuser that was frozen or while no archivist answered",

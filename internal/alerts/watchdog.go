@@ -63,12 +63,15 @@ func (w *Watchdog) CheckNow() { w.runner.Hurry(kindWatch, "") }
 // Run makes sure that the watch job exists, until ctx ends.
 func (w *Watchdog) Run(ctx context.Context) error {
 	for {
-		pause := recreateEvery
+		pause, lost := recreateEvery, w.store.Lost(kindWatch)
 		if err := w.store.Create(ctx, jobs.Job{Kind: kindWatch, State: []byte("{}")}); err != nil && !errors.Is(err, jobs.ErrExists) {
 			pause = time.Second
 		}
-		if !bus.Pause(ctx, pause) {
+		select {
+		case <-ctx.Done():
 			return nil
+		case <-lost:
+		case <-time.After(pause):
 		}
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/loss"
 	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/replay"
@@ -37,6 +38,9 @@ type Role struct {
 	// Public says that the role needs the public listener. Wire must then set
 	// Wiring.Public.
 	Public bool
+	// MarksFile is set by a role that has a disk. It names the file in the data folder
+	// that says how far each stream had got, so that a loss shows after a restart.
+	MarksFile string
 	// Wire makes the role's parts and adds them to the process.
 	Wire func(context.Context, *Wiring) error
 }
@@ -72,6 +76,7 @@ type Wiring struct {
 
 	Operator    *admin.Mux
 	Peers       *peers.View
+	Losses      *loss.Monitor
 	Breakers    *breakers.View
 	Fleet       *admission.Fleet
 	Spend       *spend.Ledger
@@ -120,6 +125,9 @@ func (w *Wiring) Prepare(ctx context.Context, prepare func(context.Context) erro
 func (w *Wiring) wire(ctx context.Context) error {
 	p := w.process
 	if err := w.wireStreams(ctx); err != nil {
+		return err
+	}
+	if err := w.wireLosses(ctx); err != nil {
 		return err
 	}
 	if err := w.wireShared(ctx); err != nil {
@@ -194,6 +202,7 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	w.Jobs, w.Tenants = jobs.NewStore(w.Bus), share.NewTenants(w.Config, w.Metrics)
 	w.Jobs.ShareAmong(w.Tenants)
 	w.History = history.NewClient(w.Bus)
+	w.History.Losses = w.Losses
 	if err := w.Prepare(ctx, w.History.Ledger.Prepare); err != nil {
 		return err
 	}

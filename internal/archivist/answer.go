@@ -34,6 +34,7 @@ func (a answerer) current(ctx context.Context) (*archive.Archive, error) {
 	if !a.follower.CatchUp(ctx, catchUpTimeout) {
 		return nil, errLagging
 	}
+	a.caughtUp.Store(true)
 	return a.archive.Load(), nil
 }
 
@@ -61,6 +62,13 @@ func (a answerer) Get(ctx context.Context, q history.Get) (history.Kept, error) 
 	reached := func(at follower.Position) bool { return at.Seq >= q.Seq && !at.Time.Before(q.Time) }
 	at, _ := a.follower.Shown()
 	v, err := kept.Get(q.Key)
+	if len(v.Revisions) > 0 && q.Seq == 0 && !a.caughtUp.Load() {
+		// The stream may have lost a revision while this archivist was away, which only reading it shows.
+		if _, err := a.current(ctx); err != nil {
+			return history.Kept{}, err
+		}
+		v, err = kept.Get(q.Key)
+	}
 	if err != nil || reached(at) || len(v.Revisions) == 0 {
 		return history.Kept{Verification: v, Current: reached(at)}, err
 	}

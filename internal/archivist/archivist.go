@@ -42,13 +42,14 @@ type Erasures interface {
 
 // Deps are what an archivist works with.
 type Deps struct {
-	Bus      *bus.Bus
-	Config   *config.Live
-	Log      *slog.Logger
-	Metrics  prometheus.Registerer
-	DataDir  string
-	Verdicts *verdicts.Store
-	Erasures Erasures
+	Bus       *bus.Bus
+	Config    *config.Live
+	Log       *slog.Logger
+	Metrics   prometheus.Registerer
+	DataDir   string
+	Verdicts  *verdicts.Store
+	Erasures  Erasures
+	ReportGap follower.ReportGap
 	// FirstReleaseHeard is when an ingest or a fuser that asks no archivist was last heard.
 	FirstReleaseHeard func() time.Time
 	// Alone says that there can be no peer to copy, so a loss is accepted at once.
@@ -68,6 +69,8 @@ type Archivist struct {
 	// at is the archive's position. Only the follower uses it, while that runs.
 	at     follower.Position
 	member member
+	// caughtUp is set once the stream has been read to its end.
+	caughtUp atomic.Bool
 	// stopServing is set while questions are answered.
 	stopServing func()
 }

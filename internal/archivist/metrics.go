@@ -8,7 +8,7 @@ import (
 )
 
 type metrics struct {
-	duplicates, losses prometheus.Counter
+	duplicates prometheus.Counter
 }
 
 func newMetrics(registry prometheus.Registerer, stats func() archive.Stats) *metrics {
@@ -22,9 +22,6 @@ func newMetrics(registry prometheus.Registerer, stats func() archive.Stats) *met
 	return &metrics{
 		duplicates: with.NewCounter(prometheus.CounterOpts{
 			Name: "fuseline_history_duplicates_total", Help: "Revisions whose id and number the archive had already.",
-		}),
-		losses: with.NewCounter(prometheus.CounterOpts{
-			Name: "fuseline_history_losses_total", Help: "Times that this archive went on without verdicts that it should have had.",
 		}),
 	}
 }

@@ -18,9 +18,6 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-// causeNoCopy is the cause of a loss of verdicts that were trimmed, and that no archivist has.
-const causeNoCopy = "archive_behind"
-
 // These end the names of a peer's copy, and of the archive that it replaces.
 const copiedSuffix, replacedSuffix = ".copied", ".replaced"
 
@@ -129,7 +126,7 @@ func (a *Archivist) holdTrim(ctx context.Context) error {
 
 // acceptLoss moves the archive on to the trim, without what lies between.
 func (a *Archivist) acceptLoss(ctx context.Context, trimmed bus.Position) error {
-	gap := &records.Gap{Cause: causeNoCopy, After: a.at.Time}
+	gap := &records.Gap{Cause: records.GapArchiveBehind, After: a.at.Time}
 	if a.at.Epoch == trimmed.Epoch {
 		gap.FirstSeq, gap.Missing = a.at.Read()+1, trimmed.Seq-a.at.Read()
 	}

@@ -37,8 +37,8 @@ type member struct {
 	// steadySince is when the present run of successful beats began, and zero after a failed one.
 	steadySince time.Time
 	// formerID is that of an archive that a copy has replaced.
-	formerID            string
-	lostAt, duplicateAt time.Time
+	formerID    string
+	duplicateAt time.Time
 }
 
 type syncedPosition struct {
@@ -138,7 +138,7 @@ func (a *Archivist) enter(r *bus.Roster, now time.Time) bus.Archivist {
 	own := r.Archivists[id]
 	own.Seen = now.UTC()
 	r.Archivists[id] = own
-	r.LostAt, r.DuplicateAt = later(r.LostAt, m.lostAt), later(r.DuplicateAt, m.duplicateAt)
+	r.DuplicateAt = later(r.DuplicateAt, m.duplicateAt)
 	return own
 }
 

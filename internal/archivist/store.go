@@ -1,9 +1,10 @@
 package archivist
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -23,6 +24,8 @@ func (a *Archivist) Check(context.Context) error { return nil }
 
 // Commit implements [follower.Store]. Readers see the batch at once, and it is synced
 // before the stream is trimmed. A crash in between only means that it is read again.
+// A revised verdict is synced first, so that the earlier one cannot come back if the
+// crash takes the stream's end too.
 func (a *Archivist) Commit(ctx context.Context, entries []follower.Entry[history.Event], to follower.Position) error {
 	events := make([]history.Event, 0, len(entries))
 	for _, e := range entries {
@@ -34,6 +37,9 @@ func (a *Archivist) Commit(ctx context.Context, entries []follower.Entry[history
 	}
 	position, _ := json.Marshal(to) // cannot fail
 	applied, err := a.archive.Load().Apply(events, position)
+	if err == nil && slices.ContainsFunc(events, isRevised) {
+		err = a.archive.Load().Sync()
+	}
 	if err != nil {
 		return &follower.Halt{Err: err}
 	}
@@ -52,9 +58,18 @@ func (a *Archivist) Commit(ctx context.Context, entries []follower.Entry[history
 		}
 	}
 	if applied.Unreadable > 0 {
-		return a.recordLoss(ctx, &records.Gap{Cause: follower.GapUnreadable, Missing: uint64(applied.Unreadable)}, to.Time)
+		return a.ReportGap(ctx, bus.StreamVerdicts, &records.Gap{Cause: follower.GapUnreadable, Missing: uint64(applied.Unreadable)}, to.Time)
 	}
 	return nil
+}
+
+func isRevised(e history.Event) bool {
+	if e.Revision == nil {
+		return false
+	}
+	// Only the id comes before this key, and its quotes are escaped.
+	_, number, _ := bytes.Cut(e.Revision.JSON, []byte(`,"revision":`))
+	return !bytes.HasPrefix(number, []byte("1,"))
 }
 
 // announce has a fuser announce a revision that the archive made. Whoever stored the
@@ -91,7 +106,7 @@ func (a *Archivist) crossGap(ctx context.Context, gap *records.Gap, next time.Ti
 
 // lose goes on without the events before the time next. Erasures may be among them.
 func (a *Archivist) lose(ctx context.Context, gap *records.Gap, next time.Time) error {
-	if err := a.recordLoss(ctx, gap, next); err != nil {
+	if err := a.ReportGap(ctx, bus.StreamVerdicts, gap, next); err != nil {
 		return err
 	}
 	erasedAt, err := a.Erasures.All(ctx)
@@ -105,20 +120,5 @@ func (a *Archivist) lose(ctx context.Context, gap *records.Gap, next time.Time) 
 	if err := kept.NoteLoss(next); err != nil {
 		return &follower.Halt{Err: err}
 	}
-	return nil
-}
-
-// recordLoss tells the audit log, and through the roster the alerts.
-func (a *Archivist) recordLoss(ctx context.Context, gap *records.Gap, next time.Time) error {
-	a.Log.Error("history has lost verdicts", "cause", gap.Cause, "missing", gap.Missing, "after", gap.After)
-	loss := records.StorageLoss{Stream: bus.StreamVerdicts, Cause: gap.Cause, Missing: gap.Missing, After: gap.After, Before: next.UTC()}
-	id := fmt.Sprintf("loss/%s/%s/%d/%d", loss.Stream, gap.Cause, gap.FirstSeq, later(gap.After, a.at.Time).UnixNano())
-	if err := a.Bus.Record(ctx, id, records.TypeStorageLoss, time.Now(), loss); err != nil {
-		return err
-	}
-	a.metrics.losses.Inc()
-	a.member.mu.Lock()
-	defer a.member.mu.Unlock()
-	a.member.lostAt = time.Now().UTC()
 	return nil
 }

@@ -33,11 +33,12 @@ func Folder(dataDir string) string { return filepath.Join(dataDir, "audit") }
 
 // Deps are what an auditor works with.
 type Deps struct {
-	Bus     *bus.Bus
-	Config  *config.Live
-	Log     *slog.Logger
-	Metrics prometheus.Registerer
-	DataDir string
+	Bus       *bus.Bus
+	Config    *config.Live
+	Log       *slog.Logger
+	Metrics   prometheus.Registerer
+	DataDir   string
+	ReportGap follower.ReportGap
 	// Standby keeps the process ready while another auditor keeps the log, for
 	// a process that has other work and may be one of several.
 	Standby bool
@@ -64,7 +65,7 @@ type Auditor struct {
 
 // New makes an auditor that is not ready yet. Open and Run must follow.
 func New(deps Deps) *Auditor {
-	a := &Auditor{Deps: deps, keep: keepBehind, trimEvery: time.Minute}
+	a := &Auditor{Deps: deps, keep: bus.RecordsKept, trimEvery: time.Minute}
 	a.follower = follower.New(follower.Options{
 		Bus: deps.Bus, Stream: bus.StreamRecords, Role: "auditor", Log: deps.Log, Dir: Folder(deps.DataDir), CheckEvery: time.Second,
 		Metrics: deps.Metrics, MetricPrefix: "fuseline_audit_", Tidy: a.trim, Backlog: a.backlog,

@@ -2,6 +2,7 @@ package auditor
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -99,7 +100,10 @@ func (f *fleet) auditor(dataDir string) *Auditor {
 	cfg, err := config.Parse([]byte(testConfig), ".", configtest.Types())
 	check(f.t, err)
 	log := slog.New(slog.NewTextHandler(f.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	return New(Deps{Bus: f.server.Connect(), Config: config.NewLive(cfg), Log: log, Metrics: prometheus.NewRegistry(), DataDir: dataDir})
+	return New(Deps{
+		Bus: f.server.Connect(), Config: config.NewLive(cfg), Log: log, Metrics: prometheus.NewRegistry(), DataDir: dataDir,
+		ReportGap: func(context.Context, string, *records.Gap, time.Time) error { return nil },
+	})
 }
 
 // story verifies the whole log and tells it briefly: "0 1 stream_truncated:2 4".

@@ -86,6 +86,14 @@ func (a *Auditor) Commit(ctx context.Context, batch []follower.Entry[audit.Entry
 	if a.behind.Load() && len(gaps) > 0 {
 		return follower.Haltf("this copy of the log %s is older than its last checkpoint, and the stream no longer has the records between: %s", a.log.Head().Log, howToRecover)
 	}
+	for _, e := range batch {
+		// A new log starts where the stream was trimmed to, which is no loss of the stream's.
+		if g := e.Gap; g != nil && (a.at.Seq > 0 || g.Cause != follower.GapTruncated) {
+			if err := a.ReportGap(ctx, bus.StreamRecords, g, e.Time); err != nil {
+				return err
+			}
+		}
+	}
 	if err := a.log.Append(entries, position{Position: to}.encode()); err != nil {
 		return &follower.Halt{Err: err}
 	}

@@ -9,10 +9,6 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// keepBehind is how many records stay in the stream after the log has them,
-// and so how old a backup can be and still catch up without loss.
-const keepBehind = 250_000
-
 // trim drops the oldest records that no reader needs, when that is due.
 func (a *Auditor) trim(ctx context.Context) {
 	released, _ := a.follower.Shown()

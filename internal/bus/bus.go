@@ -27,6 +27,8 @@ type Bus struct {
 	outages atomic.Uint64
 	faults  writeFaults
 
+	losses lossSignals
+
 	mu          sync.Mutex
 	reconnected chan struct{}
 	limits      Limits

@@ -31,9 +31,7 @@ type Roster struct {
 	Upgrading bool `json:"upgrading,omitempty"`
 	// Trimmed is the last position that may be gone. It is zero until the first trim.
 	Trimmed Position `json:"trimmed,omitzero"`
-	// LostAt is when an archivist last went on without some verdicts, and DuplicateAt
-	// when one last read a revision whose number it had. They are for the alerts.
-	LostAt      time.Time `json:"lost_at,omitzero"`
+	// DuplicateAt is when an archivist last read a revision whose number it had. It is for the alerts.
 	DuplicateAt time.Time `json:"duplicate_at,omitzero"`
 }
 

@@ -87,7 +87,13 @@ func scanInBatches(ctx context.Context, stream jetstream.Stream, after uint64, h
 func (b *Bus) Next(ctx context.Context, stream, subject string, after uint64) (Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
-	msg, err := b.Stream(stream).GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject))
+	handle, err := b.Stream(stream), error(nil)
+	if handle == nil { // only another role declares it
+		if handle, err = b.JS.Stream(ctx, stream); err != nil {
+			return Message{}, fmt.Errorf("read %s: %w", stream, err)
+		}
+	}
+	msg, err := handle.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return Message{}, ErrNotFound
 	}

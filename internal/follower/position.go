@@ -27,11 +27,14 @@ func (p Position) Read() uint64 { return max(p.Seq, p.Reread) }
 
 // The causes of gaps.
 const (
-	GapTruncated  = "stream_truncated"
-	GapRecreated  = "stream_recreated"
-	GapRolledBack = "stream_rolled_back"
+	GapTruncated  = records.GapTruncated
+	GapRecreated  = records.GapRecreated
+	GapRolledBack = records.GapRolledBack
 	GapUnreadable = records.GapUnreadable
 )
+
+// ReportGap tells the fleet that a stream lacks messages before the time next. It can safely be repeated.
+type ReportGap func(ctx context.Context, stream string, gap *records.Gap, next time.Time) error
 
 func (p Position) gap(cause string) *records.Gap { return &records.Gap{Cause: cause, After: p.Time} }
 

@@ -41,6 +41,8 @@ const askAllFor = 10 * time.Second
 type Client struct {
 	// Ledger hides what an archivist that lags has yet to erase. The caller prepares and runs it.
 	Ledger *Ledger
+	// Losses marks the verdicts that a lost revision may have replaced. The caller sets it before any use.
+	Losses Losses
 
 	bus *bus.Bus
 	// askAllUntil is in Unix nanoseconds.
@@ -50,8 +52,22 @@ type Client struct {
 	silent, probing atomic.Bool
 }
 
+// Losses is a loss.Monitor.
+type Losses interface {
+	Vouch(context.Context, *streams.Verdict) error
+	VouchForPage(context.Context) error
+	Review(stored []byte) []byte
+}
+
+// noLosses is for a Client that only writers use.
+type noLosses struct{}
+
+func (noLosses) Vouch(context.Context, *streams.Verdict) error { return nil }
+func (noLosses) VouchForPage(context.Context) error            { return nil }
+func (noLosses) Review(stored []byte) []byte                   { return stored }
+
 // NewClient makes a Client.
-func NewClient(b *bus.Bus) *Client { return &Client{bus: b, Ledger: newLedger(b)} }
+func NewClient(b *bus.Bus) *Client { return &Client{bus: b, Ledger: newLedger(b), Losses: noLosses{}} }
 
 // Place is where [bus.Bus.Any] finds a key in the archive. While no archivist
 // answers, it finds none.
@@ -79,15 +95,28 @@ func (c *Client) Get(ctx context.Context, q Get) (kept Kept, _ error) {
 // Search gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Search(ctx context.Context, q Search) (page Page, _ error) {
 	err := c.ask(ctx, opSearch, aboutMany, q, &page)
-	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.hides)
-	return page, c.explain(ctx, err)
+	return c.forReaders(ctx, page, err)
 }
 
 // Feed gives a page, which lacks no revision that was stored before the call.
 func (c *Client) Feed(ctx context.Context, q Feed) (page Page, _ error) {
 	err := c.ask(ctx, opFeed, patience{aboutMany.one + q.Wait, aboutMany.total + 2*q.Wait}, q, &page)
+	return c.forReaders(ctx, page, err)
+}
+
+// forReaders takes what is erased out of an archivist's page, and marks what is in doubt.
+func (c *Client) forReaders(ctx context.Context, page Page, err error) (Page, error) {
+	if err != nil {
+		return Page{}, c.explain(ctx, err)
+	}
+	if err := c.Losses.VouchForPage(ctx); err != nil {
+		return Page{}, err
+	}
 	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.hides)
-	return page, c.explain(ctx, err)
+	for i := range page.Revisions {
+		page.Revisions[i].JSON = c.Losses.Review(page.Revisions[i].JSON)
+	}
+	return page, nil
 }
 
 // Erase stores an erasure for every archivist, and gives the number of verifications

@@ -17,10 +17,11 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// Each message of the ledger's stream is the Mark of one erasure, as it is. The
-// message's timestamp is the erasure's At.
+// LedgerStream has a message for each erasure: its Mark, as it is. The message's
+// timestamp is the erasure's At.
+const LedgerStream = "ERASURES"
+
 const (
-	ledgerStream  = "ERASURES"
 	ledgerSubject = "fl.erasure"
 	ledgerKeyName = "erasure-key"
 )
@@ -68,7 +69,7 @@ func newLedger(b *bus.Bus) *Ledger {
 
 // Prepare makes the stream and the key if they do not exist, and reads the recent erasures.
 func (l *Ledger) Prepare(ctx context.Context) error {
-	stream, err := l.bus.EnsureStream(ctx, jetstream.StreamConfig{Name: ledgerStream, Subjects: []string{ledgerSubject}})
+	stream, err := l.bus.EnsureStream(ctx, jetstream.StreamConfig{Name: LedgerStream, Subjects: []string{ledgerSubject}})
 	if err != nil {
 		return err
 	}
@@ -77,7 +78,7 @@ func (l *Ledger) Prepare(ctx context.Context) error {
 	}
 	info := stream.CachedInfo()
 	l.read = bus.Position{Epoch: bus.Epoch(info), Seq: info.State.LastSeq - min(info.State.LastSeq, maxRecent)}
-	return l.bus.Scan(ctx, ledgerStream, l.read.Seq, func(m bus.Message) error {
+	return l.bus.Scan(ctx, LedgerStream, l.read.Seq, func(m bus.Message) error {
 		l.read.Seq = m.Seq
 		return l.take(m)
 	})
@@ -104,13 +105,27 @@ func (l *Ledger) Run(ctx context.Context) error {
 	caughtUp := func() { l.outages.Store(new(l.bus.Outages())) }
 	caughtUp()
 	defer l.outages.Store(nil)
+	ctx, cancel := context.WithCancel(ctx)
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	defer cancel()
+	keeping.Go(func() { l.keepKey(ctx) })
 	return l.bus.Follow(ctx, bus.Following{
-		Stream: ledgerStream, After: l.read, Handle: l.take, CaughtUp: caughtUp,
-		Replaced: func(*jetstream.StreamInfo) error {
-			_ = bus.Persist(ctx, l.shareKey) // NATS may have lost the key too; this fails only when ctx ends
-			return nil
-		},
+		Stream: LedgerStream, After: l.read, Handle: l.take, CaughtUp: caughtUp,
 	})
+}
+
+// keepKey gives the key back to a state bucket that has lost it, until ctx ends.
+func (l *Ledger) keepKey(ctx context.Context) {
+	for lost := l.bus.Lost(bus.StreamState); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-lost:
+		}
+		lost = l.bus.Lost(bus.StreamState)
+		_ = bus.Persist(ctx, l.shareKey) // it fails only when ctx ends
+	}
 }
 
 // Behind reports whether this process has lost NATS, and has yet to read the
@@ -169,7 +184,7 @@ func (l *Ledger) Add(ctx context.Context, person Token) (Erasure, error) {
 	if err != nil {
 		return Erasure{}, fmt.Errorf("store an erasure: %w", err)
 	}
-	stored, err := l.bus.Stream(ledgerStream).GetMsg(ctx, seq)
+	stored, err := l.bus.Stream(LedgerStream).GetMsg(ctx, seq)
 	if err != nil {
 		return Erasure{}, fmt.Errorf("read the time of an erasure: %w", err)
 	}
@@ -228,7 +243,7 @@ func (l *Ledger) Watch(watch func(Mark)) {
 // All reads every erasure ever made. The function gives the time of a person's latest.
 func (l *Ledger) All(ctx context.Context) (erasedAt func(Token) (time.Time, bool), _ error) {
 	all := map[Mark]time.Time{}
-	err := l.bus.Scan(ctx, ledgerStream, 0, func(m bus.Message) error {
+	err := l.bus.Scan(ctx, LedgerStream, 0, func(m bus.Message) error {
 		e, err := decodeEntry(m.Header, m.Data, m.Time)
 		all[e.mark] = e.at
 		return err

@@ -104,7 +104,7 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 	if reply.BodyHash != o.BodyHash {
 		return answer{}, wire.Conflict()
 	}
-	return answer{http.StatusOK, reply.JSON}, nil
+	return answer{http.StatusOK, s.Verdicts.Review(reply.JSON)}, nil
 }
 
 // storeOnce queues the order, unless its id is taken. For a repeat of the same request

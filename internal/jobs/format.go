@@ -41,7 +41,6 @@ const (
 	renewedHeader  = "Fl-Renewed"
 	ownerHeader    = "Fl-Owner"
 	waitsForHeader = "Fl-Waits-For"
-	tombstoneTTL   = "3s"
 )
 
 var errUnreadable = errors.New("cannot be read")
@@ -119,7 +118,7 @@ func encode(format bus.Format, j Job) (*nats.Msg, error) {
 
 func tombstone(j Job) *nats.Msg {
 	msg := tombstoneFormat.NewMsg(j.subject(), nil)
-	msg.Header.Set(jetstream.MsgTTLHeader, tombstoneTTL)
+	msg.Header.Set(jetstream.MsgTTLHeader, bus.TombstoneTTL.String())
 	return msg
 }
 

@@ -116,6 +116,31 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 	defer answering.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
 	w.index.start(ctx)
 	defer w.index.stop()
+	for ctx.Err() == nil {
+		if err := r.readUntilLost(ctx, w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lost is closed when a kind's stream is next found to have lost jobs.
+func (s *Store) Lost(kind string) <-chan struct{} { return s.bus.Lost(streamName(kind)) }
+
+// readUntilLost builds the index from the stream. No message tells of jobs that are lost,
+// so it then has to be built again.
+func (r *Runner) readUntilLost(ctx context.Context, w *worker) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	lost := r.store.Lost(w.kind)
+	go func() {
+		select {
+		case <-lost:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	w.index.forget()
 	return r.store.bus.Follow(ctx, bus.Following{
 		Stream: streamName(w.kind), HeadersOnly: true, CaughtUp: w.index.markLoaded,
 		Replaced: func(*jetstream.StreamInfo) error { w.index.forget(); return nil },

@@ -2,8 +2,16 @@ package records
 
 import "time"
 
-// GapUnreadable is the cause of a gap that stands for one message, at its own time.
-const GapUnreadable = "unreadable_record"
+// The causes of gaps, and of most losses.
+const (
+	GapTruncated  = "stream_truncated"
+	GapRecreated  = "stream_recreated"
+	GapRolledBack = "stream_rolled_back"
+	// GapUnreadable stands for one message, at its own time.
+	GapUnreadable = "unreadable_record"
+	// GapArchiveBehind is of verdicts that were trimmed, and that no archivist has.
+	GapArchiveBehind = "archive_behind"
+)
 
 // Gap says that records are, or may be, missing from the log at this point.
 type Gap struct {
@@ -21,10 +29,12 @@ type Gap struct {
 type StorageLoss struct {
 	Stream string `json:"stream"`
 	Cause  string `json:"cause"`
-	// Missing counts the messages, and they were stored between After and Before.
-	Missing uint64    `json:"missing,omitempty"`
-	After   time.Time `json:"after,omitzero"`
-	Before  time.Time `json:"before,omitzero"`
+	// Missing is about how many messages, and they were stored between After and Before.
+	Missing uint64 `json:"missing,omitempty"`
+	// Bytes is how much the server cut from the stream's files, if it says.
+	Bytes  uint64    `json:"bytes,omitempty"`
+	After  time.Time `json:"after,omitzero"`
+	Before time.Time `json:"before,omitzero"`
 }
 
 // LogHead is an audit.Head, for roles that do not link the log.

@@ -9,6 +9,7 @@
 package verdicts
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -63,6 +64,31 @@ type Found struct {
 // It looks in the order in which a request moves: a lane, a hold, the verdict
 // stream, the archive. Each is written before the last is cleared, so none is missed.
 func (s *Store) Find(ctx context.Context, key string, laneStreams ...string) (Found, error) {
+	found, err := s.find(ctx, key, laneStreams)
+	if err != nil {
+		return Found{}, err
+	}
+	return s.reviewed(ctx, found)
+}
+
+// reviewed gives a verdict as its readers may have it, which is in doubt if a later revision may be lost.
+func (s *Store) reviewed(ctx context.Context, found Found) (_ Found, err error) {
+	if found.Revision == nil {
+		return found, nil
+	}
+	if err := s.history.Losses.Vouch(ctx, &found.Verdict); err != nil {
+		return Found{}, err
+	}
+	if data := s.Review(found.JSON); !bytes.Equal(data, found.JSON) {
+		found.Revision, err = decode(data, found.Grounds)
+	}
+	return found, err
+}
+
+// Review does for a verdict that a fuser has sent what Find does for one that it reads.
+func (s *Store) Review(verdict []byte) []byte { return s.history.Losses.Review(verdict) }
+
+func (s *Store) find(ctx context.Context, key string, laneStreams []string) (Found, error) {
 	var found Found
 	for _, stream := range laneStreams {
 		msg, err := s.bus.Last(ctx, stream, bus.AnyLaneSubject(key))

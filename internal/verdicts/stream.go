@@ -61,7 +61,7 @@ func (s *Store) Latest(ctx context.Context, key string) (Found, error) {
 	if len(k.revisions) == 0 {
 		return Found{}, cmp.Or(err, bus.ErrNotFound)
 	}
-	return k.revisions[0], nil
+	return s.reviewed(ctx, k.revisions[0])
 }
 
 // kept is what the verdict stream and the archive have under one key.

@@ -426,7 +426,8 @@ func TestVerdictsThatLeaveTheStreamUnreadAreReportedAsLost(t *testing.T) {
 		s.StartArchivist(a.DataDir)
 		time.Sleep(15 * time.Second)
 		wantLookup(s, "id-9", http.StatusOK)
-		if losses := audited[records.StorageLoss](s, records.TypeStorageLoss); len(losses) != 1 || losses[0].Missing != 3 {
+		// The archivist lacks three, and the stream has lost four. Whoever finds it first gives the size.
+		if losses := audited[records.StorageLoss](s, records.TypeStorageLoss); len(losses) != 1 || losses[0].Missing != 3 && losses[0].Missing != 4 {
 			s.T.Errorf("the losses are %+v", losses)
 		}
 		wantAlerts(s, "storage_loss/VERDICTS", 1, 0)

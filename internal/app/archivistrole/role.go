@@ -13,7 +13,7 @@ import (
 // Role keeps history. With standby, the process is still ready while its archivist
 // waits for another to copy.
 func Role(standby bool) app.Role {
-	return app.Role{Wire: func(ctx context.Context, w *app.Wiring) error {
+	return app.Role{MarksFile: "history.marks", Wire: func(ctx context.Context, w *app.Wiring) error {
 		census := admission.NewCensus(w.Bus.Conn)
 		if err := w.Prepare(ctx, census.Prepare); err != nil {
 			return err
@@ -22,7 +22,7 @@ func Role(standby bool) app.Role {
 
 		a := archivist.New(archivist.Deps{
 			Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, DataDir: w.DataDir, Verdicts: w.Verdicts, Erasures: w.Erasures,
-			FirstReleaseHeard: census.FirstReleaseHeard, Alone: w.Embedded, Standby: standby,
+			FirstReleaseHeard: census.FirstReleaseHeard, Alone: w.Embedded, Standby: standby, ReportGap: w.Losses.ReportGap,
 		})
 		w.Ready.Check("history", a.Ready)
 		w.WatchDisk("archivist", a.Room, "Verdicts wait on NATS for 10 minutes. After that, this archivist has to copy another")

@@ -37,6 +37,11 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	w.Peers.JoinAsFuser()
 	servesP0, servesOthers := slices.Contains(classes, lanes.P0), slices.Max(classes) > lanes.P0
 
+	if err := w.Prepare(ctx, w.Losses.ScrubTables); err != nil {
+		return err
+	}
+	w.Add(app.StageJobs, "scrub", w.Losses.Scrub)
+
 	health := breakers.NewConsumer(breakers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
 	if err := w.Prepare(ctx, health.Prepare); err != nil {
 		return err
@@ -92,6 +97,7 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 	watchdog.Add(alerts.CheckShares(w.Jobs, verdicts.KindHold, "Its new holds become final denials, and its unchecked allows final step-ups"))
 	watchdog.Add(alerts.CheckShares(w.Jobs, verdicts.KindFollowUp, "Its unheard providers are reported, and not asked again"))
 	watchdog.Add(alerts.CheckShares(w.Jobs, voice.JobKind, "Its new calls are refused"))
+	watchdog.Add(w.Losses.Conditions)
 	w.Add(app.StageJobs, "watchdog", watchdog.Run)
 
 	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Metrics, servesP0)

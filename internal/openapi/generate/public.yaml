@@ -368,6 +368,7 @@ components:
         unheard: {type: array, items: {type: string}, description: 'Providers that could see a vetoed fact and have not been heard, so a late veto may follow. Absent when there are none.'}
         rules: {type: array, items: {type: string}, description: 'The feature''s rules that held, in this revision or an earlier one. Absent when there are none.'}
         undecided_rules: {type: array, items: {type: string}, description: The rules that read something which was missing or unknown. Absent when there are none.}
+        in_doubt: {type: boolean, description: 'Stored verdicts were lost while this one could still be revised, so a denial may have followed it. An allow is then given as step_up. Verify again with a new id. Absent when false.'}
         carrier: {type: string, description: MCC and MNC.}
         line_type: {type: string}
         metadata: {type: object}

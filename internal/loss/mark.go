@@ -1,0 +1,75 @@
+package loss
+
+import (
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/records"
+)
+
+// mark is a stream as it was at one look.
+type mark struct {
+	// At is by the server's clock.
+	At    time.Time `json:"at"`
+	Epoch string    `json:"epoch"`
+	contents
+	// These were its limits, which explain some removals.
+	MaxAge  time.Duration `json:"max_age,omitempty"`
+	MaxMsgs int64         `json:"max_msgs,omitempty"`
+
+	// Lasting is how many of its messages, at least, were no tombstones.
+	Lasting uint64 `json:"lasting,omitempty"`
+	// Samples are its oldest and newest messages, if those cannot go without a trace.
+	Samples []sample `json:"samples,omitempty"`
+
+	began  start // zero in a mark from the file
+	leader string
+	// lastLook is the latest look that had begun when this mark was made.
+	lastLook uint64
+	// ends are its last sequences at the latest looks, oldest first.
+	ends []uint64
+	// deliveries is how many its consumers had made, if its sample had not been among them.
+	deliveries   uint64
+	suspectSince time.Time
+}
+
+type contents struct {
+	Msgs      uint64    `json:"msgs"`
+	First     uint64    `json:"first"`
+	Last      uint64    `json:"last"`
+	FirstTime time.Time `json:"first_time,omitzero"`
+	LastTime  time.Time `json:"last_time,omitzero"`
+}
+
+// sample names one message. Subjects are hashes, so it says nothing of a person.
+type sample struct {
+	Seq     uint64    `json:"seq"`
+	Subject string    `json:"subject"`
+	Time    time.Time `json:"time"`
+}
+
+func newMark(info *jetstream.StreamInfo, began start) *mark {
+	s := info.State
+	k := &mark{
+		At: info.TimeStamp.UTC(), Epoch: bus.Epoch(info), MaxAge: info.Config.MaxAge, MaxMsgs: info.Config.MaxMsgs, began: began,
+		contents: contents{Msgs: s.Msgs, First: max(s.FirstSeq, 1), Last: s.LastSeq, FirstTime: s.FirstTime.UTC(), LastTime: s.LastTime.UTC()},
+	}
+	if info.Cluster != nil {
+		k.leader = info.Cluster.Leader
+	}
+	return k
+}
+
+// lost is the finding that a stream which was whole at k had lost messages by the time now.
+func (k *mark) lost(stream, cause string, missing uint64, now time.Time) *finding {
+	loss := records.StorageLoss{Stream: stream, Cause: cause, Missing: missing, Before: now.UTC()}
+	if k.Msgs > 0 {
+		loss.After = k.FirstTime
+	}
+	return &finding{StorageLoss: loss, wholeAt: k.At, foundAt: now}
+}
+
+// minus is a - b, or zero.
+func minus(a, b uint64) uint64 { return a - min(a, b) }
