@@ -23,6 +23,7 @@ import (
 	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/policy"
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/version"
 )
@@ -69,6 +70,7 @@ type Process struct {
 	public, admin *listener
 	certificate   *certificate
 	reloads       *reloadMetrics
+	policies      *policy.Log
 	reloading     sync.Mutex
 
 	// phase points to errStarting, then to nil, and last to errStopping.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/policy"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/version"
 )
@@ -44,7 +45,7 @@ func (p *Process) reload(ctx context.Context) error {
 		}
 	}
 	if limitsOf(cfg) != limitsOf(old) {
-		if err := p.setUpStreams(ctx, cfg); err != nil {
+		if err := p.setUpAtReload(ctx, old, cfg); err != nil {
 			if p.broker != nil {
 				err = errors.Join(err, p.broker.Reload(old))
 			}
@@ -56,22 +57,31 @@ func (p *Process) reload(ctx context.Context) error {
 	p.log.Info("the config was reloaded", "changes", len(changes))
 	// The record is written in the background. If NATS is away, waiting here would
 	// block the next reload, which may bring the password that restores the connection.
-	record, at := p.noteConfig(changes), time.Now()
+	record, at := p.noteConfig(), time.Now()
+	record.Changes = changes
 	go func() {
-		if err := p.bus.Record(ctx, "", records.TypeConfig, at, record); err != nil {
+		if err := p.policies.Reloaded(ctx, cfg, at, record); err != nil {
 			p.log.Error("the reload was not recorded", "err", err)
 		}
 	}()
 	return nil
 }
 
+// wirePolicy records the config that the process starts with, before it decides anything under it.
+func (w *Wiring) wirePolicy(ctx context.Context) error {
+	p := w.process
+	p.policies = policy.NewLog(w.Bus, w.Config, w.Log, w.History.Ledger)
+	w.Add(StageSupport, "policy", p.policies.Run)
+	return p.policies.Started(ctx, p.noteConfig())
+}
+
 // noteConfig logs the warnings of the config in force, updates its metrics, and
 // returns its audit record.
-func (p *Process) noteConfig(changes []string) records.Config {
+func (p *Process) noteConfig() records.Config {
 	cfg := p.config.Get()
 	for _, warning := range cfg.Warnings {
 		p.log.Warn("the config deserves attention", "warning", warning)
 	}
 	p.reloads.loaded(cfg.Hash)
-	return records.Config{ConfigHash: cfg.Hash, Process: p.id, Version: version.Number, Changes: changes}
+	return records.Config{ConfigHash: cfg.Hash, Process: p.id, Version: version.Number}
 }

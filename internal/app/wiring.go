@@ -23,7 +23,6 @@ import (
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/loss"
 	"github.com/fuseline/fuseline/internal/peers"
-	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/share"
@@ -140,7 +139,8 @@ func (w *Wiring) wire(ctx context.Context) error {
 	}
 	historyapi.Routes(w.Operator, historyapi.Deps{Config: w.Config, History: w.History, Verdicts: w.Verdicts, Erasures: w.Erasures})
 	w.wireConsole()
-	if err := w.Bus.Record(ctx, "", records.TypeConfig, time.Now(), p.noteConfig(nil)); err != nil {
+	w.Operator.Act("POST "+admin.ShrinkPath, p.serveShrink)
+	if err := w.wirePolicy(ctx); err != nil {
 		return err
 	}
 	p.admin.mux.Handle("/admin/", w.Operator)
@@ -159,7 +159,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 }
 
 func (w *Wiring) wireStreams(ctx context.Context) error {
-	err := w.Prepare(ctx, func(ctx context.Context) error { return w.process.setUpStreams(ctx, w.Config.Get()) })
+	err := w.Prepare(ctx, w.process.setUpAtStart)
 	w.Add(StageSupport, "streams", w.process.keepStreams)
 	w.Add(StageSupport, "quorum", w.process.quorum.Run)
 	w.Add(StageSupport, "writes", w.Bus.WatchWrites)

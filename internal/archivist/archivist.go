@@ -126,7 +126,9 @@ func (a *Archivist) open() error {
 
 func (a *Archivist) retention() archive.Retention {
 	cfg := a.Config.Get()
-	r := archive.Retention{Default: cfg.Retention.Verdicts, MaxVerdicts: cfg.Retention.MaxVerdicts}
+	// An archivist that starts with too low a limit would delete its copy of history.
+	kept := a.Bus.Limits().AtLeast(bus.Limits{HistoryAge: cfg.Retention.Verdicts, MaxHistory: cfg.Retention.MaxVerdicts})
+	r := archive.Retention{Default: kept.HistoryAge, MaxVerdicts: kept.MaxHistory}
 	for name, t := range cfg.Tenants {
 		if t.Retention > 0 {
 			if r.ByTenant == nil {

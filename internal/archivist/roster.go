@@ -71,6 +71,9 @@ func (a *Archivist) keepRoster(ctx context.Context) {
 			return
 		}
 		if err == nil {
+			err = a.Bus.RefreshLimits(ctx)
+		}
+		if err == nil {
 			err = a.trim(ctx, roster, next)
 		}
 		if err != nil {

@@ -31,7 +31,8 @@ type Bus struct {
 
 	mu          sync.Mutex
 	reconnected chan struct{}
-	limits      Limits
+	asked       Limits // by this process
+	limits      Limits // the fleet's
 	declared    map[string]jetstream.StreamConfig
 	streams     map[string]jetstream.Stream
 	unsent      map[string]*sharedRead // by stream

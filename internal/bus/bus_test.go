@@ -62,7 +62,16 @@ func TestSetupUpgradesStreamsAndLeavesNewerOnesAlone(t *testing.T) {
 		return info
 	}
 	epoch := bus.Epoch(info())
-	must(t, b.Setup(t.Context(), bus.Limits{MaxVerdicts: 7, VerdictAge: time.Hour}))
+	lower := bus.Limits{MaxVerdicts: 7, VerdictAge: time.Hour}
+	if must(t, b.Setup(t.Context(), lower)); info().Config.MaxMsgs > 0 {
+		t.Fatal("a start has shrunk the stream")
+	}
+	refusal := errors.New("not recorded")
+	if _, err := b.Shrink(t.Context(), bus.Limits{}, lower, func([]string) error { return refusal }); !errors.Is(err, refusal) || info().Config.MaxMsgs > 0 {
+		t.Fatalf("a shrink that was not approved: %v, limit %d", err, info().Config.MaxMsgs)
+	}
+	_, err = b.Shrink(t.Context(), bus.Limits{}, lower, func([]string) error { return nil })
+	must(t, err)
 	if got := info(); got.Config.MaxMsgs != 7 || got.State.Msgs != 1 || bus.Epoch(got) != epoch || got.Config.Metadata["fuseline.format"] != "1" {
 		t.Fatalf("after the upgrade: %+v", got)
 	}

@@ -34,15 +34,6 @@ const (
 	epochKey  = "fuseline.epoch"
 )
 
-// Limits are the settings that shape the streams.
-type Limits struct {
-	Replicas int
-	// VerdictAge and MaxVerdicts are relaxed while archivists keep the verdicts.
-	VerdictAge  time.Duration
-	MaxVerdicts int64
-	OutcomeAge  time.Duration
-}
-
 // streamFormat is the version of a stream's own layout, and not of its messages.
 // Raising it keeps every older release from starting.
 var streamFormat = Format{Name: "stream", Newest: 1}
@@ -66,16 +57,35 @@ func coreStreams(l Limits) []jetstream.StreamConfig {
 	}
 }
 
-// Setup creates the streams or brings them up to date, along with any given
-// to EnsureStream. It can be run again, and by many processes at once.
+// Setup creates the streams or brings them up to date, along with any given to
+// EnsureStream. It raises the fleet's limits to l, and lowers none: see Shrink.
+// It can be run again, and by many processes at once.
 func (b *Bus) Setup(ctx context.Context, l Limits) error {
 	b.mu.Lock()
-	b.limits = l
+	b.asked = l
 	b.mu.Unlock()
-	roster, err := b.setUpState(ctx, l)
+	if err := b.setUpState(ctx, l.Replicas); err != nil {
+		return err
+	}
+	if err := b.raiseLimits(ctx, l); err != nil {
+		return err
+	}
+	if fleet := b.Limits().Replicas; fleet > max(1, l.Replicas) { // the bucket may just have been made with too few
+		if err := b.setUpState(ctx, fleet); err != nil {
+			return err
+		}
+	}
+	return b.ensureStreams(ctx)
+}
+
+func (b *Bus) ensureStreams(ctx context.Context) error {
+	attempt, cancel := context.WithTimeout(ctx, AttemptTimeout)
+	defer cancel()
+	roster, _, err := b.Roster(attempt)
 	if err != nil {
 		return err
 	}
+	l := b.Limits()
 	if !roster.Upgrading && b.Archived(roster) { // the stream would drop verdicts that an archivist has yet to read
 		l.MaxVerdicts, l.VerdictAge = 0, max(l.VerdictAge, ArchivistTimeout)
 	}
@@ -97,26 +107,32 @@ func (b *Bus) Setup(ctx context.Context, l Limits) error {
 // SetUpAgain is Setup with the limits that it last had, for when the roster has changed.
 func (b *Bus) SetUpAgain(ctx context.Context) error {
 	b.mu.Lock()
-	l := b.limits
+	l := b.asked
 	b.mu.Unlock()
 	return b.Setup(ctx, l)
 }
 
-func (b *Bus) setUpState(ctx context.Context, l Limits) (Roster, error) {
+// setUpState makes the state bucket, with at least so many replicas.
+func (b *Bus) setUpState(ctx context.Context, replicas int) error {
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
-	state, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: stateBucket, Replicas: max(1, l.Replicas)})
+	stream, err := b.JS.Stream(ctx, StreamState)
+	if err == nil {
+		replicas = max(replicas, stream.CachedInfo().Config.Replicas)
+	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
+	}
+	state, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: stateBucket, Replicas: max(1, replicas)})
 	if err != nil {
-		return Roster{}, fmt.Errorf("set up bucket %s: %w", stateBucket, err)
+		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
 	}
 	if b.State == nil { // set only once: the handle stays valid, and other goroutines use it
 		b.State = notedState{state, b}
 	}
-	roster, _, err := b.Roster(ctx)
-	return roster, err
+	return nil
 }
 
-// EnsureStream creates or updates a file-backed stream with the configured
+// EnsureStream creates or updates a file-backed stream with at least the fleet's
 // replicas. A stream that a newer release has upgraded is refused untouched.
 func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
 	b.mu.Lock()
@@ -163,6 +179,9 @@ func (b *Bus) createOrUpdate(ctx context.Context, c jetstream.StreamConfig) (jet
 	if epoch := have.Config.Metadata[epochKey]; epoch != "" {
 		c.Metadata[epochKey] = epoch
 	}
+	if have.Config.Replicas > c.Replicas {
+		c.Replicas, c.AllowDirect = have.Config.Replicas, false
+	}
 	return b.JS.UpdateStream(ctx, c)
 }
 
@@ -187,7 +206,7 @@ func (b *Bus) Missing(ctx context.Context) bool {
 	b.mu.Lock()
 	wanted := maps.Clone(b.declared)
 	b.mu.Unlock()
-	wanted["KV_"+stateBucket] = jetstream.StreamConfig{}
+	wanted[StreamState] = jetstream.StreamConfig{}
 
 	names := b.JS.StreamNames(ctx)
 	for name := range names.Name() {

@@ -32,6 +32,7 @@ type commands struct {
 	Holds       holdsCmd       `cmd:"" group:"Operate" help:"List and settle held verdicts."`
 	History     historyCmd     `cmd:"" group:"Operate" help:"Find the verdicts of a number, an account or an id."`
 	Erase       eraseCmd       `cmd:"" group:"Operate" help:"Erase a person, by number or by account."`
+	Shrink      shrinkCmd      `cmd:"" group:"Operate" help:"Lower the fleet's retention and replicas to those in one process's config."`
 	Webhooks    webhooksCmd    `cmd:"" group:"Operate" help:"See and mend deliveries: webhooks, CAEP events and alerts."`
 	Usage       usageCmd       `cmd:"" group:"Audit" help:"Show the billed lookups and their cost, and today's budgets."`
 	Audit       auditCmd       `cmd:"" group:"Audit" help:"Export, verify, explain and back up the audit log."`

@@ -5,50 +5,10 @@ import (
 	"encoding/hex"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/fuseline/fuseline/internal/money"
 )
-
-// Changes describes how two configs differ, one sorted line for each setting.
-// Of a secret, or what may hold a phone number, it says only that it changed.
-func Changes(old, updated *Config) []string {
-	before, after := flatten(old), flatten(updated)
-	var changes []string
-	for path, was := range before {
-		switch is, kept := after[path]; {
-		case !kept:
-			changes = append(changes, path+": removed")
-		case is == was:
-		case is.private:
-			changes = append(changes, path+": changed")
-		default:
-			changes = append(changes, fmt.Sprintf("%s: %s -> %s", path, was.text, is.text))
-		}
-	}
-	for path, is := range after {
-		switch _, had := before[path]; {
-		case had:
-		case is.private:
-			changes = append(changes, path+": set")
-		default:
-			changes = append(changes, path+": set to "+is.text)
-		}
-	}
-	// Setting grace to its default value changes which calls it cuts short.
-	for name, is := range updated.Features {
-		if was := old.Features[name]; was != nil && was.Grace == is.Grace && was.GraceSet != is.GraceSet {
-			change := "removed"
-			if is.GraceSet {
-				change = "set to " + is.Grace.String()
-			}
-			changes = append(changes, "features."+name+".grace: "+change)
-		}
-	}
-	slices.Sort(changes)
-	return changes
-}
 
 // hash leaves out the keys that the first release lacked while they have their
 // defaults, so that one file has one hash across a fleet in mid-upgrade.
@@ -102,6 +62,8 @@ type settings map[string]setting
 type setting struct {
 	text    string
 	private bool
+	// free is set if the file may give any text, and so a phone number.
+	free bool
 }
 
 func flatten(c *Config) settings {
@@ -117,32 +79,34 @@ func (all settings) add(path string, f field) {
 		all.addList(path, v.Addr().Interface().(*List))
 	case isSection(v):
 		for _, child := range fieldsOf(v) {
+			child.private = child.private || f.private
 			all.add(join(path, child.key), child)
 		}
 	case v.Kind() == reflect.Map:
 		for key, value := range v.Seq2() {
-			all.add(join(path, fmt.Sprint(key)), field{value: value})
+			all.add(join(path, fmt.Sprint(key)), field{value: value, private: f.private})
 		}
 	case v.Kind() == reflect.Slice:
 		var items []string
+		free := false
 		for i := range v.Len() {
 			if item := reflect.Indirect(v.Index(i)); isSection(item) {
-				all.add(fmt.Sprintf("%s[%d]", path, i), field{value: item})
+				all.add(fmt.Sprintf("%s[%d]", path, i), field{value: item, private: f.private})
 			} else {
-				items = append(items, fmt.Sprint(item))
+				items, free = append(items, fmt.Sprint(item)), item.Kind() != reflect.Struct
 			}
 		}
 		if items != nil {
-			all[path] = setting{text: "[" + strings.Join(items, ", ") + "]"}
+			all[path] = setting{text: "[" + strings.Join(items, ", ") + "]", private: f.private, free: free}
 		}
 	case v.Type() == reflect.TypeFor[money.Amount]() && v.IsZero():
 	case v.Kind() == reflect.String:
 		if v.Len() > 0 {
-			all[path] = setting{v.String(), f.private || v.Type() == reflect.TypeFor[Secret]()}
+			all[path] = setting{text: v.String(), private: f.private || v.Type() == reflect.TypeFor[Secret](), free: true}
 		}
 	default:
 		if text := fmt.Sprint(v); text != "" {
-			all[path] = setting{text: text}
+			all[path] = setting{text: text, private: f.private}
 		}
 	}
 }

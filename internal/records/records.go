@@ -24,5 +24,7 @@ const (
 	TypeSheddingStarted = "shedding.started" // Shedding
 	TypeSheddingEnded   = "shedding.ended"   // Shedding
 	TypeGap             = "audit.gap"        // Gap, or TransitionGap
+	TypePolicy          = "config.policy"    // Policy
+	TypeStorageShrunk   = "storage.shrunk"   // StorageShrunk
 	TypeStorageLoss     = "storage.loss"     // StorageLoss
 )

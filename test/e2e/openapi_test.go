@@ -221,6 +221,7 @@ func (d *documented) outage() {
 
 func (d *documented) operatorActions() {
 	const token = testbed.OperatorToken
+	d.expect(200, token, "POST /admin/v1/shrink", `{"reason": "test"}`)
 	d.expect(200, token, "POST /admin/v1/webhooks/test", `{"endpoint": "acme/dying", "reason": "test"}`)
 	d.expect(200, token, "POST /admin/v1/webhooks/enable", `{"endpoint": "acme/dying", "reason": "test"}`)
 	d.expect(202, token, "POST /admin/v1/webhooks/replay", `{"endpoint": "acme/dying", "all": true, "reason": "test"}`)

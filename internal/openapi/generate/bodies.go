@@ -37,6 +37,9 @@ var derived = map[reflect.Type]string{
 	reflect.TypeFor[console.TrialResult](): "TrialResult",
 	reflect.TypeFor[console.Status]():      "ServiceStatus",
 
+	reflect.TypeFor[admin.ShrinkOrder](): "ShrinkOrder",
+	reflect.TypeFor[admin.Shrunk]():      "Shrunk",
+
 	reflect.TypeFor[holds.Listing]():    "HoldList",
 	reflect.TypeFor[holds.Summary]():    "Hold",
 	reflect.TypeFor[holds.Settlement](): "Settlement",

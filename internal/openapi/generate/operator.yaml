@@ -195,6 +195,21 @@ paths:
         '409':
           description: 'id_conflict: the verdict is not at the revision that was named, or was revised meanwhile.'
           content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
+  /admin/v1/shrink:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: shrinkStorage
+      summary: Lower the fleet's retention and replicas to those in this process's config
+      description: What is beyond the new limits is deleted. A process that starts lowers none by itself.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/ShrinkOrder'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: The limits that were lowered, or with dry_run would be.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Shrunk'}}}
   /admin/v1/history/search:
     servers: *admin
     post:

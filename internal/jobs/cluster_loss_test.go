@@ -1,0 +1,68 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/bus/bustest"
+	"github.com/fuseline/fuseline/internal/loss"
+)
+
+func TestAClusterKeepsItsReplicasAndTakesNoElectionForALoss(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	b := c.connect(t)
+	persist := func(try func(context.Context) error) {
+		t.Helper()
+		bustest.Eventually(t, "the cluster", func() bool { return try(t.Context()) == nil })
+	}
+	store := NewStore(b)
+	persist(func(ctx context.Context) error { return store.Prepare(ctx, "hold") })
+
+	forgetful := c.connect(t)
+	persist(func(ctx context.Context) error { return forgetful.Setup(ctx, bus.Limits{}) })
+	persist(func(ctx context.Context) error { return NewStore(forgetful).Prepare(ctx, "hold") })
+	streams, err := b.Streams(t.Context())
+	must(t, err)
+	for name, info := range streams {
+		if info.Config.Replicas != 3 {
+			t.Errorf("a process with no replicas in its config left %s with %d", name, info.Config.Replicas)
+		}
+	}
+
+	var monitors []*loss.Monitor
+	for _, b := range []*bus.Bus{b, forgetful} {
+		m := loss.NewMonitor(loss.Deps{Bus: b, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry()})
+		monitors = append(monitors, m)
+	}
+	var made atomic.Int64
+	lookAgain := func() (lost []string) {
+		t.Helper()
+		for _, m := range monitors {
+			persist(func(ctx context.Context) error {
+				return store.Create(ctx, Job{Kind: "hold", Key: fmt.Sprint(made.Add(1)), Due: time.Now().Add(time.Hour)})
+			})
+			persist(m.Prepare)
+		}
+		persist(func(ctx context.Context) error {
+			conditions, err := monitors[0].Conditions(ctx)
+			for _, c := range conditions {
+				lost = append(lost, c.Key)
+			}
+			return err
+		})
+		return lost
+	}
+	lookAgain()
+	c.stopLeader(t, "JOBS_HOLD")
+	if lost := lookAgain(); len(lost) > 0 {
+		t.Errorf("a new leader gave the losses %v", lost)
+	}
+}
