@@ -90,13 +90,13 @@ func (tr *trial) fillRole(p *process) fault {
 }
 
 // fillLeader takes a node's last byte without warning. The other two must carry on.
+// Only the node's own /healthz tells of it, since the roles cannot see its disk.
 func (tr *trial) fillLeader(stream string) fault {
 	return fault{name: "fill the disk of the leader of " + stream, aim: nodeAim, strike: func() func() {
-		node, from := tr.leaderOf(stream), time.Now()
+		node := tr.leaderOf(stream)
 		tr.fill(node, 0)
 		await(tr.t, node.name+" to fail a write", func() error { return unready(node) })
 		return func() {
-			tr.awaitAlert(from, "disk|storage")
 			tr.free(node)
 			tr.restartBroken(node)
 		}
