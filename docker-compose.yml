@@ -16,6 +16,7 @@ x-confined: &confined
 x-fuseline: &fuseline
   <<: *confined
   image: ${FUSELINE_IMAGE:-fuseline:local}
+  pull_policy: never # or Compose asks a registry for it before it builds
 
 x-role: &role
   <<: *fuseline
@@ -30,6 +31,7 @@ x-role: &role
 x-nats: &nats
   <<: *confined
   image: &nats-image ${FUSELINE_NATS_IMAGE:-fuseline-nats:local}
+  pull_policy: never
   restart: always
   depends_on: {accounts: {condition: service_completed_successfully}}
 
@@ -49,6 +51,7 @@ services:
   accounts:
     <<: *confined
     image: *nats-image
+    pull_policy: never
     build: {context: ., target: nats, args: *build-args}
     entrypoint: /usr/local/bin/fuseline nats-config --config=/etc/fuseline/fuseline.yaml --out=/etc/nats/accounts/accounts.conf
     volumes: ["${FUSELINE_CONFIG_DIR:-config}:/etc/fuseline:ro", "accounts:/etc/nats/accounts"]

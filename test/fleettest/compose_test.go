@@ -231,8 +231,7 @@ func TestCompose(t *testing.T) {
 	p.compose("--profile", "monitoring", "config", "--quiet")
 	p.checkBuilders()
 	p.buildStandIns()
-	p.compose("build")
-	p.compose("up", "--detach", "--no-build")
+	p.compose("up", "--detach", "--build") // as the manual says
 	services := p.awaitHealthy()
 	if len(services) != 14 {
 		t.Errorf("%d services are up, want 14", len(services))
