@@ -42,7 +42,7 @@ type Bus struct {
 func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
 	b := &Bus{
 		log:         log,
-		faults:      writeFaults{found: make(chan struct{}, 1), byStream: map[string]WriteFault{}},
+		faults:      writeFaults{found: make(chan struct{}, 1), byStream: map[string]WriteFault{}, loggedAt: map[string]time.Time{}},
 		reconnected: make(chan struct{}),
 		declared:    map[string]jetstream.StreamConfig{},
 		streams:     map[string]jetstream.Stream{},

@@ -29,7 +29,7 @@ type WriteFault struct {
 	First, Last time.Time
 	Err         error
 
-	logged time.Time
+	logged bool
 }
 
 // Vital reports whether no verification can be decided without the stream.
@@ -48,6 +48,8 @@ type writeFaults struct {
 
 	mu       sync.Mutex
 	byStream map[string]WriteFault
+	// loggedAt outlives a fault, since writes fail and succeed by turns during an election.
+	loggedAt map[string]time.Time
 }
 
 func (f *writeFaults) edit(change func(byStream map[string]WriteFault)) {
@@ -102,8 +104,8 @@ func (b *Bus) noteFault(stream string, err error) {
 		if fault, known = byStream[stream]; !known {
 			fault = WriteFault{Stream: stream, First: now}
 		}
-		if due = now.Sub(fault.logged) >= logFaultEvery; due {
-			fault.logged = now
+		if due = now.Sub(b.faults.loggedAt[stream]) >= logFaultEvery; due {
+			fault.logged, b.faults.loggedAt[stream] = true, now
 		}
 		fault.Last, fault.Err = now, err
 		byStream[stream] = fault
@@ -121,12 +123,11 @@ func (b *Bus) noteFault(stream string, err error) {
 
 func (b *Bus) endFault(stream string) {
 	var fault WriteFault
-	var known bool
 	b.faults.edit(func(byStream map[string]WriteFault) {
-		fault, known = byStream[stream]
+		fault = byStream[stream]
 		delete(byStream, stream)
 	})
-	if known {
+	if fault.logged {
 		b.log.Info("a stream stores again", "stream", stream, "after", time.Since(fault.First).Round(time.Millisecond))
 	}
 	if fault.Vital() {

@@ -14,7 +14,7 @@ const (
 	// kindRecord is an audit record that its stream did not take. Its state is a bus.Record.
 	kindRecord = "record"
 	// recordPatience is how long the record stream gets before the record becomes a job.
-	recordPatience = 250 * time.Millisecond
+	recordPatience = 500 * time.Millisecond
 )
 
 // Record is bus.Record for work that must go on while the record stream fails. The
@@ -24,18 +24,19 @@ func (s *Store) Record(ctx context.Context, id, recordType string, occurredAt ti
 	if err != nil {
 		return err
 	}
-	attempt, cancel := context.WithTimeout(ctx, recordPatience)
-	defer cancel()
-	refusal := s.bus.AppendRecord(attempt, r)
-	if refusal == nil {
-		return nil
+	if !s.bus.Failing(bus.StreamRecords) {
+		attempt, cancel := context.WithTimeout(ctx, recordPatience)
+		defer cancel()
+		if s.bus.AppendRecord(attempt, r) == nil {
+			return nil
+		}
 	}
 	state, err := wire.Marshal(r)
 	if err != nil {
 		return err
 	}
 	if err := s.Create(ctx, Job{Kind: kindRecord, Key: id, State: state}); err != nil && !errors.Is(err, ErrExists) {
-		return fmt.Errorf("%w, nor can it wait as a job: %w", refusal, err)
+		return fmt.Errorf("the record stream fails, and the record cannot wait as a job: %w", err)
 	}
 	return nil
 }
