@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -41,15 +42,42 @@ func (f fusers) tell(gate *lanes.Gate, now time.Time, cfg *config.Config, sharin
 		gate.SetRoom(now, resource, room)
 	}
 	for name, p := range cfg.Providers {
-		give(name, f.seats(p))
+		seats, expected := f.seats(p), f.expected(name, func(string) bool { return true })
+		for class, free := range seats.Free {
+			seats.Free[class] = roomBeside(expected, free, seats.PerSecond)
+		}
+		give(name, seats)
 		for country := range p.Accounts() {
 			a, free, rate := account{name, country}, unlimited, 0.0
 			if quota := f.quota(a); quota.Rate > 0 && !quota.Outage {
-				free, rate = quota.Free, quota.Rate
+				free, rate = roomBeside(f.expected(name, func(its string) bool { return its == country }), quota.Free, quota.Rate), quota.Rate
 			}
 			give(a.quotaName(), lanes.Room{Free: [...]int{free, free, free, free}, PerSecond: rate, Keeps: true})
 		}
 	}
+}
+
+// roomBeside is the room that later stages leave, which may be less than none. Their
+// lookups need no room now, as long as the provider can serve them in the time that they take to come.
+func roomBeside(e bulkhead.Expected, free int, perSecond float64) int {
+	served := max(float64(free), perSecond*e.Lead.Seconds())
+	return min(free, int(math.Ceil(served-e.Coming))) - e.Waiting
+}
+
+// expected sums what the fleet's later stages want of some of a provider's accounts.
+func (f fusers) expected(provider string, counts func(country string) bool) (all bulkhead.Expected) {
+	for _, report := range f {
+		load := report.provider(provider)
+		if load == nil {
+			continue
+		}
+		for _, its := range load.Accounts {
+			if e := its.Expected; counts(its.Country) {
+				all = bulkhead.Expected{Waiting: all.Waiting + e.Waiting, Coming: all.Coming + e.Coming, Lead: max(all.Lead, e.Lead)}
+			}
+		}
+	}
+	return all
 }
 
 // seats counts a provider's free seats. Fusers get orders in turn, so each counts

@@ -202,6 +202,7 @@ func promote(loser, latest []byte) (_ []byte, ok bool) {
 	v.Findings = append(v.Findings, standing.Findings...)
 	slices.Sort(v.Findings)
 	v.Findings = slices.Compact(v.Findings)
+	v.Rules = slices.Compact(slices.Sorted(slices.Values(append(v.Rules, standing.Rules...))))
 	v.Decision = string(fusion.Stricter(fusion.Decision(v.Decision), fusion.Decision(standing.Decision)))
 	switch {
 	case v.Decision != string(fusion.Hold):

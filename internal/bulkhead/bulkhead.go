@@ -88,6 +88,8 @@ type bulkhead struct {
 	rules *lanes.Bulkhead
 	timer *time.Timer // runs only while lookups wait
 	armed time.Time   // when the timer fires, or zero
+	// forecasts are by account, and made on first use.
+	forecasts map[string]*forecast
 }
 
 func (b *bulkhead) acquire(ctx context.Context, l Lookup) (*Seat, error) {

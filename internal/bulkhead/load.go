@@ -19,16 +19,17 @@ type Load struct {
 	Crowded bool `json:"crowded,omitempty"`
 	// PerSecond is how many lookups the seats can serve, or 0 if that is not known yet.
 	PerSecond float64 `json:"per_second,omitempty"`
-	// Accounts are those that have a quota, or were called since the last Load.
+	// Accounts are those that have a quota or expect lookups, or were called since the last Load.
 	Accounts []AccountLoad `json:"accounts,omitempty"`
 }
 
 // AccountLoad is the part of a Load about one account.
 type AccountLoad struct {
 	// Country is set for an account that a country has to itself.
-	Country string      `json:"country,omitempty"`
-	Quota   lanes.Quota `json:"quota,omitzero"`
-	Usage   lanes.Usage `json:"usage,omitzero"`
+	Country  string      `json:"country,omitempty"`
+	Quota    lanes.Quota `json:"quota,omitzero"`
+	Usage    lanes.Usage `json:"usage,omitzero"`
+	Expected Expected    `json:"expected,omitzero"`
 }
 
 // Tell describes each provider, in order. Each call's usage is told only once.
@@ -62,8 +63,8 @@ func (b *bulkhead) tell(p *config.Provider) (load Load, seats int) {
 		load.Free, _, seats = b.rules.Load(now)
 		load.Crowded = b.rules.Crowded(now)
 		for country := range p.Accounts() {
-			a := AccountLoad{country, b.rules.Quota(now, country), b.rules.Tell(country)}
-			if a.Quota != (lanes.Quota{}) || a.Usage.Calls > 0 || len(a.Usage.Throttled) > 0 {
+			a := AccountLoad{country, b.rules.Quota(now, country), b.rules.Tell(country), b.forecasts[country].expected()}
+			if a.Quota != (lanes.Quota{}) || a.Usage.Calls > 0 || len(a.Usage.Throttled) > 0 || a.Expected != (Expected{}) {
 				load.Accounts = append(load.Accounts, a)
 			}
 		}

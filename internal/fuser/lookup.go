@@ -190,6 +190,8 @@ func (r *run) takeSeat(c *lookup, target *target, evict func()) (*bulkhead.Seat,
 		want.Account = c.country
 	}
 	if r.work == lanes.Live {
+		r.expected[c.provider].Came()
+		defer r.expected[c.provider].End()
 		return r.f.Bulkheads.Acquire(c.waiting, want)
 	}
 	ctx, cancel := context.WithTimeout(c.waiting, verification.SeatWait)

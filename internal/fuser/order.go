@@ -33,6 +33,9 @@ func (f *Fuser) runOrder(ctx context.Context, t *task, started func()) error {
 	names := verification.Names(o.Plan.Providers)
 	taken.Providers = r.providers(names)
 	r.withholdFromOrder(&taken)
+	if len(taken.Found) == 0 {
+		r.expectStages()
+	}
 	_, err := r.drive(ctx, taken, len(names))
 	if errors.Is(err, verdicts.ErrErased) {
 		return nil

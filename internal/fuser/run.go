@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/bulkhead"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -48,6 +49,9 @@ type run struct {
 	// hears of them together.
 	unreported []*lookup
 	deciding   bool
+
+	// expected is by provider, and does not change once the run has begun.
+	expected map[string]*bulkhead.Expectation
 
 	opening      bool
 	began        time.Time
@@ -221,6 +225,9 @@ func (r *run) waitUntil(at time.Time) {
 // decided ends the first verdict's wait.
 func (r *run) decided() {
 	r.stopWaiting()
+	for _, e := range r.expected {
+		e.End()
+	}
 	if !r.deciding {
 		return
 	}

@@ -195,3 +195,17 @@ func TestLaterStagesAreAskedOnlyWhenNeeded(t *testing.T) {
 		want("slow-second-stage", german(2), "", "allow at coverage 0.6")
 	})
 }
+
+func TestALaterStagesLimitRefusesAtTheDoorAndThinsNoVerdict(t *testing.T) {
+	for _, limit := range []string{"rate: 10", "max_concurrent: 3"} {
+		testbed.Simulate(t, "providers: {twilio: {"+limit+"}}\nfeatures: {default: {providers: [hlr, twilio], stages: [[hlr]]}}", func(s *testbed.Service) {
+			s.Sim.Set(sim.HLR, sim.All, sim.Behaviour{Latency: 500 * time.Millisecond})
+			s.Sim.Set(sim.Twilio, sim.All, sim.Behaviour{Latency: 300 * time.Millisecond})
+			traffic(s, 5, time.Second/2, func(i int) streams.Request { return streams.Request{Phone: german(i)} }) // the seats' pace is learned
+			f := offer(s, 30, 6*time.Second, germans)[""]
+			if f.sent-f.shed < 48 || f.thin > 0 {
+				s.T.Errorf("with %s: %+v, want about 60 whole verdicts", limit, f)
+			}
+		})
+	}
+}
