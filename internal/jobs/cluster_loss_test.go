@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -64,5 +66,26 @@ func TestAClusterKeepsItsReplicasAndTakesNoElectionForALoss(t *testing.T) {
 	c.stopLeader(t, "JOBS_HOLD")
 	if lost := lookAgain(); len(lost) > 0 {
 		t.Errorf("a new leader gave the losses %v", lost)
+	}
+
+	// Both processes find this one, and give it the same record.
+	persist(func(ctx context.Context) error {
+		_, err := b.Append(ctx, &nats.Msg{Subject: bus.SubjectOutcomes})
+		return err
+	})
+	lookAgain()
+	persist(func(ctx context.Context) error { return b.Stream(bus.StreamOutcomes).Purge(ctx) })
+	bustest.Eventually(t, "the purge to be found", func() bool { return slices.Equal(lookAgain(), []string{"storage_loss/OUTCOMES"}) })
+	ids := map[string]bool{}
+	persist(func(ctx context.Context) error {
+		return b.Scan(ctx, bus.StreamRecords, 0, func(m bus.Message) error {
+			var r bus.Record
+			err := bus.RecordFormat.Decode(m.Header, m.Data, &r)
+			ids[r.ID] = true
+			return err
+		})
+	})
+	if len(ids) != 1 {
+		t.Errorf("one purge gave the records %v", ids)
 	}
 }
