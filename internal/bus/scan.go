@@ -87,8 +87,9 @@ func scanInBatches(ctx context.Context, stream jetstream.Stream, after uint64, h
 func (b *Bus) Next(ctx context.Context, stream, subject string, after uint64) (Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
-	handle, err := b.Stream(stream), error(nil)
+	handle := b.Stream(stream)
 	if handle == nil { // only another role declares it
+		var err error
 		if handle, err = b.JS.Stream(ctx, stream); err != nil {
 			return Message{}, fmt.Errorf("read %s: %w", stream, err)
 		}

@@ -45,7 +45,7 @@ func (l *Log) last(ctx context.Context) (settings config.Settings, _ error) {
 	}
 	if unreadable != nil {
 		l.log.Warn("the last policy cannot be read, so this start records no changes", "err", unreadable)
-		return nil, nil
+		settings = nil
 	}
 	return settings, nil
 }
