@@ -11,6 +11,7 @@ import (
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/alerts"
+	"github.com/fuseline/fuseline/internal/backtest"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
@@ -183,7 +184,7 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	}
 	w.Add(StageSupport, "breakers", w.Breakers.Run)
 	w.Breakers.Routes(w.Operator)
-	replay.Routes(w.Operator, w.Bus)
+	replay.Routes(w.Operator, w.Bus, func() string { return backtest.PolicyOf(w.Config.Get()).Hash() })
 
 	w.Fleet = admission.NewFleet(w.Bus.Conn, w.Config, w.Log)
 	if err := w.Prepare(ctx, w.Fleet.Prepare); err != nil {

@@ -15,7 +15,7 @@
 //
 //	a HASH FIRST       the index by account; the value is an indexEntry
 //	e HASH AT          an erasure's tombstone; the value is how many it removed
-//	f HASH FIRST       the index by number of what is reported as fraud; it has no value
+//	f HASH FIRST       the index by number of what was ever reported as fraud; it has no value
 //	h TENANT FIRST     a head, as JSON; most verifications have one revision and no head
 //	k HASH             the index by key; the value is an indexEntry
 //	n HASH ACCT FIRST  the index by number and account, of whose hash it has 6 bytes; no value

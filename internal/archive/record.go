@@ -39,6 +39,7 @@ const (
 	fieldConfigHash
 	fieldJSON
 	fieldCost
+	fieldUnstated
 )
 
 func (r *record) append(b []byte) []byte {
@@ -56,6 +57,7 @@ func (r *record) append(b []byte) []byte {
 		cost, _ := json.Marshal(r.Cost) // cannot fail; its keys are sorted, so that equal bills compress to almost nothing
 		b = appendBytes(b, fieldCost, cost)
 	}
+	b = appendBytes(b, fieldUnstated, r.Unstated)
 	return appendBytes(b, fieldJSON, r.JSON)
 }
 
@@ -82,6 +84,8 @@ func decodeRecord(place int64, value []byte) (record, error) {
 			r.ConfigHash = string(data)
 		case fieldCost:
 			_ = json.Unmarshal(data, &r.Cost) // a verdict is not given up for its cost
+		case fieldUnstated:
+			r.Unstated = string(data)
 		case fieldJSON:
 			r.JSON = bytes.Clone(data)
 		}

@@ -1,14 +1,27 @@
 package archivist
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/backtest"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
-// Routes adds the route that only an archivist can serve to the operator API.
-func (a *Archivist) Routes(mux *admin.Mux) { mux.Act("POST /admin/v1/history/backup", a.serveBackup) }
+var errBehind = wire.Unavailable("this archivist is not up to date: see its /readyz")
+
+// Routes adds the routes that only an archivist can serve to the operator API.
+func (a *Archivist) Routes(mux *admin.Mux) {
+	mux.Act("POST /admin/v1/history/backup", a.serveBackup)
+	backtest.Routes(mux, a.Config, func(ctx context.Context) (backtest.Archive, error) {
+		kept, err := answerer{a}.current(ctx)
+		if err != nil {
+			return nil, errBehind
+		}
+		return kept, nil
+	})
+}
 
 // serveBackup is an action, since a backup holds everybody's personal data.
 func (a *Archivist) serveBackup(w http.ResponseWriter, r *admin.Request) error {
@@ -17,7 +30,7 @@ func (a *Archivist) serveBackup(w http.ResponseWriter, r *admin.Request) error {
 	}
 	kept, err := answerer{a}.current(r.Context())
 	if err != nil {
-		return wire.Unavailable("this archivist is not up to date: see its /readyz")
+		return errBehind
 	}
 	return admin.Download(w, a.Log, "application/octet-stream", kept.Backup)
 }

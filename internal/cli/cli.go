@@ -29,6 +29,7 @@ type commands struct {
 	Status      statusCmd      `cmd:"" group:"Operate" help:"Show latency, shedding and the breakers that are not closed."`
 	Breaker     breakerCmd     `cmd:"" group:"Operate" help:"List the breakers; force one open, release it, reset it or drill it."`
 	Replay      replayCmd      `cmd:"" group:"Operate" help:"Show what another config's breakers would have done with the recorded calls."`
+	Backtest    backtestCmd    `cmd:"" group:"Operate" help:"Show what another config would have decided and paid, with the stored answers."`
 	Holds       holdsCmd       `cmd:"" group:"Operate" help:"List and settle held verdicts."`
 	History     historyCmd     `cmd:"" group:"Operate" help:"Find the verdicts of a number, an account or an id."`
 	Erase       eraseCmd       `cmd:"" group:"Operate" help:"Erase a person, by number or by account."`

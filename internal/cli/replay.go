@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/backtest"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
@@ -37,6 +38,9 @@ func (c *replayCmd) Run(ctx context.Context, s *program.Stdio) error {
 	body := replay.NewRequest(breakers.SettingsOf(cfg), from, to)
 	if err := c.request(ctx, http.MethodPost, "/admin/v1/replay", nil, body, &result); err != nil {
 		return err
+	}
+	if result.PolicyHash != "" && result.PolicyHash != backtest.PolicyOf(cfg).Hash() {
+		fmt.Fprintf(s.Stderr, "%s also differs from the config in force in policy or prices, which a replay ignores. See: fuseline backtest --config %[1]s\n", c.Config)
 	}
 	return c.print(s.Stdout, result, func() error { return printReplay(s.Stdout, result) })
 }

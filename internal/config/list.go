@@ -17,7 +17,7 @@ import (
 )
 
 // List is a tenant's set of phone numbers, for rules to look in. It is read with the
-// config, and its numbers never leave the process.
+// config, and its numbers leave the process only for a back-test.
 type List struct {
 	File string `yaml:"file"`
 	// Column and Country say how to read it, as they do for a customer list.
@@ -52,6 +52,9 @@ func (t *Tenant) ListsWith(e164 string) (names []string) {
 	slices.Sort(names)
 	return names
 }
+
+// Digits gives each number's E.164 digits, in order. The slice must not be changed.
+func (l *List) Digits() []uint64 { return l.members.sorted }
 
 // addList gives a list by its size and its private sum, however the file gave the numbers.
 func (all settings) addList(path string, l *List) {

@@ -22,6 +22,7 @@ import (
 //	Fl-Config: ...               the hash of the config that the order was taken under
 //	Fl-Received: 1767323045678   when the order was, in Unix milliseconds
 //	Fl-Cost: {"hlr":0.01}        what the calls since the revision before cost, unless nothing
+//	Fl-Unstated: {"dated":true}  a verification.Unstated, which most verdicts do without
 //
 // The first release wrote only the first two. The other events have a subject each,
 // which no key can equal, and which that release never reads.
@@ -31,6 +32,7 @@ const (
 	configHashHeader = "Fl-Config"
 	receivedHeader   = "Fl-Received"
 	costHeader       = "Fl-Cost"
+	unstatedHeader   = "Fl-Unstated"
 )
 
 var (
@@ -68,6 +70,8 @@ type Revision struct {
 	Received time.Time `json:"received,omitzero"`
 	// Cost is that of the calls that ended between the start of its run, or the revision before, and this one.
 	Cost money.Bill `json:"cost,omitempty"`
+	// Unstated is a verification.Unstated in JSON, or empty. Only a back-test reads it, inside the archivist.
+	Unstated string `json:"-"`
 	// JSON is a streams.Verdict, byte for byte as every reader gets it.
 	JSON json.RawMessage `json:"verdict"`
 }
@@ -100,6 +104,9 @@ func (r *Revision) Msg() *nats.Msg {
 	if len(r.Cost) > 0 {
 		cost, _ := json.Marshal(r.Cost) // cannot fail
 		msg.Header.Set(costHeader, string(cost))
+	}
+	if r.Unstated != "" {
+		msg.Header.Set(unstatedHeader, r.Unstated)
 	}
 	return msg
 }
@@ -155,7 +162,7 @@ func DecodeRevision(subject string, header nats.Header, data []byte) (*Revision,
 	grounds, _ := strconv.ParseUint(header.Get(groundsHeader), 10, 16) // none is zero
 	r := &Revision{
 		Key: subject[len(bus.VerdictSubject("")):], BodyHash: header.Get(bodyHashHeader), ConfigHash: header.Get(configHashHeader),
-		Grounds: fusion.Grounds(grounds), JSON: data,
+		Grounds: fusion.Grounds(grounds), Unstated: header.Get(unstatedHeader), JSON: data,
 	}
 	if millis, err := strconv.ParseInt(header.Get(receivedHeader), 10, 64); err == nil {
 		r.Received = time.UnixMilli(millis).UTC()

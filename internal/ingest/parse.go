@@ -60,7 +60,7 @@ func readVerification(r *request) (*checkedRequest, *streams.Problem) {
 func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Problem) {
 	o := &verification.Order{
 		Tenant: r.tenant.Name, ID: v.ID, Class: r.class, Received: r.received, Waiting: !r.async,
-		Deadline: cmp.Or(time.Duration(v.DeadlineMS)*time.Millisecond, v.feature.Deadline),
+		Deadline: cmp.Or(time.Duration(v.DeadlineMS)*time.Millisecond, v.feature.Deadline), OwnDeadline: v.DeadlineMS != 0,
 	}
 	// A missing id is made up. An empty one is refused, since it is a bug in the
 	// caller that would silently lose idempotency.

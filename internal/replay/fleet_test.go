@@ -74,7 +74,7 @@ func newFleet(t *testing.T, breaker string) *fleet {
 	bustest.Run(t, f.view.Run)
 	f.mux = admin.NewMux(deps.Config, deps.Bus, deps.Log)
 	f.view.Routes(f.mux)
-	Routes(f.mux, f.bus)
+	Routes(f.mux, f.bus, func() string { return "" })
 	return f
 }
 

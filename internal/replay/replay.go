@@ -19,14 +19,15 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
-// Routes adds the replay to the operator API.
-func Routes(mux *admin.Mux, b *bus.Bus) {
-	s := &server{bus: b}
+// Routes adds the replay to the operator API. policyHash gives a Result's PolicyHash.
+func Routes(mux *admin.Mux, b *bus.Bus, policyHash func() string) {
+	s := &server{bus: b, policyHash: policyHash}
 	mux.View("POST /admin/v1/replay", s.serve)
 }
 
 type server struct {
-	bus *bus.Bus
+	bus        *bus.Bus
+	policyHash func() string
 	// running allows one replay at a time, since each may read a week of outcomes.
 	running sync.Mutex
 }
@@ -50,6 +51,7 @@ func (s *server) serve(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
+	result.PolicyHash = s.policyHash()
 	wire.WriteJSON(w, http.StatusOK, result)
 	return nil
 }

@@ -21,6 +21,8 @@ type Result struct {
 	Breakers []ReplayedBreaker `json:"breakers"`
 	// Notes say what the replay cannot know.
 	Notes []string `json:"notes"`
+	// PolicyHash stands for what the config in force decides by, all of which a replay ignores.
+	PolicyHash string `json:"policy_hash,omitempty"`
 }
 
 // ReplayedBreaker is one breaker's two histories.

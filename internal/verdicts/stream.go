@@ -162,7 +162,10 @@ func (w *Writer) put(ctx context.Context, r *verification.Revision, cost money.B
 	}
 	o := w.order
 	stored := history.Revision{Key: w.Key, BodyHash: o.BodyHash, ConfigHash: o.Plan.ConfigHash, Grounds: r.Grounds, Received: o.Received, JSON: r.JSON}
-	stored.Cost = cost
+	if stored.Cost = cost; r.Unstated != nil {
+		unstated, _ := json.Marshal(r.Unstated) // cannot fail
+		stored.Unstated = string(unstated)
+	}
 	msg := stored.Msg()
 	err = w.Persist(ctx, func(ctx context.Context) (err error) {
 		seq, err = w.store.bus.Put(ctx, msg, last)

@@ -22,6 +22,7 @@ func (m *Machine) advance(now time.Time, timer bool) {
 			m.round.rules.keepDenials()
 		}
 		next = m.conclude(now, CauseRequest)
+		next.Unstated = m.unstated(now)
 	default:
 		next = m.nextRevision(now)
 	}

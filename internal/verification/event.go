@@ -96,7 +96,8 @@ const (
 	ReasonNotNeeded Reason = "not_needed"
 )
 
-func (r Reason) outage() bool {
+// Outage tells a provider that was unavailable from one that answered, or was not asked.
+func (r Reason) Outage() bool {
 	return r != "" && r != ReasonNoData && r != ReasonBadRequest && r != ReasonNotNeeded
 }
 

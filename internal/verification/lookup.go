@@ -1,6 +1,10 @@
 package verification
 
-import "github.com/fuseline/fuseline/fusion"
+import (
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+)
 
 // unknownSight is what a provider is taken to see when the config cannot say.
 // It may be the one that sees a swap.
@@ -13,6 +17,7 @@ type lookup struct {
 	// facts is what Answer says about the run's question.
 	facts fusion.Answer
 
+	asked, ended         time.Time
 	seated, done, cached bool
 	// plainWindow is set if it was asked about swap_window and no more.
 	plainWindow bool
@@ -26,7 +31,7 @@ func (c *lookup) answered() bool { return !c.facts.Empty() }
 // unavailable tells an outage, which moves down the chain of fallbacks, from an
 // answer or "no data". A call that still runs counts as one.
 func (c *lookup) unavailable() bool {
-	return !c.done || !c.answered() && (c.Reason.outage() || c.WindowTooLong)
+	return !c.done || !c.answered() && (c.Reason.Outage() || c.WindowTooLong)
 }
 
 // hidden are the facts that an outage kept from it.

@@ -27,6 +27,8 @@ type Order struct {
 
 	Received time.Time     `json:"received"`
 	Deadline time.Duration `json:"deadline"`
+	// OwnDeadline is set if the request gave it, and not the feature.
+	OwnDeadline bool `json:"own_deadline,omitempty"`
 	// Waiting is set when a caller waits until Received plus Deadline.
 	Waiting bool `json:"waiting,omitempty"`
 	// Ingest admitted the order under Ticket.

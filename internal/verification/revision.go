@@ -31,6 +31,8 @@ type Revision struct {
 	streams.Verdict
 	// Grounds are the decision table's.
 	Grounds fusion.Grounds
+	// Unstated is for the store to keep beside a first revision. It is not read back.
+	Unstated *Unstated
 	// JSON is the bytes that every reader gets. The store sets it.
 	JSON []byte
 }

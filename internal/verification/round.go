@@ -70,7 +70,7 @@ func (r *round) weighted(provider string) bool {
 // otherwise to be made as the Ask says.
 func (r *round) start(now time.Time, provider string, plainWindow bool) (*lookup, Ask) {
 	p := r.provider(provider)
-	c := &lookup{LookupEnded: LookupEnded{Provider: provider}, sees: p.Sees, plainWindow: plainWindow || !r.stretched}
+	c := &lookup{LookupEnded: LookupEnded{Provider: provider}, sees: p.Sees, asked: now, plainWindow: plainWindow || !r.stretched}
 	r.lookups = append(r.lookups, c)
 	r.running++
 	if a := r.reusable(now, p); a != nil {
@@ -85,14 +85,14 @@ func (r *round) start(now time.Time, provider string, plainWindow bool) (*lookup
 
 // startAgain asks about swap_window, in place of a call that asked about more.
 func (r *round) startAgain(c *lookup) Ask {
-	*c = lookup{LookupEnded: LookupEnded{Provider: c.Provider}, sees: c.sees, plainWindow: true}
+	*c = lookup{LookupEnded: LookupEnded{Provider: c.Provider}, sees: c.sees, asked: c.asked, plainWindow: true}
 	r.running++
 	return Ask{c.Provider, r.order.Plan.SwapWindow}
 }
 
 func (r *round) end(now time.Time, c *lookup, e LookupEnded) {
 	r.running--
-	c.LookupEnded, c.done = e, true
+	c.LookupEnded, c.done, c.ended = e, true, now
 	if e.Answer != nil {
 		c.facts = r.factsIn(e.Answer)
 	}

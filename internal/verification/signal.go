@@ -110,7 +110,7 @@ func (r *round) restore(s *signal, from *streams.Signal) {
 	s.Answer, s.Via, s.Stale = answerIn(from), from.Via, from.Source == SourceStale
 	s.Carrier, s.LineType = r.earlier.Carrier, r.earlier.LineType
 	s.Skipped = s.reason == ReasonNotNeeded
-	if s.Unavailable = s.reason.outage(); s.Unavailable {
+	if s.Unavailable = s.reason.Outage(); s.Unavailable {
 		s.Hidden = r.provider(s.Provider).Sees
 	}
 	if slices.Contains(r.earlier.Unheard, s.Provider) {

@@ -29,7 +29,7 @@ const (
 	impure       = `github\.com/.*|net/http|os/exec|crypto/rand`
 	carriers     = `internal/carrier(/.*)?`
 	simulators   = `internal/sim(/.*)?`
-	testSupport  = `test/.*|internal/.*test`
+	testSupport  = `test/.*|internal/(disk|.+/.+)test`
 )
 
 // roles each have a package in internal, their wiring in internal/app, and a binary.

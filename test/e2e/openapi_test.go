@@ -176,6 +176,7 @@ func (d *documented) history() {
 	d.expect(403, testbed.OtherKey, "POST /v1/history/feed", `{}`)
 	d.expect(200, token, "POST /admin/v1/history/search", `{"tenant": "acme", "account": "user-42", "limit": 5}`)
 	d.expect(200, token, "POST /admin/v1/history/search", `{"id": "hers"}`)
+	d.expect(200, token, "POST /admin/v1/backtest", `{"from": "1h"}`)
 	d.expect(200, token, "POST /admin/v1/history/backup", `{"reason": "test"}`)
 	d.expect(200, key, "POST /v1/history/erase", `{"account": "user-42"}`)
 	d.expect(200, token, "POST /admin/v1/history/erase", `{"phone": "+447400123400", "reason": "test"}`)
@@ -248,7 +249,9 @@ func (d *documented) everyRoute() {
 		} else {
 			d.expect(401, "", request, "")
 		}
-		if route.Method == http.MethodPost {
+		if pattern == "POST /admin/v1/backtest" { // its policy may be far larger than any other body
+			d.expect(400, secret, request, `{"reason": "`+strings.Repeat("x", 17<<10)+`"}`)
+		} else if route.Method == http.MethodPost {
 			d.expect(413, secret, request, `{"reason": "`+strings.Repeat("x", 17<<10)+`"}`)
 		} else if request == pattern {
 			d.expect(200, secret, request, "")

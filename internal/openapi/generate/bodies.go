@@ -5,6 +5,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/backtest"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
@@ -31,6 +32,9 @@ var derived = map[reflect.Type]string{
 	reflect.TypeFor[replay.Rules]():     "ReplayRules",
 	reflect.TypeFor[replay.Result]():    "Replay",
 	reflect.TypeFor[replay.Change]():    "BreakerChange",
+
+	reflect.TypeFor[backtest.Request](): "BacktestRequest",
+	reflect.TypeFor[backtest.Result]():  "Backtest",
 
 	reflect.TypeFor[console.Session]():     "Session",
 	reflect.TypeFor[console.Trial]():       "Trial",

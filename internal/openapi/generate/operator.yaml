@@ -436,6 +436,26 @@ paths:
         '404':
           description: 'not_found: only the admin listener of a process that runs an archivist has this route.'
           content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
+  /admin/v1/backtest:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: backtest
+      summary: Decide stored verdicts again under another policy
+      description: >-
+        `fuseline backtest` resolves a config file into the policy, whose shape belongs to one version and whose durations are in
+        nanoseconds. Without one, the config in force is tested. The body may have 64 MiB.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/BacktestRequest'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: What would change.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Backtest'}}}
+        '404':
+          description: 'not_found: only the admin listener of a process that runs an archivist has this route.'
+          content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
   /admin/v1/session:
     servers: *admin
     get:
