@@ -95,7 +95,7 @@ func (o *options) declareFlags() {
 	flag.IntVar(&o.followUps, "follow-ups", 50_000, "how many follow-ups wait in \"follow-ups\"")
 
 	flag.StringVar(&o.binaries, "bin", "", "the `folder` of the commands fuseline, ingest, fuser and archivist (default: build them)")
-	flag.StringVar(&o.archives, "archives", "", "keep the archives of \"stored\" in this `folder`, and use them again")
+	flag.StringVar(&o.archives, "archives", "", "keep the archives of \"stored\", \"backtest\" and \"history-rule\" in this `folder`, and use them again")
 	flag.StringVar(&o.svg, "svg", "", "write the curve of \"peers\" on fast carriers to this `file`")
 	flag.StringVar(&o.profile, "profile", "", "save a CPU profile of the service in this `folder`, for each step of the first run")
 }

@@ -14,19 +14,30 @@ import (
 	"github.com/fuseline/fuseline/bench/internal/rig"
 )
 
-// stored sets archives of each size beside an empty one.
-func (b *bench) stored() {
-	folder := b.archives
+// fillArchives makes one of each size, unless -archives has it already.
+func (b *bench) fillArchives(sizes []int) (archiveOf func(count int) string, cleanUp func()) {
+	folder, cleanUp := b.archives, func() {}
 	if folder == "" {
 		var err error
 		folder, err = os.MkdirTemp("", "fuseline-archives-")
 		must(err)
-		defer os.RemoveAll(folder)
+		cleanUp = func() { _ = os.RemoveAll(folder) } // it is a temporary directory anyway
 	}
-	sizes := each(b.verdicts, 2_000_000, 20_000_000)
+	archiveOf = func(count int) string { return filepath.Join(folder, strconv.Itoa(count)) }
 	for _, count := range sizes {
-		must(rig.FillArchive(b.ctx, filepath.Join(folder, strconv.Itoa(count)), count))
+		if err := rig.FillArchive(b.ctx, archiveOf(count), count); err != nil {
+			cleanUp()
+			must(err)
+		}
 	}
+	return archiveOf, cleanUp
+}
+
+// stored sets archives of each size beside an empty one.
+func (b *bench) stored() {
+	sizes := each(b.verdicts, 2_000_000, 20_000_000)
+	archiveOf, cleanUp := b.fillArchives(sizes)
+	defer cleanUp()
 	setup := b.setup(fastSeats, fast)
 	flood := func(r *rig.Rig) load.Stats {
 		return b.send(r, b.fastWarmUp(), b.at(10, b.step)).Phase(1).After(b.pause(time.Second)).Stats()
@@ -38,7 +49,7 @@ func (b *bench) stored() {
 	var resident []float64
 	for _, count := range sizes {
 		what := func(figure string) string { return fmt.Sprintf("%d verdicts, %s", count, figure) }
-		setup.Archive = filepath.Join(folder, strconv.Itoa(count))
+		setup.Archive = archiveOf(count)
 		r := b.start(setup)
 		b.judge(what("bytes of disk each"), ratio(b.metric(r, "fuseline_history_disk_bytes ")/float64(count)), under(ratio(400)))
 		b.timeHistory(r, count, what)

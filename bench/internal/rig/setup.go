@@ -21,6 +21,7 @@ type Setup struct {
 	Providers Behaviour
 
 	SyncAlways   bool
+	Priced       bool // at ExamplePrices
 	MaxVerdicts  int
 	Archive      string // a folder of FillArchive, whose verdicts `serve` starts with
 	TenantYAML   string // more lines of Tenant's section, indented by 4
@@ -37,6 +38,9 @@ type Setup struct {
 
 func (r *Rig) configText(s Setup) string {
 	text := sim.ProvidersYAML("http://" + r.sim)
+	if s.Priced {
+		text = withExamplePrices(text)
+	}
 	if s.Seats > 0 {
 		text = strings.ReplaceAll(text, "    weight:", fmt.Sprintf("    max_concurrent: %d\n    weight:", s.Seats))
 	}

@@ -40,9 +40,10 @@ func (r *Rig) Behave(ctx context.Context, provider, country string, b Behaviour)
 		b.Quota, b.Burst, b.RetryAfter))
 }
 
-// Swap gives a number a SIM swap that only one provider reports.
-func (r *Rig) Swap(ctx context.Context, phone, seenBy string) error {
-	return r.control(ctx, "numbers/"+phone, fmt.Sprintf(`{"findings": ["sim_swap"], "seen_by": [%q]}`, seenBy))
+// Swap gives a number a SIM swap that only these providers report.
+func (r *Rig) Swap(ctx context.Context, phone string, seenBy ...string) error {
+	names, _ := json.Marshal(seenBy) // strings always encode
+	return r.control(ctx, "numbers/"+phone, fmt.Sprintf(`{"findings": ["sim_swap"], "seen_by": %s}`, names))
 }
 
 // FirstLatency is the delay that the simulator gave a provider's first call
