@@ -46,7 +46,7 @@ type Run struct {
 	// Concurrency is the most requests in flight; at least 1.
 	Concurrency int
 	// Patience is how long a row waits out an outage before the run stops.
-	// A 429 is waited out for ever.
+	// A 429 is waited out for ever, unless it is for a spent budget.
 	Patience time.Duration
 
 	reached atomic.Bool // whether the service has answered at all
@@ -158,6 +158,8 @@ func (r *Run) retry(ctx context.Context, request func() (*streams.Verdict, error
 			return verdict, nil, nil
 		case refused && slices.Contains(rowFaults, problem.Code):
 			return nil, problem, nil
+		case refused && problem.Layer == "budget": // the wait would be until midnight, with nobody told why
+			return nil, nil, err
 		case refused && problem.Status == http.StatusTooManyRequests:
 			giveUp = time.Now().Add(problem.RetryAfter() + r.Patience)
 		case !failure.Temporary(), !r.reached.Load(), time.Now().After(giveUp):

@@ -106,6 +106,24 @@ func TestStopsWhenNoRowCanSucceed(t *testing.T) {
 	}
 }
 
+func TestStopsWhenTheBudgetIsSpent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		run, list := start(t, numbered(100), func(streams.Request) *streams.Problem {
+			if time.Since(began) >= 10*time.Hour {
+				return nil
+			}
+			problem := streams.NewProblem(streams.CodeRateLimited, "spent")
+			problem.Layer, problem.RetryAfterMS = "budget", (10 * time.Hour).Milliseconds()
+			return problem
+		})
+		err := run.Verify(t.Context(), list, func(Result) error { return nil })
+		if problem, ok := errors.AsType[*streams.Problem](err); !ok || problem.Layer != "budget" || time.Since(began) > 0 {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+	})
+}
+
 func TestOneStuckRowBoundsTheReading(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
