@@ -21,7 +21,7 @@ type Applied struct {
 	Duplicates int
 	// Unreadable counts the revisions that were skipped for their JSON.
 	Unreadable int
-	// Promoted are the revisions that the archive made of vetoes that lost such a race.
+	// Promoted are the revisions that the archive made of vetoes, and denials by a rule, that lost such a race.
 	Promoted []history.Revision
 }
 
@@ -173,8 +173,10 @@ func (c *change) follow(in *arrival, x *verification, kept []record, applied *Ap
 	loosens := latest.Final && fusion.Stricter(decision, fusion.Decision(latest.Decision)) != decision
 	if in.summary.Revision <= latest.Revision || loosens {
 		applied.Duplicates++
-		isNews := !vetoed || slices.ContainsFunc(in.summary.Findings, func(f string) bool { return !slices.Contains(findings, f) })
-		if in.summary.Status != string(fusion.Vetoed) || !isNews {
+		newVeto := in.summary.Status == string(fusion.Vetoed) && (!vetoed || addsTo(findings, in.summary.Findings))
+		newDenial := decision == fusion.Deny && latest.Decision != string(fusion.Deny) &&
+			in.summary.Status == string(fusion.Flagged) && addsTo(latest.Rules, in.summary.Rules)
+		if !newVeto && !newDenial {
 			c.charge(x, in.Cost) // its calls were paid for all the same
 			return nil
 		}
@@ -192,13 +194,20 @@ func (c *change) follow(in *arrival, x *verification, kept []record, applied *Ap
 	return nil
 }
 
-// promote makes the revision after latest from a veto that lost its own number.
+func addsTo(known, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(known, name) })
+}
+
+// promote makes the revision after latest from bad news that lost its own number.
 func promote(loser, latest []byte) (_ []byte, ok bool) {
 	var v, standing streams.Verdict
 	if json.Unmarshal(loser, &v) != nil || json.Unmarshal(latest, &standing) != nil {
 		return nil, false
 	}
 	v.Revision, v.Cause = standing.Revision+1, life.CauseLateAnswer
+	if standing.Status == string(fusion.Vetoed) {
+		v.Status = standing.Status
+	}
 	v.Findings = append(v.Findings, standing.Findings...)
 	slices.Sort(v.Findings)
 	v.Findings = slices.Compact(v.Findings)

@@ -79,6 +79,24 @@ func TestFrozenFusersVetoBecomesTheNextRevision(t *testing.T) {
 	wantSame(t, "revisions", must(a.Get(first.Revision.Key)).Revisions, []history.Revision{*first.Revision, applied.Promoted[0]})
 }
 
+func TestADenialByARuleThatLostItsNumberBecomesTheNextRevision(t *testing.T) {
+	w := newWorld(t)
+	a := w.open()
+	v, received := w.verdict("acme", "x", markedPhone), w.now()
+	v.Status, v.Decision, v.Rules = "flagged", "allow", []string{"review"} // as an operator leaves a hold
+	first := w.revision(v, received)
+	v.Decision = "deny"
+	expired := w.revision(v, received)
+	v.Rules = []string{"blocked"}
+	applied := w.apply(a, first, expired, w.revision(v, received))
+
+	v.Revision, v.Cause, v.Rules = 2, "late_answer", []string{"blocked", "review"}
+	if len(applied.Promoted) != 1 {
+		t.Fatalf("%+v", applied)
+	}
+	wantSame(t, "promoted", []streams.Verdict{decode(applied.Promoted[0])}, []streams.Verdict{v})
+}
+
 func TestOddMetadataIsKept(t *testing.T) {
 	w := newWorld(t)
 	a := w.open()

@@ -104,6 +104,7 @@ type summary struct {
 	Decision  string    `json:"decision"`
 	Final     bool      `json:"final"`
 	Findings  []string  `json:"findings"`
+	Rules     []string  `json:"rules"`
 	DecidedAt time.Time `json:"decided_at"`
 }
 
