@@ -2,6 +2,9 @@ package config
 
 import (
 	"slices"
+	"strings"
+
+	"github.com/nyaruka/phonenumbers"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/rules"
@@ -51,8 +54,30 @@ func (rule *Rule) compile(r *report) *rules.Condition {
 	condition, err := rules.Compile(rule.When)
 	if err != nil {
 		r.fault(&rule.When, "%v", err)
+		return nil
+	}
+	for _, literal := range condition.Literals {
+		if advice, mistake := literalMistake(literal); mistake {
+			r.warn(&rule.When, "%v", literal.Fault(literal.Variable+" never has this value; "+advice))
+		}
 	}
 	return condition
+}
+
+// LineTypes are the values of a verdict's line_type.
+var LineTypes = []string{"mobile", "landline", "voip", "toll_free", "premium", "pager", "other"}
+
+func literalMistake(l rules.Literal) (advice string, mistake bool) {
+	switch {
+	case l.Variable == rules.VarCarrier:
+		return "it is the network's MCC and MNC, such as '23415'", !networkCode.MatchString(l.Text)
+	case l.Variable == rules.VarLineType:
+		return "it is one of " + strings.Join(LineTypes, ", "), !slices.Contains(LineTypes, l.Text)
+	case l.Text == SandboxCountry, l.Text == phonenumbers.REGION_CODE_FOR_NON_GEO_ENTITY:
+		return "", false
+	default:
+		return countryMistake(l.Text)
+	}
 }
 
 // users are the tenants with a key that may ask for the feature.
@@ -83,11 +108,15 @@ func (f *Feature) warnOfUnknowns(r *report, c *Config, types providerTypes, rule
 	if asked, _ := f.sees(c, types); condition.Reads.Facts&^asked != 0 {
 		r.warn(&rule.When, "reads %s, which no provider of feature %s can see, so the rule is undecided wherever that matters", condition.Reads.Facts&^asked, f.Name)
 	}
-	for _, count := range condition.Needs.Counts {
-		for _, t := range f.users(c) {
-			if kept := c.RetentionOf(t.Name); count.Window > kept {
+	for _, t := range f.users(c) {
+		kept := c.RetentionOf(t.Name)
+		for _, count := range condition.Needs.Counts {
+			if count.Window > kept {
 				r.warn(&rule.When, "counts over %v, but the verdicts of tenant %s are kept for only %v; raise its retention", count.Window, t.Name, kept)
 			}
+		}
+		if condition.Needs.ReportedFraud && kept <= day { // most fraud is reported later than that
+			r.warn(&rule.When, "a report of fraud counts only while its verdict is kept, which for tenant %s is %v; raise its retention", t.Name, kept)
 		}
 	}
 }

@@ -25,6 +25,7 @@ func TestAListIsReadAsACustomerListIs(t *testing.T) {
 		{"{numbers: [+447400123456, '+49 151 23456789', '+447400123456']}", ""},
 		{"{numbers: ['07400 123456', '+4915123456789'], country: GB}", ""},
 		{"{file: list.csv}", "+447400123456\n+4915123456789\n"},
+		{"{file: list.csv}", "Blocked 2026-03-15\r\n447400123456\r\n4915123456789\r\n"},
 		{"{file: list.csv}", "\ufeffName;Mobile;Country\r\nAnn;07400 123456;United Kingdom\r\nBob;0151 23456789;DE\r\n"},
 		{"{file: list.csv, column: new, country: GB}", "old,new\n07400 111111,07400 123456\n07400 222222,+4915123456789\n"},
 	} {
@@ -52,6 +53,8 @@ func TestAListsFaultsQuoteNoNumber(t *testing.T) {
 		{"{file: gone.csv}", "", "blocked.file: cannot be read"},
 		{"{numbers: [07400123456]}", "", "blocked.numbers[0]: is not a phone number"},
 		{"{file: list.csv}", "phone\n+447400123456\n07400123456\n", "line 3 of list.csv has no phone number that can be read"},
+		{"{file: list.csv}", "phone\n4.474E+11\n", "scientific notation, which loses digits"},
+		{"{file: list.csv, country: GB}", "07400 123457 mule\n07400 123456\n", "the header of list.csv looks like a mistyped phone number"},
 		{"{file: list.csv}", "+447400123456,+447400123457\n+447400123458,+447400123459\n", "choose one with column"},
 		{"{file: list.csv, column: mobile}", "+44 7400 123456,x\n", `has no column "mobile"`},
 	} {
@@ -83,9 +86,18 @@ func TestMistakesInRulesAndStages(t *testing.T) {
 	for when, want := range map[string]string{
 		"facts.call_forwarding":   "reads call_forwarding, which no provider of feature default can see",
 		"checks_within('7d') > 9": "counts over 168h0m0s, but the verdicts of tenant acme are kept for only 24h0m0s",
+		"reported_fraud":          "a report of fraud counts only while its verdict is kept, which for tenant acme is 24h0m0s",
+		"country == 'UK'":         "at column 12 of the expression: country never has this value; the United Kingdom's code is GB",
+		"country in ['DE', 'ng']": "at column 19 of the expression: country never has this value; write the country in capitals: NG",
+		"'VoIP' == line_type":     "line_type never has this value; it is one of mobile, landline, voip",
+		"carrier != 'Vodafone'":   "carrier never has this value; it is the network's MCC and MNC",
 	} {
 		if got := parse(t, minimal+"features: {default: {"+rule(when)+"}}").Warnings; !strings.Contains(strings.Join(got, "\n"), want) {
 			t.Errorf("%s: %q, want %s", when, got, want)
 		}
+	}
+	sound := rule("country in ['GB', '" + config.SandboxCountry + "'] && carrier != '23415' && line_type == 'voip' && account == 'UK'")
+	if got := strings.Join(parse(t, minimal+"features: {default: {"+sound+"}}").Warnings, "\n"); strings.Contains(got, "rules[0]") {
+		t.Errorf("a sound rule has the warnings %s", got)
 	}
 }

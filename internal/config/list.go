@@ -99,30 +99,41 @@ func (d *decoder) readListFile(l *List) (digits []uint64) {
 		d.fault(&l.File, "cannot be read: %v", err)
 		return nil
 	}
-	var badLines []int
+	var firstBad phonelist.Entry
+	var badRows int
 	list, err := phonelist.Open(bytes.NewReader(content), phonelist.Options{Column: l.Column, Country: l.Country})
 	for err == nil {
 		var entry phonelist.Entry
 		if entry, err = list.Next(); entry.Problem != nil {
-			badLines = append(badLines, entry.Row.Line)
+			if badRows++; badRows == 1 {
+				firstBad = entry
+			}
 		} else if err == nil {
 			digits = append(digits, digitsOf(entry.Number.E164))
 		}
 	}
 	switch {
 	case !errors.Is(err, io.EOF) && !errors.Is(err, phonelist.ErrEmpty):
-		d.fault(&l.File, "%s", inConfigTerms.Replace(numberLike.ReplaceAllString(err.Error(), "...")))
-	case len(badLines) > 0:
-		d.fault(&l.File, "line %d of %s has no phone number that can be read (%d such in all); write it with its +, or give the list a country",
-			badLines[0], l.File, len(badLines))
+		d.fault(&l.File, "%s", inConfigTerms(err.Error()))
+	case badRows > 0:
+		d.fault(&l.File, "line %d of %s has no phone number that can be read (%d such in all): %s",
+			firstBad.Row.Line, l.File, badRows, inConfigTerms(firstBad.Problem.Detail))
+	case list != nil && slices.ContainsFunc(list.Names(), mistypedNumber.MatchString):
+		d.fault(&l.File, "the header of %s looks like a mistyped phone number, which would be left out; correct it, or put a header above it", l.File)
 	case len(digits) == 0:
 		d.warn(&l.File, "has no numbers")
 	}
 	return digits
 }
 
-// The reader's errors quote cells, and speak of a command's flags.
 var (
-	numberLike    = regexp.MustCompile(`\p{Nd}(\PL{0,3}\p{Nd}){4,}`)
-	inConfigTerms = strings.NewReplacer("--column", "column", "pass --country", "set country")
+	numberLike = regexp.MustCompile(`\p{Nd}(\PL{0,3}\p{Nd}){4,}`)
+	// mistypedNumber has more digits than a date.
+	mistypedNumber = regexp.MustCompile(`\d([ ().-]{0,2}\d){8,}`)
+	flagsToKeys    = strings.NewReplacer("--column", "column", "pass --country", "set country", "send country", "set country")
 )
+
+// inConfigTerms rewrites an error of the reader's, which quotes cells and speaks of a command's flags.
+func inConfigTerms(message string) string {
+	return flagsToKeys.Replace(numberLike.ReplaceAllString(message, "..."))
+}

@@ -92,14 +92,27 @@ func (seen names) add(r *report, name *string) {
 }
 
 func checkCountry(r *report, setting any, code string) {
+	switch advice, mistake := countryMistake(code); {
+	case !mistake:
+	case advice == whatACountryIs:
+		r.reject(setting, "%s", advice)
+	default:
+		r.fault(setting, "%s", advice)
+	}
+}
+
+const whatACountryIs = "a country is a two-letter ISO 3166 code, such as DE"
+
+func countryMistake(code string) (advice string, mistake bool) {
 	switch upper := strings.ToUpper(code); {
 	case phonenumbers.GetSupportedRegions()[code]:
+		return "", false
 	case upper == "UK":
-		r.fault(setting, "the United Kingdom's code is GB")
+		return "the United Kingdom's code is GB", true
 	case phonenumbers.GetSupportedRegions()[upper]:
-		r.fault(setting, "write the country in capitals: %s", upper)
+		return "write the country in capitals: " + upper, true
 	default:
-		r.reject(setting, "a country is a two-letter ISO 3166 code, such as DE")
+		return whatACountryIs, true
 	}
 }
 

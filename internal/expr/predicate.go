@@ -9,6 +9,7 @@ import (
 
 // Predicate is a compiled expression that is true or false, over variables of a
 // bounded size. It is far quicker than a [Program], and does not explain its errors.
+// Its arithmetic may mix integers with doubles.
 type Predicate struct{ program cel.Program }
 
 var wantTruth = Want{Name: "true or false", Types: []*cel.Type{cel.BoolType}}
@@ -20,7 +21,7 @@ func (e *Env) CompilePredicate(source string) (*Predicate, *ast.AST, error) {
 		return nil, nil, err
 	}
 	tree := checked.NativeRep()
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(mixNumbers)}
 	// Counting the cost takes longer than the work. With no loop, the expression's length bounds that.
 	if len(ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.ComprehensionKind))) > 0 {
 		options = append(options, cel.CostLimit(costLimit), strictOperatorCosts())

@@ -12,10 +12,11 @@ import (
 
 const dyn = "dyn"
 
-// The functions that == and != are in a compiled expression's tree.
+// The functions that ==, != and in are in a compiled expression's tree.
 const (
 	Equals    = "=="
 	NotEquals = "!="
+	In        = "in "
 )
 
 // strictOperators replaces ==, != and in. In standard CEL, line == 'voip' is
@@ -25,12 +26,12 @@ func strictOperators() []cel.EnvOption {
 	t := cel.TypeParamType("T")
 	return []cel.EnvOption{
 		cel.Macros(
-			replace(operators.Equals, Equals), replace(operators.NotEquals, NotEquals), replace(operators.In, "in "),
+			replace(operators.Equals, Equals), replace(operators.NotEquals, NotEquals), replace(operators.In, In),
 			cel.GlobalMacro(operators.Conditional, 3, nullableBranches),
 		),
 		cel.Function(Equals, cel.Overload("strict_equals", []*cel.Type{t, t}, cel.BoolType, cel.BinaryBinding(equal))),
 		cel.Function(NotEquals, cel.Overload("strict_differs", []*cel.Type{t, t}, cel.BoolType, cel.BinaryBinding(differ))),
-		cel.Function("in ", cel.Overload("strict_in", []*cel.Type{t, cel.DynType}, cel.BoolType, cel.BinaryBinding(contains))),
+		cel.Function(In, cel.Overload("strict_in", []*cel.Type{t, cel.DynType}, cel.BoolType, cel.BinaryBinding(contains))),
 	}
 }
 

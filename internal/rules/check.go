@@ -60,11 +60,11 @@ func (c *check) ResolveName(name string) (any, bool) {
 		return c.readMetadata(), true
 	case varAccount:
 		return types.String(c.order.Account), true
-	case varCountry:
+	case VarCountry:
 		return types.String(c.order.Country), true
-	case varCarrier:
+	case VarCarrier:
 		return given(types.String(e.Carrier), e.Carrier != ""), true
-	case varLineType:
+	case VarLineType:
 		return given(types.String(e.LineType), e.LineType != ""), true
 	case varScore:
 		return given(types.Double(e.Score), e.Scored), true
@@ -108,7 +108,7 @@ func (c *check) count(window types.Int, accounts bool) ref.Val {
 		return unknown()
 	}
 	count := find(c.history.Counts, time.Duration(window), accounts)
-	if count == nil || count.AtLeast && count.N <= c.condition.threshold {
+	if count == nil || count.AtLeast && count.N < find(c.condition.settling, count.Window, accounts).N {
 		return unknown()
 	}
 	return types.Int(count.N)

@@ -36,11 +36,13 @@ type Condition struct {
 	// Lists are those that it names.
 	Lists []string
 	Needs Needs
+	// Literals are the texts that it compares the country, the carrier or the line type with.
+	Literals []Literal
 
 	program *expr.Predicate
-	// threshold is the most that it compares a count with. A count that stopped above
-	// that settles the rule as well as the true one. It is MaxInt if none does.
-	threshold int
+	// settling has, for each count, the N from which one that stopped early settles the
+	// rule as well as the true one would. It is MaxInt where only the true one does.
+	settling []verification.Count
 }
 
 // Needs is what must be read from history.
@@ -53,12 +55,13 @@ type Needs struct {
 // Any reports whether history must be read at all.
 func (n *Needs) Any() bool { return n.ReportedFraud || len(n.Counts) > 0 }
 
-func (n *Needs) add(count verification.Count) {
-	if same := find(n.Counts, count.Window, count.Accounts); same != nil {
+// withHighest adds a count, or raises the N of the same one.
+func withHighest(counts []verification.Count, count verification.Count) []verification.Count {
+	if same := find(counts, count.Window, count.Accounts); same != nil {
 		same.N = max(same.N, count.N)
-	} else {
-		n.Counts = append(n.Counts, count)
+		return counts
 	}
+	return append(counts, count)
 }
 
 func find(counts []verification.Count, window time.Duration, accounts bool) *verification.Count {
@@ -79,6 +82,7 @@ func Compile(source string) (*Condition, error) {
 		switch e.Kind() {
 		case ast.IdentKind:
 			c.noteVariable(e.AsIdent())
+			c.Literals = append(c.Literals, literalsBeside(tree, e)...)
 		case ast.CallKind:
 			if err := c.noteCall(e); err != nil {
 				return nil, expr.FaultAt(tree, e, err)
@@ -91,7 +95,7 @@ func Compile(source string) (*Condition, error) {
 
 func (c *Condition) noteVariable(name string) {
 	c.Reads.Facts |= factVariables[name]
-	c.Reads.Line = c.Reads.Line || name == varCarrier || name == varLineType
+	c.Reads.Line = c.Reads.Line || name == VarCarrier || name == VarLineType
 	c.Reads.Score = c.Reads.Score || name == varScore
 	c.Needs.ReportedFraud = c.Needs.ReportedFraud || name == varReportedFraud
 }
@@ -104,16 +108,17 @@ func (c *Condition) noteCall(e ast.NavigableExpr) error {
 		c.Lists = append(c.Lists, string(args[1].AsLiteral().(types.String)))
 	case funcChecksWithin, funcAccountsWithin:
 		count := verification.Count{Window: time.Duration(args[1].AsLiteral().(types.Int)), Accounts: name == funcAccountsWithin, N: usualLimit}
+		settling := count
 		switch threshold, compared := comparedWith(e); {
 		case !compared:
-			c.threshold = math.MaxInt
+			settling.N = math.MaxInt
 		case threshold > MaxCount:
 			return fmt.Errorf("%s counts only up to %d", name, MaxCount)
 		default:
 			count.N = int(max(threshold, 0)) + 1
-			c.threshold = max(c.threshold, count.N-1)
+			settling.N = count.N
 		}
-		c.Needs.add(count)
+		c.Needs.Counts, c.settling = withHighest(c.Needs.Counts, count), withHighest(c.settling, settling)
 	}
 	return nil
 }

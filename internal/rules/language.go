@@ -13,13 +13,17 @@ import (
 	"github.com/fuseline/fuseline/internal/when"
 )
 
-// What a rule can read.
+// The variables that have a fixed set of values.
+const (
+	VarCountry  = "country"
+	VarCarrier  = "carrier"
+	VarLineType = "line_type"
+)
+
+// What else a rule can read.
 const (
 	varMetadata      = "metadata"
 	varAccount       = "account"
-	varCountry       = "country"
-	varCarrier       = "carrier"
-	varLineType      = "line_type"
 	varScore         = "score"
 	varReportedFraud = "reported_fraud"
 	factPrefix       = "facts."
@@ -47,8 +51,8 @@ var factVariables = func() map[string]fusion.Facts {
 var env = sync.OnceValue(func() *expr.Env {
 	declarations := []cel.EnvOption{
 		cel.Variable(varMetadata, cel.MapType(cel.StringType, cel.DynType)),
-		cel.Variable(varAccount, cel.StringType), cel.Variable(varCountry, cel.StringType),
-		cel.Variable(varCarrier, cel.StringType), cel.Variable(varLineType, cel.StringType),
+		cel.Variable(varAccount, cel.StringType), cel.Variable(VarCountry, cel.StringType),
+		cel.Variable(VarCarrier, cel.StringType), cel.Variable(VarLineType, cel.StringType),
 		cel.Variable(varScore, cel.DoubleType), cel.Variable(varReportedFraud, cel.BoolType),
 		cel.Variable(varCheck, checkType),
 

@@ -25,6 +25,10 @@ func TestARuleHoldsOrDoesNotOrIsUndecided(t *testing.T) {
 			"metadata.amount > 1000", "metadata.amount == 1500", "metadata.new", "metadata.to.country in ['NG', 'GH']", "!has(metadata.missing)",
 			"account == 'ann' && country != 'GB'", "facts.voip && line_type == 'voip' && score < 0.6", "facts.roaming || listed('vip')",
 			"reported_fraud", "checks_within('1h') > 5", "5 < checks_within('60m')", "accounts_within('1h') * 2 == 4", "metadata.items.exists(i, i == 1)",
+			"checks_within('1h') > 5 && accounts_within('1h') < 100", "checks_within('2h') > 100 || checks_within('1h') > 5",
+			"checks_within('1h') > 5 && accounts_within('1h') * 2 == 4",
+			"metadata.amount / 1000 > 1", "2 * metadata.amount - 1 == 2999", "metadata.amount % 100 == 0", "metadata.amount + accounts_within('1h') == 1502",
+			"7 / 2 == 3", "metadata.text + '0' == '15000'", "metadata.items.map(i, i + 1).exists(i, i == 2)",
 		},
 		"false": {
 			"facts.sim_swap", "swapped_within('1d')", "swapped_within('1h')", "listed('blocked')", "facts.roaming && metadata.amount < 1000",
@@ -34,6 +38,7 @@ func TestARuleHoldsOrDoesNotOrIsUndecided(t *testing.T) {
 			"facts.roaming", "!facts.roaming", "carrier == '26201'", "carrier != '26201'", "carrier in ['26201']", "!(carrier in [])", "swapped_within('7d')",
 			"metadata.missing > 1", "metadata.text > 1000", "metadata.text == 1500", "metadata.none > 1", "metadata.amount", "metadata.amount in ['1500']",
 			"checks_within('1h') > 6", "checks_within('1h') - 1 > 2", "checks_within('2h') > 1", "this does not compile",
+			"checks_within('1h') > 5 && checks_within('1h') < 50", "metadata.text * 2 > 1", "metadata.missing + 1 > 1", "1 / (accounts_within('1h') - 2) > 0",
 			"metadata.items.all(a, metadata.items.all(b, a + b < 5.0))", // over the cost limit
 		},
 	} {

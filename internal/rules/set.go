@@ -56,7 +56,7 @@ func (c *Compiler) Compile(rules []verification.Rule) *Set {
 		s.conditions[i] = condition
 		s.Needs.ReportedFraud = s.Needs.ReportedFraud || condition.Needs.ReportedFraud
 		for _, count := range condition.Needs.Counts {
-			s.Needs.add(count)
+			s.Needs.Counts = withHighest(s.Needs.Counts, count)
 		}
 	}
 	return s

@@ -11,8 +11,9 @@ import (
 type Conditions interface {
 	// Reads says what the rule with this index takes from the providers' answers.
 	Reads(rule int) Reads
-	// Holds is not known if the rule needs something that the evidence lacks. More
-	// evidence never changes a result that was known without it.
+	// Holds is not known if the rule needs something that the evidence lacks. A result
+	// that is known with no evidence at all holds for any. Others can change, since one
+	// provider's bad news overrules another's clean answer.
 	Holds(rule int, e *Evidence) (holds, known bool)
 }
 

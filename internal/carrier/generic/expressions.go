@@ -29,9 +29,6 @@ const (
 var (
 	failureClasses = []carrier.Class{carrier.Unavailable, carrier.Throttled, carrier.Account, carrier.BadRequest}
 	classes        = append([]carrier.Class{carrier.Answered, carrier.NoData}, failureClasses...)
-	lineTypes      = []string{
-		carrier.LineMobile, carrier.LineLandline, carrier.LineVoIP, carrier.LineTollFree, carrier.LinePremium, carrier.LinePager, carrier.LineOther,
-	}
 )
 
 // declared is the error of fail(CLASS), by which an expression says that the
@@ -75,7 +72,7 @@ var (
 		Types: []*cel.Type{cel.StringType, cel.IntType, cel.NullType}, Allows: func(v any) bool { return textOf(v).Network() != "" },
 	}
 	wantLineType = expr.Want{
-		Name:  "null or one of " + strings.Join(lineTypes, ", "),
+		Name:  "null or one of " + strings.Join(config.LineTypes, ", "),
 		Types: []*cel.Type{cel.StringType, cel.NullType}, Allows: func(v any) bool { return lineTypeOf(v) != "" },
 	}
 )
@@ -98,7 +95,7 @@ func periodOf(value any) time.Duration {
 var lineTypeSeparators = strings.NewReplacer(" ", "_", "-", "_")
 
 func lineTypeOf(value any) string {
-	if text := lineTypeSeparators.Replace(textOf(value).Lower()); slices.Contains(lineTypes, text) {
+	if text := lineTypeSeparators.Replace(textOf(value).Lower()); slices.Contains(config.LineTypes, text) {
 		return text
 	}
 	return ""
