@@ -19,13 +19,13 @@ import (
 // total things, of which own are this user's.
 //
 // A user always gets its reserved part, even one that joins when the store is full. Only
-// then, or with more users than places, does the store go past its bound.
+// then, or with more users than reserved places, does the store go past its bound.
 func Room(bound, users, total, own int) int {
 	if users <= 1 {
 		return bound - (total - own)
 	}
 	reserved := max(1, bound/(2*users))
-	return max(reserved, bound-(users-1)*reserved-(total-own))
+	return max(reserved, bound-min((users-1)*reserved, bound/2)-(total-own))
 }
 
 // Tenants are the users of a process's stores. It is safe for concurrent use.

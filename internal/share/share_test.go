@@ -34,3 +34,14 @@ func TestEveryUserGetsItsPartAndTheBoundHolds(t *testing.T) {
 		}
 	}
 }
+
+func TestOneOfManyIdleUsersHasHalfOfTheStore(t *testing.T) {
+	for _, users := range []int{2, 512, 1000, 5000} {
+		if room := Room(1024, users, 0, 0); room < 512 {
+			t.Errorf("one of %d users may have %d of 1024 free places", users, room)
+		}
+		if room := Room(1024, users, 1024, 0); room < 1 {
+			t.Errorf("one of %d users has no place in a full store", users)
+		}
+	}
+}
