@@ -3,6 +3,8 @@ package peers
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,22 +22,36 @@ const (
 	Endpoints
 )
 
-func endpointsDigest(cfg *config.Config) string {
-	var lines []string
+// tenantGroups bounds an announcement, which has a digest for each group and not for each tenant.
+const tenantGroups = 64
+
+// groupOf gives a tenant's group, or with no tenant that of the alert channels.
+func groupOf(tenant string) uint32 { return crc32.ChecksumIEEE([]byte(tenant)) % tenantGroups }
+
+// endpointDigests gives the digest of the part Endpoints, and that of each group that has any.
+func endpointDigests(cfg *config.Config) (all string, byGroup map[uint32]string) {
+	lines := map[uint32][]string{}
+	add := func(tenant string, words ...any) {
+		lines[groupOf(tenant)] = append(lines[groupOf(tenant)], fmt.Sprintln(words...))
+	}
 	for _, t := range cfg.Tenants {
-		lines = append(lines, fmt.Sprintln("tenant", t.Name))
+		add(t.Name, "tenant", t.Name)
 		for _, w := range t.Webhooks {
-			lines = append(lines, fmt.Sprintln("webhook", t.Name, w.Name, w.Events, w.Decisions))
+			add(t.Name, "webhook", t.Name, w.Name, w.Events, w.Decisions)
 		}
 		for _, r := range t.CAEP {
-			lines = append(lines, fmt.Sprintln("caep", t.Name, r.Name))
+			add(t.Name, "caep", t.Name, r.Name)
 		}
 	}
 	for _, a := range cfg.Alerts {
-		lines = append(lines, fmt.Sprintln("alert", a.Name))
+		add("", "alert", a.Name)
 	}
-	slices.Sort(lines)
-	return bus.Hash(lines...)
+	byGroup = map[uint32]string{}
+	for group, own := range lines {
+		slices.Sort(own)
+		byGroup[group] = bus.Hash(own...)
+	}
+	return bus.Hash(slices.Sorted(maps.Values(byGroup))...), byGroup
 }
 
 // digest names a part of a process's config. Of a silent ingest only the whole is known.
@@ -66,15 +82,25 @@ func (v *View) Replaced(configHash string, since time.Time) bool {
 	return ran && !left.Before(since)
 }
 
-// Differs reports whether another ingest or fuser is known to differ in a part.
-func (v *View) Differs(part Part) bool {
+// differsFor reports whether another ingest or fuser may have other endpoints for a tenant.
+// A change for one tenant must not make a handover of every other tenant's events.
+func (v *View) differsFor(tenant string) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return len(v.rivals(v.update(), part)) > 0
+	rivals, group := v.rivals(v.update(), Endpoints), groupOf(tenant)
+	if len(rivals) == 0 {
+		return false
+	}
+	for _, p := range v.others {
+		if slices.Contains(rivals, p.digest(Endpoints)) && (p.Groups == nil || p.Groups[group] != v.self.Groups[group]) {
+			return true
+		}
+	}
+	return false
 }
 
-// Agreed reports whether none differs. Unlike Differs, it errs towards "no" just after
-// a start or an outage of NATS, when not all of them have been heard.
+// Agreed reports whether no other ingest or fuser differs in a part. It errs towards "no"
+// just after a start or an outage of NATS, when not all of them have been heard.
 func (v *View) Agreed(part Part) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()

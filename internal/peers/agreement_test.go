@@ -58,13 +58,23 @@ func TestOnlyOtherEndpointsCallForAHandover(t *testing.T) {
 		return &config.Config{Hash: hash, Tenants: map[string]*config.Tenant{"acme": {Name: "acme", Webhooks: webhooks}}}
 	}
 	ours := configOf("ours", config.Webhook{Name: "main", Events: []string{"call.completed"}})
+	withGlobex := configOf("another tenant", ours.Tenants["acme"].Webhooks...)
+	withGlobex.Tenants["globex"] = &config.Tenant{Name: "globex"}
 	for theirs, want := range map[*config.Config]bool{
+		withGlobex: false,
 		configOf("other weights", ours.Tenants["acme"].Webhooks...): false,
 		configOf("other events", config.Webhook{Name: "main"}):      true,
 		configOf("no webhook"): true,
 	} {
 		v := NewView(Deps{ID: "self", Bus: &bus.Bus{}, Config: config.NewLive(ours)})
-		v.others["a"] = &peer{beat: beat{Process: Process{ConfigHash: theirs.Hash}, Endpoints: endpointsDigest(theirs), Ingest: true}, heard: time.Now()}
+		announced := NewView(Deps{ID: "a", Bus: &bus.Bus{}, Config: config.NewLive(theirs)}).self.beat
+		announced.Ingest = true
+		msg, err := beatFormat.Encode(subject, announced)
+		if err != nil {
+			t.Fatal(err)
+		}
+		v.hear(msg)
+		v.others["a"].heard = time.Now().Add(-time.Millisecond)
 		if got := v.MayLack(ours, "acme", time.Now()); got != want {
 			t.Errorf("%s: a handover is needed: %v", theirs.Hash, got)
 		}

@@ -41,7 +41,7 @@ func (h *Handover) Send(endpointID string, store func() error) error {
 // accepted at that time, or with no tenant some alert channels. A Handover is then needed.
 func (v *View) MayLack(cfg *config.Config, tenant string, accepted time.Time) bool {
 	unknown := tenant != "" && cfg.Tenants[tenant] == nil
-	return v.Differs(Endpoints) || unknown && !v.Confirmed(Endpoints, accepted) || cfg != v.deps.Config.Get()
+	return v.differsFor(tenant) || unknown && !v.Confirmed(Endpoints, accepted) || cfg != v.deps.Config.Get()
 }
 
 // Pass ends the turn of cfg. It sets when the job that holds h is

@@ -48,10 +48,12 @@ type Process struct {
 // beat is a process's announcement. It holds no time of day, so it needs no common clock.
 type beat struct {
 	Process
-	Endpoints string `json:"endpoints"`
-	Ingest    bool   `json:"ingest,omitempty"`
-	Fuser     bool   `json:"fuser,omitempty"`
-	Stopped   bool   `json:"stopped,omitempty"`
+	// Endpoints is the digest of that part. Groups has one for each group of tenants.
+	Endpoints string            `json:"endpoints"`
+	Groups    map[uint32]string `json:"groups,omitempty"`
+	Ingest    bool              `json:"ingest,omitempty"`
+	Fuser     bool              `json:"fuser,omitempty"`
+	Stopped   bool              `json:"stopped,omitempty"`
 }
 
 // peer is the latest that is known of a process, with times by our clock.
@@ -183,7 +185,8 @@ func (v *View) update() (now time.Time) {
 	now = time.Now()
 	if cfg := v.deps.Config.Get(); cfg.Hash != v.self.ConfigHash || v.self.loaded.IsZero() {
 		v.left[v.self.ConfigHash] = now
-		v.self.ConfigHash, v.self.Endpoints, v.self.loaded = cfg.Hash, endpointsDigest(cfg), now
+		v.self.ConfigHash, v.self.loaded = cfg.Hash, now
+		v.self.Endpoints, v.self.Groups = endpointDigests(cfg)
 	}
 	v.self.heard, v.self.ConfigAgeMS = now, now.Sub(v.self.loaded).Milliseconds()
 	return now
