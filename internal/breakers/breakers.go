@@ -24,4 +24,7 @@ type Deps struct {
 	Config  *config.Live
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
+	// Agreed reports whether the whole fleet runs this process's config. Only a Consumer
+	// uses it. Without it, the settings that were loaded last hold as they are.
+	Agreed func() bool
 }

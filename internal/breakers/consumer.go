@@ -44,7 +44,7 @@ func NewConsumer(deps Deps) *Consumer {
 }
 
 // Prepare puts this process's breaker settings in the stream, ahead of any
-// attempt that it reports. The settings loaded last hold for the whole fleet.
+// attempt that it reports. While configs differ, the settings loaded last hold for the fleet.
 func (c *Consumer) Prepare(ctx context.Context) error {
 	if err := bus.Persist(ctx, c.appendSettings); err != nil {
 		return fmt.Errorf("store the breaker settings: %w", err)
@@ -53,7 +53,20 @@ func (c *Consumer) Prepare(ctx context.Context) error {
 }
 
 func (c *Consumer) appendSettings(ctx context.Context) error {
-	return appendEntry(ctx, c.deps.Bus, Entry{Settings: new(SettingsOf(c.deps.Config.Get()))})
+	settings := SettingsOf(c.deps.Config.Get())
+	if c.deps.Agreed != nil && !c.deps.Agreed() {
+		// This config may be the older one, and leaving out a provider would close its open breakers.
+		inForce, err := c.loadState(ctx)
+		if err != nil {
+			return err
+		}
+		for provider, rules := range inForce.Machine.Settings().Providers {
+			if _, known := settings.Providers[provider]; !known {
+				settings.Providers[provider] = rules
+			}
+		}
+	}
+	return appendEntry(ctx, c.deps.Bus, Entry{Settings: &settings})
 }
 
 // Run works or stands by until ctx ends.

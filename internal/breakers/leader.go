@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -296,8 +297,13 @@ func (l *leader) reconcile(ctx context.Context) error {
 }
 
 func (l *leader) reconcileSettings(ctx context.Context, inForce health.Settings) error {
+	own := SettingsOf(l.deps.Config.Get())
+	same := own.Default == inForce.Default && maps.Equal(own.Providers, inForce.Providers)
 	switch {
 	case inForce.Default.Window <= 0:
+		return l.appendSettings(ctx)
+	case !same && l.deps.Agreed != nil && l.deps.Agreed():
+		// They come from a config that no process runs any more.
 		return l.appendSettings(ctx)
 	case inForce.Version < health.RulesVersion:
 		// An older fuser loaded its config last, or dropped the version from its snapshot.

@@ -189,3 +189,30 @@ func TestABreakerRecoversWhileTheHealthConsumerLags(t *testing.T) {
 		})
 	}
 }
+
+func TestAFuserWithAnOlderConfigClosesNoBreaker(t *testing.T) {
+	const slow = "breaker: {cooldown: 1h, max_cooldown: 2h}"
+	testbed.Simulate(t, slow, func(s *testbed.Service) {
+		latest := func() string {
+			all := transitions(s)
+			if len(all) == 0 {
+				return ""
+			}
+			return fmt.Sprint(all[len(all)-1].To)
+		}
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Sim.Set(sim.Vonage, "DE", down)
+		traffic(s, 20, 100*time.Millisecond, numbered)
+		s.Eventually("an open breaker", func() bool { return latest() == "open" })
+		s.StopFuser()
+		s.Configure(slow, noVonage)
+		s.StartFuser()
+		if time.Sleep(17 * time.Second); latest() != "open" {
+			s.T.Fatalf("while the ingest still has the provider, its transitions are %+v", transitions(s))
+		}
+		s.ReloadIngest(slow, noVonage)
+		if time.Sleep(17 * time.Second); latest() != "closed" {
+			s.T.Errorf("once no process has the provider, its transitions are %+v", transitions(s))
+		}
+	})
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/deliver"
 	"github.com/fuseline/fuseline/internal/fuser"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -42,7 +43,10 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	}
 	w.Add(app.StageJobs, "scrub", w.Losses.Scrub)
 
-	health := breakers.NewConsumer(breakers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
+	health := breakers.NewConsumer(breakers.Deps{
+		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
+		Agreed: func() bool { return w.Peers.Agreed(peers.Whole) },
+	})
 	if err := w.Prepare(ctx, health.Prepare); err != nil {
 		return err
 	}
