@@ -44,7 +44,7 @@ func (p *Process) reload(ctx context.Context) error {
 			return err
 		}
 	}
-	if limitsOf(cfg) != limitsOf(old) {
+	if !limitsOf(cfg).Equal(limitsOf(old)) {
 		if err := p.setUpAtReload(ctx, old, cfg); err != nil {
 			if p.broker != nil {
 				err = errors.Join(err, p.broker.Reload(old))

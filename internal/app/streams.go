@@ -17,7 +17,7 @@ func limitsOf(cfg *config.Config) bus.Limits {
 	return bus.Limits{
 		Replicas: cfg.NATS.Replicas, OutcomeAge: cfg.Retention.Outcomes,
 		VerdictAge: cfg.LongestRetention(), MaxVerdicts: cmp.Or(cfg.Retention.MaxVerdicts, config.DefaultMaxVerdicts),
-		HistoryAge: cfg.Retention.Verdicts, MaxHistory: cfg.Retention.MaxVerdicts,
+		HistoryAge: cfg.Retention.Verdicts, MaxHistory: cfg.Retention.MaxVerdicts, TenantAges: cfg.OwnRetentions(),
 	}
 }
 

@@ -69,6 +69,7 @@ type Archivist struct {
 	// at is the archive's position. Only the follower uses it, while that runs.
 	at     follower.Position
 	member member
+	kept   atomic.Pointer[keptRetention]
 	// caughtUp is set once the stream has been read to its end.
 	caughtUp atomic.Bool
 	// stopServing is set while questions are answered.
@@ -124,20 +125,24 @@ func (a *Archivist) open() error {
 	return nil
 }
 
+// retention is the larger of the fleet's and this config's, so that an archivist with an old or
+// wrong file deletes nothing. Every read asks for it, so it is worked out only when one changes.
 func (a *Archivist) retention() archive.Retention {
-	cfg := a.Config.Get()
-	// An archivist that starts with too low a limit would delete its copy of history.
-	kept := a.Bus.Limits().AtLeast(bus.Limits{HistoryAge: cfg.Retention.Verdicts, MaxHistory: cfg.Retention.MaxVerdicts})
-	r := archive.Retention{Default: kept.HistoryAge, MaxVerdicts: kept.MaxHistory}
-	for name, t := range cfg.Tenants {
-		if t.Retention > 0 {
-			if r.ByTenant == nil {
-				r.ByTenant = map[string]time.Duration{}
-			}
-			r.ByTenant[name] = t.Retention
-		}
+	cfg, fleet := a.Config.Get(), a.Bus.Limits()
+	kept := a.kept.Load()
+	if kept == nil || kept.config != cfg || !kept.fleet.Equal(fleet) {
+		l := fleet.AtLeast(bus.Limits{HistoryAge: cfg.Retention.Verdicts, MaxHistory: cfg.Retention.MaxVerdicts, TenantAges: cfg.OwnRetentions()})
+		kept = &keptRetention{archive.Retention{Default: l.HistoryAge, ByTenant: l.TenantAges, MaxVerdicts: l.MaxHistory}, cfg, fleet}
+		a.kept.Store(kept)
 	}
-	return r
+	return kept.Retention
+}
+
+// keptRetention is a retention, with what it was made from.
+type keptRetention struct {
+	archive.Retention
+	config *config.Config
+	fleet  bus.Limits
 }
 
 // Prepare starts answering, if the archive is whole. An ingest in the same process

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,6 +31,37 @@ type Limits struct {
 	// HistoryAge and MaxHistory are the archives'.
 	HistoryAge time.Duration `json:"history_age"`
 	MaxHistory int64         `json:"max_history"`
+	// TenantAges replace HistoryAge for some tenants. The map is shared, and never changed.
+	TenantAges map[string]time.Duration `json:"tenant_ages,omitempty"`
+}
+
+// Equal reports whether all the limits are the same.
+func (l Limits) Equal(o Limits) bool { return reflect.DeepEqual(l, o) }
+
+func (l Limits) ageOf(tenant string) time.Duration {
+	if age, own := l.TenantAges[tenant]; own {
+		return age
+	}
+	return l.HistoryAge
+}
+
+// tenantsOf names those that have an age of their own in either.
+func tenantsOf(a, b Limits) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a.TenantAges)), maps.Keys(b.TenantAges)))))
+}
+
+// withAges is l with new TenantAges. A tenant whose age is HistoryAge is left out, so that it follows that one.
+func (l Limits) withAges(tenants []string, ageOf func(tenant string) time.Duration) Limits {
+	l.TenantAges = nil
+	for _, tenant := range tenants {
+		if age := ageOf(tenant); age != l.HistoryAge {
+			if l.TenantAges == nil {
+				l.TenantAges = map[string]time.Duration{}
+			}
+			l.TenantAges[tenant] = age
+		}
+	}
+	return l
 }
 
 type storedLimits struct {
@@ -50,11 +84,12 @@ func (l Limits) AtLeast(o Limits) Limits {
 	return Limits{
 		Replicas: max(1, l.Replicas, o.Replicas), VerdictAge: larger(l.VerdictAge, o.VerdictAge), MaxVerdicts: larger(l.MaxVerdicts, o.MaxVerdicts),
 		OutcomeAge: larger(l.OutcomeAge, o.OutcomeAge), HistoryAge: larger(l.HistoryAge, o.HistoryAge), MaxHistory: larger(l.MaxHistory, o.MaxHistory),
-	}
+	}.withAges(tenantsOf(l, o), func(tenant string) time.Duration { return larger(l.ageOf(tenant), o.ageOf(tenant)) })
 }
 
 // Lowered is l with each limit that went down from one config to the next. It raises none.
 func (l Limits) Lowered(from, to Limits) Limits {
+	before := l
 	if to.Replicas < from.Replicas {
 		l.Replicas = min(l.Replicas, max(1, to.Replicas))
 	}
@@ -63,7 +98,14 @@ func (l Limits) Lowered(from, to Limits) Limits {
 	lower(&l.OutcomeAge, from.OutcomeAge, to.OutcomeAge)
 	lower(&l.HistoryAge, from.HistoryAge, to.HistoryAge)
 	lower(&l.MaxHistory, from.MaxHistory, to.MaxHistory)
-	return l
+	return l.withAges(tenantsOf(before, to), func(tenant string) time.Duration {
+		age := before.ageOf(tenant)
+		// Two configs that both lack a tenant's own age may just be old, so their default says nothing of it.
+		if from.TenantAges[tenant] > 0 || to.TenantAges[tenant] > 0 || from.HistoryAge == 0 {
+			lower(&age, from.ageOf(tenant), to.ageOf(tenant))
+		}
+		return age
+	})
 }
 
 func lower[T ~int64](limit *T, from, to T) {
@@ -81,7 +123,11 @@ func (l Limits) Cuts(to Limits) (lines []string) {
 	lines = appendCut(lines, "retention.verdicts, in history", l.HistoryAge, to.HistoryAge)
 	lines = appendCut(lines, "retention.max_verdicts, in NATS", l.MaxVerdicts, to.MaxVerdicts)
 	lines = appendCut(lines, "retention.max_verdicts, in history", l.MaxHistory, to.MaxHistory)
-	return appendCut(lines, "retention.outcomes", l.OutcomeAge, to.OutcomeAge)
+	lines = appendCut(lines, "retention.outcomes", l.OutcomeAge, to.OutcomeAge)
+	for _, tenant := range tenantsOf(l, to) {
+		lines = appendCut(lines, "tenants."+tenant+".retention", l.ageOf(tenant), to.ageOf(tenant))
+	}
+	return lines
 }
 
 func appendCut[T ~int64](lines []string, name string, from, to T) []string {
@@ -104,16 +150,23 @@ func (b *Bus) Limits() Limits {
 func (b *Bus) setLimits(l Limits) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.limits = l
+	if !b.limits.Equal(l) { // a map that stays the same one is quick to compare
+		b.limits = l
+	}
 }
 
 // RefreshLimits reads the fleet's limits again, which another process may have changed.
+// If NATS has lost them it stores them again, before a process that starts can put its own there.
 func (b *Bus) RefreshLimits(ctx context.Context) error {
 	stored, revision, err := b.readLimits(ctx)
-	if err == nil && revision != 0 {
-		b.setLimits(stored)
+	if err != nil {
+		return err
 	}
-	return err
+	if revision == 0 {
+		return b.raiseLimits(ctx, b.Limits())
+	}
+	b.setLimits(stored)
+	return nil
 }
 
 func (b *Bus) readLimits(ctx context.Context) (_ Limits, revision uint64, _ error) {
@@ -138,8 +191,10 @@ func (b *Bus) raiseLimits(ctx context.Context, asked Limits) error {
 		}
 		if revision != 0 {
 			fleet = fleet.AtLeast(stored)
+		} else if known := b.Limits(); known.Replicas > 0 { // NATS has lost them
+			fleet = fleet.AtLeast(known)
 		}
-		if fleet != stored {
+		if !fleet.Equal(stored) {
 			err = b.WriteState(ctx, limitsKey, storedLimits{limitsFormat.Written(), fleet}, revision)
 		}
 		// A value that is damaged conflicts for ever, and is mended only once the process has started.

@@ -101,6 +101,19 @@ func (c *Config) RetentionOf(tenant string) time.Duration {
 	return c.Retention.Verdicts
 }
 
+// OwnRetentions has those of the tenants that set one, and is nil if none does.
+func (c *Config) OwnRetentions() (byTenant map[string]time.Duration) {
+	for name, t := range c.Tenants {
+		if t.Retention > 0 {
+			if byTenant == nil {
+				byTenant = map[string]time.Duration{}
+			}
+			byTenant[name] = t.Retention
+		}
+	}
+	return byTenant
+}
+
 // LongestRetention is how long any verdict is kept.
 func (c *Config) LongestRetention() time.Duration {
 	longest := c.Retention.Verdicts

@@ -72,3 +72,34 @@ func TestAnArchivistThatStartsWithLowerLimitsKeepsTheFleets(t *testing.T) {
 		wantLookup(s, "id-0", http.StatusNotFound)
 	})
 }
+
+func TestAnArchivistWithAnOlderConfigKeepsEachTenantsHistory(t *testing.T) {
+	const brief, long = "retention: {verdicts: 5s}", "tenants: {acme: {retention: 1h}}"
+	testbed.SimulateFleet(t, brief+"\n"+long, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		traffic(s, 2, time.Millisecond, numbered)
+		s.Configure(brief)
+		a := s.StartArchivist(s.T.TempDir())
+		wantKept := func(when string) {
+			time.Sleep(12 * time.Second)
+			if len(s.Archived("acme", "id-0")[0].Revisions) == 0 {
+				s.T.Fatalf("%s, the archive has dropped a verdict that its tenant keeps for an hour", when)
+			}
+		}
+		wantKept("after its start")
+		if !strings.Contains(s.Logs(), "tenants.acme.retention: 1h0m0s -> 5s") {
+			s.T.Error("the log does not say that the file asks for less")
+		}
+
+		bucket, err := jetStream(s).KeyValue(s.T.Context(), "STATE")
+		must(s, err)
+		must(s, bucket.Delete(s.T.Context(), "limits"))
+		time.Sleep(6 * time.Second)
+		a.Stop()
+		a = s.StartArchivist(a.DataDir)
+		wantKept("after NATS lost the limits")
+
+		a.Admin(http.MethodPost, admin.ShrinkPath, admin.ShrinkOrder{Reason: "the contract has changed"})
+		wantLookup(s, "id-0", http.StatusNotFound)
+	})
+}
