@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
+
+	"github.com/fuseline/fuseline/internal/pebbledir"
 )
 
 // A backup is gzip over a header line and a whole export. So it needs no room
@@ -29,6 +31,9 @@ type backupHeader struct {
 const (
 	backupType   = "fuseline-audit-backup"
 	restoreBatch = 2 << 20 // bytes
+	// linkedBackupVersion is that of a log that links tenants. An older release
+	// would restore it without each tenant's last record, and break the links.
+	linkedBackupVersion = 2
 )
 
 var errNotBackup = errors.New("this is not a backup of an audit log")
@@ -42,6 +47,9 @@ func (l *Log) Backup(w io.Writer) error {
 		return err
 	}
 	header := backupHeader{Type: backupType, Version: formatVersion, Keys: l.keys, Position: released.Position}
+	if l.LinksTenants() {
+		header.Version = linkedBackupVersion
+	}
 	if err := json.NewEncoder(zipped).Encode(header); err != nil {
 		return err
 	}
@@ -92,7 +100,7 @@ func openBackup(backup io.Reader) (header backupHeader, export io.Reader, _ erro
 	if err != nil || json.Unmarshal(line, &header) != nil || header.Type != backupType {
 		return header, nil, errors.Join(errNotBackup, err)
 	}
-	return header, lines, checkVersion("the backup", header.Version)
+	return header, lines, pebbledir.Kind{Version: linkedBackupVersion}.CheckVersion("the backup", header.Version)
 }
 
 func rebuild(f folder, header backupHeader, export io.Reader) (_ Head, err error) {
@@ -133,16 +141,18 @@ func rebuild(f folder, header backupHeader, export io.Reader) (_ Head, err error
 // addLines adds finished records, the last of which has the time latest.
 func (g *growth) addLines(lines []byte, latest time.Time) error {
 	for line := range bytes.Lines(lines) {
-		var record struct {
-			ID string `json:"record_id"`
-		}
-		if err := json.Unmarshal(line, &record); err != nil {
+		line = line[:len(line)-1]
+		place, err := parseLink(line)
+		if err != nil {
 			return fmt.Errorf("record %d: %w", g.Size, err)
 		}
-		if _, err := g.claim(record.ID); err != nil {
+		if _, err := g.claim(textMember(line, "record_id")); err != nil {
 			return err
 		}
-		if err := g.add(line[:len(line)-1], latest); err != nil {
+		if g.linked = place.salted; place.ofTenant {
+			g.tenants[tenantOf(line)] = g.Size
+		}
+		if err := g.add(line, latest); err != nil {
 			return err
 		}
 	}

@@ -62,7 +62,7 @@ func TestBadBackupLeavesNothing(t *testing.T) {
 		"not a backup":     exported(t, l, Range{}),
 		"unexpected EOF":   good[:len(good)-4],
 		"record 7":         edited(`"n":7`, `"n":8`),
-		"format version 2": edited(`"version":1`, `"version":2`),
+		"format version 3": edited(`"version":1`, `"version":3`),
 		"does not go with": edited(l.keys.Private, newLog(t, nil).keys.Private),
 	} {
 		parent := t.TempDir()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -20,7 +19,7 @@ type chain struct {
 	tree        run
 	keepAt      int64
 	kept        run // tree, when it reached keepAt
-	seen        func([]byte, time.Time) error
+	tenants     tenantLinks
 
 	fault *Fault
 	// unsure is set while a broken link could be the fault of either record.
@@ -30,16 +29,13 @@ type chain struct {
 
 const changed = "it was changed"
 
-// read adds every line but the last, which it returns.
-func (c *chain) read(export io.Reader) (last []byte, _ error) {
+// readLines hands every line but the last to use, and returns that one.
+func readLines(export io.Reader, use func([]byte) error) (last []byte, _ error) {
 	lines := bufio.NewScanner(export)
 	lines.Buffer(make([]byte, chunkSize), maxLine)
 	for started := false; lines.Scan(); started = true {
 		if started {
-			c.add(last)
-		}
-		if started && c.fault == nil && c.seen != nil {
-			if err := c.seen(last, c.last.time); err != nil {
+			if err := use(last); err != nil {
 				return nil, err
 			}
 		}
@@ -78,6 +74,9 @@ func (c *chain) add(line []byte) {
 		c.fault, c.unsure = &Fault{Line: c.lines - 1, Index: c.last.index, Reason: changed}, true
 	case place.time.Before(c.last.time):
 		c.fault = &Fault{Line: c.lines, Index: want, Reason: "its time is before that of the record above"}
+	}
+	if place.ofTenant {
+		c.tenants.follow(tenantOf(line), place, c.lines, c.first.index)
 	}
 	c.last, c.hash = place, tlog.RecordHash(line)
 	c.tree.push(subtree{start: place.index, hash: c.hash}, nil)

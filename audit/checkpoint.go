@@ -34,6 +34,9 @@ type statement struct {
 	isExport   bool
 	first, end int64
 	from, to   time.Time // zero: no limit
+
+	// selection is set, in place of isExport, for one tenant's records.
+	selection
 }
 
 func (s statement) head() Head { return Head{Log: s.log, Size: s.size, Root: s.root.String()} }
@@ -43,6 +46,9 @@ func (s statement) sign(signer note.Signer) ([]byte, error) {
 	text += timeLine("signed", s.signedAt)
 	if s.isExport {
 		text += fmt.Sprintf("records %d %d\n", s.first, s.end) + timeLine("from", s.from) + timeLine("to", s.to)
+	}
+	if s.tenant != "" {
+		text += s.selection.text() + timeLine("from", s.from) + timeLine("to", s.to)
 	}
 	return note.Sign(&note.Note{Text: text}, signer)
 }
@@ -100,6 +106,8 @@ func parseStatement(text string) (statement, error) {
 		case "records":
 			s.isExport = true
 			_, lineErr = fmt.Sscanf(value, "%d %d", &s.first, &s.end)
+		default:
+			lineErr = s.parseLine(name, value)
 		}
 		err = errors.Join(err, lineErr)
 	}

@@ -22,6 +22,8 @@ type Range struct {
 const (
 	trailerType   = "checkpoint"
 	exportVersion = 1
+	// selectionVersion is that of an export whose records are not consecutive.
+	selectionVersion = 2
 )
 
 // trailer is the last line of an export.

@@ -35,8 +35,6 @@ func CheckFormat(dir string) error {
 	return err
 }
 
-func checkVersion(what string, version int) error { return folderKind.CheckVersion(what, version) }
-
 func (f folder) versioned() pebbledir.Folder {
 	return pebbledir.Folder{Kind: folderKind, FS: f.fs, Dir: f.dir}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash"
 	"log/slog"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ const (
 	idPrefix     = "i" // + the entry's id; no value
 	recordPrefix = "r" // + the index, big-endian
 	statePrefix  = "s"
+	tenantPrefix = "t" // + a tenant's name; the index of its last linked record
 	keysKey      = statePrefix + "/keys"
 	appendedKey  = statePrefix + "/appended"
 	releasedKey  = statePrefix + "/released"
@@ -50,6 +52,8 @@ type tip struct {
 	tree run
 	hash tlog.Hash // of the last record
 	time time.Time
+	// linked is set if the last record was written with [Entry.LinkTenants].
+	linked bool
 }
 
 // Log is an audit log in a folder. It is safe for concurrent use, and a slow
@@ -128,7 +132,7 @@ func (l *Log) load(firstKeys func() (keyPair, error)) error {
 		return err
 	}
 	place, err := parseLink(last.line)
-	l.tip.hash, l.tip.time = last.hash(0), place.time
+	l.tip.hash, l.tip.time, l.tip.linked = last.hash(0), place.time, place.salted
 	return err
 }
 
@@ -161,9 +165,17 @@ func (l *Log) Append(entries []Entry, position []byte) error {
 			if e.Time = e.Time.UTC().Truncate(time.Microsecond); e.Time.Before(g.time) {
 				e.Time = g.time
 			}
-			if line, err = appendLine(line[:0], g.Size, e, g.hash); err != nil {
+			g.linked = g.linked || e.LinkTenants
+			e.LinkTenants = g.linked
+			if line, err = beginLine(line[:0], g.Size, e); err != nil {
 				return fmt.Errorf("entry of type %q: %w", e.Type, err)
 			}
+			if g.linked {
+				if line, err = l.appendTenantLink(line, g); err != nil {
+					return err
+				}
+			}
+			line = endLine(line, g.hash)
 			if err := g.add(line, e.Time); err != nil {
 				return err
 			}
@@ -178,13 +190,15 @@ type growth struct {
 	ids     *pebble.Iterator
 	batch   *pebble.Batch
 	claimed map[string]bool
+	tenants map[string]int64 // the last record of each that has one in this batch
+	mac     hash.Hash        // makes salts
 	value   []byte
 }
 
 func (l *Log) grow(position []byte, fill func(*growth) error) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	g := growth{tip: l.tip, claimed: map[string]bool{}}
+	g := growth{tip: l.tip, claimed: map[string]bool{}, tenants: map[string]int64{}, mac: l.saltMaker()}
 	g.tree, g.Position = slices.Clone(g.tree), bytes.Clone(position)
 	err := l.commit(func(b *pebble.Batch) error {
 		// Unlike Get, an iterator can use the filters of the last level, where most ids are.
@@ -195,6 +209,11 @@ func (l *Log) grow(position []byte, fill func(*growth) error) error {
 		g.ids, g.batch = ids, b
 		if err := errors.Join(fill(&g), ids.Close()); err != nil {
 			return err
+		}
+		for tenant, last := range g.tenants {
+			if err := setJSON(b, tenantPrefix+tenant, last); err != nil {
+				return err
+			}
 		}
 		return setJSON(b, appendedKey, g.mark)
 	})
@@ -298,14 +317,18 @@ func (l *Log) get(key []byte) (value []byte, err error) {
 
 // getJSON leaves v alone if the key is absent.
 func (l *Log) getJSON(key string, v any) error {
-	value, err := l.get([]byte(key))
+	return l.use(func() error { return readJSON(l.db, key, v) })
+}
+
+func readJSON(db *pebble.DB, key string, v any) error {
+	value, closer, err := db.Get([]byte(key))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(value, v)
+	return errors.Join(json.Unmarshal(value, v), closer.Close())
 }
 
 func setJSON(b *pebble.Batch, key string, v any) error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"time"
@@ -28,12 +29,18 @@ type Entry struct {
 	// Fields is a JSON object of at most 4 MiB, or empty. Its members go beside
 	// the record's own; one that has the name of those gains a leading "_".
 	Fields json.RawMessage
+	// LinkTenants makes this record and all later ones fit for [Log.ExportTenant].
+	// Each then has a salt from the log's key, and one whose Fields have a
+	// "tenant" names that tenant's record before it.
+	LinkTenants bool
 }
 
 // A record is a line that starts and ends in a fixed way, so that the verifier
 // needs no JSON parser for it:
 //
 //	{"index":7,"time":"…","occurred_at":"…","type":"…","record_id":"…",…,"prev":"…"}
+//
+// In a log that links tenants, "tenant_prev" and "salt" come just before "prev".
 const (
 	indexPrefix = `{"index":`
 	timePrefix  = `,"time":"`
@@ -48,11 +55,12 @@ const (
 
 var (
 	ownNames     = []string{"index", "time", "occurred_at", "type", "record_id", "prev"}
+	linkedNames  = slices.Concat(ownNames, []string{"tenant_prev", "salt", "proof"})
 	errNotRecord = errors.New("not a record")
 )
 
-// appendLine appends the entry's line, without a newline. e.Time is final.
-func appendLine(line []byte, index int64, e Entry, prev tlog.Hash) ([]byte, error) {
+// beginLine appends the entry's line up to the end of its fields. e.Time is final.
+func beginLine(line []byte, index int64, e Entry) ([]byte, error) {
 	if e.Time.Year() > 9999 {
 		return nil, fmt.Errorf("time %s is too late for RFC 3339", e.Time)
 	}
@@ -63,12 +71,16 @@ func appendLine(line []byte, index int64, e Entry, prev tlog.Hash) ([]byte, erro
 	if e.ID != "" {
 		line = appendString(append(line, `,"record_id":`...), e.ID)
 	}
-	line, err := appendFields(line, e.Fields)
-	if err != nil {
-		return nil, err
+	if e.LinkTenants {
+		return appendFields(line, e.Fields, linkedNames)
 	}
+	return appendFields(line, e.Fields, ownNames)
+}
+
+// endLine appends the rest, without a newline.
+func endLine(line []byte, prev tlog.Hash) []byte {
 	line = base64.StdEncoding.AppendEncode(append(line, prevPrefix...), prev[:])
-	return append(line, lineSuffix...), nil
+	return append(line, lineSuffix...)
 }
 
 func appendString(line []byte, s string) []byte {
@@ -77,7 +89,7 @@ func appendString(line []byte, s string) []byte {
 }
 
 // appendFields appends the members of a JSON object, each after a comma.
-func appendFields(line, fields []byte) ([]byte, error) {
+func appendFields(line, fields []byte, own []string) ([]byte, error) {
 	if len(fields) == 0 {
 		return line, nil
 	}
@@ -98,35 +110,80 @@ func appendFields(line, fields []byte) ([]byte, error) {
 	case line[start+1] == '}':
 		return line[:start], nil
 	}
-	line = renameOwn(line, start)
+	line = renameOwn(line, start, own)
 	line[start] = ','
 	return line[:len(line)-1], nil
 }
 
 // renameOwn keeps the compact object at line[start:] from shadowing the
 // record's own members.
-func renameOwn(line []byte, start int) []byte {
-	depth := 0
-	for i := start; i < len(line); i++ {
-		switch line[i] {
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth--
-		case '"':
-			first := i + 1
-			for i = first; line[i] != '"'; i++ {
-				if line[i] == '\\' {
-					i++
+func renameOwn(line []byte, start int, own []string) []byte {
+	var clashes []int
+	for first, end := range memberNames(line[start:]) {
+		if slices.Contains(own, string(line[start+first:start+end])) {
+			clashes = append(clashes, start+first)
+		}
+	}
+	for _, at := range slices.Backward(clashes) {
+		line = slices.Insert(line, at, '_')
+	}
+	return line
+}
+
+// memberNames yields where each name of a compact object's own members starts
+// and ends. The object may be cut off.
+func memberNames(object []byte) iter.Seq2[int, int] {
+	return func(yield func(first, end int) bool) {
+		depth := 0
+		for i := 0; i < len(object); i++ {
+			switch object[i] {
+			case '{', '[':
+				depth++
+			case '}', ']':
+				depth--
+			case '"':
+				first := i + 1
+				i = stringEnd(object, first)
+				if depth == 1 && i+1 < len(object) && object[i+1] == ':' && !yield(first, i) {
+					return
 				}
-			}
-			if depth == 1 && line[i+1] == ':' && slices.Contains(ownNames, string(line[first:i])) {
-				line = slices.Insert(line, first, '_')
-				i++
 			}
 		}
 	}
-	return line
+}
+
+// stringEnd returns the place of the quote that ends a string, or len(text).
+func stringEnd(text []byte, first int) int {
+	for i := first; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			return i
+		case '\\':
+			i++
+		}
+	}
+	return len(text)
+}
+
+// textMember returns a record's member of this name, or "" if it is no string.
+// It is several times as fast as decoding the line.
+func textMember(line []byte, name string) (text string) {
+	for first, end := range memberNames(line) {
+		if string(line[first:end]) != name {
+			continue
+		}
+		value := line[end+len(`":`):]
+		last := stringEnd(value, 1)
+		if last >= len(value) || value[0] != '"' {
+			return ""
+		}
+		if !bytes.ContainsRune(value[:last], '\\') {
+			return string(value[1:last])
+		}
+		_ = json.Unmarshal(value[:last+1], &text) // a bad escape leaves it empty
+		return text
+	}
+	return ""
 }
 
 // link is a record's place in the log, as the record itself states it.
@@ -134,6 +191,7 @@ type link struct {
 	index int64
 	time  time.Time
 	prev  tlog.Hash
+	tenantLink
 }
 
 func parseLink(line []byte) (link, error) {
@@ -151,5 +209,6 @@ func parseLink(line []byte) (link, error) {
 	if indexErr != nil || prevErr != nil || l.index < 0 || l.time.UnmarshalText(rest[:len(timeLayout)]) != nil {
 		return link{}, errNotRecord
 	}
+	l.tenantLink = parseTenantLink(rest[:prevAt-len(prevPrefix)])
 	return l, nil
 }

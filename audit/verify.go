@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,17 @@ type Report struct {
 	// and the next record if it is a gap that began before the range ended.
 	// What they stand for was lost before it reached the log.
 	Gaps int64
+
+	// Tenant is set if the export holds only that tenant's records, which are
+	// then not consecutive. What From and To say holds for those alone.
+	Tenant string
+	// UnlinkedUntil is set if the range of a tenant's export reaches back to
+	// before the log linked tenants. Up to that time, the records are in the
+	// tree, but some could have been left out.
+	UnlinkedUntil time.Time
+	// ID is set for a receipt of one verification. Its records are in the tree;
+	// it does not show that there are no others.
+	ID string
 }
 
 // Fault is why an export failed verification.
@@ -59,7 +71,7 @@ var ErrNotKey = errors.New("not an audit log's public key")
 
 // Verify checks an export against the log's public key, in one pass and in
 // constant memory: each record is in the signed tree, and none of the range is
-// missing. Given a checkpoint saved earlier, it also checks that the log has
+// missing (see [Report] for one tenant's export). Given a checkpoint saved earlier, it also checks that the log has
 // only grown since. If the export fails, the error is a [*Fault].
 func Verify(export io.Reader, key string, checkpoint []byte) (Report, error) {
 	return verify(export, key, checkpoint, nil)
@@ -77,21 +89,41 @@ func verify(export io.Reader, key string, checkpoint []byte, seen func(line []by
 			return Report{}, faultf("the saved checkpoint is refused: %v", err)
 		}
 	}
-	c := chain{keepAt: earlier.size, seen: seen}
-	last, err := c.read(export)
+	c := chain{keepAt: earlier.size}
+	var picked picks
+	last, err := readLines(export, func(line []byte) error {
+		if c.lines == 0 && (picked.lines > 0 || hasProof(line)) {
+			picked.add(line)
+			return nil
+		}
+		if c.add(line); c.fault != nil || seen == nil {
+			return nil
+		}
+		return seen(line, c.last.time)
+	})
 	if err != nil {
 		return Report{}, err
 	}
 	t, s, fault := openTrailer(last, verifier)
-	if fault != nil {
+	switch {
+	case fault != nil:
 		return Report{}, c.blame(fault, last)
+	case s.tenant != "" && c.lines > 0:
+		return Report{}, &Fault{Line: 1, Index: -1, Reason: noProofInLine}
+	case s.tenant != "":
+		return picked.finish(s, t, earlier, checkpoint != nil)
+	case picked.lines > 0:
+		return Report{}, &Fault{Line: 1, Index: s.first, Reason: changed}
 	}
 	if fault := c.finish(s, t.Prev); fault != nil {
 		return Report{}, fault
 	}
 	left, fault := checkRange(&c, s, t)
+	if fault == nil {
+		fault = cmp.Or(c.tenants.fault, checkSince(s, t.Since))
+	}
 	if fault == nil && checkpoint != nil {
-		fault = checkGrowth(earlier, s, t.Since, left, &c)
+		fault = checkGrowth(earlier, s, t.Since, slices.Concat(left, c.kept))
 	}
 	if fault != nil {
 		return Report{}, fault
@@ -125,8 +157,8 @@ func openTrailer(line []byte, key note.Verifier) (t trailer, s statement, _ *Fau
 	if t.Note == "" {
 		return t, s, faultf("this export carries no proof: a narrowed export is only for reading")
 	}
-	if t.Version != exportVersion {
-		return t, s, faultf("the export has format version %d, and this release reads %d", t.Version, exportVersion)
+	if t.Version != exportVersion && t.Version != selectionVersion {
+		return t, s, faultf("the export has format version %d, and this release reads up to %d", t.Version, selectionVersion)
 	}
 	// The decoder takes names in any case and the last of two, so another
 	// reader could see members that were never checked.
@@ -140,7 +172,7 @@ func openTrailer(line []byte, key note.Verifier) (t trailer, s statement, _ *Fau
 	if _, signatures, _ := strings.Cut(t.Note, "\n\n"); strings.Count(signatures, "\n") != 1 {
 		return t, s, faultf("the export's checkpoint was added to: it has more than the log's signature")
 	}
-	if !s.isExport {
+	if s.isExport != (t.Version == exportVersion) || s.isExport == (s.tenant != "") {
 		return t, s, faultf("the export's checkpoint does not say which records it is for")
 	}
 	return t, s, nil
@@ -172,15 +204,20 @@ func checkRange(c *chain, s statement, t trailer) (run, *Fault) {
 	if c.lines > 0 && (c.first.time.Before(s.from) || !s.to.IsZero() && !c.last.time.Before(s.to)) {
 		return nil, faultf("the export holds records outside its time range")
 	}
-	if t.Since != nil && tlog.CheckTree(t.Since.Proof, s.size, s.root, t.Since.Size, t.Since.Root) != nil {
-		return nil, faultf("the proof of growth in the checkpoint line is wrong")
-	}
 	return left, nil
 }
 
+func checkSince(s statement, proof *since) *Fault {
+	if proof != nil && tlog.CheckTree(proof.Proof, s.size, s.root, proof.Size, proof.Root) != nil {
+		return faultf("the proof of growth in the checkpoint line is wrong")
+	}
+	return nil
+}
+
 // checkGrowth shows that the tree of s extends the earlier one. Everything
-// that it is given has been checked against s.
-func checkGrowth(earlier, s statement, proof *since, left run, c *chain) *Fault {
+// that it is given has been checked against s. If the earlier tree ends within
+// the export's records, upToEarlier covers it.
+func checkGrowth(earlier, s statement, proof *since, upToEarlier run) *Fault {
 	var then tlog.Hash
 	switch {
 	case earlier.size > s.size:
@@ -192,7 +229,7 @@ func checkGrowth(earlier, s statement, proof *since, left run, c *chain) *Fault 
 	case proof != nil && proof.Size == earlier.size:
 		then = proof.Root
 	case s.first <= earlier.size && earlier.size <= s.end:
-		then = root(left, c.kept)
+		then = root(upToEarlier)
 	default:
 		return faultf("the export holds no proof of growth since this checkpoint: give the checkpoint when exporting too")
 	}

@@ -1,0 +1,194 @@
+package audit
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"hash"
+	"slices"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+)
+
+const (
+	noProofInLine = "this line is not a record with its proof"
+	leftOut       = "it is this tenant's, and was left out"
+)
+
+// picks follows the records of one tenant's export.
+type picks struct {
+	lines, gaps int64
+	first, last link
+	tree        run // from the first record to the last
+	digest      hash.Hash
+	tenant      string
+
+	// What is known of the tenant's own records.
+	earliest, latest time.Time
+	unlinkedUntil    time.Time
+	firstLinked      link
+	lastLinked       link
+
+	fault *Fault
+	// hole is the first break in the tenant's chain, which a receipt may have.
+	hole *Fault
+}
+
+func (p *picks) add(line []byte) {
+	p.lines++
+	if p.fault == nil {
+		p.fault = p.follow(line)
+	}
+}
+
+func (p *picks) follow(line []byte) *Fault {
+	record, hashes, cut := cutProof(line)
+	place, err := parseLink(record)
+	if !cut || err != nil || place.index > maxSize {
+		return &Fault{Line: p.lines, Index: -1, Reason: noProofInLine}
+	}
+	next := p.last.index + 1
+	if p.lines == 1 {
+		p.first, p.digest, next = place, sha256.New(), place.index
+	}
+	if place.index < next {
+		return &Fault{Line: p.lines, Index: place.index, Reason: "it is out of order"}
+	}
+	if fault := p.followTenant(record, place); fault != nil {
+		return fault
+	}
+	skipped, fits := runOf(next, place.index, hashes)
+	if !fits {
+		return cmp.Or(p.hole, &Fault{Line: p.lines, Index: place.index, Reason: "its proof was changed, or the line above it is missing"})
+	}
+	for _, part := range append(skipped, subtree{start: place.index, hash: tlog.RecordHash(record)}) {
+		p.tree.push(part, nil)
+	}
+	addIndex(p.digest, place.index)
+	p.last = place
+	return nil
+}
+
+func (p *picks) followTenant(record []byte, place link) *Fault {
+	if isGap(record) {
+		p.gaps++
+		return nil
+	}
+	tenant := tenantOf(record)
+	if p.tenant == "" {
+		p.tenant, p.earliest = tenant, place.time
+	}
+	if tenant == "" || tenant != p.tenant {
+		return &Fault{Line: p.lines, Index: place.index, Reason: "it is not this tenant's"}
+	}
+	p.latest = place.time
+	switch {
+	case !place.ofTenant:
+		p.unlinkedUntil = place.time
+		return nil
+	case !p.firstLinked.ofTenant:
+		p.firstLinked = place
+	case place.tenantPrev != p.lastLinked.index && p.hole == nil:
+		p.hole = &Fault{Line: p.lines, Index: place.tenantPrev, Reason: leftOut}
+	}
+	p.lastLinked = place
+	return nil
+}
+
+// finish compares the records with the signed statement.
+func (p *picks) finish(s statement, t trailer, earlier statement, sinceEarlier bool) (Report, error) {
+	before, after, fault := p.neighbours(s, t)
+	fault = cmp.Or(p.fault, fault)
+	if fault == nil && s.id == "" {
+		fault = cmp.Or(p.hole, p.checkWhole(s, before, after))
+	}
+	if fault == nil {
+		fault = cmp.Or(p.checkTree(s, t, before, after), checkSince(s, t.Since))
+	}
+	if fault == nil && sinceEarlier {
+		fault = checkGrowth(earlier, s, t.Since, nil)
+	}
+	if fault != nil {
+		return Report{}, fault
+	}
+	return Report{
+		Head: s.head(), SignedAt: s.signedAt, First: p.first.index, Count: p.lines, From: s.from, To: s.to, Gaps: p.gaps,
+		Tenant: s.tenant, UnlinkedUntil: s.unlinkedUntil, ID: s.id,
+	}, nil
+}
+
+// neighbours reads the tenant's records next to the range. One that the log does
+// not have gets the index noRecord.
+func (p *picks) neighbours(s statement, t trailer) (before, after link, fault *Fault) {
+	if p.tenant != "" && p.tenant != s.tenant {
+		fault = faultf("the records are not those of the tenant that the checkpoint names")
+	}
+	read := func(line string) link {
+		if line == "" {
+			return link{index: noRecord}
+		}
+		place, err := parseLink([]byte(line))
+		if err != nil || !place.ofTenant || place.index >= s.size || tenantOf([]byte(line)) != s.tenant || s.id != "" {
+			fault = faultf("the proof in the checkpoint line was changed")
+		}
+		return place
+	}
+	before, after = read(t.Before), read(t.After)
+	return before, after, fault
+}
+
+// checkWhole follows the tenant's chain across both ends of the range.
+func (p *picks) checkWhole(s statement, before, after link) *Fault {
+	// reached is the last linked record that the export shows, up to the range's end.
+	reached, next := before.index, s.last
+	if p.lastLinked.ofTenant {
+		reached = p.lastLinked.index
+	}
+	if after.index != noRecord {
+		next = after.tenantPrev
+	}
+	switch {
+	case p.firstLinked.ofTenant && p.firstLinked.tenantPrev != before.index:
+		return &Fault{Line: 1, Index: p.firstLinked.tenantPrev, Reason: leftOut}
+	case next != reached:
+		return &Fault{Line: p.lines + 1, Index: next, Reason: leftOut}
+	case before.index != noRecord && !before.time.Before(s.from):
+		return &Fault{Line: 1, Index: before.index, Reason: leftOut}
+	case after.index != noRecord && (s.to.IsZero() || after.time.Before(s.to)):
+		return &Fault{Line: p.lines + 1, Index: after.index, Reason: leftOut}
+	case p.tenant != "" && (p.earliest.Before(s.from) || !s.to.IsZero() && !p.latest.Before(s.to)):
+		return faultf("the export holds records outside its time range")
+	case p.unlinkedUntil.After(s.unlinkedUntil):
+		return faultf("the export holds records that are not linked, and its checkpoint does not say so")
+	}
+	return nil
+}
+
+// checkTree shows that the lines are the signed ones, and are in the signed tree.
+func (p *picks) checkTree(s statement, t trailer, before, after link) *Fault {
+	first, end := p.first.index, p.last.index+1
+	if p.lines == 0 {
+		first, end, p.digest = before.index+1, before.index+1, sha256.New()
+	}
+	if p.lines != s.lines || tlog.Hash(p.digest.Sum(nil)) != s.indexes {
+		return faultf("records were left out or added: the export has %d lines, and they are not the %d that were signed", p.lines, s.lines)
+	}
+	left, leftFits := sideOf(0, first, t.Before, before.index, t.Left)
+	right, rightFits := sideOf(end, s.size, t.After, after.index, t.Right)
+	if !leftFits || !rightFits || end > s.size || t.Prev != (tlog.Hash{}) || root(left, p.tree, right) != s.root {
+		return faultf("the records are not those in the signed tree: one of them, or the proof, was changed")
+	}
+	return nil
+}
+
+// sideOf is the inverse of [Log.side].
+func sideOf(start, end int64, line string, quoted int64, hashes []tlog.Hash) (run, bool) {
+	if quoted == noRecord {
+		return runOf(start, end, hashes)
+	}
+	split := min(len(cover(start, quoted)), len(hashes))
+	left, leftFits := runOf(start, quoted, hashes[:split])
+	right, rightFits := runOf(quoted+1, end, hashes[split:])
+	middle := run{{start: quoted, hash: tlog.RecordHash([]byte(line))}}
+	return slices.Concat(left, middle, right), leftFits && rightFits && start <= quoted && quoted < end
+}
