@@ -35,7 +35,7 @@ func (l *Log) ExportTenant(ctx context.Context, w io.Writer, tenant string, r Ra
 	before, after := p.last, int64(noRecord)
 	err = l.scan(ctx, first, p.size, func(line []byte, place link) (bool, error) {
 		inRange := place.index < end
-		ours := p.isOurs(line)
+		ours := tenantOf(line) == tenant
 		if ours && place.ofTenant && place.tenantPrev < first {
 			before = place.tenantPrev
 		}
@@ -58,7 +58,8 @@ func (l *Log) ExportTenant(ctx context.Context, w io.Writer, tenant string, r Ra
 }
 
 // ExportReceipt writes the records at these indexes, which rise, as the receipt
-// of a tenant's verification. [Verify] shows that they are in the log.
+// of a tenant's verification. Each is that tenant's or nobody's. [Verify] shows
+// that they are in the log.
 func (l *Log) ExportReceipt(w io.Writer, tenant, id string, indexes []int64, checkpoint []byte) error {
 	p, err := l.newPicker(w, tenant, checkpoint)
 	if err != nil {
@@ -75,8 +76,8 @@ func (l *Log) ExportReceipt(w io.Writer, tenant, id string, indexes []int64, che
 		if err != nil {
 			return err
 		}
-		if !p.isOurs(record.line) {
-			return fmt.Errorf("audit record %d is not the tenant's", index)
+		if owner := tenantOf(record.line); owner != "" && owner != tenant {
+			return fmt.Errorf("audit record %d is another tenant's", index)
 		}
 		if err := p.add(record.line, index); err != nil {
 			return err
@@ -128,8 +129,6 @@ func (l *Log) newPicker(w io.Writer, tenant string, checkpoint []byte) (*picker,
 	}
 	return p, err
 }
-
-func (p *picker) isOurs(line []byte) bool { return tenantOf(line) == p.tenant }
 
 func (p *picker) add(record []byte, index int64) error {
 	if p.lines == 0 {

@@ -30,7 +30,7 @@ type picks struct {
 	lastLinked       link
 
 	fault *Fault
-	// hole is the first break in the tenant's chain, which a receipt may have.
+	// hole is the first break in the tenant's chain, or record of no tenant. A receipt may have both.
 	hole *Fault
 }
 
@@ -78,8 +78,12 @@ func (p *picks) followTenant(record []byte, place link) *Fault {
 	if p.tenant == "" {
 		p.tenant, p.earliest = tenant, place.time
 	}
-	if tenant == "" || tenant != p.tenant {
-		return &Fault{Line: p.lines, Index: place.index, Reason: "it is not this tenant's"}
+	switch notOurs := (&Fault{Line: p.lines, Index: place.index, Reason: "it is not this tenant's"}); {
+	case tenant == "":
+		p.hole = cmp.Or(p.hole, notOurs)
+		return nil
+	case tenant != p.tenant:
+		return notOurs
 	}
 	p.latest = place.time
 	switch {

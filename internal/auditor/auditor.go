@@ -61,6 +61,8 @@ type Auditor struct {
 	at        position
 	trimmed   bus.Position
 	trimmedAt time.Time
+
+	askedForLinks bool
 }
 
 // New makes an auditor that is not ready yet. Open and Run must follow.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/bus"
@@ -60,7 +61,17 @@ func (a *Auditor) release(ctx context.Context) error {
 		return &follower.Halt{Err: err}
 	}
 	a.follower.Show(a.at.Position)
+	a.askForLinks(ctx)
 	return nil
+}
+
+// askForLinks makes a log that an earlier release wrote link its tenants'
+// records from here on. The switch travels in the stream, so that a restored
+// backup, which reads the stream again, switches at the same record.
+func (a *Auditor) askForLinks(ctx context.Context) {
+	if !a.askedForLinks && a.log.Released() > 0 && !a.log.LinksTenants() {
+		a.askedForLinks = a.Bus.Record(ctx, "", records.TypeTenantsLinked, time.Now(), struct{}{}) == nil
+	}
 }
 
 // compare halts unless this log agrees with the last head as far as both go.
@@ -106,6 +117,7 @@ func (a *Auditor) recordReplacement(ctx context.Context, old audit.Head) error {
 		return err
 	}
 	entry := gapEntry(&records.Gap{Cause: gapLogReplaced, Replaced: (*records.LogHead)(&old)}, at)
+	entry.LinkTenants = true
 	if err := a.log.Append([]audit.Entry{entry}, a.at.encode()); err != nil {
 		return &follower.Halt{Err: err}
 	}

@@ -68,7 +68,7 @@ func (a *Auditor) serveText(write func(*audit.Log, io.Writer) error) admin.Handl
 }
 
 func (a *Auditor) serveExport(w http.ResponseWriter, r *admin.Request) error {
-	query, err := report.ParseQuery(r.URL.Query(), time.Now())
+	query, err := report.ParseExport(r.URL.Query(), time.Now())
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,8 @@ func (a *Auditor) Decode(m bus.Message) (audit.Entry, error) {
 	if r.OccurredAt.IsZero() {
 		r.OccurredAt = m.Time
 	}
-	return audit.Entry{ID: r.ID, Type: r.Type, Time: m.Time, OccurredAt: r.OccurredAt, Fields: r.Fields}, nil
+	return audit.Entry{ID: r.ID, Type: r.Type, Time: m.Time, OccurredAt: r.OccurredAt, Fields: r.Fields,
+		LinkTenants: r.Type == records.TypeTenantsLinked}, nil
 }
 
 // Commit implements [follower.Store]. It appends the entries, and releases them.
@@ -82,6 +83,9 @@ func (a *Auditor) Commit(ctx context.Context, batch []follower.Entry[audit.Entry
 		if entries[i] = e.Value; e.Gap != nil {
 			entries[i], gaps = gapEntry(e.Gap, e.Time), append(gaps, e.Gap)
 		}
+	}
+	if len(entries) > 0 && a.log.Head().Size == 0 {
+		entries[0].LinkTenants = true
 	}
 	if a.behind.Load() && len(gaps) > 0 {
 		return follower.Haltf("this copy of the log %s is older than its last checkpoint, and the stream no longer has the records between: %s", a.log.Head().Log, howToRecover)

@@ -104,7 +104,7 @@ type rangeFlags struct {
 // query adds the flags to values, and parses the result as the auditor will.
 func (f rangeFlags) query(values url.Values) (report.Query, error) {
 	values["from"], values["to"], values["country"], values["tenant"] = []string{f.From}, []string{f.To}, f.Country, f.Tenant
-	q, err := report.ParseQuery(values, time.Now())
+	q, err := report.ParseExport(values, time.Now())
 	if err != nil {
 		return q, program.UsageError(errors.New(wire.AsProblem(err).Detail))
 	}
@@ -115,8 +115,9 @@ type auditExportCmd struct {
 	Out    string `default:"-" placeholder:"FILE" help:"Where to write; - is standard output."`
 	Format string `placeholder:"jsonl|csv" help:"jsonl, unless --out ends in .csv. CSV carries no proof."`
 	rangeFlags
-	Type       []string `placeholder:"TYPE" help:"Only these types, such as breaker or hold.placed. A narrowed export carries no proof."`
+	Type       []string `placeholder:"TYPE" help:"Only these types, such as breaker or hold.placed. An export narrowed by type, provider or country carries no proof."`
 	Provider   []string `placeholder:"NAME" help:"Only these providers."`
+	ID         *string  `help:"With --tenant: a receipt for this verification, with the policy that it was made under."`
 	Checkpoint *string  `placeholder:"FILE" help:"Add the proof that the log has only grown since this saved checkpoint."`
 }
 
@@ -126,6 +127,9 @@ func (c *auditExportCmd) Run(ctx context.Context, s *program.Stdio, source *audi
 		values.Set("format", c.Format)
 	} else if strings.EqualFold(filepath.Ext(c.Out), ".csv") {
 		values.Set("format", "csv")
+	}
+	if c.ID != nil {
+		values.Set("id", *c.ID)
 	}
 	checkpoint, err := readCheckpoint(c.Checkpoint)
 	if err != nil {
@@ -147,7 +151,7 @@ func (c *auditExportCmd) Run(ctx context.Context, s *program.Stdio, source *audi
 	case errors.Is(err, audit.ErrNotCheckpoint):
 		return program.UsageError(fmt.Errorf("--checkpoint: %w", err))
 	case err == nil && !q.Proves():
-		fmt.Fprintln(s.Stderr, "This export is for reading, and carries no proof. Only JSON Lines that are not narrowed can be verified.")
+		fmt.Fprintln(s.Stderr, "This export is for reading, and carries no proof. Only JSON Lines of the whole log, or of one tenant, can be verified.")
 	}
 	return err
 }

@@ -26,5 +26,6 @@ const (
 	TypeGap             = "audit.gap"        // Gap, or TransitionGap
 	TypePolicy          = "config.policy"    // Policy
 	TypeStorageShrunk   = "storage.shrunk"   // StorageShrunk
+	TypeTenantsLinked   = "audit.linked"     // no fields
 	TypeStorageLoss     = "storage.loss"     // StorageLoss
 )

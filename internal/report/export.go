@@ -20,6 +20,10 @@ const noProof = `{"type":"checkpoint","proof":"none","notice":"This export is na
 // Export writes the records that q asks for, in constant memory.
 func Export(ctx context.Context, w io.Writer, log *audit.Log, q Query) error {
 	switch {
+	case q.ID != "":
+		return exportReceipt(ctx, w, log, q)
+	case q.Proves() && len(q.Tenants) == 1:
+		return log.ExportTenant(ctx, w, q.Tenants[0], q.Range)
 	case q.Proves():
 		return log.Export(w, q.Range)
 	case q.CSV:
@@ -94,8 +98,9 @@ func exportCSV(ctx context.Context, w io.Writer, log *audit.Log, q Query) error 
 			row = append(row, cell(members[name]))
 			delete(members, name)
 		}
-		delete(members, "record_id")
-		delete(members, "prev")
+		for _, forProofs := range []string{"record_id", "prev", "tenant_prev", "salt"} {
+			delete(members, forProofs)
+		}
 		details, err := wire.Marshal(members)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ type Query struct {
 	audit.Range
 	Types, Providers, Countries, Tenants []string
 	CSV                                  bool
+	// ID asks for the receipt of one verification.
+	ID string
 }
 
 const anyCountry = "*"
@@ -54,7 +57,21 @@ func ParseQuery(values url.Values, now time.Time) (q Query, err error) {
 		return q, wire.Invalid("country", "must be a two-letter code, such as DE")
 	}
 	if q.Checkpoint != nil && !q.Proves() {
-		return q, wire.Invalid("checkpoint", "needs a JSON Lines export that is not narrowed: no other carries a proof")
+		return q, wire.Invalid("checkpoint", "needs a JSON Lines export of the whole log or of one tenant: no other carries a proof")
+	}
+	return q, nil
+}
+
+// ParseExport is ParseQuery with the id of a receipt.
+func ParseExport(values url.Values, now time.Time) (Query, error) {
+	rest := maps.Clone(values)
+	rest.Del("id")
+	q, err := ParseQuery(rest, now)
+	if q.ID = values.Get("id"); err != nil || !values.Has("id") {
+		return q, err
+	}
+	if q.ID == "" || len(q.Tenants) != 1 || !q.Proves() || !q.From.IsZero() || !q.To.IsZero() {
+		return q, wire.Invalid("id", "must name a verification, and goes with one tenant and nothing else but a checkpoint")
 	}
 	return q, nil
 }
@@ -70,7 +87,7 @@ func list(values ...string) (items []string) {
 
 // Proves reports whether the export of q carries a proof.
 func (q Query) Proves() bool {
-	return !q.CSV && len(q.Types)+len(q.Providers)+len(q.Countries)+len(q.Tenants) == 0
+	return !q.CSV && len(q.Types)+len(q.Providers)+len(q.Countries) == 0 && len(q.Tenants) <= 1
 }
 
 func matches(wanted []string, value string) bool {

@@ -71,8 +71,8 @@ func TestNarrowedExport(t *testing.T) {
 		"provider=twilio":                           {0, 3},
 		"provider=twilio,vonage&type=breaker":       {0, 1},
 		"country=de":                                {0, 2, 3},
-		"tenant=acme":                               {3},
-		"tenant=nobody":                             nil,
+		"tenant=acme,bolt":                          {3},
+		"tenant=nobody&country=DE":                  nil,
 		"provider=twilio&from=2026-03-15T12:00:01Z": {3},
 	} {
 		out := export(t, log, text)

@@ -139,7 +139,7 @@ func TestAuditCommandsRefuseClearly(t *testing.T) {
 
 	other := auditExpect(n, 0, "", "audit", "start-over", "--data-dir", t.TempDir(), "--replaces", "fuseline-audit-lost")
 	auditExpect(n, 3, "not signed by this key", "audit", "verify", whole, "--key", other)
-	for _, flag := range []string{"--format=csv", "--tenant=acme"} {
+	for _, flag := range []string{"--format=csv", "--tenant=acme,globex"} {
 		forReading := auditExpect(n, 0, "carries no proof", as(testbed.ViewerToken, "audit", "export", flag)...)
 		auditExpect(n, 3, "carries no proof", "audit", "verify", auditFile(t, forReading), "--key", key)
 	}

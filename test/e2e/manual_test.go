@@ -86,7 +86,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 			if strings.Contains(script, "archivist --") {
 				testbed.Binary(t, "archivist") // builds it beside fuseline
 			}
-			if strings.Contains(script, "holds settle") {
+			if strings.Contains(script, "holds settle") || strings.Contains(script, "--id order-17 --out") {
 				n.Verify(streams.Request{ID: "order-17", Phone: ukPrefix + sim.EndForwarding, Feature: "review"})
 			}
 			config, err := os.ReadFile(w.ConfigPath)

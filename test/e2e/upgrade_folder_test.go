@@ -280,6 +280,18 @@ func storeAudit(n *testbed.Node, release testbed.Source) (check func()) {
 		})
 		wantContinued("upgraded", later)
 
+		n.Eventually("the log to link tenants", func() bool {
+			return strings.Contains(ask(testbed.WorkingTree, "export"), `"type":"audit.linked"`)
+		})
+		since := time.Now().UTC().Format(time.RFC3339Nano)
+		n.Verify(streams.Request{ID: "linked", Phone: clean})
+		for from, want := range map[string]string{"": "NOT PROVED COMPLETE", since: "are all that the log holds for tenant"} {
+			own := save("tenant", ask(testbed.WorkingTree, "export", "--tenant", "acme", "--from", from, "--checkpoint", checkpoint))
+			if got := runFuseline(t, testbed.WorkingTree, "audit", "verify", own, "--key", save("key", key), "--checkpoint", checkpoint); !strings.Contains(got, want) {
+				t.Errorf("a tenant's export from %q: %s", from, got)
+			}
+		}
+
 		restored := t.TempDir()
 		runFuseline(t, testbed.WorkingTree, "audit", "restore", backup, "--data-dir", restored)
 		wantContinued("restored", runFuseline(t, testbed.WorkingTree, "audit", "export", "--data-dir", restored, "--checkpoint", checkpoint))

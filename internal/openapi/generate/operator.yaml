@@ -354,7 +354,7 @@ paths:
       <<: *operator
       operationId: exportAudit
       summary: Export audit records
-      description: CSV, and an export narrowed by anything but time, carry no proof.
+      description: CSV, and an export narrowed by anything but time and one tenant, carry no proof.
       parameters:
         - *from
         - *to
@@ -362,6 +362,7 @@ paths:
         - *country
         - *tenant
         - {name: type, in: query, description: Record types; separate several with commas., <<: *text}
+        - {name: id, in: query, description: 'With one tenant, gives a receipt for this verification.', <<: *text}
         - {name: format, in: query, schema: {type: string, enum: [jsonl, csv], default: jsonl}}
         - {name: checkpoint, in: query, description: 'An earlier checkpoint, to prove that the log only grew since.', <<: *text}
       responses:
