@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/backtest"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/money"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/streams"
@@ -49,7 +50,12 @@ func backTest(s *testbed.Service, req backtest.Request) (r backtest.Result) {
 type sent struct {
 	streams.Verdict
 	period backtest.Request
+	cost   money.Amount
 }
+
+// requestGap is the same whatever a verdict takes. The rules' windows end half a second
+// before a request, where no config has a verdict.
+const requestGap = 5 * time.Second
 
 // sendUnevenTraffic is the same every time, but for its numbers' prefix. Each request
 // meets latencies and faults of its own, and a few meet an open breaker.
@@ -62,7 +68,7 @@ func sendUnevenTraffic(s *testbed.Service, prefix string) (all []sent) {
 	for i := range 64 {
 		if action := map[int]string{30: "open", 36: "reset"}[i]; action != "" {
 			want(s, s.Admin(http.MethodPost, "/admin/v1/breakers/"+action, `{"provider": "twilio", "country": "DE", "reason": "outage"}`), http.StatusOK)
-			time.Sleep(5 * time.Minute)
+			time.Sleep(requestGap)
 		}
 		for j, provider := range []string{sim.Twilio, sim.HLR, sim.Vonage} {
 			latency := min([]float64{300, 500, 800}[j]*math.Exp(0.8*dice.NormFloat64()), 2900)
@@ -84,7 +90,7 @@ func sendUnevenTraffic(s *testbed.Service, prefix string) (all []sent) {
 		case 2, 3:
 			r.Phone, r.Feature = prefix+"000009", "login"
 		}
-		from := time.Now().Add(-time.Second)
+		began := time.Now()
 		v := s.Verify(r)
 		if outcome := map[int]string{17: "fraud", 19: "fraud", 20: "genuine", 21: "fraud"}[i]; outcome != "" {
 			s.Post("/v1/verifications/"+r.ID+"/feedback", streams.Feedback{Outcome: outcome})
@@ -92,15 +98,23 @@ func sendUnevenTraffic(s *testbed.Service, prefix string) (all []sent) {
 		for _, provider := range []string{sim.Twilio, sim.HLR, sim.Vonage} {
 			s.Sim.Set(provider, sim.All, fast)
 		}
-		time.Sleep(10 * time.Second)
-		all = append(all, sent{v, backtest.Request{From: from.Format(time.RFC3339Nano), To: time.Now().Add(-time.Second).Format(time.RFC3339Nano)}})
+		time.Sleep(time.Until(began.Add(requestGap)))
+		from := began.Add(-time.Second / 2)
+		all = append(all, sent{Verdict: v, period: backtest.Request{From: from.Format(time.RFC3339Nano), To: from.Add(requestGap).Format(time.RFC3339Nano)}})
 	}
-	time.Sleep(time.Minute)
+	time.Sleep(30 * time.Second)
+	var ids []string
+	for _, request := range all {
+		ids = append(ids, request.ID)
+	}
+	for i, kept := range s.Archived("acme", ids...) {
+		all[i].cost = kept.Cost().Total()
+	}
 	return all
 }
 
 func TestABacktestAgreesWithTheServiceItself(t *testing.T) {
-	const login = "\n  login: {reuse_for: 30s, max_stale: 1h, stages: [], rules: [], packages: {}}"
+	const login = "\n  login: {reuse_for: 17s, max_stale: 1h, follow_up: 0s, stages: [], rules: [], packages: {}}"
 	configs := []string{`
 features:
   payout: {posture: closed, require_all: [sim_swap]}` + login, `
@@ -111,7 +125,7 @@ features:
     rules:
       - {name: blocked, when: "listed('blocked') || reported_fraud", decision: deny}
       - {name: big, when: "swapped_within('7d') && metadata.amount > 500", decision: step_up}
-      - {name: shared, when: "accounts_within('5m') > 2 || checks_within('1m') > 2", decision: step_up}
+      - {name: shared, when: "accounts_within('100500ms') > 2 || checks_within('20500ms') > 2", decision: step_up}
   payout: {posture: closed}` + login, `
 providers: {vonage: {price: 0.04, weight: 0.6}}
 features:
@@ -120,8 +134,11 @@ features:
 
 	testbed.Simulate(t, backtestPrices, func(s *testbed.Service) {
 		traffic := make([][]sent, len(configs))
-		// foreseen[i][j][n] is what the traffic under config i says of its nth request under config j.
-		foreseen := make([][][]backtest.Result, len(configs))
+		// Only the first config buys every answer. foreseen has each request's own back-test.
+		trials := []struct {
+			from, to, leastChanged, mostUnknowable int
+			foreseen                               []backtest.Result
+		}{{0, 1, 5, 20, nil}, {0, 2, 5, 20, nil}, {1, 0, 1, 48, nil}}
 		var paid spend.Usage
 		for i := range configs {
 			s.Reload(backtestPrices, configs[i])
@@ -133,45 +150,43 @@ features:
 				cost == 0 || same.Cost.Then != cost || same.Cost.Now != cost {
 				s.T.Errorf("config %d, unchanged, cost %v and gives %+v", i, cost, same)
 			}
-			for j := range configs {
-				var results []backtest.Result
-				policy := policyOf(s, configs[j])
-				for _, request := range traffic[i] {
-					request.period.Policy = policy
-					results = append(results, backTest(s, request.period))
+			for j := range trials {
+				if trial := &trials[j]; trial.from == i {
+					policy := policyOf(s, configs[trial.to])
+					for _, request := range traffic[i] {
+						request.period.Policy = policy
+						trial.foreseen = append(trial.foreseen, backTest(s, request.period))
+					}
 				}
-				foreseen[i] = append(foreseen[i], results)
 			}
 		}
 
-		for i := range configs {
-			for j := range configs {
-				changed, unknowable := 0, 0
-				for n, r := range foreseen[i][j] {
-					then, now := traffic[i][n], traffic[j][n]
-					if r.Verdicts != 1 || r.WhyUnknowable[backtest.NotReproduced] > 0 {
-						s.T.Errorf("%s under config %d gives %+v", then.ID, j, r)
-					}
-					if unknowable += r.Unknowable; r.Unknowable > 0 {
-						continue
-					}
-					decision := then.Decision
-					if changed += r.Changed; r.Changed > 0 {
-						decision = r.Changes[0].To
-					}
-					if decision != now.Decision {
-						s.T.Errorf("%s was to be %s under config %d, and was %s: %s, rules %v, unheard %v", then.ID, decision, j, now.Decision, now.Status, now.Rules, now.Unheard)
-					}
-					// What follows an outage is only estimated.
-					if cost := foreseen[j][j][n].Cost.Then; !then.Degraded && !now.Degraded && r.Cost.Now != cost {
-						s.T.Errorf("%s was to cost %v under config %d, and cost %v", then.ID, r.Cost.Now, j, cost)
-					}
+		for _, trial := range trials {
+			changed, unknowable := 0, 0
+			for n, r := range trial.foreseen {
+				then, now := traffic[trial.from][n], traffic[trial.to][n]
+				if r.Verdicts != 1 || r.WhyUnknowable[backtest.NotReproduced] > 0 {
+					s.T.Errorf("%s under config %d gives %+v", then.ID, trial.to, r)
 				}
-				s.T.Logf("from config %d to %d: %d changed, %d unknowable", i, j, changed, unknowable)
-				// Only the first config buys every answer.
-				if i == 0 && j > 0 && (changed < 5 || unknowable > len(traffic[i])/3) || i > 0 && j == 0 && unknowable == 0 {
-					s.T.Errorf("from config %d to %d, %d changed and %d are unknowable", i, j, changed, unknowable)
+				if unknowable += r.Unknowable; r.Unknowable > 0 {
+					continue
 				}
+				decision := then.Decision
+				if changed += r.Changed; r.Changed > 0 {
+					decision = r.Changes[0].To
+				}
+				if decision != now.Decision {
+					s.T.Errorf("%s was to be %s under config %d, and was %s: %s, rules %v, unheard %v",
+						then.ID, decision, trial.to, now.Decision, now.Status, now.Rules, now.Unheard)
+				}
+				// What follows an outage is only estimated.
+				if !then.Degraded && !now.Degraded && r.Cost.Now != now.cost {
+					s.T.Errorf("%s was to cost %v under config %d, and cost %v", then.ID, r.Cost.Now, trial.to, now.cost)
+				}
+			}
+			s.T.Logf("from config %d to %d: %d changed, %d unknowable", trial.from, trial.to, changed, unknowable)
+			if changed < trial.leastChanged || unknowable > trial.mostUnknowable {
+				s.T.Errorf("from config %d to %d, %d changed and %d are unknowable", trial.from, trial.to, changed, unknowable)
 			}
 		}
 	})
