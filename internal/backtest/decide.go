@@ -23,9 +23,6 @@ const (
 // Refused stands in for the decision on a request that the policy would not take.
 const Refused = "refused"
 
-// reasonBudget is the reason of a signal whose provider had spent its daily budget.
-const reasonBudget = "budget"
-
 // decider decides recordings under one policy. It is safe for concurrent use.
 type decider struct {
 	*Policy
@@ -102,7 +99,14 @@ func (d *decider) decide(r *recording, then *decider) (out decision, _ error) {
 	out.plan = plan
 	out.Rerun = verification.RunAgain(r.started, taken, func(name string) verification.Recorded {
 		c, p := r.call(name), country.Providers[name]
-		if c == nil || c.reason == reasonBudget && (p.DailyBudget == 0 || then != nil && p.DailyBudget > then.providers(r).Providers[name].DailyBudget) {
+		was := p // unless the verdict's own config is known
+		if then != nil {
+			was = then.providers(r).Providers[name]
+		}
+		switch {
+		case c == nil,
+			c.reason == verification.ReasonBudget && (p.DailyBudget == 0 || p.DailyBudget > was.DailyBudget),
+			c.answer != nil && p.purchase(r.Dated).exceeds(was.purchase(r.Dated)):
 			return verification.Recorded{}
 		}
 		return r.recorded(c, o, p.purchase(r.Dated).Sees, p.Timeout)

@@ -57,8 +57,15 @@ type Provider struct {
 
 // Purchase is what a call asks about, and what it costs.
 type Purchase struct {
-	Sees  fusion.Facts `json:"sees"`
-	Price money.Amount `json:"price"`
+	Sees     fusion.Facts `json:"sees"`
+	Packages []string     `json:"packages,omitempty"`
+	Price    money.Amount `json:"price"`
+}
+
+// exceeds reports whether it has a package that the other lacks. Some add no fact, but
+// a carrier or a swap's date, which rules and weights go by.
+func (p Purchase) exceeds(other Purchase) bool {
+	return slices.ContainsFunc(p.Packages, func(name string) bool { return !slices.Contains(other.Packages, name) })
 }
 
 func (p Provider) purchase(dated bool) Purchase {
@@ -117,7 +124,7 @@ func providerOf(p *config.Provider, f *config.Feature, country string) Provider 
 	}
 	purchase := func(lastVerified time.Time) Purchase {
 		q := carrier.Query{SwapWindow: f.SwapWindow, LastVerified: lastVerified}
-		return Purchase{Sees: vendors.Sees(p, packages, q), Price: vendors.Price(p, country, packages, q)}
+		return Purchase{Sees: vendors.Sees(p, packages, q), Packages: vendors.Buys(p, packages, q), Price: vendors.Price(p, country, packages, q)}
 	}
 	return Provider{Dated: purchase(anyDate), Undated: purchase(time.Time{}), Timeout: p.Timeout, DailyBudget: p.DailyBudget}
 }

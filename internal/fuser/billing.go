@@ -7,16 +7,14 @@ import (
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/spend"
+	"github.com/fuseline/fuseline/internal/verification"
 )
 
-// reasonBudget is the reason of a signal whose provider has spent its daily budget.
-// To the machine it is an outage, like an open breaker.
-const reasonBudget = "budget"
-
 // overBudget gives the refusal of a call to a provider that has spent its budget.
+// To the machine it is an outage, like an open breaker.
 func (f *Fuser) overBudget(provider string) (refusal breakers.Permit, spent bool) {
 	until, spent := f.Spend.ProviderSpent(provider)
-	return breakers.Permit{Reason: reasonBudget, RetryAt: until}, spent
+	return breakers.Permit{Reason: string(verification.ReasonBudget), RetryAt: until}, spent
 }
 
 // charge counts a call that was billed. It comes before the seat is released, so that

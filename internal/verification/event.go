@@ -84,12 +84,13 @@ type LookupEnded struct {
 // Reason is the reason of a verdict's signal.
 type Reason string
 
-// The reasons that the rules tell apart. Any other is an outage, as the first four are.
+// The reasons that the rules tell apart. Any other is an outage, as the first five are.
 const (
 	ReasonTimeout      Reason = "timeout"
 	ReasonUnavailable  Reason = "unavailable"
 	ReasonBulkheadFull Reason = "bulkhead_full"
 	ReasonAccount      Reason = "account"
+	ReasonBudget       Reason = "budget"
 	ReasonNoData       Reason = "no_data"
 	ReasonBadRequest   Reason = "bad_request"
 	// ReasonNotNeeded is that of a provider that was not asked.

@@ -248,6 +248,21 @@ func TestABacktestCountsFraudMissedSwapsAndNobodyWhoWasErased(t *testing.T) {
 	})
 }
 
+func TestABacktestGuessesNoDateThatWasNotBought(t *testing.T) {
+	testbed.Simulate(t, withOperator, func(s *testbed.Service) {
+		s.Reload(withOperator, "features: {default: {providers: [camara]}}")
+		authorizing(s, 0)
+		verify(s, streams.Request{Phone: german(1)}, allowed)
+		const week = `features: {default: {providers: [camara], rules: [{name: week, when: "swapped_within('7d')", decision: deny}], packages: {camara: [%s]}}}`
+		for bought, want := range map[string]string{"check": "1 changed, map[]", "retrieve_date": "0 changed, map[not_bought:1]"} {
+			r := backTest(s, backtest.Request{Policy: policyOf(s, withOperator, fmt.Sprintf(week, bought))})
+			if got := fmt.Sprint(r.Changed, " changed, ", r.WhyUnknowable); got != want {
+				s.T.Errorf("with %s it gives %s, want %s", bought, got, want)
+			}
+		}
+	})
+}
+
 func TestABacktestBlamesNoConfigForHistoryThatDidNotAnswer(t *testing.T) {
 	const rule = `features: {default: {rules: [{name: burst, when: "checks_within('10m') > 4", decision: deny}]}}`
 	testbed.SimulateFleet(t, rule, func(s *testbed.Service) {

@@ -14,12 +14,20 @@ import (
 func Sees(p *config.Provider, packages []string, q carrier.Query) fusion.Facts {
 	facts, needsDate := p.Response.Sees(), p.Request.WithLastVerified != config.Target{}
 	if p.Type != generic.Type.Name {
-		types := Types()
-		kind := types[slices.IndexFunc(types, func(t config.ProviderType) bool { return t.Name == p.Type })]
-		facts, needsDate = kind.Sees(&config.Site{Packages: packages}), true
+		facts, needsDate = typeOf(p).Sees(&config.Site{Packages: packages}), true
 	}
 	if needsDate && q.LastVerified.IsZero() {
 		facts &^= fusion.Reassigned
 	}
 	return facts
+}
+
+// Buys names the packages that a lookup asks for, with these in force.
+func Buys(p *config.Provider, packages []string, q carrier.Query) []string {
+	return slices.DeleteFunc(slices.Clone(typeOf(p).Packages), func(name string) bool { return !asks(p.Type, packages, q, name) })
+}
+
+func typeOf(p *config.Provider) config.ProviderType {
+	types := Types()
+	return types[slices.IndexFunc(types, func(t config.ProviderType) bool { return t.Name == p.Type })]
 }
