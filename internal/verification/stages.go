@@ -1,6 +1,7 @@
 package verification
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -49,9 +50,15 @@ func (m *Machine) stageIsOver(now time.Time) bool {
 func (r *round) maySkip(now time.Time, signals []signal, result *fusion.Result) bool {
 	var settled fusion.Facts
 	for i := range signals {
-		if result.Shares[i].Clears && !signals[i].Stale {
-			settled |= signals[i].Answer.Known
+		s := &signals[i]
+		if !result.Shares[i].Clears || s.Stale {
+			continue
 		}
+		// A later stage may name a carrier for which this answer counts for nothing.
+		if result.Carrier == "" && slices.Contains(slices.Collect(maps.Values(s.CarrierWeights)), 0) {
+			return false
+		}
+		settled |= s.Answer.Known
 	}
 	needed := (r.order.Plan.watched()|r.policy.Require|r.rules.facts())&^settled | r.policy.RequireAll
 	return !slices.ContainsFunc(r.legs, func(l leg) bool {
