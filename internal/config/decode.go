@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -28,6 +29,8 @@ type decoder struct {
 	*report
 	environment
 	config *Config
+	source []byte
+	lines  [][]byte // of source, once they are needed
 	// budget is the values that may still be read, and is negative once either budget is spent.
 	budget, textBudget int
 	// expanded is what each ${VAR} so far stood for, in settings that may hold a secret.
@@ -91,7 +94,7 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at *place) {
 		v = v.Elem()
 	}
 	d.places[v.Addr().Interface()] = at
-	if n != nil && !strings.HasPrefix(n.ShortTag(), "!!") {
+	if n != nil && (!strings.HasPrefix(n.ShortTag(), "!!") || strings.HasSuffix(at.path, "].when") && d.startsWithBang(n)) {
 		d.faultAt(at, "put quotes around a value that starts with !")
 		n = nil
 	}
@@ -126,6 +129,19 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at *place) {
 	default:
 		d.scalar(n, v, at)
 	}
+}
+
+// startsWithBang finds a "!" and a space before a value. YAML takes that for an empty
+// tag and drops it, which would turn a rule into its opposite.
+func (d *decoder) startsWithBang(n *yaml.Node) bool {
+	if d.lines == nil {
+		d.lines = bytes.Split(d.source, []byte("\n"))
+	}
+	if n.Line < 1 || n.Line > len(d.lines) || n.Column < 1 {
+		return false
+	}
+	line := bytes.Runes(d.lines[n.Line-1])
+	return n.Column <= len(line) && line[n.Column-1] == '!'
 }
 
 // follow resolves an alias, and charges the value to the budgets. Once they are

@@ -73,6 +73,7 @@ func TestMistakesInRulesAndStages(t *testing.T) {
 		`rules: [{name: a, when: "true"}]`:                        "rules[0].decision: is required",
 		`rules: [{name: a, decision: none}]`:                      "rules[0].when: is required",
 		`rules: [&r {name: a, when: "true", decision: none}, *r]`: `rules[1].name: "a" is not valid: another item of this list has that name`,
+		`rules: [{name: a, when: ! facts.voip, decision: deny}]`:  "rules[0].when: put quotes around a value that starts with !",
 		"stages: [hlr]":          "stages[0]: must be a list",
 		"stages: [[]]":           "stages[0]: needs at least one provider",
 		"stages: [[twilio]]":     `stages[0][0]: "twilio" is not valid: must be one of hlr`,

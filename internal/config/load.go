@@ -53,7 +53,7 @@ func parse(text []byte, types []ProviderType, env environment) (*Config, error) 
 		return nil, &Error{Faults: []Fault{blameSpace(text, *fault)}}
 	}
 	c, r := &Config{}, &report{places: map[any]*place{}}
-	d := decoder{report: r, environment: env, config: c, budget: len(text) + aliasBudget, textBudget: len(text) + aliasTextBudget}
+	d := decoder{report: r, environment: env, config: c, source: text, budget: len(text) + aliasBudget, textBudget: len(text) + aliasTextBudget}
 	d.decode(root, reflect.ValueOf(c).Elem(), &place{line: 1})
 	if d.budget < 0 {
 		return nil, &Error{Faults: []Fault{{Line: 1, Message: "the aliases expand too far, or refer to themselves"}}}
