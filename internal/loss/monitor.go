@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
@@ -78,10 +79,14 @@ func (m *Monitor) Prepare(ctx context.Context) error {
 
 // Run watches until ctx ends.
 func (m *Monitor) Run(ctx context.Context) error {
+	// An election fails a look or two, which is no news.
+	lastChecked, warning := time.Now(), rate.Sometimes{Interval: time.Minute}
 	for ctx.Err() == nil {
 		reconnected := m.Bus.Reconnected()
-		if err := m.look(ctx); err != nil {
-			m.Log.Debug("the streams were not checked for losses", "err", err)
+		if err := m.look(ctx); err == nil {
+			lastChecked = time.Now()
+		} else if time.Since(lastChecked) > 2*bus.LongestElection && ctx.Err() == nil {
+			warning.Do(func() { m.Log.Warn("the streams cannot be checked for losses", "since", lastChecked, "err", err) })
 		}
 		select {
 		case <-ctx.Done():
