@@ -48,7 +48,7 @@ func (s statement) sign(signer note.Signer) ([]byte, error) {
 		text += fmt.Sprintf("records %d %d\n", s.first, s.end) + timeLine("from", s.from) + timeLine("to", s.to)
 	}
 	if s.tenant != "" {
-		text += s.selection.text() + timeLine("from", s.from) + timeLine("to", s.to)
+		text += s.noteLines() + timeLine("from", s.from) + timeLine("to", s.to)
 	}
 	return note.Sign(&note.Note{Text: text}, signer)
 }

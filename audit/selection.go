@@ -23,7 +23,7 @@ type selection struct {
 	unlinkedUntil time.Time
 }
 
-func (s selection) text() string {
+func (s selection) noteLines() string {
 	text := fmt.Sprintf("tenant %s\nlines %d %s\n", quote(s.tenant), s.lines, s.indexes)
 	if s.id != "" {
 		return text + "id " + quote(s.id) + "\n"

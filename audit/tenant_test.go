@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"golang.org/x/mod/sumdb/tlog"
 )
 
 // owned makes an event for each letter: a is acme's, b is bolt's, g is a gap,
@@ -167,12 +165,11 @@ func TestAWholeExportChecksEveryTenantsChain(t *testing.T) {
 }
 
 func TestAHashInAProofCannotBeGuessedWithoutTheKey(t *testing.T) {
-	leaf := func(l *Log) tlog.Hash { return tlog.RecordHash([]byte(linesOf(exported(t, l, Range{}))[0])) }
-	if leaf(newLog(t, owned("B"))) == leaf(newLog(t, owned("B"))) {
-		t.Error("two logs give a linked record the same hash")
-	}
-	if leaf(newLog(t, owned("b"))) != leaf(newLog(t, owned("b"))) {
-		t.Error("a record that is not linked depends on the key")
+	for owners, wantSame := range map[string]bool{"B": false, "b": true} {
+		one, other := newLog(t, owned(owners)), newLog(t, owned(owners))
+		if same := one.Head().Root == other.Head().Root; same != wantSame {
+			t.Errorf("%s: under two keys the hashes are the same: %v", owners, same)
+		}
 	}
 }
 

@@ -96,10 +96,10 @@ func verify(export io.Reader, key string, checkpoint []byte, seen func(line []by
 			picked.add(line)
 			return nil
 		}
-		if c.add(line); c.fault != nil || seen == nil {
-			return nil
+		if c.add(line); c.fault == nil && seen != nil {
+			return seen(line, c.last.time)
 		}
-		return seen(line, c.last.time)
+		return nil
 	})
 	if err != nil {
 		return Report{}, err

@@ -45,10 +45,10 @@ func (p *Process) watchStorage() {
 		Key: "storage_failing", Severity: records.SeverityCritical, Summary: "NATS does not store requests or verdicts", Meanwhile: refused,
 	}})
 	p.alarm.Watch(alerts.Fault{Shared: true, Check: func() error {
-		if p.quorum.Check() != nil || vital() != nil {
-			return nil // one alert is enough
+		if p.quorum.Check() == nil && vital() == nil {
+			return p.lastingFaults(false)
 		}
-		return p.lastingFaults(false)
+		return nil // the alert above is enough
 	}, Condition: records.Condition{
 		Key: "stream_failing", Severity: records.SeverityError, Summary: "NATS refuses the writes to some streams",
 		Meanwhile: "Verifications go on. What cannot be stored is tried again, so webhooks, holds or audit records may be late",

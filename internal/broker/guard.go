@@ -49,7 +49,7 @@ func (b *Broker) Room() error {
 func (b *Broker) measure() (free uint64, low error) {
 	usage, err := disk.Usage(b.options.Dir)
 	if err != nil {
-		return startAbove, nil // a write will tell
+		return startAbove, nil //nolint:nilerr // a disk that cannot be measured is not known to be full: a write will tell
 	}
 	// New work stops before the auditor and the archivist do, so that they take in
 	// what was accepted, and history can still expire.

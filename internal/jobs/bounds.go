@@ -161,7 +161,7 @@ func (x *index) countByOwner() map[string]int {
 	byOwner := map[string]int{}
 	for _, q := range x.queues {
 		for _, g := range q.waiting.groups {
-			byOwner[cmp.Or(g.groupKey.owner.text(), q.token)] += g.byTime.Len()
+			byOwner[cmp.Or(g.owner.text(), q.token)] += g.byTime.Len()
 		}
 	}
 	return byOwner

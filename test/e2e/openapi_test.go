@@ -249,11 +249,12 @@ func (d *documented) everyRoute() {
 		} else {
 			d.expect(401, "", request, "")
 		}
-		if pattern == "POST /admin/v1/backtest" { // its policy may be far larger than any other body
+		switch {
+		case pattern == "POST /admin/v1/backtest": // its policy may be far larger than any other body
 			d.expect(400, secret, request, `{"reason": "`+strings.Repeat("x", 17<<10)+`"}`)
-		} else if route.Method == http.MethodPost {
+		case route.Method == http.MethodPost:
 			d.expect(413, secret, request, `{"reason": "`+strings.Repeat("x", 17<<10)+`"}`)
-		} else if request == pattern {
+		case request == pattern:
 			d.expect(200, secret, request, "")
 		}
 		if route.Method == http.MethodPost && secret != "" {

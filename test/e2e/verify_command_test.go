@@ -99,7 +99,7 @@ func TestVerifyCommand(t *testing.T) {
 func TestKilledListResumesWithoutPayingTwice(t *testing.T) {
 	t.Parallel()
 	const rows = 120
-	n := testbed.New(t, "tenants: {acme: {rate: 150, burst: 10}}").Serve()
+	n := testbed.New(t, "tenants: {acme: {rate: 100, burst: 3}}").Serve()
 	file := writeCustomerList(t, numberedCustomers(rows))
 
 	first := exec.Command(testbed.Binary(t, "fuseline"), "verify", "--file", file, "-o", "json")

@@ -116,10 +116,11 @@ func copySkewed(from, to string, by time.Duration) error {
 	code := program[symbols[i].Value-text.Addr+text.Offset:][:symbols[i].Size]
 	epoch := -time.Date(1885, time.January, 1, 0, 0, 0, 0, time.UTC).Unix()
 	constant := binary.LittleEndian.AppendUint32(nil, uint32(epoch))
-	if bytes.Count(code, constant) != 1 {
+	at := bytes.Index(code, constant)
+	if at < 0 || bytes.Count(code, constant) != 1 {
 		return errors.New("this version of Go compiles time.Now in another way")
 	}
-	binary.LittleEndian.PutUint32(code[bytes.Index(code, constant):], uint32(epoch+int64(by/time.Second)))
+	binary.LittleEndian.PutUint32(code[at:], uint32(epoch+int64(by/time.Second)))
 
 	// A child that another seed forked now would keep the file open, and so "busy".
 	syscall.ForkLock.RLock()

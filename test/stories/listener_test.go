@@ -41,7 +41,11 @@ func TestIdleConnectionsKeepOutNoProbe(t *testing.T) {
 				defer conn.Close()
 				if sent != "" {
 					fmt.Fprint(conn, sent)
-					succeed(http.ReadResponse(bufio.NewReader(conn), nil)).Body.Close()
+					resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+					if err != nil {
+						s.T.Fatal(err)
+					}
+					resp.Body.Close()
 				}
 			}
 			if !s.Ready() || time.Since(began) > time.Second {

@@ -171,8 +171,8 @@ features:
 
 func TestLaterStagesAreAskedOnlyWhenNeeded(t *testing.T) {
 	testbed.Simulate(t, "features: {default: {stages: [[hlr], [twilio]]}, payout: {require_all: [sim_swap]}}", func(s *testbed.Service) {
-		for provider, median := range map[string]time.Duration{sim.Twilio: 300, sim.HLR: 500, sim.Vonage: 600} {
-			s.Sim.Set(provider, sim.All, sim.Behaviour{Latency: median * time.Millisecond})
+		for provider, ms := range map[string]int{sim.Twilio: 300, sim.HLR: 500, sim.Vonage: 600} {
+			s.Sim.Set(provider, sim.All, sim.Behaviour{Latency: time.Duration(ms) * time.Millisecond})
 		}
 		want := func(id, phone, feature, want string) {
 			s.T.Helper()
