@@ -38,7 +38,7 @@ func (r *run) withholdFromJob(due *verification.Due) {
 	}
 	for _, p := range due.Job.Pending {
 		i := slices.IndexFunc(due.Providers, func(have verification.Provider) bool { return have.Name == p.Provider })
-		if i < 0 || !slices.Contains(current, p.Provider) || p.Unheard&^due.Providers[i].Sees != 0 {
+		if i < 0 || !slices.Contains(current, p.Provider) || p.Exceeds(due.Providers[i].Sees) {
 			names = append(names, p.Provider)
 		}
 	}

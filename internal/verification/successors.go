@@ -106,3 +106,9 @@ func (j *Job) succeed(now time.Time, today []Weighted, providers []Provider) suc
 	}
 	return s
 }
+
+// Exceeds reports whether the provider is waited for about a fact that is not among these. A fuser
+// that did not know the provider waits for it about every fact, which says nothing of its packages.
+func (p Pending) Exceeds(sees fusion.Facts) bool {
+	return p.Unheard != unknownSight && p.Unheard&^sees != 0
+}

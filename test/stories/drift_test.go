@@ -52,6 +52,20 @@ func TestAFuserWithAnOlderConfigReleasesNoHold(t *testing.T) {
 	}
 }
 
+func TestAFollowUpGoesOnOnceItsFuserHasTheProviderThoughTheConfigsDiffer(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Reload(noVonage)
+		time.Sleep(3 * time.Second)
+		s.ReloadIngest()
+		verify(s, streams.Request{ID: "a", Phone: swappedVonage}, "1 request ok allow")
+		time.Sleep(5 * time.Second)
+		s.ReloadFuser("providers: {hlr: {timeout: 4s}}")
+		time.Sleep(5 * time.Second)
+		wantRevisions(s, "a", "1 request ok allow", "2 late_answer vetoed deny")
+	})
+}
+
 func TestAFleetThatStaysApartSaysSoAndWhatWasRemovedEnds(t *testing.T) {
 	testbed.Simulate(t, needsVonage, func(s *testbed.Service) {
 		s.Sim.Set(sim.Vonage, sim.All, down)
