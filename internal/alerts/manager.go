@@ -22,6 +22,8 @@ const (
 	recordTimeout = 3 * time.Second
 	ackWait       = 5 * time.Second
 	fetchWait     = 5 * time.Second
+	// rereadAfterLoss covers the records that were stored between a loss and its discovery.
+	rereadAfterLoss = time.Minute
 )
 
 // Notify stores a notice for every channel, to be sent after the notice with the
@@ -69,7 +71,7 @@ func (m *Manager) consume(ctx context.Context) error {
 	ctx, cancel := m.bus.UntilReconnect(ctx)
 	defer cancel()
 	consumer, err := m.consumer(ctx)
-	for err == nil && ctx.Err() == nil {
+	for err == nil && ctx.Err() == nil && !m.bus.Outdated(consumer) {
 		wait, cancel := context.WithTimeout(ctx, fetchWait)
 		var msg jetstream.Msg
 		msg, err = consumer.Next(jetstream.FetchContext(wait))
@@ -89,14 +91,21 @@ func (m *Manager) consume(ctx context.Context) error {
 func (m *Manager) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
+	config := jetstream.ConsumerConfig{
+		Durable: consumerName, FilterSubjects: []string{bus.SubjectTransitions, bus.SubjectConditions},
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: 1,
+	}
+	if lostAt := m.bus.LostAt(bus.StreamRecords); !lostAt.IsZero() {
+		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, new(lostAt.Add(-rereadAfterLoss))
+	}
+	if err := m.bus.DropOutdated(ctx, bus.StreamRecords, consumerName); err != nil {
+		return nil, err
+	}
 	consumer, err := m.bus.JS.Consumer(ctx, bus.StreamRecords, consumerName)
 	if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return consumer, err
 	}
-	return m.bus.JS.CreateConsumer(ctx, bus.StreamRecords, jetstream.ConsumerConfig{
-		Durable: consumerName, FilterSubjects: []string{bus.SubjectTransitions, bus.SubjectConditions},
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: 1,
-	})
+	return m.bus.JS.CreateConsumer(ctx, bus.StreamRecords, config)
 }
 
 func (m *Manager) handleRecord(ctx context.Context, msg jetstream.Msg) error {

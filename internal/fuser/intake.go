@@ -85,6 +85,9 @@ func (in *intake) prepare(ctx context.Context) (err error) {
 func (in *intake) consumer(ctx context.Context, class lanes.Class) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
+	if err := in.f.Bus.DropOutdated(ctx, bus.LaneStream(class), class.String()); err != nil {
+		return nil, fmt.Errorf("set up lane %s: %w", class, err)
+	}
 	consumer, err := in.f.Bus.JS.CreateOrUpdateConsumer(ctx, bus.LaneStream(class), jetstream.ConsumerConfig{
 		Durable: class.String(), FilterSubject: bus.LaneSubject(class, "*"),
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: -1,
@@ -129,8 +132,8 @@ func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 		if stopping && pulled == 0 {
 			return
 		}
-		if err != nil && bus.Pause(taking, 100*time.Millisecond) {
-			in.f.Log.Debug("a pull failed", "lane", class, "err", err)
+		if (err != nil || in.f.Bus.Outdated(in.consumers[class])) && bus.Pause(taking, 100*time.Millisecond) {
+			in.f.Log.Debug("a lane is set up again", "lane", class, "err", err)
 			if consumer, err := in.consumer(taking, class); err == nil { // it may have been deleted
 				in.consumers[class] = consumer
 			}

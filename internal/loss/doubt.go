@@ -79,6 +79,27 @@ func (m *Monitor) VouchForPage(ctx context.Context) error {
 	return m.lookAtVerdicts(ctx)
 }
 
+// markEvery bounds what a flood of revisions costs each process.
+const markEvery = 100 * time.Millisecond
+
+// markRevisions moves the mark past a revision at once. If NATS lost it before the next
+// regular look, this process would otherwise vouch for the allow that it replaced.
+func (m *Monitor) markRevisions(ctx context.Context, revised <-chan struct{}) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-revised:
+		}
+		_ = m.lookAtVerdicts(ctx) // the regular look is soon
+		if done, err := m.takeTurn(ctx); err == nil {
+			m.save()
+			done()
+		}
+		bus.Pause(ctx, markEvery)
+	}
+}
+
 // lookAtVerdicts returns once a look that began after the call has ended. Callers who come together share one.
 func (m *Monitor) lookAtVerdicts(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)

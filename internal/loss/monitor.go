@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -79,6 +80,16 @@ func (m *Monitor) Prepare(ctx context.Context) error {
 
 // Run watches until ctx ends.
 func (m *Monitor) Run(ctx context.Context) error {
+	var marking sync.WaitGroup
+	defer marking.Wait()
+	revised := make(chan struct{}, 1)
+	sub, err := m.Bus.Conn.Subscribe(bus.SubjectRevised, func(*nats.Msg) { bus.Notify(revised) })
+	if err != nil {
+		return fmt.Errorf("subscribe to revisions: %w", err)
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // it fails only when the connection is gone
+	marking.Go(func() { m.markRevisions(ctx, revised) })
+
 	// An election fails a look or two, which is no news.
 	lastChecked, warning := time.Now(), rate.Sometimes{Interval: time.Minute}
 	for ctx.Err() == nil {

@@ -183,7 +183,7 @@ func (m *Monitor) learn(r register) {
 		if e.ID != before[stream].ID && time.Since(e.FoundAt) < alertFor {
 			m.Log.Error("stored data is lost", "stream", stream, "cause", e.Loss.Cause, "missing", e.Loss.Missing, "bytes", e.Loss.Bytes, "found_at", e.FoundAt)
 			m.losses.WithLabelValues(stream).Inc()
-			m.Bus.NoteLoss(stream)
+			m.Bus.NoteLoss(stream, e.FoundAt)
 		}
 	}
 }

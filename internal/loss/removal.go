@@ -166,7 +166,8 @@ func (c *comparison) stillLasting() uint64 {
 		return 0
 	case !c.info.Config.AllowMsgTTL:
 		return was.Msgs
-	case c.info.Config.Replicas > 1 && was.leader != c.now.leader: // each replica expires its own tombstones
+	case c.info.Config.Replicas > 1 && !c.continuous():
+		// Each replica expires its own tombstones, and after a crash it can keep some until its next start.
 		return 0
 	default:
 		return minus(was.Lasting, c.now.Last-was.Last)

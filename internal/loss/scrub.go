@@ -133,7 +133,7 @@ func (m *Monitor) rewrite(ctx context.Context, stream jetstream.Stream, unreadab
 	if err := stream.Purge(ctx); err != nil {
 		return err
 	}
-	defer m.Bus.NoteLoss(name)
+	defer m.Bus.NoteLoss(name, time.Now())
 	for _, old := range latest {
 		if len(old.Data) == 0 { // it only says that there is none
 			continue

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -117,6 +118,9 @@ func (w *Writer) append(ctx context.Context, r *verification.Revision, first int
 		last, cost := w.seq, w.cost.take()
 		seq, err := w.put(ctx, r, cost, last)
 		stored := err == nil
+		if stored && r.Revision > 1 && r.Decision != string(fusion.Allow) {
+			_ = w.store.bus.Conn.Publish(bus.SubjectRevised, nil) // without it, the marks are 2 s late
+		}
 		if stored && (last != 0 || w.streamSuffices()) {
 			w.seq = seq
 			return []*verification.Revision{r}, nil

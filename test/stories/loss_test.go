@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -167,6 +169,58 @@ func TestALostDenialNeverReadsAsAnAllow(t *testing.T) {
 			})
 		})
 	}
+}
+
+// keepMessages copies a stream's messages, and returns what puts them back. Its consumers
+// then stand beyond its end, and no file shows any damage, as after a power cut.
+func keepMessages(s *testbed.Service, stream string) (rollBack func()) {
+	s.T.Helper()
+	synctest.Wait()
+	messages, kept := filepath.Join(streamFolder(s, stream), "msgs"), s.T.TempDir()
+	must(s, os.CopyFS(kept, os.DirFS(messages)))
+	return func() {
+		must(s, os.RemoveAll(messages))
+		must(s, os.CopyFS(messages, os.DirFS(kept)))
+	}
+}
+
+func TestADenialIsMissedEvenIfItWasStoredAMomentAgo(t *testing.T) {
+	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Sim.Set("vonage", sim.All, sim.Behaviour{Latency: 2500 * time.Millisecond})
+		s.Sim.SetNumber(german(1), sim.Number{Findings: fusion.SIMSwap, SeenBy: []string{sim.Vonage}})
+		s.Verify(numbered(1))
+		time.Sleep(300 * time.Millisecond)
+		rollBack := keepMessages(s, bus.StreamVerdicts)
+		s.Await("id-1", 2)
+		time.Sleep(200 * time.Millisecond)
+		s.CrashAnd(rollBack)
+		if v := s.Lookup("id-1").Verdict(); v.Decision != "step_up" || !v.InDoubt {
+			s.T.Errorf("a look-up gives %+v", v)
+		}
+	})
+}
+
+func TestRequestsAndAlertsGoOnWhenTheirStreamsLoseTheirEnd(t *testing.T) {
+	testbed.Simulate(t, closed, func(s *testbed.Service) {
+		placeHolds(s, 1)
+		lanes, records := keepMessages(s, bus.StreamLanes), keepMessages(s, bus.StreamRecords)
+		placeHolds(s, 30)
+		time.Sleep(untilAlerted)
+		crashed := time.Now()
+		s.CrashAnd(func() { lanes(); records() })
+		wantLosses(s, map[string]string{bus.StreamLanes: "stream_rolled_back", bus.StreamRecords: "stream_rolled_back"})
+		if v := s.Verify(numbered(99)); v.Decision != "hold" {
+			s.T.Errorf("a new request gave %+v", v)
+		}
+		// One server moves such a consumer back by itself, but a cluster does not.
+		for stream, name := range map[string]string{bus.StreamLanes: "p1", bus.StreamRecords: "alerts"} {
+			consumer, err := jetStream(s).Consumer(s.T.Context(), stream, name)
+			if must(s, err); consumer.CachedInfo().Created.Before(crashed) {
+				s.T.Errorf("the consumer %s was not made again", name)
+			}
+		}
+	})
 }
 
 func TestEveryStreamWhoseFolderIsDeletedIsReported(t *testing.T) {
