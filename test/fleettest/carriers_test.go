@@ -4,6 +4,7 @@ package fleettest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -91,9 +92,17 @@ func (tr *trial) startCarriers() (numbers func(int) string, stopFlapping func())
 			flap(ctx)
 		}
 	})
-	stopFlapping = func() { cancel(); running.Wait() }
-	tr.t.Cleanup(stopFlapping)
-	return numbers, stopFlapping
+	stop := func() { cancel(); running.Wait() }
+	tr.t.Cleanup(stop)
+	return numbers, func() {
+		awaitFor(tr.t, 2*patience, "a breaker to have opened and closed", func() error { // a few faults may be over sooner
+			if slowCarriers() && !tr.flapped.Load() {
+				return errors.New("none has")
+			}
+			return nil
+		})
+		stop()
+	}
 }
 
 // worldNumbers draws countries by Zipf's law. Its result is not safe for concurrent use.
@@ -118,7 +127,7 @@ func (tr *trial) flapQuickly(ctx context.Context) {
 }
 
 // flapAtTheDefaults follows the breaker. A cooldown doubles with each opening, so
-// an operator resets a breaker that has not closed soon after the shortest.
+// after the first, an operator resets a breaker that has not closed soon after the shortest.
 func (tr *trial) flapAtTheDefaults(ctx context.Context) {
 	const cooldownAndProbes = 45 * time.Second
 	key := flappingBreaker()
@@ -133,9 +142,10 @@ func (tr *trial) flapAtTheDefaults(ctx context.Context) {
 	}
 	tr.sim.Clear(key.Provider, key.Country)
 	for opened := time.Now(); bus.Pause(ctx, time.Second) && !is(true); {
-		if time.Since(opened) > cooldownAndProbes {
+		if tr.flapped.Load() && time.Since(opened) > cooldownAndProbes {
 			_ = tr.command("breaker", "reset", key.Provider, key.Country, "--reason", "the fault suite").Run() // a fault may be in the way
 		}
 	}
+	tr.flapped.Store(true)
 	bus.Pause(ctx, 10*time.Second)
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -49,6 +50,8 @@ type trial struct {
 	follower *follower
 	prober   *prober
 	states   breakerStates
+	// flapped is set once a breaker at the defaults has opened, and probes have closed it.
+	flapped atomic.Bool
 	// upgraded is when the last fuser of a release stopped, if there was one.
 	upgraded time.Time
 	// planted are the latest requests that were allowed and then denied.

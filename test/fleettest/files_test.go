@@ -243,7 +243,7 @@ func (tr *trial) loseDenials(verb string, spoil spoiler) fault {
 		tr.plantLateVetoes(func() {
 			await(tr.t, "the allows to be archived", func() error { return tr.archived(tr.planted[len(tr.planted)-1]) })
 			for _, p := range tr.archivists {
-				p.kill()
+				p.stop() // which syncs them
 			}
 		})
 		stopAsking = tr.wantNoAllow(tr.planted)

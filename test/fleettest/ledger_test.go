@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -288,6 +290,8 @@ func (tr *trial) checkLeases(t *testing.T) {
 		}
 		return err
 	}})
+	calls := len(used)
+	used = tr.thatCounted(t, used)
 	slices.SortFunc(used, func(a, b *lease) int { return int(a.claimed.Seq) - int(b.claimed.Seq) })
 	previous := map[health.Key]*lease{}
 	for _, l := range used {
@@ -296,9 +300,26 @@ func (tr *trial) checkLeases(t *testing.T) {
 		}
 		previous[l.Key] = l
 	}
-	if t.Logf("%d claims led to %d probes", len(claims), len(used)); len(used) == 0 {
+	if t.Logf("%d claims led to %d probes, of which %d counted", len(claims), calls, len(used)); len(used) == 0 {
 		t.Error("there was no probe to check")
 	}
+}
+
+// thatCounted keeps the probes that the audit log has a result of. While the health
+// consumer lags, each fuser may probe without waiting for its lease, but only one may count.
+func (tr *trial) thatCounted(t *testing.T, used []*lease) []*lease {
+	probes, err := audited[struct {
+		ID string `json:"record_id"`
+		records.Probe
+	}](tr, records.TypeProbe)
+	if err != nil {
+		t.Fatal(err)
+	}
+	counted := map[string]bool{}
+	for _, p := range probes {
+		counted[path.Base(p.ID)] = p.Result != health.ProbeExpired
+	}
+	return slices.DeleteFunc(used, func(l *lease) bool { return !counted[strconv.FormatUint(l.Lease, 16)] })
 }
 
 // checkLogs looks where faults are most likely to spill something.

@@ -36,7 +36,7 @@ func startProber(t testing.TB, l *load) *prober {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		for n, tick := 0, time.Tick(probeEvery); ctx.Err() == nil; n++ {
+		for n, tick := 0, time.Tick(max(probeEvery, 2*time.Second/time.Duration(*rate))); ctx.Err() == nil; n++ {
 			<-tick
 			age := rand.N(time.Since(began))
 			switch n % 3 {
