@@ -146,16 +146,16 @@ func (tr *trial) spoilOneCopy(verb, stream string, spoil spoiler) fault {
 
 // messages asks a stream's leader for its messages, by sequence. A consumer might read another copy.
 func (tr *trial) messages(name string) map[uint64]bus.Message {
-	all := map[uint64]bus.Message{}
-	await(tr.t, "the messages of "+name, func() error {
-		ctx, cancel := context.WithTimeout(tr.t.Context(), patience/3)
+	all, seq := map[uint64]bus.Message{}, uint64(1)
+	awaitFor(tr.t, 2*patience, "the messages of "+name, func() error { // each try goes on where the last ended
+		ctx, cancel := context.WithTimeout(tr.t.Context(), patience/12)
 		defer cancel()
 		stream, err := tr.observer.JS.Stream(ctx, name)
 		if err != nil {
 			return err
 		}
 		state := stream.CachedInfo().State
-		for seq := state.FirstSeq; seq <= state.LastSeq && seq > 0; seq++ {
+		for seq = max(seq, state.FirstSeq); seq <= state.LastSeq; seq++ {
 			if msg, err := stream.GetMsg(ctx, seq); err == nil {
 				all[seq] = bus.Message{Data: msg.Data, Time: msg.Time}
 			} else if !errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -219,6 +219,11 @@ func (tr *trial) loseStream(stream string) fault {
 
 // plantLateVetoes has requests allowed, calls meanwhile, and then has them denied.
 func (tr *trial) plantLateVetoes(meanwhile func()) {
+	// On a busy machine the hang lasts long enough to open a breaker, whose cooldown would outlast our patience.
+	reset := func() {
+		_ = tr.command("breaker", "reset", sim.Vonage, plantedCountry, "--reason", "the fault suite").Run()
+	}
+	reset()
 	tr.planted = tr.plant(sim.Vonage)
 	tr.sim.Set(sim.All, plantedCountry, sim.Behaviour{})
 	tr.sim.Set(sim.Vonage, plantedCountry, sim.Behaviour{Hang: true})
@@ -230,6 +235,7 @@ func (tr *trial) plantLateVetoes(meanwhile func()) {
 	}
 	meanwhile()
 	tr.sim.Set(sim.Vonage, plantedCountry, sim.Behaviour{})
+	reset()
 	tr.awaitDenials(tenantKey, tr.planted)
 }
 
