@@ -124,6 +124,7 @@ func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
 		stopB()
 		c, _ := run()
 		bustest.Eventually(t, "the stored jobs", func() bool { return c.runner.Loaded(jobKind) })
+		time.Sleep(time.Millisecond) // a restart can take no simulated time, and only a check after the last miss ends an outage
 		c.SwapCheck("DE", true, true)
 		resolved := next()
 		if resolved.Status != alerts.StatusResolved || resolved.Incident != fired.Incident || !strings.HasSuffix(resolved.Summary, "; 910 verifications allowed meanwhile") {
