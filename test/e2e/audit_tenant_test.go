@@ -33,7 +33,9 @@ func TestOneTenantsExportAndAReceiptProveAndDiscloseNoOther(t *testing.T) {
 		lines := slices.Collect(strings.Lines(export))
 		for i, line := range lines[:len(lines)-1] {
 			var record struct{ ID, Section string }
-			must(t, json.Unmarshal([]byte(line), &record))
+			if err := json.Unmarshal([]byte(line), &record); err != nil {
+				t.Fatal(err)
+			}
 			about = append(about, record.ID+record.Section)
 			auditExpect(n, 3, "FAILED", "audit", "verify", auditFile(t, strings.Join(slices.Concat(lines[:i], lines[i+1:]), "")), "--key", key)
 		}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
@@ -75,7 +76,7 @@ func TestARequestKeepsToItsBudget(t *testing.T) {
 				together(0, 128, ask)
 				cost := s.Measure(func() { together(requests, 2*requests, ask) })
 				within("messages", cost.Messages, requests, c.messages)
-				if !underRaceDetector { // which empties pools
+				if !bustest.UnderRaceDetector { // which empties pools
 					within("allocations", cost.Allocations, requests, c.allocations)
 				}
 				s.Sim.Set(sim.All, sim.All, sim.Behaviour{}) // with no time passing, nothing periodic is counted

@@ -10,9 +10,9 @@ import (
 
 func TestMain(m *testing.M) {
 	// A simulated clock moves only when every goroutine waits, so a second core
-	// mostly spins. The race detector keeps all of them, as does the flag -cpu.
-	if !underRaceDetector {
-		runtime.GOMAXPROCS(1)
+	// mostly spins. The flag -cpu gives it more.
+	runtime.GOMAXPROCS(1)
+	if !bustest.UnderRaceDetector {
 		// Memory that the runtime gives back between two stories is slow to get again, so collect only at a limit.
 		debug.SetGCPercent(-1)
 		debug.SetMemoryLimit(768 << 20)

@@ -18,6 +18,11 @@ var simulated bool
 // whole process.
 func Simulate(t *testing.T, test func(*testing.T)) {
 	t.Helper()
+	if UnderRaceDetector {
+		// The detector itself can crash when two threads run one bubble's timers. It finds
+		// races by what is synchronized, so it needs no second thread.
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	}
 	defer network.Replace(&memoryNetwork{})()
 	simulated = true
 	defer func() { simulated = false }()
