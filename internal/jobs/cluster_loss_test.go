@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -31,8 +32,11 @@ func TestAClusterKeepsItsReplicasAndTakesNoElectionForALoss(t *testing.T) {
 	forgetful := c.connect(t)
 	persist(func(ctx context.Context) error { return forgetful.Setup(ctx, bus.Limits{}) })
 	persist(func(ctx context.Context) error { return NewStore(forgetful).Prepare(ctx, "hold") })
-	streams, err := b.Streams(t.Context())
-	must(t, err)
+	var streams map[string]*jetstream.StreamInfo
+	persist(func(ctx context.Context) (err error) {
+		streams, err = b.Streams(ctx)
+		return err
+	})
 	for name, info := range streams {
 		if info.Config.Replicas != 3 {
 			t.Errorf("a process with no replicas in its config left %s with %d", name, info.Config.Replicas)

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -61,6 +62,19 @@ func (c cluster) connect(t *testing.T) *bus.Bus {
 		return b.Setup(ctx, bus.Limits{Replicas: len(c)}) == nil
 	})
 	return b
+}
+
+// createFirst stores the first job of a kind. In a cluster, a new stream takes
+// no write until every server has heard of it.
+func (p *process) createFirst(t *testing.T, j Job) {
+	t.Helper()
+	bustest.Eventually(t, "the first job of its kind", func() bool {
+		err := p.Create(t.Context(), j)
+		if err != nil && !errors.Is(err, bus.ErrNotStored) {
+			t.Fatal(err)
+		}
+		return err == nil
+	})
 }
 
 func (c cluster) stopLeader(t *testing.T, stream string) {

@@ -207,21 +207,11 @@ func checkFullKind(t *testing.T, p *process) {
 	t.Helper()
 	ctx := t.Context()
 	p.limit = 2
-	// In a cluster, a new stream takes no write until every server has heard of it.
-	createFirst := func(kind string) {
-		bustest.Eventually(t, "the first job of its kind", func() bool {
-			err := p.Create(ctx, Job{Kind: kind, Key: "1"})
-			if err != nil && !errors.Is(err, bus.ErrNotStored) {
-				t.Fatal(err)
-			}
-			return err == nil
-		})
-	}
-	createFirst("full")
+	p.createFirst(t, Job{Kind: "full", Key: "1"})
 	must(t, p.Create(ctx, Job{Kind: "full", Key: "2"}))
 	wantErr(t, "one too many", p.Create(ctx, Job{Kind: "full", Key: "3"}), ErrFull)
 	wantErr(t, "a repeat", p.Create(ctx, Job{Kind: "full", Key: "2"}), ErrExists)
-	createFirst("other")
+	p.createFirst(t, Job{Kind: "other", Key: "1"})
 	must(t, p.Modify(ctx, "full", "", "1", func(j *Job) error { j.State = []byte(`"longer"`); return nil }))
 	j, err := p.Get(ctx, "full", "", "1")
 	must(t, err)

@@ -27,7 +27,7 @@ func checkSweep(t *testing.T, b *bus.Bus, others int) {
 	create := func(key, state string) {
 		must(t, p.Create(ctx, Job{Kind: kind, Key: key, Due: inAWeek(), State: []byte(state)}))
 	}
-	create("moving", "marked")
+	p.createFirst(t, Job{Kind: kind, Key: "moving", Due: inAWeek(), State: []byte("marked")})
 	for i := range others {
 		create(strconv.Itoa(i), "other")
 	}
