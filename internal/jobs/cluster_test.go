@@ -2,11 +2,12 @@ package jobs
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,12 +20,22 @@ import (
 // cluster is three NATS servers on loopback.
 type cluster []*server.Server
 
+// Servers must know each other's ports before they listen. These are below the ports
+// that the system gives out, so no connection takes one in the meantime.
+var (
+	firstPort  = 15000 + rand.Int64N(15000)
+	portsTried atomic.Int64
+)
+
 func startCluster(t *testing.T) (c cluster) {
 	t.Helper()
 	var ports []int
 	var routes []string
-	for range 3 {
-		free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	for len(ports) < 3 {
+		free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", firstPort+portsTried.Add(1)))
+		if err != nil && portsTried.Load() < 1000 {
+			continue
+		}
 		must(t, err)
 		ports, routes = append(ports, free.Addr().(*net.TCPAddr).Port), append(routes, "nats://"+free.Addr().String())
 		must(t, free.Close())
@@ -64,13 +75,13 @@ func (c cluster) connect(t *testing.T) *bus.Bus {
 	return b
 }
 
-// createFirst stores the first job of a kind. In a cluster, a new stream takes
-// no write until every server has heard of it.
+// createFirst stores the first job of a kind. In a cluster, a new stream is not
+// placed, and takes no write, until every server has been heard from.
 func (p *process) createFirst(t *testing.T, j Job) {
 	t.Helper()
 	bustest.Eventually(t, "the first job of its kind", func() bool {
 		err := p.Create(t.Context(), j)
-		if err != nil && !errors.Is(err, bus.ErrNotStored) {
+		if err != nil && !bus.Transient(err) {
 			t.Fatal(err)
 		}
 		return err == nil
