@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -74,6 +75,10 @@ func scanInBatches(ctx context.Context, stream jetstream.Stream, after uint64, h
 			if err := handle(Message{Position: Position{Seq: after}, Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data(), Time: meta.Timestamp}); err != nil {
 				return 0, err
 			}
+		}
+		// In a cluster, our server may not have heard of the new consumer yet.
+		if errors.Is(batch.Error(), nats.ErrNoResponders) && delivered == 0 && Pause(attempt, 20*time.Millisecond) {
+			continue
 		}
 		if err := batch.Error(); err != nil {
 			return 0, err
