@@ -1,5 +1,5 @@
-// Package admin routes the operator API. It checks each request's token and
-// role, and writes an audit record for each action.
+// Package admin routes the operator API. It checks each request's token, role
+// and tenants, and writes an audit record for each action.
 package admin
 
 import (
@@ -14,7 +14,6 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
-	"github.com/fuseline/fuseline/streams"
 )
 
 // Handler serves one route. If it fails before writing, the error is the
@@ -39,32 +38,18 @@ func NewMux(cfg *config.Live, b *bus.Bus, log *slog.Logger) *Mux {
 	return m
 }
 
-// View adds a route that any token may use.
-func (m *Mux) View(pattern string, h Handler) { m.handle(pattern, false, h) }
-
-// Act adds a route that needs an operator's token.
-func (m *Mux) Act(pattern string, h Handler) { m.handle(pattern, true, h) }
-
 // Patterns lists the routes.
 func (m *Mux) Patterns() []string { return m.patterns }
 
 func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTTP(w, r) }
 
-func (m *Mux) handle(pattern string, acts bool, h Handler) {
+// Handle adds a route, for the tokens that have the permission and are within its reach.
+func (m *Mux) Handle(pattern string, need Permission, reach Reach, h Handler) {
 	m.patterns = append(m.patterns, pattern)
 	m.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		cfg := m.config.Get()
-		token, known := cfg.AdminToken(wire.Bearer(r.Header.Get("Authorization")))
-		var err error
-		switch {
-		case len(cfg.Admin.Tokens) == 0:
-			err = streams.NewProblem(streams.CodeUnauthorized, "the operator API is off: the config has no admin.tokens")
-		case !known:
-			err = streams.NewProblem(streams.CodeUnauthorized, "send an admin token as Authorization: Bearer TOKEN")
-		case acts && token.Role != config.RoleOperator:
-			err = streams.NewProblem(streams.CodeForbidden, "a viewer's token can change nothing, and sees no personal data")
-		default:
-			err = h(w, &Request{Request: r, Operator: token.Name, bus: m.bus, w: w})
+		token, err := Authorize(m.config.Get(), r, need, reach)
+		if err == nil {
+			err = h(w, &Request{Request: r, Operator: token.Name, token: token, bus: m.bus, w: w})
 		}
 		if err == nil {
 			return
@@ -83,8 +68,9 @@ type Request struct {
 	// Operator is the token's name.
 	Operator string
 
-	bus *bus.Bus
-	w   http.ResponseWriter
+	token config.Token
+	bus   *bus.Bus
+	w     http.ResponseWriter
 }
 
 // Decode reads the JSON body into v.

@@ -9,7 +9,7 @@ import (
 
 // Routes adds admission's part of the operator API.
 func (f *Fleet) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/admission", func(w http.ResponseWriter, _ *admin.Request) error {
+	mux.Handle("GET /admin/v1/admission", admin.View, admin.AllTenants, func(w http.ResponseWriter, _ *admin.Request) error {
 		wire.WriteJSON(w, http.StatusOK, f.Snapshot())
 		return nil
 	})

@@ -14,7 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/network"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -105,8 +105,8 @@ func probe(check func() error) http.HandlerFunc {
 // CPU and reveals the process's internals.
 func (p *Process) forOperators(h http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if token, known := p.config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization"))); !known || token.Role != config.RoleOperator {
-			wire.WriteProblem(w, streams.NewProblem(streams.CodeUnauthorized, "profiles need an operator's token"))
+		if _, err := admin.Authorize(p.config.Get(), r, admin.Operate, admin.AllTenants); err != nil {
+			wire.WriteProblem(w, streams.NewProblem(streams.CodeUnauthorized, "profiles need an operator's token that sees every tenant"))
 			return
 		}
 		h(w, r)

@@ -140,7 +140,7 @@ func (w *Wiring) wire(ctx context.Context) error {
 	}
 	historyapi.Routes(w.Operator, historyapi.Deps{Config: w.Config, History: w.History, Verdicts: w.Verdicts, Erasures: w.Erasures})
 	w.wireConsole()
-	w.Operator.Act("POST "+admin.ShrinkPath, p.serveShrink)
+	w.Operator.Handle("POST "+admin.ShrinkPath, admin.Operate, admin.AllTenants, p.serveShrink)
 	if err := w.wirePolicy(ctx); err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ var errBehind = wire.Unavailable("this archivist is not up to date: see its /rea
 
 // Routes adds the routes that only an archivist can serve to the operator API.
 func (a *Archivist) Routes(mux *admin.Mux) {
-	mux.Act("POST /admin/v1/history/backup", a.serveBackup)
+	mux.Handle("POST /admin/v1/history/backup", admin.Operate, admin.AllTenants, a.serveBackup)
 	backtest.Routes(mux, a.Config, func(ctx context.Context) (backtest.Archive, error) {
 		kept, err := answerer{a}.current(ctx)
 		if err != nil {

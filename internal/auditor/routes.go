@@ -22,12 +22,12 @@ const catchUpTimeout = 5 * time.Second
 
 // Routes adds the audit routes to the operator API.
 func (a *Auditor) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/audit/key", a.afterCatchUp(a.serveText(WriteKey)))
-	mux.View("GET /admin/v1/audit/checkpoint", a.afterCatchUp(a.serveText(WriteCheckpoint)))
-	mux.View("GET /admin/v1/audit/export", a.afterCatchUp(a.serveExport))
-	mux.View("GET /admin/v1/audit/timeline", a.afterCatchUp(a.serveTimeline))
-	mux.View("GET /admin/v1/audit/weights", a.afterCatchUp(a.serveWeights))
-	mux.Act("POST /admin/v1/audit/backup", a.serveBackup)
+	mux.Handle("GET /admin/v1/audit/key", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveText(WriteKey)))
+	mux.Handle("GET /admin/v1/audit/checkpoint", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveText(WriteCheckpoint)))
+	mux.Handle("GET /admin/v1/audit/export", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveExport))
+	mux.Handle("GET /admin/v1/audit/timeline", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveTimeline))
+	mux.Handle("GET /admin/v1/audit/weights", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveWeights))
+	mux.Handle("POST /admin/v1/audit/backup", admin.Operate, admin.AllTenants, a.serveBackup)
 }
 
 // afterCatchUp makes a handler see every record stored before the request came.

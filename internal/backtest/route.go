@@ -43,7 +43,7 @@ type Request struct {
 // all that is stored. A viewer may not ask, since a list of one number would show its verdicts.
 func Routes(mux *admin.Mux, cfg *config.Live, current func(context.Context) (Archive, error)) {
 	s := &server{config: cfg, current: current}
-	mux.Act("POST "+Path, s.serve)
+	mux.Handle("POST "+Path, admin.Operate, admin.AllTenants, s.serve)
 }
 
 type server struct {

@@ -43,12 +43,12 @@ type Receipt struct {
 
 // Routes adds the breakers' part of the operator API.
 func (v *View) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/breakers", func(w http.ResponseWriter, r *admin.Request) error {
+	mux.Handle("GET /admin/v1/breakers", admin.View, admin.AllTenants, func(w http.ResponseWriter, r *admin.Request) error {
 		wire.WriteJSON(w, http.StatusOK, Listing{v.Describe(r.Context())})
 		return nil
 	})
 	for _, action := range []health.Action{health.Force, health.Release, health.Reset, health.Drill} {
-		mux.Act("POST /admin/v1/breakers/"+string(action), func(w http.ResponseWriter, r *admin.Request) error {
+		mux.Handle("POST /admin/v1/breakers/"+string(action), admin.Operate, admin.AllTenants, func(w http.ResponseWriter, r *admin.Request) error {
 			return v.serveOrder(w, r, action)
 		})
 	}

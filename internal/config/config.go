@@ -52,11 +52,18 @@ type Token struct {
 	Name   string `yaml:"name"`
 	Secret Secret `yaml:"secret"`
 	Role   string `yaml:"role"`
+	// Tenants confines the token to these tenants. Without it, the token sees all of them.
+	Tenants []string `yaml:"tenants"`
 }
+
+// Confined reports whether the token sees only some tenants.
+func (t Token) Confined() bool { return len(t.Tenants) > 0 }
 
 // The roles of a [Token].
 const (
 	RoleViewer   = "viewer"
+	RoleAnalyst  = "analyst"
+	RoleAuditor  = "auditor"
 	RoleOperator = "operator"
 )
 

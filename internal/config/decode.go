@@ -235,7 +235,7 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, fields []field, at *pla
 			return nil, child
 		}
 		found := pairs[i]
-		pairs, child.line = slices.Delete(pairs, i, i+1), found.key.Line
+		pairs, child.line, child.named = slices.Delete(pairs, i, i+1), found.key.Line, true
 		return found.value, child
 	}
 	keys := make([]string, len(fields))

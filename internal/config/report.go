@@ -55,6 +55,8 @@ type place struct {
 	parent *place
 	path   string
 	line   int
+	// named is whether the file has the key, even with no value.
+	named  bool
 	set    bool
 	broken bool
 	// text is the value as typed, if it is fit to be quoted in a message.

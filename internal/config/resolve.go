@@ -89,7 +89,16 @@ func (c *Config) resolveTokens(r *report, bearers map[digest]*Secret) {
 		if !validTokenName.MatchString(token.Name) {
 			r.fault(&token.Name, "must be up to 64 printable characters")
 		}
-		oneOf(r, &token.Role, token.Role, RoleViewer, RoleOperator)
+		oneOf(r, &token.Role, token.Role, RoleViewer, RoleOperator, RoleAnalyst, RoleAuditor)
+		// A list that a template left empty must not open every tenant.
+		if r.placeOf(&token.Tenants).named && !token.Confined() {
+			r.fault(&token.Tenants, "must name at least one tenant; leave the key out for a token that sees all of them")
+		}
+		for j, tenant := range token.Tenants {
+			if c.Tenants[tenant] == nil {
+				r.reject(&token.Tenants[j], "must be one of the config's tenants")
+			}
+		}
 		c.tokens[checkBearer(r, &token.Secret, bearers)] = token
 	}
 }

@@ -49,10 +49,15 @@ type Abilities struct {
 // Session is the answer to GET /admin/v1/session.
 type Session struct {
 	// Operator is the token's name.
-	Operator string `json:"operator"`
-	CanAct   bool   `json:"can_act"`
-	Version  string `json:"version"`
-	Process  string `json:"process"`
+	Operator    string             `json:"operator"`
+	Role        string             `json:"role"`
+	Permissions []admin.Permission `json:"permissions"`
+	// Tenants is left out if the token sees all of them.
+	Tenants []string `json:"tenants,omitempty"`
+	// CanAct is whether the role is operator.
+	CanAct  bool   `json:"can_act"`
+	Version string `json:"version"`
+	Process string `json:"process"`
 	Abilities
 }
 
@@ -69,10 +74,12 @@ type Deps struct {
 
 // Routes adds the console's part of the operator API.
 func Routes(mux *admin.Mux, deps Deps) {
-	mux.View("GET /admin/v1/session", func(w http.ResponseWriter, r *admin.Request) error {
-		token, _ := deps.Config.Get().AdminToken(wire.Bearer(r.Header.Get("Authorization")))
-		wire.WriteJSON(w, http.StatusOK, Session{r.Operator, token.Role == config.RoleOperator, version.Number, deps.ID, deps.Abilities})
+	mux.Handle("GET /admin/v1/session", admin.SignIn, admin.OwnTenants, func(w http.ResponseWriter, r *admin.Request) error {
+		wire.WriteJSON(w, http.StatusOK, Session{
+			Operator: r.Operator, Role: r.Role(), Permissions: r.Permissions(), Tenants: r.Tenants(), CanAct: r.Can(admin.Operate),
+			Version: version.Number, Process: deps.ID, Abilities: deps.Abilities,
+		})
 		return nil
 	})
-	mux.Act("POST /admin/v1/playground", deps.servePlayground)
+	mux.Handle("POST /admin/v1/playground", admin.Operate, admin.AllTenants, deps.servePlayground)
 }

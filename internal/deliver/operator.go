@@ -28,12 +28,12 @@ const (
 
 // Routes adds the operator's routes.
 func (s *Service) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/webhooks", s.listEndpoints)
-	mux.View("GET /admin/v1/webhooks/deliveries", s.lister(kindCAEP, kindAlert, kindWebhook))
-	mux.View("GET /admin/v1/webhooks/dead-letters", s.lister(kindDeadLetter))
-	mux.Act("POST /admin/v1/webhooks/test", s.test)
-	mux.Act("POST /admin/v1/webhooks/enable", s.enable)
-	mux.Act("POST /admin/v1/webhooks/replay", s.replayDeadLetters)
+	mux.Handle("GET /admin/v1/webhooks", admin.View, admin.AllTenants, s.listEndpoints)
+	mux.Handle("GET /admin/v1/webhooks/deliveries", admin.View, admin.AllTenants, s.lister(kindCAEP, kindAlert, kindWebhook))
+	mux.Handle("GET /admin/v1/webhooks/dead-letters", admin.View, admin.AllTenants, s.lister(kindDeadLetter))
+	mux.Handle("POST /admin/v1/webhooks/test", admin.Operate, admin.AllTenants, s.test)
+	mux.Handle("POST /admin/v1/webhooks/enable", admin.Operate, admin.AllTenants, s.enable)
+	mux.Handle("POST /admin/v1/webhooks/replay", admin.Operate, admin.AllTenants, s.replayDeadLetters)
 }
 
 func (s *Service) find(id string) (*endpoint, error) {

@@ -21,8 +21,8 @@ func (d *demo) routes(mux *admin.Mux) {
 		wire.WriteJSON(w, http.StatusOK, panel{d.secrets.key, d.simulators.buttons(), d.narrator.told()})
 		return nil
 	}
-	mux.Act("GET /admin/v1/demo", show)
-	mux.Act("POST /admin/v1/demo/faults", func(w http.ResponseWriter, r *admin.Request) error {
+	mux.Handle("GET /admin/v1/demo", admin.Operate, admin.AllTenants, show)
+	mux.Handle("POST /admin/v1/demo/faults", admin.Operate, admin.AllTenants, func(w http.ResponseWriter, r *admin.Request) error {
 		var press button
 		if err := r.Decode(&press); err != nil {
 			return err

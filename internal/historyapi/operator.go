@@ -32,7 +32,7 @@ const (
 // OperatorSearch is the body of a POST to SearchPath, whose answer is a Page.
 type OperatorSearch struct {
 	streams.Search
-	// Tenant is empty for all tenants of the config.
+	// Tenant is empty for all tenants that the token sees.
 	Tenant string `json:"tenant,omitempty"`
 	// ID asks for every revision of one verification, newest first, in place of a search.
 	ID string `json:"id,omitempty"`
@@ -41,7 +41,7 @@ type OperatorSearch struct {
 // OperatorErasure is the body of a POST to ErasePath, whose answer is a streams.Erased.
 type OperatorErasure struct {
 	streams.Erasure
-	// Tenant is empty for all tenants of the config.
+	// Tenant is empty for all tenants that the token sees.
 	Tenant string `json:"tenant,omitempty"`
 	Reason string `json:"reason"`
 }
@@ -57,11 +57,10 @@ type Deps struct {
 	Erasures *erasure.Service
 }
 
-// Routes adds history's part of the operator API. A search needs the operator's
-// role too, since a viewer sees no numbers.
+// Routes adds history's part of the operator API.
 func Routes(mux *admin.Mux, d Deps) {
-	mux.Act("POST "+SearchPath, d.search)
-	mux.Act("POST "+ErasePath, d.erase)
+	mux.Handle("POST "+SearchPath, admin.Cases, admin.OwnTenants, d.search)
+	mux.Handle("POST "+ErasePath, admin.Operate, admin.OwnTenants, d.erase)
 }
 
 func (d Deps) search(w http.ResponseWriter, r *admin.Request) error {
@@ -79,7 +78,7 @@ func (d Deps) search(w http.ResponseWriter, r *admin.Request) error {
 		return problem
 	}
 	var err error
-	if q.Tenants, err = d.tenants(r.Context(), ask.Tenant); err != nil {
+	if q.Tenants, err = d.tenants(r, ask.Tenant); err != nil {
 		return err
 	}
 	if err := r.AuditLook(ask.record()); err != nil {
@@ -134,16 +133,19 @@ func (d Deps) revisions(ctx context.Context, tenants []string, id string) (Page,
 	return page, nil
 }
 
-// tenants gives the one that is named, or else all of the config. A tenant that has
+// tenants gives the one that is named, or else all that the token sees. A tenant that has
 // been removed is known by its history. Any other name is refused, so that a typing
 // mistake does not read as "nothing is kept".
-func (d Deps) tenants(ctx context.Context, named string) ([]string, error) {
+func (d Deps) tenants(r *admin.Request, named string) ([]string, error) {
+	if err := r.CheckFilter(named); err != nil {
+		return nil, err
+	}
 	configured := d.Config.Get().Tenants
 	if named == "" {
-		return slices.Sorted(maps.Keys(configured)), nil
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(configured)), func(tenant string) bool { return !r.Sees(tenant) }), nil
 	}
 	if configured[named] == nil {
-		kept, err := d.History.Search(ctx, history.Search{Tenants: []string{named}, Limit: 1})
+		kept, err := d.History.Search(r.Context(), history.Search{Tenants: []string{named}, Limit: 1})
 		if err != nil {
 			return nil, err
 		}
@@ -170,7 +172,7 @@ func (d Deps) erase(w http.ResponseWriter, r *admin.Request) error {
 	if person.namedIn(reason) {
 		return wire.Invalid("reason", "must not hold the number or account, since the audit log keeps it for ever")
 	}
-	tenants, err := d.tenants(r.Context(), ask.Tenant)
+	tenants, err := d.tenants(r, ask.Tenant)
 	if err != nil {
 		return err
 	}

@@ -61,8 +61,8 @@ const (
 // Routes adds the holds' part of the operator API.
 func Routes(mux *admin.Mux, store *verdicts.Store) {
 	routes := routes{store}
-	mux.View("GET /admin/v1/holds", routes.list)
-	mux.Act("POST /admin/v1/holds/settle", routes.settle)
+	mux.Handle("GET /admin/v1/holds", admin.View, admin.OwnTenants, routes.list)
+	mux.Handle("POST /admin/v1/holds/settle", admin.Cases, admin.OwnTenants, routes.settle)
 }
 
 type routes struct{ store *verdicts.Store }
@@ -70,6 +70,9 @@ type routes struct{ store *verdicts.Store }
 func (h routes) list(w http.ResponseWriter, r *admin.Request) error {
 	query := r.URL.Query()
 	limit, tenant, key := defaultLimit, query.Get("tenant"), ""
+	if err := r.CheckFilter(tenant); err != nil {
+		return err
+	}
 	if text := query.Get("limit"); text != "" {
 		var err error
 		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxLimit {
@@ -87,7 +90,7 @@ func (h routes) list(w http.ResponseWriter, r *admin.Request) error {
 		if err != nil {
 			return err
 		}
-		if hold.Verdict.Final || tenant != "" && tenant != hold.Order.Tenant {
+		if hold.Verdict.Final || !r.Sees(hold.Order.Tenant) || tenant != "" && tenant != hold.Order.Tenant {
 			continue
 		}
 		if listing.More = len(listing.Holds) == limit; listing.More {
@@ -111,6 +114,9 @@ func summarize(hold *verification.Job) Summary {
 func (h routes) settle(w http.ResponseWriter, r *admin.Request) error {
 	var ask Settlement
 	if err := r.Decode(&ask); err != nil {
+		return err
+	}
+	if err := r.CheckTenant(ask.Tenant); err != nil {
 		return err
 	}
 	if ask.Decision != fusion.Allow && ask.Decision != fusion.StepUp && ask.Decision != fusion.Deny {

@@ -29,7 +29,7 @@ type Listing struct {
 
 // Routes adds the list of processes to the operator API.
 func (v *View) Routes(mux *admin.Mux) {
-	mux.View("GET /admin/v1/processes", func(w http.ResponseWriter, _ *admin.Request) error {
+	mux.Handle("GET /admin/v1/processes", admin.View, admin.AllTenants, func(w http.ResponseWriter, _ *admin.Request) error {
 		wire.WriteJSON(w, http.StatusOK, Listing{v.Processes()})
 		return nil
 	})

@@ -22,7 +22,7 @@ import (
 // Routes adds the replay to the operator API. policyHash gives a Result's PolicyHash.
 func Routes(mux *admin.Mux, b *bus.Bus, policyHash func() string) {
 	s := &server{bus: b, policyHash: policyHash}
-	mux.View("POST /admin/v1/replay", s.serve)
+	mux.Handle("POST /admin/v1/replay", admin.View, admin.AllTenants, s.serve)
 }
 
 type server struct {

@@ -120,7 +120,7 @@ func parseQuery(values url.Values, now time.Time) (q query, _ error) {
 
 // Routes adds usage to the operator API.
 func (l *Ledger) Routes(mux *admin.Mux) {
-	mux.View("GET "+Path, func(w http.ResponseWriter, r *admin.Request) error {
+	mux.Handle("GET "+Path, admin.View, admin.AllTenants, func(w http.ResponseWriter, r *admin.Request) error {
 		q, err := parseQuery(r.URL.Query(), time.Now())
 		if err != nil {
 			return err

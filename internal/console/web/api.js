@@ -11,6 +11,9 @@ export const token = {
 // session is filled in at sign-in.
 export const session = {};
 
+// can says whether the token has a permission: view, audit, cases or operate.
+export const can = (permission) => session.permissions.includes(permission);
+
 let skew = 0;
 
 // now is the server's time, so that countdowns are right even if the browser's clock is wrong.

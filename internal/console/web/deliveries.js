@@ -1,6 +1,6 @@
 // Endpoints and dead letters, and the actions on them.
 
-import { get, poll, post, session } from './api.js';
+import { can, get, poll, post } from './api.js';
 import { openDialog } from './dialog.js';
 import { $, cell, failure, h, mark, note, numberCell, render, table } from './dom.js';
 import { clock, count, ms, plural, words } from './format.js';
@@ -31,7 +31,7 @@ export function startDeliveries() {
 }
 
 function actionCell(verb, subject, onclick) {
-  const label = session.can_act ? verb : 'Show';
+  const label = can('operate') ? verb : 'Show';
   return cell(h('button', { class: 'small', 'aria-label': `${label} ${subject}`, onclick }, `${label}…`));
 }
 

@@ -1,6 +1,6 @@
 // The dialog through which an operator acts: it shows the facts, offers the actions and asks for a reason.
 
-import { session } from './api.js';
+import { can, session } from './api.js';
 import { $, h } from './dom.js';
 
 let noticeTimer;
@@ -13,10 +13,11 @@ export function notify(text) {
 
 // openDialog shows facts, as [name, value], and offers actions, as {name, label,
 // hint, run}. run takes the reason, and gives a sentence that says what was done.
-export function openDialog(title, facts, actions) {
+// The actions are offered only to a token with the permission.
+export function openDialog(title, facts, actions, permission = 'operate') {
   const dialog = $('dialog');
   const error = h('p', { class: 'error', role: 'alert' });
-  const offered = session.can_act && actions.length > 0;
+  const offered = can(permission) && actions.length > 0;
   // Of several actions none is preselected, so that a stray Enter cannot allow a held verdict.
   const choices = actions.map((a) => h('label', {},
     h('input', { type: 'radio', name: 'choice', value: a.name, required: '', checked: actions.length === 1 && '' }),
@@ -30,7 +31,7 @@ export function openDialog(title, facts, actions) {
       h('label', { class: 'field' }, 'Reason, kept for ever in the audit log: leave out personal data',
         h('input', { name: 'reason', required: '', maxlength: 500, autocomplete: 'off' })),
     ],
-    !session.can_act && h('p', { class: 'quiet' }, 'A viewer’s token can change nothing.'),
+    !can(permission) && h('p', { class: 'quiet' }, `The ${session.role} role can change nothing here.`),
     error,
     h('div', { class: 'row' },
       offered && h('button', { class: 'primary' }, 'Confirm'),

@@ -1,6 +1,6 @@
 // Verdicts that are not final, and settling one.
 
-import { get, now, poll, post, session } from './api.js';
+import { can, get, now, poll, post } from './api.js';
 import { openDialog } from './dialog.js';
 import { $, cell, decision, failure, h, note, numberCell, render, table } from './dom.js';
 import { clock, country, span } from './format.js';
@@ -22,7 +22,7 @@ export function startHolds() {
 }
 
 function row(hold, refresh) {
-  const verb = session.can_act ? 'Settle' : 'Show';
+  const verb = can('cases') ? 'Settle' : 'Show';
   return h('tr', { key: `${hold.tenant} ${hold.id}` },
     cell(h('code', {}, hold.id)), cell(decision(hold.decision)), cell(hold.tenant), cell(hold.feature), cell(hold.country),
     cell(hold.waiting_for?.join(', ') ?? 'an operator'),
@@ -50,5 +50,5 @@ function settle(hold, refresh) {
     action('deny', 'Deny', 'The tenant should refuse it.'),
     action('step_up', 'Step up', 'The tenant should ask its user for more proof.'),
     action('allow', 'Allow', 'The tenant may go ahead. A swap that a provider reports later still follows.'),
-  ]);
+  ], 'cases');
 }

@@ -53,7 +53,7 @@ async function signIn() {
   $('token').value = '';
   $('sign-in').hidden = true;
   $('app').hidden = false;
-  render($('who'), `${session.operator}, ${session.can_act ? 'operator' : 'viewer'}`,
+  render($('who'), `${session.operator}, ${session.role}`,
     h('span', { class: 'detail' }, ` · ${session.process} · ${session.version}`));
   showPage();
   startOverview();

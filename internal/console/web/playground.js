@@ -1,12 +1,12 @@
 // The playground: it explains one verdict, or times a burst of ten.
 
-import { post, session } from './api.js';
+import { can, post } from './api.js';
 import { $, cell, decision, h, mark, numberCell, render, table, tile } from './dom.js';
 import { clock, ms, words } from './format.js';
 
 export function startPlayground() {
   const form = $('trial');
-  if (!session.can_act) render($('trial-state'), mark('idle', 'This needs an operator’s token.'));
+  if (!can('operate')) render($('trial-state'), mark('idle', 'This needs an operator’s token.'));
   let busy = false;
   form.onsubmit = async (event) => {
     event.preventDefault();
