@@ -19,7 +19,7 @@ type Place struct {
 
 // Finder is a store that is no stream.
 type Finder interface {
-	HasAny(ctx context.Context, subjects []string) bool
+	HasAny(ctx context.Context, subjects []string) (bool, error)
 }
 
 // maxShared is well under the 1,024 messages that the server lets one read find.
@@ -35,7 +35,8 @@ type sharedRead struct {
 
 // Any reports whether any of the places has a message. Like Last, it sees every
 // write that was confirmed before the call. The streams are read at once, so a
-// message that moves from one to another meanwhile can be missed.
+// message that moves from one to another meanwhile can be missed. The first place
+// that has one or fails decides the result.
 //
 // It is for places that are nearly always empty: callers that come together share
 // one read of each stream, and read for themselves only if that finds something.
@@ -63,7 +64,7 @@ func (b *Bus) Any(ctx context.Context, places ...Place) (bool, error) {
 
 func (b *Bus) has(ctx context.Context, place Place) (bool, error) {
 	if place.Finder != nil {
-		return place.Finder.HasAny(ctx, []string{place.Subject}), nil
+		return place.Finder.HasAny(ctx, []string{place.Subject})
 	}
 	_, err := b.Last(ctx, place.Stream, place.Subject)
 	if errors.Is(err, ErrNotFound) {
@@ -104,7 +105,7 @@ func (b *Bus) sendRead(first Place, read *sharedRead) {
 	if len(read.subjects) == 1 {
 		read.found, read.err = b.has(ctx, first)
 	} else if first.Finder != nil {
-		read.found = first.Finder.HasAny(ctx, read.subjects)
+		read.found, read.err = first.Finder.HasAny(ctx, read.subjects)
 	} else if read.found, read.err = b.hasAny(ctx, stream, read.subjects); read.err != nil {
 		read.err = fmt.Errorf("read %s: %w", stream, read.err)
 	}

@@ -21,6 +21,8 @@ import (
 var (
 	ErrNoArchivist = fmt.Errorf("%w", wire.Unavailable("history needs an archivist, and this fleet runs none"))
 	ErrUnavailable = fmt.Errorf("%w", wire.Unavailable("no archivist answers"))
+	// ErrSilent is an ErrUnavailable whose cause may lie with the process that asked.
+	ErrSilent = fmt.Errorf("%w in time", ErrUnavailable)
 )
 
 // patience is how long a question waits for one archivist before all are asked,
@@ -69,16 +71,18 @@ func (noLosses) Review(stored []byte) []byte                   { return stored }
 // NewClient makes a Client.
 func NewClient(b *bus.Bus) *Client { return &Client{bus: b, Ledger: newLedger(b), Losses: noLosses{}} }
 
-// Place is where [bus.Bus.Any] finds a key in the archive. While no archivist
-// answers, it finds none.
+// Place is where [bus.Bus.Any] finds a key in the archive.
 func (c *Client) Place(key string) bus.Place {
 	return bus.Place{Stream: "the archive", Subject: key, Finder: c}
 }
 
-// HasAny implements [bus.Finder].
-func (c *Client) HasAny(ctx context.Context, keys []string) bool {
-	var has bool
-	return c.askAboutKeys(ctx, opHas, keys, &has) == nil && has
+// HasAny implements [bus.Finder]. It finds none if no archivist listens, and returns
+// ErrSilent if one does and gives no answer.
+func (c *Client) HasAny(ctx context.Context, keys []string) (has bool, _ error) {
+	if err := c.askAboutKeys(ctx, opHas, keys, &has); errors.Is(err, ErrSilent) {
+		return false, err
+	}
+	return has, nil
 }
 
 // Get reads what is kept under a key.
@@ -169,10 +173,10 @@ func (c *Client) explain(ctx context.Context, err error) error {
 
 func (c *Client) askAboutKeys(ctx context.Context, op string, question, answer any) error {
 	if c.silent.Load() {
-		return ErrUnavailable
+		return ErrSilent
 	}
 	err := c.ask(ctx, op, aboutKeys, question, answer)
-	if errors.Is(err, errSilent) && ctx.Err() == nil {
+	if errors.Is(err, ErrSilent) && ctx.Err() == nil {
 		c.probe(op == opHas) // a Get may only have waited for an archivist that lags
 	}
 	return err
@@ -186,17 +190,25 @@ func (c *Client) probe(knownSilent bool) {
 	c.silent.Store(knownSilent)
 	go func() {
 		defer c.probing.Store(false)
-		for errors.Is(c.ask(context.Background(), opHas, patience{0, aboutKeys.total}, []string{}, new(bool)), errSilent) {
+		for errors.Is(c.ask(context.Background(), opHas, patience{0, aboutKeys.total}, []string{}, new(bool)), ErrSilent) {
 			c.silent.Store(true)
 		}
 		c.silent.Store(false)
 	}()
 }
 
-var errSilent = fmt.Errorf("%w in time", ErrUnavailable)
-
 // ask sends a question to one archivist, and to all if that one is slow. The first answer counts.
 func (c *Client) ask(ctx context.Context, op string, p patience, question, answer any) error {
+	began := time.Now()
+	err := c.askOnce(ctx, op, p, question, answer)
+	if errors.Is(err, ErrSilent) && ctx.Err() == nil && time.Since(began) > 2*p.total {
+		// The timeout came so late that this process was frozen, which says nothing about the archivists.
+		return c.askOnce(ctx, op, p, question, answer)
+	}
+	return err
+}
+
+func (c *Client) askOnce(ctx context.Context, op string, p patience, question, answer any) error {
 	data, err := wire.Marshal(question)
 	if err != nil {
 		return err
@@ -216,7 +228,7 @@ func (c *Client) ask(ctx context.Context, op string, p patience, question, answe
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return errSilent
+		return ErrSilent
 	case err != nil:
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}

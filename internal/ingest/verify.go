@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/admission"
@@ -64,17 +63,13 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 		return answer{}, err
 	}
 	key := verdicts.KeyOf(o)
-	msg, err := verdicts.EncodeOrder(o, key, plan)
-	if err != nil {
-		return answer{}, err
-	}
 
 	var replies chan verdicts.Reply
 	if o.Waiting { // listen first, because the reply can arrive before the write is confirmed
 		replies = s.waiters.add(key)
 		defer s.waiters.remove(key, replies)
 	}
-	decided, queued, err := s.storeOnce(o, key, msg)
+	decided, queued, err := s.storeOnce(o, key, plan)
 	switch {
 	case err != nil:
 		return answer{}, err
@@ -115,27 +110,25 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 // new: the verdicts, the archive, the holds and the other stream are read as well. That
 // comes first, because a fuser takes an order that has a verdict for one that a crash
 // left, and announces it again. The fuser reads the verdicts once more, for a request
-// that was decided between these reads and the write. While no archivist answers, an id
-// that only the archive has is taken for new.
+// that was decided between these reads and the write, and the archive too if that gave
+// no answer here. While it answers neither, an id that only it has is taken for new.
 //
 // It does not follow the caller's context: a write that was abandoned half-way
 // could not be answered truthfully.
-func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (decided *verification.Revision, queued bool, err error) {
+func (s *Service) storeOnce(o *verification.Order, key string, plan verdicts.EncodedPlan) (decided *verification.Revision, queued bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), bus.AttemptTimeout)
 	defer cancel()
 	if o.NewID {
-		err := s.enqueue(ctx, o, msg)
+		err := s.enqueue(ctx, o, key, plan)
 		return nil, err == nil, err
 	}
 
-	// This makes the write fail if the id waits in any lane of its own stream.
-	msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, bus.AnyLaneSubject(key))
 	own, other := bus.LaneStream(o.Class), bus.LaneStream(lanes.P0)
 	if o.Class == lanes.P0 {
 		other = bus.LaneStream(lanes.P1)
 	}
 	taken, err := s.Verdicts.Taken(ctx, key, other)
-	if err != nil {
+	if o.ArchiveSilent = errors.Is(err, history.ErrSilent); err != nil && !o.ArchiveSilent {
 		return nil, false, err
 	}
 	for look := other; ; look, taken = own, true {
@@ -143,11 +136,13 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 			switch found, err := s.Verdicts.Find(ctx, key, look); {
 			case err == nil && found.BodyHash != o.BodyHash:
 				return nil, false, wire.Conflict()
-			case !errors.Is(err, bus.ErrNotFound) && !errors.Is(err, history.ErrUnavailable):
+			case errors.Is(err, history.ErrUnavailable):
+				o.ArchiveSilent = true
+			case !errors.Is(err, bus.ErrNotFound):
 				return found.Revision, false, err
 			}
 		}
-		if err = s.enqueue(ctx, o, msg); !errors.Is(err, bus.ErrConflict) {
+		if err = s.enqueue(ctx, o, key, plan); !errors.Is(err, bus.ErrConflict) {
 			break
 		}
 	}
@@ -162,9 +157,16 @@ func (s *Service) storeOnce(o *verification.Order, key string, msg *nats.Msg) (d
 }
 
 // enqueue writes the order to its lane, or returns bus.ErrConflict if its key is there.
-func (s *Service) enqueue(ctx context.Context, o *verification.Order, msg *nats.Msg) error {
+func (s *Service) enqueue(ctx context.Context, o *verification.Order, key string, plan verdicts.EncodedPlan) error {
+	msg, err := verdicts.EncodeOrder(o, key, plan)
+	if err != nil {
+		return err
+	}
+	if !o.NewID { // this makes the write fail if the id waits in any lane of its own stream
+		msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, bus.AnyLaneSubject(key))
+	}
 	verdicts.SetAge(msg, time.Since(o.Received))
-	_, err := s.Bus.Put(ctx, msg, 0)
+	_, err = s.Bus.Put(ctx, msg, 0)
 	if err == nil || errors.Is(err, bus.ErrConflict) {
 		return err
 	}

@@ -54,7 +54,7 @@ func (w *Writer) Earlier(ctx context.Context, crashed bool) ([]*verification.Rev
 		if err != nil && !errors.Is(err, bus.ErrNotFound) {
 			return nil, err
 		}
-	} else if found, err := w.store.bus.Any(ctx, verdictPlace(w.Key)); err == nil && !found && w.streamSuffices() {
+	} else if w.looksNew(ctx) {
 		return nil, nil
 	}
 	revisions, err := w.read(ctx, 1)
@@ -66,6 +66,18 @@ func (w *Writer) Earlier(ctx context.Context, crashed bool) ([]*verification.Rev
 	}
 	newer, err := w.append(ctx, hold.Verdict, hold.Verdict.Revision)
 	return append(revisions, newer...), err
+}
+
+// looksNew reports whether one round trip shows that the order has no verdict yet.
+// An ingest that was frozen or cut off hears no archivist though they are all there,
+// so an id is taken for new without the archive only if this process hears none either.
+func (w *Writer) looksNew(ctx context.Context) bool {
+	places := []bus.Place{verdictPlace(w.Key)}
+	if w.order.ArchiveSilent {
+		places = append(places, w.store.history.Place(w.Key))
+	}
+	found, err := w.store.bus.Any(ctx, places...)
+	return !found && (err == nil || errors.Is(err, history.ErrSilent)) && w.streamSuffices()
 }
 
 // Unannounced gives the revisions that a job may not have announced: those after

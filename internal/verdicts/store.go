@@ -130,6 +130,7 @@ func (s *Store) find(ctx context.Context, key string, laneStreams []string) (Fou
 // Taken reports whether Find, given one lane stream, is worth calling. It takes one
 // round trip where Find takes four, but can miss a request that moves meanwhile.
 // Such a request has its verdict by then, which [Writer.Earlier] finds.
+// It returns history.ErrSilent if only the archive could have it, and gave no answer.
 func (s *Store) Taken(ctx context.Context, key, laneStream string) (bool, error) {
 	lane := bus.Place{Stream: laneStream, Subject: bus.AnyLaneSubject(key)}
 	return s.bus.Any(ctx, verdictPlace(key), lane, jobs.PlaceOf(KindHold, "", key), s.history.Place(key))

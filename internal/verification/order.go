@@ -24,6 +24,8 @@ type Order struct {
 	BodyHash string `json:"body_hash"`
 	// NewID is set when ingest made the id up, so that it can have no verdict yet.
 	NewID bool `json:"new_id,omitempty"`
+	// ArchiveSilent is set when no archivist told the ingest whether the id is new.
+	ArchiveSilent bool `json:"archive_silent,omitempty"`
 
 	Received time.Time     `json:"received"`
 	Deadline time.Duration `json:"deadline"`

@@ -243,6 +243,29 @@ func TestVerificationsDoNotWaitForArchivistsThatAreAllFrozen(t *testing.T) {
 	})
 }
 
+func TestARepeatIsNotDecidedAfreshBecauseOneIngestHearsNoArchivist(t *testing.T) {
+	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.StartArchivist(s.T.TempDir())
+		deaf := s.StartIngest()
+		first := []string{s.Post("/v1/verifications", numbered(0)).String(), s.Post("/v1/verifications", numbered(1)).String()}
+		time.Sleep(pastWindow)
+		defer deaf.DelayAll("fl.history.")()
+		for i, want := range first { // the first question times out, and the second is not even sent
+			if got := deaf.Post("/v1/verifications", numbered(i)); got.String() != want {
+				s.T.Errorf("repeat %d gave %s, want %s", i, got, want)
+			}
+		}
+		other := numbered(2)
+		other.ID = "id-0"
+		if got := deaf.Post("/v1/verifications", other); got.Status != http.StatusConflict {
+			s.T.Errorf("another request with the id gave %s", got)
+		}
+		time.Sleep(15 * time.Second)
+		wantAlerts(s, "history_duplicates", 0, 0)
+	})
+}
+
 func TestARepeatThatIsDecidedAfreshCanOnlyAddAVeto(t *testing.T) {
 	testbed.SimulateFleet(t, "", func(s *testbed.Service) {
 		s.Sim.Set(sim.All, sim.All, fast)
