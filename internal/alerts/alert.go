@@ -22,6 +22,8 @@ type alert struct {
 	records.Condition
 	// Heading is the summary of several of its sort. Their countries follow it.
 	Heading string `json:"heading,omitempty"`
+	// Drill marks a breaker that an operator opened for practice.
+	Drill bool `json:"drill,omitempty"`
 	// Quiet is how long it must be over before its incident is resolved.
 	Quiet time.Duration `json:"quiet"`
 	// Earlier keeps the final counts of an alert that ended and came back, since
@@ -91,7 +93,7 @@ func transitionChanges(t records.Transition, at time.Time, cfg *config.Config) [
 	}
 	open.Severity, open.Heading = records.SeverityError, t.Provider+"'s breaker is open"
 	if t.Drill || t.Cause == health.CauseDrill {
-		open.Severity, open.Heading = records.SeverityWarning, "Drill: "+open.Heading
+		open.Severity, open.Heading, open.Drill = records.SeverityWarning, "Drill: "+open.Heading, true
 	} else if t.Cause == health.CauseForced {
 		open.Severity = records.SeverityWarning
 	}

@@ -54,6 +54,7 @@ type Notice struct {
 	Key       string    `json:"key"`
 	Status    string    `json:"status"`
 	Severity  string    `json:"severity"`
+	Drill     bool      `json:"drill,omitempty"` // all that it tells of is a drill
 	Summary   string    `json:"summary"`
 	Meanwhile string    `json:"meanwhile,omitempty"`
 	Details   []string  `json:"details,omitempty"`
@@ -92,6 +93,8 @@ type incident struct {
 	// id of the one that it must follow.
 	Unsent *Notice `json:"unsent,omitempty"`
 	Before string  `json:"before,omitempty"`
+	// Audience is that of the last notice.
+	Audience *Audience `json:"audience,omitempty"`
 }
 
 // observe takes in an alert's start, end or new count, and says whether that
@@ -145,7 +148,11 @@ func (in *incident) join(now time.Time, a alert) {
 	}
 }
 
+// outranks puts what is real above a drill of the same severity, so that a drill hides nothing.
 func outranks(a, b alert) bool {
+	if a.Severity == b.Severity {
+		return b.Drill && !a.Drill
+	}
 	return slices.Index(severities, a.Severity) > slices.Index(severities, b.Severity)
 }
 
@@ -221,7 +228,7 @@ func describe(alerts []alert) Notice {
 	}
 	slices.Sort(countries)
 	n := Notice{
-		Severity: worst.Severity, Summary: worst.Summary, Meanwhile: worst.Meanwhile,
+		Severity: worst.Severity, Drill: worst.Drill, Summary: worst.Summary, Meanwhile: worst.Meanwhile,
 		Provider: worst.Provider, Tenant: worst.Tenant, Countries: slices.Compact(countries), Since: since.UTC(),
 	}
 	if len(details) > maxDetails {

@@ -26,9 +26,9 @@ const (
 	rereadAfterLoss = time.Minute
 )
 
-// Notify stores a notice for every channel, to be sent after the notice with the
-// id after. It may be called again with the same notice.
-type Notify func(ctx context.Context, n Notice, after string) error
+// Notify stores a notice for every channel of its audience, to be sent after the
+// notice with the id after. It may be called again with the same notice.
+type Notify func(ctx context.Context, n Notice, to *Audience, after string) error
 
 // Deps is what a Manager uses.
 type Deps struct {
@@ -38,20 +38,23 @@ type Deps struct {
 	Runner *jobs.Runner
 	Log    *slog.Logger
 	Notify Notify
+	// MayLack reports whether other processes may have channels that a config lacks.
+	MayLack func(*config.Config) bool
 }
 
 // Manager keeps the incidents. Every fuser runs one, and they share the work.
 type Manager struct {
-	bus    *bus.Bus
-	config *config.Live
-	store  *jobs.Store
-	log    *slog.Logger
-	notify Notify
+	bus     *bus.Bus
+	config  *config.Live
+	store   *jobs.Store
+	log     *slog.Logger
+	notify  Notify
+	mayLack func(*config.Config) bool
 }
 
 // NewManager adds its handler to the runner.
 func NewManager(d Deps) *Manager {
-	m := &Manager{bus: d.Bus, config: d.Config, store: d.Jobs, log: d.Log, notify: d.Notify}
+	m := &Manager{bus: d.Bus, config: d.Config, store: d.Jobs, log: d.Log, notify: d.Notify, mayLack: d.MayLack}
 	d.Runner.Handle(kindIncident, jobs.Options{Seats: 4, Graceful: true}, m.advance)
 	return m
 }
@@ -163,7 +166,7 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 	}
 	if n := in.Unsent; n != nil {
 		m.log.Warn("alert", "status", n.Status, "key", n.Key, "summary", n.Summary)
-		if err := m.notify(ctx, *n, in.Before); err != nil {
+		if err := m.notify(ctx, *n, in.Audience, in.Before); err != nil {
 			return false, err
 		}
 		// The runner drops a handler's own changes if the job was updated meanwhile.
@@ -180,6 +183,8 @@ func (m *Manager) advance(ctx context.Context, j *jobs.Job) (done bool, err erro
 			return true, nil
 		}
 		in.makeNotice(now, status)
+		cfg := m.config.Get()
+		in.Audience = in.Audience.With(*in.Unsent, cfg.Alerts, m.mayLack(cfg))
 	}
 	return false, in.into(j)
 }

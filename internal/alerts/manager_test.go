@@ -35,7 +35,7 @@ func stored(t *testing.T, store *jobs.Store) *incident {
 
 func TestAFuserThatWasCutOffLeavesTheNextNoticeUnsent(t *testing.T) {
 	store := jobs.NewStore(bustest.NewServer(t).Connect())
-	m := &Manager{log: slog.New(slog.DiscardHandler), store: store, notify: func(context.Context, Notice, string) error { return nil }}
+	m := &Manager{log: slog.New(slog.DiscardHandler), store: store, notify: func(context.Context, Notice, *Audience, string) error { return nil }}
 
 	// Another fuser has sent the first notice and made the second.
 	must(t, store.Create(t.Context(), *withUnsent(t, "second")))
@@ -55,7 +55,7 @@ func TestAStopDoesNotHaveANoticeSentAgain(t *testing.T) {
 	runner := newRunner(t, store)
 	NewManager(Deps{
 		Jobs: store, Runner: runner, Log: slog.New(slog.DiscardHandler),
-		Notify: func(context.Context, Notice, string) error { stop(); return nil },
+		Notify: func(context.Context, Notice, *Audience, string) error { stop(); return nil },
 	})
 	must(t, runner.Run(ctx))
 	if stored(t, store).Unsent != nil {

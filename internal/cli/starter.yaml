@@ -39,7 +39,7 @@ nats:
 
 # alerts:
 #   - {type: slack, url: "${SLACK_WEBHOOK_URL}"}
-#   - {type: pagerduty, routing_key: "${PAGERDUTY_ROUTING_KEY}"}
+#   - {type: pagerduty, routing_key: "${PAGERDUTY_ROUTING_KEY}", severities: [critical, error]}
 
 # These are simulated by `fuseline sim`, and their credentials are public. For a
 # real account, remove base_url and put in your own. Packages are billed.

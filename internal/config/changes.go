@@ -50,6 +50,11 @@ func hash(c *Config) string {
 			}
 		}
 	}
+	for i, alert := range c.Alerts {
+		if alert.Drills {
+			delete(all, fmt.Sprintf("alerts[%d].drills", i))
+		}
+	}
 	for _, path := range sortedKeys(all) {
 		_, _ = fmt.Fprintf(sum, "%q=%q\n", path, all[path].text)
 	}

@@ -174,6 +174,9 @@ type Alert struct {
 	RoutingKey Secret `yaml:"routing_key"` // PagerDuty
 	APIKey     Secret `yaml:"api_key"`     // Opsgenie
 	Secret     Secret `yaml:"secret"`      // webhook; empty sends unsigned
+	// Severities limits what is sent. Empty means all.
+	Severities []string `yaml:"severities"`
+	Drills     bool     `yaml:"drills"`
 }
 
 // The types of an [Alert].

@@ -47,6 +47,7 @@ func (c *Config) resolve(r *report, types providerTypes) {
 	c.CAEP.Issuer = cmp.Or(c.CAEP.Issuer, c.PublicURL)
 	checkPrivateKey(r, &c.CAEP.PrivateKey, true)
 	c.resolveAlerts(r)
+	c.checkAlertFilters(r)
 	c.Voice.resolve(r)
 }
 

@@ -25,18 +25,46 @@ var alertRetry = slices.Concat(
 	slices.Repeat([]time.Duration{5 * time.Minute}, 288),
 )
 
-// Notify stores a notice for every channel, to be sent after the one with the id after.
-func (e *Engine) Notify(ctx context.Context, n alerts.Notice, after string) error {
+// Notify stores a notice for every channel of its audience, to be sent after the one with the id after.
+func (e *Engine) Notify(ctx context.Context, n alerts.Notice, to *alerts.Audience, after string) error {
 	d, err := alertOf(n)
 	if err != nil {
 		return err
 	}
 	d.After = after
-	dir, h := e.endpoints(), &handover{Delivery: d}
-	if err := e.fanOut(ctx, dir.wanting(alertsQueue, "", ""), h); err != nil || !e.peers.MayLack(dir.config, "", n.At) {
+	dir, h := e.endpoints(), &handover{Delivery: d, Audience: to}
+	if err := e.fanOut(ctx, dir.wanting(alertsQueue, "", ""), h); err != nil || !e.MayLackChannels(dir.config) {
 		return err
 	}
 	return e.handOver(ctx, alertsQueue, h)
+}
+
+// MayLackChannels reports whether another process may have a channel that cfg lacks.
+func (e *Engine) MayLackChannels(cfg *config.Config) bool {
+	return e.peers.MayLack(cfg, "", time.Now())
+}
+
+// deliveryFor gives what an endpoint gets of h, or false for a channel outside the alert's audience.
+func (h *handover) deliveryFor(to *endpoint) (_ delivery, gets bool, _ error) {
+	channel, isChannel := to.sender.(alertSender)
+	if !isChannel {
+		return h.Delivery, true, nil
+	}
+	n, err := noticeOf(&h.Delivery)
+	if err != nil {
+		return delivery{}, false, err
+	}
+	n, gets = h.Audience.NoticeFor(channel.Alert, n)
+	d, err := alertOf(n)
+	d.After = h.Delivery.After
+	return d, gets, err
+}
+
+func noticeOf(d *delivery) (n alerts.Notice, _ error) {
+	if err := json.Unmarshal(d.Body, &n); err != nil {
+		return n, fmt.Errorf("decode an alert: %w", err)
+	}
+	return n, nil
 }
 
 func alertOf(n alerts.Notice) (delivery, error) {
@@ -48,9 +76,9 @@ func alertOf(n alerts.Notice) (delivery, error) {
 type alertSender struct{ config.Alert }
 
 func (s alertSender) request(_ context.Context, d *delivery) (request, error) {
-	var n alerts.Notice
-	if err := json.Unmarshal(d.Body, &n); err != nil {
-		return request{}, fmt.Errorf("decode an alert: %w", err)
+	n, err := noticeOf(d)
+	if err != nil {
+		return request{}, err
 	}
 	m, err := alerts.Render(s.Alert, n)
 	if err != nil {

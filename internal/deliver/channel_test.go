@@ -6,10 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/fuseline/fuseline/health"
-	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
 	"github.com/fuseline/fuseline/internal/records"
@@ -19,12 +17,7 @@ func (f *fuser) transitions(to health.State, countries int) {
 	f.t.Helper()
 	for i := range countries {
 		country := string([]byte{'A' + byte(i/26), 'A' + byte(i%26)})
-		r, err := bus.NewRecord("", records.TypeTransition, time.Now(), records.Transition{Provider: "vonage", Country: country, To: to, Cause: health.CauseStreak})
-		must(f.t, err)
-		msg, err := bus.RecordFormat.Encode(bus.TransitionSubject("vonage", country), r)
-		must(f.t, err)
-		_, err = f.bus.Append(f.t.Context(), msg)
-		must(f.t, err)
+		f.transition(records.Transition{Country: country, To: to, Cause: health.CauseStreak})
 	}
 }
 

@@ -24,21 +24,30 @@ type Direct struct {
 	sending sync.WaitGroup
 	// last is closed when a channel's latest notice is done with.
 	last map[string]chan struct{}
+	// audiences are those of the open incidents.
+	audiences map[string]*alerts.Audience
 }
 
 // NewDirect does no I/O. Close must follow.
 func NewDirect(cfg *config.Live, log *slog.Logger) *Direct {
-	d := &Direct{service: &Service{config: cfg, log: log, client: newClient()}, last: map[string]chan struct{}{}}
+	d := &Direct{service: &Service{config: cfg, log: log, client: newClient()}, last: map[string]chan struct{}{}, audiences: map[string]*alerts.Audience{}}
 	d.running, d.stop = context.WithCancel(context.Background())
 	return d
 }
 
 // Send returns at once. One goroutine may call it, until Close.
 func (d *Direct) Send(n alerts.Notice) {
-	for _, to := range d.service.endpoints().all {
-		if to.kind != kindAlert {
+	dir := d.service.endpoints()
+	audience := d.audiences[n.Incident].With(n, dir.config.Alerts, false)
+	if d.audiences[n.Incident] = audience; n.Status == alerts.StatusResolved {
+		delete(d.audiences, n.Incident)
+	}
+	for _, channel := range dir.config.Alerts {
+		n, gets := audience.NoticeFor(channel, n)
+		if !gets {
 			continue
 		}
+		to := dir.byID[channelID(channel.Name)]
 		before, done := d.last[to.id], make(chan struct{})
 		d.last[to.id] = done
 		d.sending.Go(func() {

@@ -49,6 +49,8 @@ type endpoint struct {
 
 func webhookID(tenant, name string) string { return tenant + "/" + name }
 
+func channelID(name string) string { return "alert:" + name }
+
 // retrySpan is how long the retry schedule lasts.
 func (e *endpoint) retrySpan() (sum time.Duration) {
 	for _, pause := range e.retry {
@@ -88,7 +90,7 @@ func (s *Service) endpoints() *directory {
 	}
 	for _, a := range cfg.Alerts {
 		dir.add(&endpoint{
-			sender: alertSender{a}, id: "alert:" + a.Name, kind: kindAlert, name: a.Name,
+			sender: alertSender{a}, id: channelID(a.Name), kind: kindAlert, name: a.Name,
 			url: a.URL, retry: alertRetry, timeout: alertTimeout,
 		})
 	}

@@ -110,7 +110,7 @@ func startFuser(t *testing.T, server *bustest.Server, cfg *config.Config, option
 	if o.servesP0 {
 		revocations.HandleJobs(runner, engine)
 	}
-	manager := alerts.NewManager(alerts.Deps{Bus: b, Config: live, Jobs: store, Runner: runner, Log: log, Notify: engine.Notify})
+	manager := alerts.NewManager(alerts.Deps{Bus: b, Config: live, Jobs: store, Runner: runner, Log: log, Notify: engine.Notify, MayLack: engine.MayLackChannels})
 	f := &fuser{Engine: engine, t: t, bus: b, revocations: revocations, mux: admin.NewMux(live, b, log)}
 	for _, run := range []func(context.Context) error{engine.Run, manager.Run, watchdog.Run, runner.Run, fleet.Run} {
 		f.stops = append(f.stops, bustest.Run(t, run))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/alerts"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -22,6 +23,8 @@ type handover struct {
 	Delivery delivery `json:"delivery"`
 	// Decision is the Event's.
 	Decision string `json:"decision,omitempty"`
+	// Audience is the alert's.
+	Audience *alerts.Audience `json:"audience,omitempty"`
 }
 
 // wanting gives the endpoints that want a tenant's event, or for alertsQueue the alert channels.
@@ -39,10 +42,18 @@ func (dir *directory) wanting(queue, eventType, decision string) (all []*endpoin
 	return all
 }
 
-// fanOut stores a delivery for each endpoint that has none yet.
+// fanOut stores a delivery for each endpoint that has none yet. A channel that is to get
+// none still counts as sent to, or its next notice would wait for this one.
 func (e *Engine) fanOut(ctx context.Context, endpoints []*endpoint, h *handover) error {
 	for _, to := range endpoints {
-		if err := h.Send(to.id, func() error { return e.enqueue(ctx, to, h.Delivery) }); err != nil {
+		err := h.Send(to.id, func() error {
+			d, gets, err := h.deliveryFor(to)
+			if err != nil || !gets {
+				return err
+			}
+			return e.enqueue(ctx, to, d)
+		})
+		if err != nil {
 			return fmt.Errorf("store a delivery for %s: %w", to.id, err)
 		}
 	}

@@ -94,7 +94,8 @@ func TestAFleetTellsOfOneOutageThroughARestart(t *testing.T) {
 			r := fuser(t, server)
 			m := alerts.NewManager(alerts.Deps{
 				Bus: r.tallies.bus, Config: r.config, Jobs: r.tallies.store, Runner: r.runner, Log: r.log,
-				Notify: func(_ context.Context, n alerts.Notice, _ string) error {
+				MayLack: func(*config.Config) bool { return false },
+				Notify: func(_ context.Context, n alerts.Notice, _ *alerts.Audience, _ string) error {
 					notices <- n
 					return nil
 				},

@@ -108,7 +108,7 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 	w.Add(app.StageJobs, "delivery", engine.Run)
 
 	manager := alerts.NewManager(alerts.Deps{
-		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Runner: runner, Log: w.Log, Notify: engine.Notify,
+		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Runner: runner, Log: w.Log, Notify: engine.Notify, MayLack: engine.MayLackChannels,
 	})
 	w.Add(app.StageJobs, "alerts", manager.Run)
 

@@ -1,0 +1,98 @@
+package alerts
+
+import (
+	"slices"
+
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+)
+
+// Audience says which channels hear of one incident. A channel joins with the first
+// notice that passes its filter, and then gets every later one, whatever becomes of the
+// severity or the filter. A nil Audience, as an earlier release leaves, has every channel.
+type Audience struct {
+	Channels []listener `json:"channels,omitempty"`
+	// Elsewhere has the first notice of each sort that was also offered to the
+	// channels of other processes' configs, which are not in Channels.
+	Elsewhere []offer `json:"elsewhere,omitempty"`
+}
+
+// listener is a channel that the config had when a notice was made.
+type listener struct {
+	Name string `json:"name"`
+	// Address is a hash. With it a channel is known again under another name.
+	Address string `json:"address"`
+	// First is the id of its first notice, or fromTheStart. It is empty if it has had none.
+	First string `json:"first,omitempty"`
+}
+
+const fromTheStart = "start"
+
+type offer struct {
+	ID       string `json:"id"`
+	Severity string `json:"severity"`
+	Drill    bool   `json:"drill,omitempty"`
+}
+
+func addressOf(c config.Alert) string {
+	return bus.Hash(c.URL.Reveal(), c.RoutingKey.Reveal(), c.APIKey.Reveal())
+}
+
+// With returns the audience of n, given a, which is that of the notice before.
+// otherConfigs says that n will also be offered to channels that are not among these.
+func (a *Audience) With(n Notice, channels []config.Alert, otherConfigs bool) *Audience {
+	if n.Status == StatusFiring {
+		a = &Audience{}
+	}
+	if a == nil || n.Status == StatusResolved {
+		return a
+	}
+	next := &Audience{Channels: slices.Clone(a.Channels), Elsewhere: slices.Clone(a.Elsewhere)}
+	for _, c := range channels {
+		l := listener{Name: c.Name, Address: addressOf(c), First: a.first(c)}
+		if l.First == "" && c.Takes(n.Severity, n.Drill) {
+			l.First = n.ID
+		}
+		next.Channels = append(slices.DeleteFunc(next.Channels, func(old listener) bool { return old.Name == l.Name }), l)
+	}
+	if otherConfigs && !slices.ContainsFunc(a.Elsewhere, func(o offer) bool { return o.Severity == n.Severity && o.Drill == n.Drill }) {
+		next.Elsewhere = append(next.Elsewhere, offer{n.ID, n.Severity, n.Drill})
+	}
+	return next
+}
+
+// NoticeFor gives n as a channel is to get it, or false if that is not in the audience.
+// For a channel that joins late, an update is the incident's start.
+func (a *Audience) NoticeFor(c config.Alert, n Notice) (Notice, bool) {
+	first := a.first(c)
+	if first == n.ID {
+		n.Status = StatusFiring
+	}
+	return n, first != ""
+}
+
+// first is a channel's listener.First, also if the audience does not list it.
+func (a *Audience) first(c config.Alert) string {
+	if a == nil {
+		return fromTheStart
+	}
+	address := addressOf(c)
+	for _, same := range []func(listener) bool{
+		func(l listener) bool { return l.Name == c.Name && l.Address == address },
+		func(l listener) bool { return l.Address == address },
+		func(l listener) bool { return l.Name == c.Name },
+	} {
+		if i := slices.IndexFunc(a.Channels, same); i >= 0 {
+			return a.Channels[i].First
+		}
+	}
+	if !c.Filtered() {
+		return fromTheStart
+	}
+	for _, o := range a.Elsewhere {
+		if c.Takes(o.Severity, o.Drill) {
+			return o.ID
+		}
+	}
+	return ""
+}
