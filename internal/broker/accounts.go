@@ -54,7 +54,8 @@ func quote(text string) string { return `"` + escaper.Replace(text) + `"` }
 
 // A tenant's requests arrive under its own name, so ingest knows whose
 // connection they came from. Its clients may not listen to one another's
-// requests, since those carry keys of different classes.
+// requests, since those carry keys of different classes. A tenant with no
+// password gets no user, because NATS would let anybody in under that name.
 var accountsTemplate = template.Must(template.New("accounts").Funcs(template.FuncMap{
 	"quote":    quote,
 	"verdicts": streams.VerdictSubject,
@@ -86,6 +87,7 @@ var accountsTemplate = template.Must(template.New("accounts").Funcs(template.Fun
   }
 {{- range $tenant := .Tenants}}
   "TENANT_{{.User}}" {
+{{- if .Password}}
     users: [{
       user: {{quote .User}}
       password: {{quote .Password.Reveal}}
@@ -94,6 +96,9 @@ var accountsTemplate = template.Must(template.New("accounts").Funcs(template.Fun
         subscribe: {deny: {{list $.Requests}}}
       }
     }]
+{{- else}}
+    # No login: the tenant's first key is a secret_sha256, and it has no nats_password.
+{{- end}}
     imports: [
 {{- range $.Requests}}
       {service: {account: FUSELINE, subject: "{{from $tenant.User .}}"}, to: "{{.}}"}

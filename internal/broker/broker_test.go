@@ -339,3 +339,23 @@ func TestLogQuotesNothingThatAClientSent(t *testing.T) {
 		t.Errorf("the log quotes a client:\n%s", &log)
 	}
 }
+
+func TestATenantWithOnlyAHashHasNoLogin(t *testing.T) {
+	const key = "acme-key-0123456789"
+	hash := config.HashSecret(key)
+	b := start(t, broker.Options{Config: parse("\ntenants: {acme: {keys: [{secret: " + key + "}]}}")})
+	connect(t, b.URL(), nats.UserInfo("acme", key))
+	if err := b.Reload(parse("\ntenants: {acme: {keys: [{secret_sha256: " + hash + "}]}}")); err != nil {
+		t.Fatal(err)
+	}
+	for _, password := range []string{"", hash, key} {
+		if conn, err := dial(b.URL(), nats.UserInfo("acme", password)); !errors.Is(err, nats.ErrAuthorization) {
+			conn.Close()
+			t.Errorf("the password %q gave %v", password, err)
+		}
+	}
+	if err := b.Reload(parse("\ntenants: {acme: {nats_password: own, keys: [{secret_sha256: " + hash + "}]}}")); err != nil {
+		t.Fatal(err)
+	}
+	connect(t, b.URL(), nats.UserInfo("acme", "own"))
+}

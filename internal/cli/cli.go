@@ -21,6 +21,7 @@ type commands struct {
 	Serve       serveCmd       `cmd:"" group:"Run" help:"Run every role in one process."`
 	Sim         simCmd         `cmd:"" group:"Run" help:"Run the carrier simulator alone."`
 	Init        initCmd        `cmd:"" group:"Configure" help:"Write a commented config with fresh secrets."`
+	Secret      secretCmd      `cmd:"" group:"Configure" help:"Print a new secret for a key or a token, and its hash for the config."`
 	CheckConfig checkConfigCmd `cmd:"" name:"check-config" group:"Configure" help:"Check a config offline, and list every fault with its line."`
 	NATSConfig  natsConfigCmd  `cmd:"" name:"nats-config" group:"Configure" help:"Print the accounts that an external NATS server needs for a config."`
 	Providers   providersCmd   `cmd:"" group:"Configure" help:"Try the providers of a config with one real, billed call each."`

@@ -54,6 +54,9 @@ func (c *initCmd) Run(s *program.Stdio) error {
   fuseline serve --config %s &
   export FUSELINE_KEY=%s FUSELINE_ADMIN_TOKEN=%s
   fuseline verify +447400123456
+
+The file holds that key and token as they are. To keep only a hash in it, run
+"fuseline secret", and put its secret_sha256 in place of a secret.
 `, c.File, key, token)
 	}
 	return nil

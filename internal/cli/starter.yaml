@@ -26,6 +26,9 @@ features:
     audit: all
 
 # For the console and the operator commands. The name goes into the audit log.
+# A token, or a tenant's key, can have secret_sha256 in place of secret, so that this
+# file does not give it away. `fuseline secret` prints a new secret and that hash.
+# A tenant whose first key is a hash needs a nats_password to log in to NATS.
 admin:
   tokens:
     - name: admin

@@ -51,7 +51,9 @@ type Admin struct {
 type Token struct {
 	Name   string `yaml:"name"`
 	Secret Secret `yaml:"secret"`
-	Role   string `yaml:"role"`
+	// SecretSHA256 is in place of Secret, which is then empty.
+	SecretSHA256 Secret `yaml:"secret_sha256"`
+	Role         string `yaml:"role"`
 	// Tenants confines the token to these tenants. Without it, the token sees all of them.
 	Tenants []string `yaml:"tenants"`
 }

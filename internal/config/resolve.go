@@ -100,7 +100,7 @@ func (c *Config) resolveTokens(r *report, bearers map[digest]*Secret) {
 				r.reject(&token.Tenants[j], "must be one of the config's tenants")
 			}
 		}
-		c.tokens[checkBearer(r, &token.Secret, bearers)] = token
+		c.tokens[checkBearer(r, &token.Secret, &token.SecretSHA256, bearers)] = token
 	}
 }
 

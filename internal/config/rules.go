@@ -170,23 +170,6 @@ func checkPrintable(r *report, secrets ...*Secret) {
 	}
 }
 
-// checkBearer is for secrets that callers prove themselves with. Each may be
-// used once in the whole file.
-func checkBearer(r *report, secret *Secret, seen map[digest]*Secret) digest {
-	required(r, secret)
-	checkPrintable(r, secret)
-	sum := digestOf(secret.Reveal())
-	if first, ok := seen[sum]; ok {
-		r.fault(secret, "is the same as %s; each key and token needs its own", r.placeOf(first).path)
-		return sum
-	}
-	seen[sum] = secret
-	if len(*secret) < minSecretLength {
-		r.warn(secret, "is short enough to guess; use at least %d random characters", minSecretLength)
-	}
-	return sum
-}
-
 func checkWebhookSecret(r *report, secret *Secret) {
 	encoded, prefixed := strings.CutPrefix(secret.Reveal(), "whsec_")
 	switch key, err := base64.StdEncoding.DecodeString(encoded); {

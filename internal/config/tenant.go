@@ -25,7 +25,8 @@ type Tenant struct {
 	DailyBudget money.Amount `yaml:"daily_budget"`
 	// Retention is zero unless set: see [Config.RetentionOf].
 	Retention time.Duration `yaml:"retention"`
-	// NATSPassword defaults to the first key's secret.
+	// NATSPassword defaults to the first key's secret. If the file has only that
+	// secret's hash, it is empty, and the tenant has no NATS login.
 	NATSPassword Secret `yaml:"nats_password"`
 	// CallCountries is where voice calls may go. Empty means nowhere.
 	CallCountries []string   `yaml:"call_countries"`
@@ -44,6 +45,8 @@ type Key struct {
 	// Name is optional, and is the operator's label for the key.
 	Name   string `yaml:"name"`
 	Secret Secret `yaml:"secret"`
+	// SecretSHA256 is in place of Secret, which is then empty.
+	SecretSHA256 Secret `yaml:"secret_sha256"`
 	// Classes is never empty, and its first is the key's default.
 	Classes []lanes.Class `yaml:"classes"`
 	// Features limits what the key may ask for. Empty means all.
@@ -100,7 +103,10 @@ func (c *Config) resolveTenants(r *report, bearers map[digest]*Secret) {
 		t := c.Tenants[name]
 		t.resolve(r, name)
 		for _, key := range t.Keys {
-			sum := checkBearer(r, &key.Secret, bearers)
+			sum := checkBearer(r, &key.Secret, &key.SecretSHA256, bearers)
+			if key.SecretSHA256 != "" && c.NATS.Password != "" && sum == digestOf(c.NATS.Password.Reveal()) {
+				r.fault(&c.NATS.Password, "is also a key of %s, who could then log in as the service", r.placeOf(t).path)
+			}
 			c.keys[sum] = tenantKey{t, key}
 			id := sha256.Sum256(sum[:])
 			key.ID = fmt.Sprintf("%s-%x", name, id[:6])
@@ -138,6 +144,9 @@ func (t *Tenant) resolve(r *report, name string) {
 		r.fault(&t.Keys, "at least one key is required")
 	} else {
 		t.NATSPassword = cmp.Or(t.NATSPassword, t.Keys[0].Secret)
+		if t.NATSPassword == "" && t.Keys[0].SecretSHA256 != "" {
+			r.warn(&t.NATSPassword, "is not set, and NATS cannot check the first key against its secret_sha256, so this tenant can use HTTP but cannot log in to NATS")
+		}
 	}
 	for i, code := range t.CallCountries {
 		checkCountry(r, &t.CallCountries[i], code)
