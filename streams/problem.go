@@ -15,7 +15,7 @@ const (
 	CodeClassForbidden   = "class_forbidden"
 	CodeFeatureForbidden = "feature_forbidden"
 	CodeCountryForbidden = "country_forbidden"
-	CodeForbidden        = "forbidden" // a viewer's token on an operator's route, or a key without history: true
+	CodeForbidden        = "forbidden" // an admin token beyond its role or tenants, or a key without history: true
 	CodeNotFound         = "not_found"
 	CodeMethodNotAllowed = "method_not_allowed"
 	CodeIDConflict       = "id_conflict"

@@ -76,7 +76,11 @@ func rolesWith(need Permission) string {
 		}
 	}
 	slices.Sort(roles)
-	return strings.Join(roles, " or ")
+	last := len(roles) - 1
+	if last == 0 {
+		return roles[0]
+	}
+	return strings.Join(roles[:last], ", ") + " or " + roles[last]
 }
 
 // Role is the token's role.
@@ -114,4 +118,19 @@ func (r *Request) CheckFilter(tenant string) error {
 		return nil
 	}
 	return r.CheckTenant(tenant)
+}
+
+// Narrow gives the tenants that a query is about: those that it names, or else those that
+// the token is confined to. Nil means all. It refuses a tenant that the token does not see.
+func (r *Request) Narrow(named ...string) ([]string, error) {
+	named = slices.DeleteFunc(slices.Clone(named), func(tenant string) bool { return tenant == "" })
+	if len(named) == 0 {
+		return r.Tenants(), nil
+	}
+	for _, tenant := range named {
+		if err := r.CheckTenant(tenant); err != nil {
+			return nil, err
+		}
+	}
+	return named, nil
 }

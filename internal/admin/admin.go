@@ -111,6 +111,9 @@ func CheckReason(reason string) (string, error) {
 // AuditLook is Audit for a look at personal data, which needs no reason.
 func (r *Request) AuditLook(action records.Operator) error {
 	action.Operator = r.Operator
+	if own := r.token.Tenants; action.Tenant == "" && len(own) == 1 {
+		action.Tenant = own[0] // so that the tenant's own export has it
+	}
 	ctx, cancel := context.WithTimeout(r.Context(), recordTimeout)
 	defer cancel()
 	return r.bus.Record(ctx, "", records.TypeOperator, time.Now(), action)

@@ -12,6 +12,7 @@ import (
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
 )
 
 // BehindHeader is set on an answer that may lack the newest records, and says why.
@@ -22,11 +23,11 @@ const catchUpTimeout = 5 * time.Second
 
 // Routes adds the audit routes to the operator API.
 func (a *Auditor) Routes(mux *admin.Mux) {
-	mux.Handle("GET /admin/v1/audit/key", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveText(WriteKey)))
-	mux.Handle("GET /admin/v1/audit/checkpoint", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveText(WriteCheckpoint)))
-	mux.Handle("GET /admin/v1/audit/export", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveExport))
-	mux.Handle("GET /admin/v1/audit/timeline", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveTimeline))
-	mux.Handle("GET /admin/v1/audit/weights", admin.Audit, admin.AllTenants, a.afterCatchUp(a.serveWeights))
+	mux.Handle("GET /admin/v1/audit/key", admin.Audit, admin.OwnTenants, a.afterCatchUp(a.serveText(WriteKey)))
+	mux.Handle("GET /admin/v1/audit/checkpoint", admin.Audit, admin.OwnTenants, a.afterCatchUp(a.serveText(WriteCheckpoint)))
+	mux.Handle("GET /admin/v1/audit/export", admin.Audit, admin.OwnTenants, a.afterCatchUp(a.serveExport))
+	mux.Handle("GET /admin/v1/audit/timeline", admin.Audit, admin.OwnTenants, a.afterCatchUp(a.serveTimeline))
+	mux.Handle("GET /admin/v1/audit/weights", admin.Audit, admin.OwnTenants, a.afterCatchUp(a.serveWeights))
 	mux.Handle("POST /admin/v1/audit/backup", admin.Operate, admin.AllTenants, a.serveBackup)
 }
 
@@ -72,6 +73,13 @@ func (a *Auditor) serveExport(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
+	if query.Tenants, err = r.Narrow(query.Tenants...); err != nil {
+		return err
+	}
+	if r.Confined() && !query.Proves() {
+		return streams.NewProblem(streams.CodeForbidden,
+			"a confined token exports one of its tenants at a time, with the proof: as JSON Lines, and not narrowed by type, provider or country")
+	}
 	contentType := "application/jsonl"
 	if query.CSV {
 		contentType = "text/csv; charset=utf-8"
@@ -84,11 +92,18 @@ func (a *Auditor) serveTimeline(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
-	timeline, err := report.NewTimeline(r.Context(), a.log, query)
-	if err == nil {
-		answer(w, timeline)
+	if query.Tenants, err = r.Narrow(query.Tenants...); err != nil {
+		return err
 	}
-	return err
+	timeline, err := report.NewTimeline(r.Context(), a.log, query)
+	if err != nil {
+		return err
+	}
+	if r.Confined() {
+		timeline.DropShared()
+	}
+	answer(w, timeline)
+	return nil
 }
 
 func (a *Auditor) serveWeights(w http.ResponseWriter, r *admin.Request) error {
@@ -100,6 +115,9 @@ func (a *Auditor) serveWeights(w http.ResponseWriter, r *admin.Request) error {
 	values.Del("min_samples")
 	query, err := report.ParseQuery(values, time.Now())
 	if err != nil {
+		return err
+	}
+	if query.Tenants, err = r.Narrow(query.Tenants...); err != nil {
 		return err
 	}
 	weights, err := report.NewWeights(r.Context(), a.log, query, a.Config.Get(), minSamples)

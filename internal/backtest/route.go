@@ -33,7 +33,7 @@ type Request struct {
 	// From and To are each a time, a date or an age. Without them, all that is kept is tested.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
-	// Tenant is empty for those of the policy and of the config in force.
+	// Tenant is empty for those of the policy and of the config in force that the token sees.
 	Tenant string `json:"tenant,omitempty"`
 	// Policy is nil for that of the config in force.
 	Policy *Policy `json:"policy,omitempty"`
@@ -43,7 +43,7 @@ type Request struct {
 // all that is stored. A viewer may not ask, since a list of one number would show its verdicts.
 func Routes(mux *admin.Mux, cfg *config.Live, current func(context.Context) (Archive, error)) {
 	s := &server{config: cfg, current: current}
-	mux.Handle("POST "+Path, admin.Operate, admin.AllTenants, s.serve)
+	mux.Handle("POST "+Path, admin.Operate, admin.OwnTenants, s.serve)
 }
 
 type server struct {
@@ -60,6 +60,9 @@ func (s *server) serve(w http.ResponseWriter, r *admin.Request) error {
 	cfg, now := s.config.Get(), time.Now()
 	req, err := readRequest(w, r.Request)
 	if err != nil {
+		return err
+	}
+	if err := r.CheckFilter(req.Tenant); err != nil {
 		return err
 	}
 	if req.Policy == nil {
@@ -85,7 +88,9 @@ func (s *server) serve(w http.ResponseWriter, r *admin.Request) error {
 	if req.Tenant != "" && !known(req.Tenant) {
 		return wire.Invalid("tenant", "is in neither config")
 	}
-	tenants := slices.DeleteFunc(archive.Tenants(), func(name string) bool { return !known(name) || req.Tenant != "" && name != req.Tenant })
+	tenants := slices.DeleteFunc(archive.Tenants(), func(name string) bool {
+		return !known(name) || !r.Sees(name) || req.Tenant != "" && name != req.Tenant
+	})
 	if err := r.AuditLook(records.Operator{Action: "history.backtest", Tenant: req.Tenant}); err != nil {
 		return err
 	}

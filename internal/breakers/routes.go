@@ -43,8 +43,12 @@ type Receipt struct {
 
 // Routes adds the breakers' part of the operator API.
 func (v *View) Routes(mux *admin.Mux) {
-	mux.Handle("GET /admin/v1/breakers", admin.View, admin.AllTenants, func(w http.ResponseWriter, r *admin.Request) error {
-		wire.WriteJSON(w, http.StatusOK, Listing{v.Describe(r.Context())})
+	mux.Handle("GET /admin/v1/breakers", admin.View, admin.OwnTenants, func(w http.ResponseWriter, r *admin.Request) error {
+		if r.Confined() {
+			wire.WriteJSON(w, http.StatusOK, Listing{withoutTraffic(v.List())})
+		} else {
+			wire.WriteJSON(w, http.StatusOK, Listing{v.Describe(r.Context())})
+		}
 		return nil
 	})
 	for _, action := range []health.Action{health.Force, health.Release, health.Reset, health.Drill} {
@@ -52,6 +56,18 @@ func (v *View) Routes(mux *admin.Mux) {
 			return v.serveOrder(w, r, action)
 		})
 	}
+}
+
+// withoutTraffic keeps what bears on any tenant's verdicts: each provider's state, and the countries
+// where its calls are stopped. The other countries would show where other tenants have customers.
+func withoutTraffic(list []Breaker) []Breaker {
+	list = slices.DeleteFunc(list, func(b Breaker) bool {
+		return b.Country != health.AllCountries && b.State == health.Closed && b.PausedUntil.IsZero()
+	})
+	for i := range list {
+		list[i].Why = records.BriefWhy(list[i].Cause)
+	}
+	return list
 }
 
 func (v *View) serveOrder(w http.ResponseWriter, r *admin.Request, action health.Action) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/spend"
+	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -25,8 +26,9 @@ type statusCmd struct {
 }
 
 type fleetStatus struct {
-	Admission admission.Stats `json:"admission"`
-	Processes []peers.Process `json:"processes"`
+	// A confined token gets neither Admission nor Processes.
+	Admission *admission.Stats `json:"admission,omitempty"`
+	Processes []peers.Process  `json:"processes"`
 	breakers.Listing
 	SpentBudgets []spend.Budget `json:"spent_budgets,omitempty"`
 }
@@ -36,21 +38,19 @@ func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
 	if err := c.request(ctx, http.MethodGet, breakersPath, nil, nil, &status.Listing); err != nil {
 		return err
 	}
-	if err := c.request(ctx, http.MethodGet, "/admin/v1/admission", nil, nil, &status.Admission); err != nil {
+	if err := c.readFleet(ctx, &status); refusedWith(err, http.StatusForbidden) {
+		fmt.Fprintf(s.Stderr, "Latency, admission and processes are left out: %s.\n", wire.AsProblem(err).Detail)
+	} else if err != nil {
 		return err
 	}
-	var fleet peers.Listing
-	err := c.request(ctx, http.MethodGet, "/admin/v1/processes", nil, nil, &fleet)
-	if problem, refused := errors.AsType[*streams.Problem](err); err != nil && (!refused || problem.Status != http.StatusNotFound) {
-		return err // the first release has no such route
-	}
-	status.Processes = fleet.Processes
 	status.SpentBudgets = c.spentBudgets(ctx, s.Stderr)
 	return c.print(s.Stdout, status, func() error {
-		if err := printAdmission(s.Stdout, status.Admission); err != nil {
-			return err
+		if status.Admission != nil {
+			if err := printAdmission(s.Stdout, *status.Admission); err != nil {
+				return err
+			}
 		}
-		if err := printProcesses(s.Stdout, fleet); err != nil {
+		if err := printProcesses(s.Stdout, peers.Listing{Processes: status.Processes}); err != nil {
 			return err
 		}
 		printSpentBudgets(s.Stdout, status.SpentBudgets)
@@ -64,6 +64,23 @@ func (c *statusCmd) Run(ctx context.Context, s *program.Stdio) error {
 		fmt.Fprintf(s.Stdout, "\nBreakers that are stopping calls: %d of %d.\n", len(troubled), len(status.Breakers))
 		return printBreakers(s.Stdout, troubled)
 	})
+}
+
+func (c *statusCmd) readFleet(ctx context.Context, status *fleetStatus) error {
+	if err := c.request(ctx, http.MethodGet, "/admin/v1/admission", nil, nil, &status.Admission); err != nil {
+		return err
+	}
+	var fleet peers.Listing
+	err := c.request(ctx, http.MethodGet, "/admin/v1/processes", nil, nil, &fleet)
+	if status.Processes = fleet.Processes; refusedWith(err, http.StatusNotFound) {
+		return nil // the first release has no such route
+	}
+	return err
+}
+
+func refusedWith(err error, status int) bool {
+	problem, refused := errors.AsType[*streams.Problem](err)
+	return refused && problem.Status == status
 }
 
 func printAdmission(w io.Writer, a admission.Stats) error {

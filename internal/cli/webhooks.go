@@ -54,7 +54,7 @@ func (*webhooksListCmd) Run(ctx context.Context, s *program.Stdio, parent *webho
 	}
 	return parent.print(s.Stdout, list, func() error {
 		if len(list.Endpoints) == 0 {
-			_, err := fmt.Fprintln(s.Stdout, "No webhook, CAEP receiver or alert channel is configured.")
+			_, err := fmt.Fprintln(s.Stdout, "No webhook, CAEP receiver or alert channel is configured for the tenants that this token sees.")
 			return err
 		}
 		var rows [][]string

@@ -81,5 +81,5 @@ func Routes(mux *admin.Mux, deps Deps) {
 		})
 		return nil
 	})
-	mux.Handle("POST /admin/v1/playground", admin.Operate, admin.AllTenants, deps.servePlayground)
+	mux.Handle("POST /admin/v1/playground", admin.Operate, admin.OwnTenants, deps.servePlayground)
 }

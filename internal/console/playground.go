@@ -78,6 +78,9 @@ func (d Deps) servePlayground(w http.ResponseWriter, r *admin.Request) error {
 		// Not a 401, which would say that the operator's token is wrong.
 		return wire.Invalid("key", "is no tenant's API key")
 	}
+	if err := r.CheckTenant(tenant.Name); err != nil {
+		return err
+	}
 	feature := cfg.Features[cmp.Or(trial.Feature, config.DefaultFeature)]
 	if feature == nil {
 		return wire.Fault(streams.CodeUnknownFeature, "feature", "is not in the config")

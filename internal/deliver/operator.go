@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/admin"
@@ -28,17 +29,29 @@ const (
 
 // Routes adds the operator's routes.
 func (s *Service) Routes(mux *admin.Mux) {
-	mux.Handle("GET /admin/v1/webhooks", admin.View, admin.AllTenants, s.listEndpoints)
-	mux.Handle("GET /admin/v1/webhooks/deliveries", admin.View, admin.AllTenants, s.lister(kindCAEP, kindAlert, kindWebhook))
-	mux.Handle("GET /admin/v1/webhooks/dead-letters", admin.View, admin.AllTenants, s.lister(kindDeadLetter))
-	mux.Handle("POST /admin/v1/webhooks/test", admin.Operate, admin.AllTenants, s.test)
-	mux.Handle("POST /admin/v1/webhooks/enable", admin.Operate, admin.AllTenants, s.enable)
-	mux.Handle("POST /admin/v1/webhooks/replay", admin.Operate, admin.AllTenants, s.replayDeadLetters)
+	mux.Handle("GET /admin/v1/webhooks", admin.View, admin.OwnTenants, s.listEndpoints)
+	mux.Handle("GET /admin/v1/webhooks/deliveries", admin.View, admin.OwnTenants, s.lister(kindCAEP, kindAlert, kindWebhook))
+	mux.Handle("GET /admin/v1/webhooks/dead-letters", admin.View, admin.OwnTenants, s.lister(kindDeadLetter))
+	mux.Handle("POST /admin/v1/webhooks/test", admin.Operate, admin.OwnTenants, s.test)
+	mux.Handle("POST /admin/v1/webhooks/enable", admin.Operate, admin.OwnTenants, s.enable)
+	mux.Handle("POST /admin/v1/webhooks/replay", admin.Operate, admin.OwnTenants, s.replayDeadLetters)
 }
 
-func (s *Service) find(id string) (*endpoint, error) {
+// tenantOf reads an endpoint's id, since one that has left the config may still have deliveries. An alert channel is no tenant's.
+func tenantOf(endpointID string) string {
+	if strings.HasPrefix(endpointID, "alert:") {
+		return ""
+	}
+	tenant, _, _ := strings.Cut(strings.TrimPrefix(endpointID, "caep:"), "/")
+	return tenant
+}
+
+func (s *Service) find(r *admin.Request, id string) (*endpoint, error) {
 	if id == "" {
 		return nil, wire.Invalid("endpoint", "is required")
+	}
+	if err := r.CheckTenant(tenantOf(id)); err != nil {
+		return nil, err
 	}
 	if e := s.endpoints().byID[id]; e != nil {
 		return e, nil
@@ -52,6 +65,9 @@ func (s *Service) listEndpoints(w http.ResponseWriter, r *admin.Request) error {
 	}
 	list := Endpoints{Endpoints: []EndpointStatus{}}
 	for _, e := range s.endpoints().all {
+		if !r.Sees(e.tenant) {
+			continue
+		}
 		status, err := s.status(r.Context(), e)
 		if err != nil {
 			return err
@@ -166,9 +182,15 @@ func (s *Service) lister(kinds ...string) admin.Handler {
 		if id == "" && query.Get("id") != "" {
 			return wire.Invalid("endpoint", "is required with id")
 		}
+		if err := r.CheckTenant(tenantOf(id)); err != nil && id != "" {
+			return err
+		}
 		for status, err := range s.deliveries(r.Context(), kinds, id, query.Get("id"), p) {
 			if err != nil {
 				return err
+			}
+			if !r.Sees(tenantOf(status.Endpoint)) {
+				continue
 			}
 			if list.More = len(list.Deliveries) == limit; list.More {
 				break
@@ -177,7 +199,7 @@ func (s *Service) lister(kinds ...string) admin.Handler {
 		}
 		// An endpoint that is no longer configured may have left deliveries. An
 		// unknown name is an error only if there are none.
-		if _, err := s.find(id); err != nil && id != "" && len(list.Deliveries) == 0 {
+		if _, err := s.find(r, id); err != nil && id != "" && len(list.Deliveries) == 0 {
 			return err
 		}
 		slices.SortStableFunc(list.Deliveries, oldestFirst)
@@ -192,7 +214,7 @@ func (s *Service) audited(r *admin.Request, action string) (*endpoint, error) {
 	if err := r.Decode(&body); err != nil {
 		return nil, err
 	}
-	e, err := s.find(body.Endpoint)
+	e, err := s.find(r, body.Endpoint)
 	if err != nil {
 		return nil, err
 	}
@@ -240,7 +262,7 @@ func (s *Service) replayDeadLetters(w http.ResponseWriter, r *admin.Request) err
 	if err := r.Decode(&body); err != nil {
 		return err
 	}
-	e, err := s.find(body.Endpoint)
+	e, err := s.find(r, body.Endpoint)
 	if err != nil {
 		return err
 	}

@@ -100,6 +100,22 @@ func (r Transition) Why() string {
 	}
 }
 
+// BriefWhy is Why without the counts of calls, and without an operator's name and reason.
+func BriefWhy(cause health.Cause) string {
+	switch cause {
+	case health.CauseFailureRate:
+		return "too many calls failed"
+	case health.CauseSlow:
+		return "calls were too slow"
+	case health.CauseForced:
+		return "forced open by an operator"
+	case health.CauseReleased, health.CauseReset, health.CauseDrill:
+		return string(cause) + " by an operator"
+	default:
+		return Transition{Cause: cause}.Why()
+	}
+}
+
 // Probe is how one probe ended. It precedes any transition that it causes.
 type Probe struct {
 	Provider  string             `json:"provider"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -151,6 +152,22 @@ func NewTimeline(ctx context.Context, log *audit.Log, q Query) (Timeline, error)
 		i.DurationMS = max(cmp.Or(i.ClosedAt, end).Sub(i.OpenedAt).Milliseconds(), 0)
 	}
 	return b.Timeline, nil
+}
+
+// DropShared takes out what the query's tenants do not narrow: the figures of the
+// whole fleet's traffic, and what operators wrote, which may be about anybody.
+func (t *Timeline) DropShared() {
+	t.Shedding, t.SwapOutages = []Shedding{}, []records.SwapOutage{}
+	for _, i := range t.Incidents {
+		if !i.BeganEarlier {
+			i.Why = records.BriefWhy(health.Cause(i.Cause))
+		}
+		for n, e := range i.Events {
+			if e.Type == records.TypeTransition {
+				i.Events[n].Summary = fmt.Sprintf("%s -> %s: %s", e.From, e.To, records.BriefWhy(health.Cause(e.Cause)))
+			}
+		}
+	}
 }
 
 // addGapAfterRange looks one record further: a gap has the time of the first

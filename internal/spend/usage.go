@@ -80,8 +80,12 @@ type query struct {
 	// first and last are the starts of days.
 	first, last time.Time
 	by          []string
-	// tenant is empty for all.
-	tenant string
+	// tenants is empty for all.
+	tenants []string
+}
+
+func (q query) takes(tenant string) bool {
+	return len(q.tenants) == 0 || slices.Contains(q.tenants, tenant)
 }
 
 func parseQuery(values url.Values, now time.Time) (q query, _ error) {
@@ -114,15 +118,17 @@ func parseQuery(values url.Values, now time.Time) (q query, _ error) {
 	if q.by == nil {
 		q.by = []string{"provider"}
 	}
-	q.tenant = values.Get("tenant")
 	return q, nil
 }
 
 // Routes adds usage to the operator API.
 func (l *Ledger) Routes(mux *admin.Mux) {
-	mux.Handle("GET "+Path, admin.View, admin.AllTenants, func(w http.ResponseWriter, r *admin.Request) error {
+	mux.Handle("GET "+Path, admin.View, admin.OwnTenants, func(w http.ResponseWriter, r *admin.Request) error {
 		q, err := parseQuery(r.URL.Query(), time.Now())
 		if err != nil {
+			return err
+		}
+		if q.tenants, err = r.Narrow(r.URL.Query().Get("tenant")); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), usageTimeout)
@@ -153,7 +159,7 @@ func (l *Ledger) usage(ctx context.Context, q query) (*Usage, error) {
 		date := start.Format(time.DateOnly)
 		for _, p := range pages {
 			for _, line := range p.Lines {
-				if q.tenant == "" || q.tenant == line.Tenant {
+				if q.takes(line.Tenant) {
 					group := Group{line.Item, date}.only(q.by)
 					total := totals[group]
 					total.add(line.Total)
@@ -166,7 +172,7 @@ func (l *Ledger) usage(ctx context.Context, q query) (*Usage, error) {
 	for _, group := range slices.SortedFunc(maps.Keys(totals), func(a, b Group) int { return slices.Compare(a.Values(q.by), b.Values(q.by)) }) {
 		u.Rows = append(u.Rows, Row{group, totals[group]})
 	}
-	u.Budgets = slices.DeleteFunc(l.Budgets(), func(b Budget) bool { return q.tenant != "" && b.Tenant != q.tenant })
+	u.Budgets = slices.DeleteFunc(l.Budgets(), func(b Budget) bool { return !q.takes(b.Tenant) })
 	return u, nil
 }
 

@@ -11,8 +11,8 @@ export const token = {
 // session is filled in at sign-in.
 export const session = {};
 
-// can says whether the token has a permission: view, audit, cases or operate.
-export const can = (permission) => session.permissions.includes(permission);
+// can says whether the token has a permission: view, audit, cases or operate. One that is not confined also has all-tenants.
+export const can = (permission) => (permission === 'all-tenants' ? !session.tenants : session.permissions.includes(permission));
 
 let skew = 0;
 

@@ -1,6 +1,6 @@
 // The grid of breakers, and the actions on one.
 
-import { now, post } from './api.js';
+import { can, now, post } from './api.js';
 import { openDialog } from './dialog.js';
 import { $, h, mark, note, render, table } from './dom.js';
 import { clock, country, ms, percent, plural, span, words } from './format.js';
@@ -43,7 +43,7 @@ export function showBreakers(breakers, refresh) {
 
   const cellOf = (provider, b) => {
     const column = { key: provider, class: isVoice(provider) && 'voice' };
-    if (!b) return h('td', column, h('span', { class: 'quiet', title: 'Not called here' }, '–'));
+    if (!b) return h('td', column, h('span', { class: 'quiet', title: can('all-tenants') ? 'Not called here' : 'Not stopped here' }, '–'));
     // A country's own breaker stays closed while its provider's stops every call.
     const blocked = b.country !== '*' && !isTroubled(b) && providerWide.some((w) => w.provider === b.provider && isTroubled(w));
     const { tone, state, detail, cause } = blocked ? { tone: 'idle', state: 'Closed', detail: 'provider is out' } : describe(b);
@@ -84,7 +84,7 @@ function inspect(b, refresh) {
     ['Next probe', b.retry_at && clock(b.retry_at)],
     ['Paused until', b.paused_until && clock(b.paused_until)],
     ['In its window', t?.calls > 0 && `${plural(t.calls, 'call')}, ${t.failures} failed, P95 ${ms(t.p95_ms)}`],
-  ], [
+  ], !can('all-tenants') ? [] : [
     forced ? action('release', 'Release', 'Let probes decide.') : action('open', 'Force open', 'Stop its calls until it is released or reset.'),
     action('reset', 'Reset', 'Close it now, and forget its calls and cooldowns.'),
     b.state === 'closed' && action('drill', 'Run a drill', 'Open it with staged failures. Real probes close it.'),

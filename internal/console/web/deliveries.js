@@ -15,7 +15,7 @@ export function startDeliveries() {
     const unhealthy = endpoints.filter((e) => e.state !== 'ok').length;
     const letters = endpoints.reduce((sum, e) => sum + e.dead_letters, 0);
     render($('deliveries-count'), unhealthy > 0 ? `${unhealthy} down` : letters > 0 && count(letters));
-    render($('endpoints'), endpoints.length === 0 ? note('The config has no webhooks, receivers or alerts.')
+    render($('endpoints'), endpoints.length === 0 ? note(can('all-tenants') ? 'The config has no webhooks, receivers or alerts.' : 'Your tenants have no webhooks or receivers.')
       : table('Endpoints', ['Endpoint', 'State', 'Host', '#Waiting', '#Dead letters', 'Action'], endpoints.map((e) => endpointRow(e, refresh))));
     if (!dead) return;
     render($('dead-letters'),

@@ -31,7 +31,7 @@ export function openDialog(title, facts, actions, permission = 'operate') {
       h('label', { class: 'field' }, 'Reason, kept for ever in the audit log: leave out personal data',
         h('input', { name: 'reason', required: '', maxlength: 500, autocomplete: 'off' })),
     ],
-    !can(permission) && h('p', { class: 'quiet' }, `The ${session.role} role can change nothing here.`),
+    actions.length > 0 && !offered && h('p', { class: 'quiet' }, `The ${session.role} role can change nothing here.`),
     error,
     h('div', { class: 'row' },
       offered && h('button', { class: 'primary' }, 'Confirm'),

@@ -1,6 +1,6 @@
 // The first page: whether anything is wrong, the latency against the SLO, and what is being shed.
 
-import { get, now, poll } from './api.js';
+import { can, get, now, poll } from './api.js';
 import { isTroubled, showBreakers } from './breakers.js';
 import { $, h, mark, numberCell, render, table, tile } from './dom.js';
 import { clock, count, country, ms, percent, plural, span } from './format.js';
@@ -8,17 +8,20 @@ import { startSpend } from './spend.js';
 import { startTimeline } from './timeline.js';
 
 export function startOverview() {
-  const refreshTimeline = startTimeline();
+  const refreshTimeline = can('audit') ? startTimeline() : () => {};
+  if (!can('view')) return;
   const spentBudgets = startSpend();
   let shownAt;
   let troubles;
-  const refresh = poll(1000, () => Promise.all([get('breakers'), get('admission')]), ([{ breakers }, stats]) => {
+  const refresh = poll(1000, () => Promise.all([get('breakers'), can('all-tenants') && get('admission')]), ([{ breakers }, stats]) => {
     shownAt = now();
     showHeadline(...summarise(breakers, stats, spentBudgets()), false);
-    showFigures(stats);
     showBreakers(breakers, refresh);
-    showChart(stats);
-    showClasses(stats);
+    if (stats) {
+      showFigures(stats);
+      showChart(stats);
+      showClasses(stats);
+    }
 
     const current = breakers.filter(isTroubled).map((b) => b.provider + b.country + b.state).join();
     if (troubles !== undefined && troubles !== current) refreshTimeline();
@@ -31,14 +34,20 @@ export function startOverview() {
 // The share inside the SLO, unlike P99, does not count slow providers against the service.
 const missesSLO = (stats) => stats.inside_slo < 0.99;
 
-// summarise gives the headline as [tone, what, details]. A screen reader speaks each change of it, so it holds no figure that changes every second.
-function summarise(breakers, stats, spent) {
-  const troubled = breakers.filter(isTroubled);
+function loadTroubles(stats) {
   const shedding = stats.classes.filter((c) => c.shed > 0).map((c) => c.class.toUpperCase());
-  const others = [
+  return [
     stats.ingests === 0 && 'No ingest is reporting.',
     shedding.length > 0 && `Shedding ${shedding.join(', ')}.`,
     missesSLO(stats) && 'The SLO is being missed.',
+  ];
+}
+
+// summarise gives the headline as [tone, what, details]. A screen reader speaks each change of it, so it holds no figure that changes every second.
+function summarise(breakers, stats, spent) {
+  const troubled = breakers.filter(isTroubled);
+  const others = [
+    ...(stats ? loadTroubles(stats) : []),
     spent.length > 0 && `The daily budget is spent: ${spent.join(', ')}.`,
   ].filter(Boolean);
   if (troubled.length > 0) {
@@ -47,6 +56,7 @@ function summarise(breakers, stats, spent) {
     return ['bad', what, [`${names}${troubled.length > 4 ? ' and more' : ''}.`, ...others].join(' ')];
   }
   if (others.length > 0) return ['warn', others.join(' '), 'Every breaker is closed.'];
+  if (!stats) return ['good', 'Every breaker is closed.', 'The fleet’s load is not shown to this token.'];
   return ['good', 'All is well.', 'Every breaker is closed, and nothing is being shed.'];
 }
 

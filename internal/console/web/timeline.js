@@ -1,6 +1,6 @@
 // Incidents, from the audit log.
 
-import { poll, read, session } from './api.js';
+import { can, poll, read, session } from './api.js';
 import { $, failure, h, mark, note, render } from './dom.js';
 import { clock, count, country, span } from './format.js';
 
@@ -40,7 +40,7 @@ function show({ body, headers }) {
   render($('timeline'),
     behind && note(mark('warn', `The newest records may be missing: ${behind}.`)),
     entries.slice(0, maxEntries).map((entry) => entry.draw()),
-    entries.length === 0 && note('No breaker opened and nothing was shed in this time.'),
+    entries.length === 0 && note(`No breaker opened ${can('all-tenants') ? 'and nothing was shed ' : ''}in this time.`),
     entries.length > maxEntries && note(`${count(entries.length - maxEntries)} older ones are left out. `, h('code', {}, 'fuseline audit timeline'), ' has them all.'));
 }
 
