@@ -33,7 +33,7 @@ admin:
   tokens:
     - name: admin
       secret: @TOKEN@
-      role: operator    # or viewer
+      role: operator    # or viewer, analyst or auditor; tenants: [acme] confines it
 
 nats:
   replicas: @REPLICAS@           # 3 on a cluster

@@ -16,7 +16,7 @@ tags:
   - {name: revocations}
   - {name: calls}
   - {name: service, description: Routes that need no key.}
-  - {name: operator, description: 'Any admin token may look, except at history. An action needs the operator role and a reason, and is audited.'}
+  - {name: operator, description: 'An admin token may use what its role allows, for the tenants that it sees: docs/tokens.md has the table. An action needs a reason, and is audited.'}
 
 paths:
   /v1/verifications:
@@ -282,7 +282,7 @@ components:
       content: &problem {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
     Unauthorized: {description: 'unauthorized: the credential is missing or unknown.', content: *problem}
     Forbidden:
-      description: class_forbidden, feature_forbidden or country_forbidden; forbidden for a viewer's token, or a key that may not use history.
+      description: class_forbidden, feature_forbidden or country_forbidden; forbidden for an admin token beyond its role or tenants, or a key that may not use history.
       content: *problem
     NotFound: {description: 'not_found: there is no such thing, or it has expired.', content: *problem}
     Conflict: {description: 'id_conflict: the id names a different request.', content: *problem}
