@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -42,9 +44,17 @@ func (b *Bus) Streams(ctx context.Context) (map[string]*jetstream.StreamInfo, er
 	return all, nil
 }
 
-// HasLeader is false if the state is a replica's, which may lag.
-func HasLeader(info *jetstream.StreamInfo) bool {
-	return info.Config.Replicas <= 1 || info.Cluster != nil && info.Cluster.Leader != ""
+// FromLeader reports whether the state of a stream or consumer with this cluster was given by
+// a leader that has applied its log. During an election any replica answers, and may name the
+// winner beside its own old state.
+func (b *Bus) FromLeader(c *jetstream.ClusterInfo) bool {
+	if c == nil || len(c.Replicas) == 0 {
+		return true
+	}
+	if strings.HasPrefix(b.Conn.ConnectedServerVersion(), "2.11.") { // not all of these say since when
+		return c.Leader != "" && !slices.ContainsFunc(c.Replicas, func(p *jetstream.PeerInfo) bool { return p.Name == c.Leader })
+	}
+	return c.LeaderSince != nil
 }
 
 // ask makes a request of JetStream's API, for what the client cannot ask or does not pass on.

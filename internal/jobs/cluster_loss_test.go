@@ -20,8 +20,8 @@ import (
 
 func TestAClusterKeepsItsReplicasAndTakesNoElectionForALoss(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
-	b := c.connect(t)
+	c := bustest.NewCluster(t)
+	b := c.Connect()
 	persist := func(try func(context.Context) error) {
 		t.Helper()
 		bustest.Eventually(t, "the cluster", func() bool { return try(t.Context()) == nil })
@@ -29,7 +29,7 @@ func TestAClusterKeepsItsReplicasAndTakesNoElectionForALoss(t *testing.T) {
 	store := NewStore(b)
 	persist(func(ctx context.Context) error { return store.Prepare(ctx, "hold") })
 
-	forgetful := c.connect(t)
+	forgetful := c.Connect()
 	persist(func(ctx context.Context) error { return forgetful.Setup(ctx, bus.Limits{}) })
 	persist(func(ctx context.Context) error { return NewStore(forgetful).Prepare(ctx, "hold") })
 	var streams map[string]*jetstream.StreamInfo
@@ -67,7 +67,7 @@ func TestAClusterKeepsItsReplicasAndTakesNoElectionForALoss(t *testing.T) {
 		return lost
 	}
 	lookAgain()
-	c.stopLeader(t, "JOBS_HOLD")
+	c.Leader("JOBS_HOLD").Stop()
 	if lost := lookAgain(); len(lost) > 0 {
 		t.Errorf("a new leader gave the losses %v", lost)
 	}

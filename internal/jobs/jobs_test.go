@@ -200,7 +200,7 @@ func TestAFullKindRefusesOnlyNewJobs(t *testing.T) {
 
 func TestAFullKindInAClusterRefusesOnlyNewJobs(t *testing.T) {
 	t.Parallel()
-	checkFullKind(t, newProcess(t, startCluster(t).connect(t)))
+	checkFullKind(t, newProcess(t, bustest.NewCluster(t).Connect()))
 }
 
 func checkFullKind(t *testing.T, p *process) {
@@ -513,7 +513,7 @@ func TestAnOutageLosesNoJobAndRepeatsNoRun(t *testing.T) {
 
 func TestAReplicatedStoreOutlivesItsLeader(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
+	c := bustest.NewCluster(t)
 	const jobs = 30
 	var finished sync.Map
 	handle := func(_ context.Context, j *Job) (bool, error) {
@@ -524,11 +524,11 @@ func TestAReplicatedStoreOutlivesItsLeader(t *testing.T) {
 		finished.Store(j.Key, true)
 		return true, nil
 	}
-	fleet := []*process{newProcess(t, c.connect(t)).run(t, 4, handle), newProcess(t, c.connect(t)).run(t, 4, handle)}
+	fleet := []*process{newProcess(t, c.Connect()).run(t, 4, handle), newProcess(t, c.Connect()).run(t, 4, handle)}
 
 	for i := range jobs {
 		if i == jobs/2 {
-			c.stopLeader(t, streamName(kind))
+			c.Leader(streamName(kind)).Stop()
 		}
 		bustest.Eventually(t, "a create", func() bool {
 			err := fleet[i%2].Create(t.Context(), Job{Kind: kind, Key: fmt.Sprint(i)})

@@ -18,7 +18,7 @@ func TestASweepJudgesEachMarkedJobAsItIsNow(t *testing.T) {
 
 func TestASweepWorksInACluster(t *testing.T) {
 	t.Parallel()
-	checkSweep(t, startCluster(t).connect(t), 40)
+	checkSweep(t, bustest.NewCluster(t).Connect(), 40)
 }
 
 func checkSweep(t *testing.T, b *bus.Bus, others int) {

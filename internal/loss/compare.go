@@ -26,7 +26,7 @@ type comparison struct {
 func (c *comparison) run(ctx context.Context) (found *finding, err error) {
 	was, now := c.was, c.now
 	sameConnection := was != nil && !was.began.at.IsZero() && was.began.outages == now.began.outages
-	if sameConnection && was.Epoch == now.Epoch && was.contents == now.contents {
+	if sameConnection && was.term == now.term && was.Epoch == now.Epoch && was.contents == now.contents {
 		now.Samples, now.deliveries = was.Samples, was.deliveries
 		c.countLasting()
 		return nil, nil
@@ -38,6 +38,9 @@ func (c *comparison) run(ctx context.Context) (found *finding, err error) {
 	}
 	if err == nil && !sameConnection {
 		found, err = c.addDiscarded(ctx, found)
+	}
+	if err == nil && found != nil && c.replicated() {
+		_, err = c.askAgain(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -51,6 +54,22 @@ func (c *comparison) run(ctx context.Context) (found *finding, err error) {
 
 func (c *comparison) name() string { return c.info.Config.Name }
 
+func (c *comparison) replicated() bool { return c.info.Config.Replicas > 1 }
+
+// askAgain gives the stream as it is now, or errUnsettled if its leader has changed during
+// the look. The look has then put together the answers of different servers.
+func (c *comparison) askAgain(ctx context.Context) (*mark, error) {
+	stream, err := c.Bus.JS.Stream(ctx, c.name())
+	if err != nil {
+		return nil, err
+	}
+	info := stream.CachedInfo()
+	if !c.Bus.FromLeader(info.Cluster) || termOf(info) != c.now.term {
+		return nil, errUnsettled
+	}
+	return newMark(info, start{}), nil
+}
+
 func (c *comparison) lost(cause string, missing uint64) *finding {
 	return c.was.lost(c.name(), cause, missing, c.now.At)
 }
@@ -63,7 +82,7 @@ func (c *comparison) replaced(ctx context.Context) (*finding, error) {
 		return c.lost(records.GapRecreated, was.Msgs), nil
 	}
 	if now.Last < was.Last {
-		if !was.precedes(now.LastTime) && !c.lasts(was) {
+		if !was.precedes(now.LastTime) && !c.lasts(was, now.term) {
 			return nil, errUnsettled
 		}
 		found := c.lost(records.GapRolledBack, was.Last-now.Last)
@@ -92,7 +111,7 @@ func (k *mark) precedes(stored time.Time) bool { return stored.After(k.LastTime)
 
 // continuous reports whether one server gave both states, and kept running in between.
 func (c *comparison) continuous() bool {
-	return !c.was.began.at.IsZero() && c.was.began.outages == c.Bus.Outages() && c.was.leader == c.now.leader
+	return !c.was.began.at.IsZero() && c.was.began.outages == c.Bus.Outages() && c.was.term == c.now.term
 }
 
 // addDiscarded adds what the server cut from the stream's files when it started, for a bad

@@ -24,15 +24,38 @@ type mark struct {
 	// Samples are its oldest and newest messages, if those cannot go without a trace.
 	Samples []sample `json:"samples,omitempty"`
 
-	began  start // zero in a mark from the file
-	leader string
+	began start // zero in a mark from the file
+	term  term
 	// lastLook is the latest look that had begun when this mark was made.
 	lastLook uint64
 	// ends are its last sequences at the latest looks, oldest first.
 	ends []uint64
 	// deliveries is how many its consumers had made, if its sample had not been among them.
-	deliveries   uint64
+	deliveries uint64
+	// Since suspectSince the stream has looked short or gone, in every answer from suspectedBy.
 	suspectSince time.Time
+	suspectedBy  source
+}
+
+// term is one leader's time in office. A server that restarts and is elected again has a new one.
+type term struct {
+	leader string
+	since  time.Time
+}
+
+func termOf(info *jetstream.StreamInfo) (t term) {
+	if c := info.Cluster; c != nil {
+		if t.leader = c.Leader; c.LeaderSince != nil {
+			t.since = c.LeaderSince.UTC()
+		}
+	}
+	return t
+}
+
+// source is who answered, and over which connection.
+type source struct {
+	term    term
+	outages uint64
 }
 
 type contents struct {
@@ -48,18 +71,17 @@ type sample struct {
 	Seq     uint64    `json:"seq"`
 	Subject string    `json:"subject"`
 	Time    time.Time `json:"time"`
+	// Local is set if only this leader may have it. A server that was killed brings back jobs
+	// whose tombstones had expired, and each replica brings back its own.
+	Local bool `json:"local,omitempty"`
 }
 
 func newMark(info *jetstream.StreamInfo, began start) *mark {
 	s := info.State
-	k := &mark{
-		At: info.TimeStamp.UTC(), Epoch: bus.Epoch(info), MaxAge: info.Config.MaxAge, MaxMsgs: info.Config.MaxMsgs, began: began,
+	return &mark{
+		At: info.TimeStamp.UTC(), Epoch: bus.Epoch(info), MaxAge: info.Config.MaxAge, MaxMsgs: info.Config.MaxMsgs, began: began, term: termOf(info),
 		contents: contents{Msgs: s.Msgs, First: max(s.FirstSeq, 1), Last: s.LastSeq, FirstTime: s.FirstTime.UTC(), LastTime: s.LastTime.UTC()},
 	}
-	if info.Cluster != nil {
-		k.leader = info.Cluster.Leader
-	}
-	return k
 }
 
 // lost is the finding that a stream which was whole at k had lost messages by the time now.

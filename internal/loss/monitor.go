@@ -174,7 +174,7 @@ func (m *Monitor) lookAt(ctx context.Context, info *jetstream.StreamInfo, began 
 	name := info.Config.Name
 	was := m.marks[name]
 	m.losses.WithLabelValues(name)
-	if !bus.HasLeader(info) || was != nil && was.lastLook >= began.look { // either way the state may be older than the mark
+	if !m.Bus.FromLeader(info.Cluster) || was != nil && was.lastLook >= began.look { // either way the state may be older than the mark
 		return nil
 	}
 	c := &comparison{Monitor: m, was: was, now: newMark(info, began), info: info}
@@ -211,7 +211,7 @@ func (m *Monitor) lookForMissing(ctx context.Context, name string) error {
 			return nil
 		}
 	}
-	if !m.lasts(was) {
+	if !m.lasts(was, term{}) {
 		return nil
 	}
 	if err := m.report(ctx, *was.lost(name, causeDeleted, was.Msgs, time.Now())); err != nil {
@@ -225,9 +225,10 @@ func (m *Monitor) clustered() bool { return m.Bus.Conn.ConnectedClusterName() !=
 
 // lasts reports whether a stream has looked short or gone for longer than an election
 // explains. A node that has just started, or has just been cut off, can answer from old state.
-func (m *Monitor) lasts(was *mark) bool {
-	if was.suspectSince.IsZero() {
-		was.suspectSince = time.Now()
+// The time starts again with each leader and each connection, since two such answers may be an outage apart.
+func (m *Monitor) lasts(was *mark, now term) bool {
+	if by := (source{now, m.Bus.Outages()}); was.suspectSince.IsZero() || was.suspectedBy != by {
+		was.suspectSince, was.suspectedBy = time.Now(), by
 	}
 	return !m.clustered() || time.Since(was.suspectSince) > bus.LongestElection
 }

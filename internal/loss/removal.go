@@ -127,10 +127,9 @@ func (c *comparison) expired(stored time.Time) bool {
 // missingFromTable goes by the count, which shows a loss of any age if it is larger than
 // the writes since, and by the samples, which show a purge however busy the stream is.
 func (c *comparison) missingFromTable(ctx context.Context) (uint64, error) {
-	was, now := c.was, c.now
-	missing := minus(c.stillLasting(), now.Msgs)
-	for _, s := range was.Samples {
-		if c.expired(s.Time) {
+	missing := minus(c.stillLasting(), c.now.Msgs)
+	for _, s := range c.was.Samples {
+		if c.expired(s.Time) || s.Local && !c.continuous() {
 			continue
 		}
 		if _, err := c.Bus.PeekLast(ctx, c.name(), s.Subject); err == nil {
@@ -138,12 +137,30 @@ func (c *comparison) missingFromTable(ctx context.Context) (uint64, error) {
 		} else if !errors.Is(err, bus.ErrNotFound) {
 			return 0, err
 		}
-		// If a tombstone took its place, that cannot have expired yet.
-		if !c.info.Config.AllowMsgTTL || now.Last == was.Last && brief(now.began) || c.continuous() && brief(was.began) {
-			return max(missing, c.vanished()), nil
+		if expired, err := c.tombstoneMayHaveExpired(ctx); err != nil || !expired {
+			return max(missing, c.vanished()), err
 		}
 	}
 	return missing, nil
+}
+
+// tombstoneMayHaveExpired reports whether one can have been written since the mark, and be gone by now.
+func (c *comparison) tombstoneMayHaveExpired(ctx context.Context) (bool, error) {
+	was := c.was
+	if !c.info.Config.AllowMsgTTL {
+		return false, nil
+	}
+	if !c.replicated() {
+		return (c.now.Last != was.Last || !brief(c.now.began)) && (!c.continuous() || !brief(was.began)), nil
+	}
+	// A cluster dates a message when it is proposed. One that an election or a slow replica
+	// holds up can expire as soon as it is stored, and is known only to be newer than the mark's last.
+	later, err := c.askAgain(ctx)
+	if err != nil {
+		return false, err
+	}
+	allWritesAreThere := later.Last == was.Last || later.First > was.Last && later.Msgs == later.Last-was.Last
+	return !allWritesAreThere && (!c.continuous() || later.At.Sub(was.LastTime) >= bus.TombstoneTTL), nil
 }
 
 func brief(since start) bool {
@@ -166,8 +183,8 @@ func (c *comparison) stillLasting() uint64 {
 		return 0
 	case !c.info.Config.AllowMsgTTL:
 		return was.Msgs
-	case c.info.Config.Replicas > 1 && !c.continuous():
-		// Each replica expires its own tombstones, and after a crash it can keep some until its next start.
+	case c.replicated() && !c.continuous():
+		// After a crash the replicas' counts differ: see sample.Local.
 		return 0
 	default:
 		return minus(was.Lasting, c.now.Last-was.Last)
@@ -216,7 +233,9 @@ func (c *comparison) deliveries(ctx context.Context) (made, furthest uint64, kno
 	}
 	consumers, listed := stream.ListConsumers(ctx), 0
 	for consumer := range consumers.Info() {
-		made, furthest, listed = made+consumer.Delivered.Consumer, max(furthest, consumer.Delivered.Stream), listed+1
+		if c.Bus.FromLeader(consumer.Cluster) {
+			made, furthest, listed = made+consumer.Delivered.Consumer, max(furthest, consumer.Delivered.Stream), listed+1
+		}
 	}
 	return made, furthest, consumers.Err() == nil && listed == c.info.State.Consumers
 }
@@ -246,7 +265,9 @@ func (c *comparison) takeSamples(ctx context.Context) error {
 			return err
 		}
 		if msg.Header.Get(jetstream.MsgTTLHeader) == "" && msg.Subject != bus.FillerSubject(c.name()) {
-			now.Samples = append(now.Samples, sample{seq, msg.Subject, msg.Time.UTC()})
+			// The last message has had no tombstone, and one from this term has seen no crash.
+			local := c.info.Config.AllowMsgTTL && seq != now.Last && msg.Time.Before(now.term.since)
+			now.Samples = append(now.Samples, sample{seq, msg.Subject, msg.Time.UTC(), local})
 		}
 	}
 	return nil
