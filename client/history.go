@@ -64,7 +64,7 @@ func (c *Client) nextPage(ctx context.Context, feed streams.Feed) (*streams.Page
 	op := operation{
 		answerHas: "next", message: feed, subject: streams.SubjectFeed,
 		method: http.MethodPost, path: "/v1/history/feed",
-		deadline: time.Duration(min(max(feed.WaitMS, 0), streams.MaxWaitMS)) * time.Millisecond,
+		deadline: time.Duration(min(max(feed.WaitMS, 0), streams.MaxFeedWaitMS)) * time.Millisecond,
 	}
 	for {
 		var page streams.Page

@@ -48,8 +48,8 @@ func (s *Signal) answered() bool { return !s.Answer.Empty() }
 type Share struct {
 	Weight float64
 	Score  float64
-	// Clears is set when its answer can rule a fact out, and not only bring bad news.
-	Clears bool
+	// CanClear is set when its clean facts count. Otherwise only its bad facts do.
+	CanClear bool
 }
 
 // Result is a verdict's reasoning. Its numbers are rounded to six places.
@@ -96,13 +96,14 @@ func Fuse(p Policy, signals []Signal, seen Facts) Result {
 			r.Carrier, r.LineType = cmp.Or(r.Carrier, s.Carrier), cmp.Or(r.LineType, s.LineType)
 		}
 	}
-	r.rate(p, ranked)
+	r.setWeights(p, ranked)
 
 	var known, fresh Facts
 	for _, s := range ranked {
-		// Bad news that nobody is charged for must not meet a requirement that a clean answer would not.
+		// An answer that cannot clear a fact settles it only by a veto. A lesser finding of
+		// its may carry no weight, and would then meet a requirement without lowering the score.
 		settled := s.Answer.Bad & vetoes
-		if s.share.Clears {
+		if s.share.CanClear {
 			settled = s.Answer.Known
 		}
 		if known |= settled; !s.Stale {
@@ -140,8 +141,8 @@ func byWeight(a, b ranked) int {
 	return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Provider, b.Provider))
 }
 
-// rate sets each signal's normal weight for the number's carrier, and whether it clears.
-func (r *Result) rate(p Policy, signals []ranked) {
+// setWeights sets each signal's normal weight for the number's carrier, and its CanClear.
+func (r *Result) setWeights(p Policy, signals []ranked) {
 	for i := range signals {
 		s := &signals[i]
 		s.normal = s.Weight
@@ -155,7 +156,7 @@ func (r *Result) rate(p Policy, signals []ranked) {
 		distrusted := slices.ContainsFunc(signals, func(other ranked) bool {
 			return other.normal == 0 && (other.Provider == s.Provider || s.Via != "" && other.Provider == s.Via)
 		})
-		s.share.Clears = s.answered() && !distrusted && (!s.Stale || p.Posture != PostureClosed)
+		s.share.CanClear = s.answered() && !distrusted && (!s.Stale || p.Posture != PostureClosed)
 	}
 }
 
@@ -163,7 +164,7 @@ func (r *Result) rate(p Policy, signals []ranked) {
 // providers answered, how many could have, and whether there is a score at all.
 func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int, scored bool) {
 	var all, answered, covered float64
-	voices := make([]string, 0, 8)
+	sources := make([]string, 0, 8)
 	for _, s := range signals {
 		if s.normal == 0 || !s.answered() && !s.Unavailable && !s.Skipped {
 			continue
@@ -175,11 +176,11 @@ func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int, scored b
 		if s.answered() {
 			answered += s.normal
 		}
-		if s.share.Clears {
+		if s.share.CanClear {
 			covered += s.normal
 			// One fallback standing in twice is still one opinion.
-			if voice := cmp.Or(s.Via, s.Provider); !slices.Contains(voices, voice) {
-				voices = append(voices, voice)
+			if source := cmp.Or(s.Via, s.Provider); !slices.Contains(sources, source) {
+				sources = append(sources, source)
 			}
 		}
 	}
@@ -197,11 +198,12 @@ func (r *Result) weigh(p Policy, signals []ranked) (answers, asked int, scored b
 	if answered > 0 {
 		r.Score, r.Coverage = round(r.Score), round(covered/all)
 	}
-	return len(voices), asked, answered > 0
+	return len(sources), asked, answered > 0
 }
 
-// scoreOf charges a provider for the bad facts it saw, and for those that it
-// cannot see as the others vote, so that it dilutes nothing.
+// scoreOf takes the whole penalty for each bad fact that the provider saw. For one
+// that it does not know, it takes the share that the others vote for, so that a
+// provider that cannot see a fact does not dilute it.
 func (r *Result) scoreOf(p Policy, own Answer, signals []ranked) float64 {
 	score := 1.0
 	for fact := range r.Findings.Each() {

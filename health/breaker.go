@@ -10,7 +10,7 @@ type breaker struct {
 	Last   Transition `json:"last"`
 	Window window     `json:"window,omitempty"`
 	// Streak counts the failures in a row, the first of them at StreakSince.
-	// Those of jobs are only in Failing.
+	// Those of background calls are only in Failing.
 	Streak      int            `json:"streak,omitempty"`
 	StreakSince time.Time      `json:"streak_since,omitzero"`
 	Failing     failingNumbers `json:"failing,omitzero"`
@@ -69,7 +69,7 @@ func (m *Machine) Observe(o Outcome) {
 	if rules.Window <= 0 {
 		return // no settings yet
 	}
-	o.Job = o.Job && m.settings.Version > 0
+	o.Background = o.Background && m.settings.Version > 0
 	country, whole := o, o
 	switch {
 	case o.Result == AccountFault && !o.OwnCredentials:

@@ -69,7 +69,7 @@ const (
 type Rules struct {
 	// A closed breaker opens when the last Window holds at least MinCalls, and
 	// more than FailureRate of them failed, or too many took longer than
-	// SlowP95 (see [RulesVersion]). A SlowP95 of zero turns that rule off.
+	// SlowP95 (see [Settings]). A SlowP95 of zero turns that rule off.
 	Window      time.Duration `json:"window"`
 	MinCalls    int           `json:"min_calls"`
 	FailureRate float64       `json:"failure_rate"`
@@ -86,27 +86,25 @@ type Rules struct {
 	SuccessThreshold int `json:"success_threshold"`
 }
 
-// RulesVersion is the newest way to apply [Rules]. Settings name theirs, so a
-// recorded stream always gives the transitions that it gave at the time.
+// Settings hold the rules of every provider in use, and say how to apply them.
 //
 // In version 0, every call counts. Calls are too slow when their own P95 is
 // above SlowP95 and more than one was slow. Any slow probe opens the breaker again.
 //
-// In version 1, failures with the same Tag count as one call, except in the
-// streak. Calls are too slow when so many slow ones would have a chance under
-// 1 in 10,000 if the true P95 were SlowP95, or when there are several and all
-// were slow. A half-open breaker tolerates one slow probe, unless it opened for slowness.
-// The tagged failures of jobs are left out of the streak. Instead the streak rule
-// also trips once StreakFailures different numbers, and at least two, have failed
-// with no answer for StreakLasting.
-const RulesVersion = 1
-
-// Settings hold the rules of every provider in use.
+// Version 1 differs in four ways:
+//   - Failures with the same [Outcome.Tag] count as one call, except in the streak.
+//   - Calls are too slow when so many slow ones would have a chance under 1 in
+//     10,000 if the true P95 were SlowP95, or when there are several and all were slow.
+//   - A half-open breaker tolerates one slow probe, unless it opened for slowness.
+//   - Tagged failures of background calls are left out of the streak. Instead the
+//     streak rule also trips once StreakFailures different numbers, and at least
+//     two, have failed with no answer for StreakLasting.
 type Settings struct {
 	Providers map[string]Rules `json:"providers"`
 	// Default applies to a provider that is not listed.
 	Default Rules `json:"default"`
-	// Version is at most RulesVersion, which new programs should use.
+	// Version is 0 or 1, and new programs should use 1. It is here so that a
+	// recorded stream always gives the transitions that it gave at the time.
 	Version int `json:"version,omitempty"`
 }
 
@@ -153,10 +151,12 @@ type Outcome struct {
 	// Tag is the same for failed calls about the same phone number, and zero if
 	// that is unknown. It reaches snapshots, so it must not reveal the number.
 	Tag uint32
-	// TagKey changes whenever the same number would get another Tag.
-	TagKey uint32
-	// Job marks a call that background work made, and may keep repeating.
-	Job bool
+	// TagKeyID identifies the secret that tags are made with. When it changes, the
+	// same number has another Tag.
+	TagKeyID uint32
+	// Background marks a call that no caller waits for, such as a recheck. Such a
+	// call may be repeated for hours.
+	Background bool
 }
 
 // Claim asks to make the next probe for a country.

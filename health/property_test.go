@@ -98,7 +98,7 @@ func randomRun(seed uint64, each func(*health.Machine, step, happened)) []step {
 			o.Result, o.Latency = health.Good, time.Duration(r.ExpFloat64()*float64(700*time.Millisecond))
 			if r.Float64() < failing {
 				o.Result = []health.Result{health.Inconclusive, health.AccountFault, health.Failed}[min(r.IntN(12), 2)]
-				o.Tag, o.TagKey, o.Job = uint32(seq%12), uint32(seq/500), seq%5 < 2
+				o.Tag, o.TagKeyID, o.Background = uint32(seq%12), uint32(seq/500), seq%5 < 2
 			}
 			s.outcome = &o
 		}

@@ -12,6 +12,8 @@ import (
 	"github.com/fuseline/fuseline/health"
 )
 
+const newestVersion = 1
+
 var (
 	epoch    = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
 	defaults = health.Rules{
@@ -28,7 +30,7 @@ func TestScenarios(t *testing.T) {
 		if strings.HasSuffix(path, ".md") {
 			return
 		}
-		s := &scenario{machine: &health.Machine{}, now: epoch, rules: defaults, version: health.RulesVersion, started: map[string]health.Outcome{}}
+		s := &scenario{machine: &health.Machine{}, now: epoch, rules: defaults, version: newestVersion, started: map[string]health.Outcome{}}
 		s.configure(nil)
 		datadriven.RunTest(t, path, s.run)
 	})
@@ -134,8 +136,8 @@ func (s *scenario) permit(a args) (o health.Outcome, allowed bool) {
 	s.leases++
 	claim := health.Claim{Key: a.key(), Lease: s.leases, For: 6 * time.Second, OwnCredentials: a.HasArg("own-credentials")}
 	s.entry(func() { allowed = s.machine.Claim(claim) })
-	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials, Job: a.HasArg("job")}
-	o.Tag, o.TagKey = uint32(arg(a, "number", 0)), uint32(arg(a, "tag-key", 0))
+	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials, Background: a.HasArg("job")}
+	o.Tag, o.TagKeyID = uint32(arg(a, "number", 0)), uint32(arg(a, "tag-key", 0))
 	own, whole := s.machine.Last(o.Key), s.machine.Last(o.Whole())
 	o.Generation, o.WholeGeneration = own.Generation, whole.Generation
 	if own.To == health.HalfOpen || whole.To == health.HalfOpen {
@@ -162,7 +164,7 @@ func (s *scenario) calls(a args) {
 				o.Tag += uint32(i % n)
 			}
 			if a.HasArg("new-keys") {
-				o.Tag, o.TagKey = o.Tag+uint32(100*i), uint32(i)
+				o.Tag, o.TagKeyID = o.Tag+uint32(100*i), uint32(i)
 			}
 			o.Result, o.Latency = a.result(name), arg(a, "latency", 50*time.Millisecond)
 			s.entry(func() { s.machine.Observe(o) })

@@ -31,7 +31,7 @@ func TestSlowRuleAgreesWithExactArithmetic(t *testing.T) {
 		for slow := range min(calls, 120) + 1 {
 			rules, m := defaults, &health.Machine{}
 			rules.MinCalls = int(calls)
-			m.Configure(health.Settings{Default: rules, Version: health.RulesVersion})
+			m.Configure(health.Settings{Default: rules, Version: newestVersion})
 			m.Advance(1, epoch)
 			for i := range calls {
 				o := health.Outcome{Key: germany, Result: health.Good}
@@ -102,7 +102,7 @@ func TestSlowRuleTellsATailFromSlowness(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			for seed := range uint64(seeds) {
-				got := openedCountries(seed, health.RulesVersion, c.median, c.sigma)
+				got := openedCountries(seed, newestVersion, c.median, c.sigma)
 				if c.open == 0 && len(got) > 0 || c.open > 0 && (len(got) < c.open || got[c.open-1] != c.open-1) {
 					t.Errorf("seed %d: the countries that opened are %v", seed, got)
 				}
@@ -116,7 +116,7 @@ func TestSlowRuleTellsATailFromSlowness(t *testing.T) {
 
 func TestFailingNumbersTakeBoundedMemory(t *testing.T) {
 	m := &health.Machine{}
-	m.Configure(health.Settings{Default: defaults, Version: health.RulesVersion})
+	m.Configure(health.Settings{Default: defaults, Version: newestVersion})
 	for i := range uint32(120_000) {
 		m.Advance(uint64(i), epoch.Add(time.Duration(i)*time.Millisecond))
 		o := health.Outcome{Key: germany, Result: health.Good}

@@ -6,21 +6,21 @@ import (
 )
 
 // failingNumbers are the different numbers that have failed since the latest
-// answer. Jobs ask again about a number for hours, so their failures reach the
-// streak rule only through these.
+// answer. Background calls ask about one number for hours, so their failures reach
+// the streak rule only through these.
 type failingNumbers struct {
-	Tags   []uint32  `json:"tags"` // no more than it takes to open the breaker
-	TagKey uint32    `json:"tag_key,omitempty"`
-	Since  time.Time `json:"since"`
+	Tags     []uint32  `json:"tags"` // no more than it takes to open the breaker
+	TagKeyID uint32    `json:"tag_key,omitempty"`
+	Since    time.Time `json:"since"`
 }
 
-// numbersToOpen is never one, whose retries would be enough.
+// numbersToOpen is at least two, so that retries of one number never open a breaker.
 func (r Rules) numbersToOpen() int { return max(2, r.StreakFailures) }
 
 func (f *failingNumbers) add(now time.Time, rules Rules, o Outcome) {
-	// Under another key, the same numbers would look like new ones.
-	if len(f.Tags) == 0 || f.TagKey != o.TagKey {
-		*f = failingNumbers{TagKey: o.TagKey, Since: now}
+	// Under another tag key, the same numbers would look like new ones.
+	if len(f.Tags) == 0 || f.TagKeyID != o.TagKeyID {
+		*f = failingNumbers{TagKeyID: o.TagKeyID, Since: now}
 	}
 	if len(f.Tags) < rules.numbersToOpen() && !slices.Contains(f.Tags, o.Tag) {
 		f.Tags = append(f.Tags, o.Tag)
@@ -28,7 +28,7 @@ func (f *failingNumbers) add(now time.Time, rules Rules, o Outcome) {
 }
 
 // byNumberOnly reports whether a failure is left out of the breaker's Streak.
-func (o Outcome) byNumberOnly() bool { return o.Job && o.Tag != 0 }
+func (o Outcome) byNumberOnly() bool { return o.Background && o.Tag != 0 }
 
 func (b *breaker) countStreak(now time.Time, rules Rules, o Outcome) {
 	if o.Result == Good {

@@ -246,9 +246,9 @@ func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 	return min(max(0, free), b.seats.limit), len(b.running), b.seats.limit
 }
 
-// Queued reports whether a running call was in flight when a queue was found inside
+// QueuedInProvider reports whether a running call was in flight when a queue was found inside
 // the provider. How long it takes is then our doing, and says nothing of its health.
-func (b *Bulkhead) Queued(c *Call) bool { return c.started.Before(b.seats.cutAt) }
+func (b *Bulkhead) QueuedInProvider(c *Call) bool { return c.started.Before(b.seats.cutAt) }
 
 // Crowded reports whether a live call waits for a seat. One may, though Load counts
 // the seats of background calls as free.

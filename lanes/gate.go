@@ -276,9 +276,9 @@ type Room struct {
 	Free [Classes]int
 	// PerSecond is how many it can start in the long run, or 0 if that is not known.
 	PerSecond float64
-	// Keeps says that room which is not used at once is kept for a while, as a
+	// Accumulates says that room which is not used at once is kept for a while, as a
 	// quota's is. No request then has to wait for it to be used in full.
-	Keeps bool
+	Accumulates bool
 	// Crowded says that calls are waiting for it, whatever is Free.
 	Crowded bool
 	// Assumed says that this is a guess, since no fuser has been heard from.

@@ -31,14 +31,14 @@ type Quota struct {
 	Outage bool `json:"outage,omitempty"`
 }
 
-// Usage is what one member of a fleet did with an account since its last Tell.
-type Usage struct {
-	Calls     int        `json:"calls,omitempty"`
-	Throttled []Throttle `json:"throttled,omitempty"`
+// QuotaUse is what one member of a fleet did with an account since its last Tell.
+type QuotaUse struct {
+	Calls     int             `json:"calls,omitempty"`
+	Throttled []ThrottledCall `json:"throttled,omitempty"`
 }
 
-// Throttle is a call that the provider refused as over its rate limit.
-type Throttle struct {
+// ThrottledCall is a call that the provider refused as over its rate limit.
+type ThrottledCall struct {
 	Age        time.Duration `json:"age"` // of the call, when it was refused
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
 }
@@ -52,7 +52,7 @@ type quotaLog struct {
 
 	starts  []time.Time // oldest first
 	pace    pace
-	unsent  Usage
+	unsent  QuotaUse
 	heardAt time.Time // when a peer last made a call
 
 	throttling
@@ -85,7 +85,7 @@ func (b *Bulkhead) Quota(now time.Time, account string) Quota {
 // Call it before Leave. It reports whether all calls to the account should pause,
 // which they need not where keeping to a quota is the remedy.
 func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (pause bool) {
-	q, t := &c.account.quota, Throttle{Age: now.Sub(c.started), RetryAfter: retryAfter}
+	q, t := &c.account.quota, ThrottledCall{Age: now.Sub(c.started), RetryAfter: retryAfter}
 	// A provider that throttles one country's calls and answers the others has no quota to keep to.
 	if !q.throttles(c) {
 		q.throttledKey, q.othersAnswered = new(c.Key), false
@@ -101,14 +101,14 @@ func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (
 func (q *quotaLog) throttles(c *Call) bool { return q.throttledKey != nil && *q.throttledKey == c.Key }
 
 // Tell returns what was done with an account since the last call, for the peers to Hear.
-func (b *Bulkhead) Tell(account string) Usage {
+func (b *Bulkhead) Tell(account string) QuotaUse {
 	q := &b.account(account).quota
-	defer func() { q.unsent = Usage{} }()
+	defer func() { q.unsent = QuotaUse{} }()
 	return q.unsent
 }
 
 // Hear applies what a peer told.
-func (b *Bulkhead) Hear(now time.Time, account string, u Usage) {
+func (b *Bulkhead) Hear(now time.Time, account string, u QuotaUse) {
 	q := &b.account(account).quota
 	if !b.rules.on(ruleSharedLimits) {
 		return

@@ -147,7 +147,7 @@ func (res *resource) startsIn(g *Gate, now time.Time, d time.Duration) float64 {
 }
 
 func (res *resource) softCeiling(g *Gate, now time.Time) float64 {
-	if res.room.Keeps {
+	if res.room.Accumulates {
 		return res.startsIn(g, now, g.transit)
 	}
 	return max(res.within(g, softFloorWait, softFloor), res.startsIn(g, now, g.transit+scaled(softWait, g.slo)))

@@ -15,10 +15,10 @@ const (
 	minLinger, maxLinger = 2 * time.Second, 10 * time.Second
 )
 
-// Interrupted says that requests were held up until now by an outage, such as of
+// NoteOutage says that requests were held up until now by an outage, such as of
 // storage. What they took is no evidence of load, so the limits on our own time are
 // lifted, and only requests admitted from now on can set them again.
-func (g *Gate) Interrupted(now time.Time) {
+func (g *Gate) NoteOutage(now time.Time) {
 	if now.Sub(g.outageSeen) > minLinger {
 		g.outageBegan = now
 	}
@@ -49,7 +49,7 @@ func (g *Gate) findStall(now time.Time) {
 			continue // no fuser serves its class, which says nothing about the others
 		}
 		if stuck[class]++; stuck[class] == stallRequests {
-			g.Interrupted(now)
+			g.NoteOutage(now)
 			return
 		}
 	}

@@ -29,7 +29,7 @@ func TestTimeLostToAnOutageSetsNoLimit(t *testing.T) {
 			now = now.Add(gatePeriod)
 		}
 		if g.Load(now); told {
-			g.Interrupted(now)
+			g.NoteOutage(now)
 		}
 		if admitted := len(admit(200)); told != (admitted == 200) || told != g.Stalled(now) {
 			t.Errorf("told of the outage: %t; %d of 200 admitted; stalled: %t", told, admitted, g.Stalled(now))

@@ -90,7 +90,7 @@ func (t *throttling) countCall(now time.Time) {
 }
 
 // throttle notes a throttled call of any fuser, and reports whether the account should pause.
-func (q *quotaLog) throttle(now time.Time, t Throttle) (pause bool) {
+func (q *quotaLog) throttle(now time.Time, t ThrottledCall) (pause bool) {
 	started := now.Add(-t.Age)
 	q.throttled = q.throttled[after(q.throttled, now.Add(-logMemory)):]
 	q.throttled = slices.Insert(q.throttled, after(q.throttled, started), started)

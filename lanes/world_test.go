@@ -369,7 +369,7 @@ func (w *world) report(f *fuser) {
 	})
 }
 
-func (w *world) hearUsage(from *fuser, p int, usage Usage) {
+func (w *world) hearUsage(from *fuser, p int, usage QuotaUse) {
 	for _, to := range w.fusers {
 		if to != from {
 			to.bulkheads[p].Hear(w.now(), "", usage)
@@ -417,6 +417,6 @@ func (w *world) hearRoom(in *ingest, f *fuser, r room) {
 			free *= len(w.fusers)
 		}
 		free = (free + len(w.ingests) - 1) / len(w.ingests)
-		in.gate.SetRoom(w.now(), name, Room{Free: [...]int{free, free, free, free}, PerSecond: perSecond / float64(len(w.ingests)), Crowded: r[i].crowded, Keeps: i%2 == 1})
+		in.gate.SetRoom(w.now(), name, Room{Free: [...]int{free, free, free, free}, PerSecond: perSecond / float64(len(w.ingests)), Crowded: r[i].crowded, Accumulates: i%2 == 1})
 	}
 }

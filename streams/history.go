@@ -2,9 +2,8 @@ package streams
 
 // Limits on a Search and a Feed.
 const (
-	DefaultPageLimit = 100
-	MaxPageLimit     = 1000
-	MaxWaitMS        = 30_000
+	MaxPageLimit  = 1000
+	MaxFeedWaitMS = 30_000
 )
 
 // Search asks for the verifications that match every field that is set, newest
@@ -17,11 +16,11 @@ type Search struct {
 	// Decision is that of the latest revision.
 	Decision string `json:"decision,omitempty"`
 	// From and To bound when the first revision was decided. Each is an RFC 3339
-	// time, a date in UTC, or an age such as 24h. A time as To is left out of
-	// the range, and a date is taken in.
+	// time, a date in UTC, or an age such as 24h. If To is a time, the range
+	// ends just before it. If it is a date, the range includes that day.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
-	// Limit is the most verdicts in the Page.
+	// Limit is the most verdicts in the Page, up to MaxPageLimit. Zero means 100.
 	Limit int `json:"limit,omitempty"`
 	// After is the Next of the page before.
 	After string `json:"after,omitempty"`
@@ -31,9 +30,9 @@ type Search struct {
 type Feed struct {
 	// After is the Next of the page before. Without it, the oldest that is kept comes first.
 	After string `json:"after,omitempty"`
-	// Limit is the most verdicts in the Page.
+	// Limit is the most verdicts in the Page, up to MaxPageLimit. Zero means 100.
 	Limit int `json:"limit,omitempty"`
-	// WaitMS is how long to wait for a revision, if there is none yet.
+	// WaitMS is how long to wait for a revision, if there is none yet, up to MaxFeedWaitMS.
 	WaitMS int64 `json:"wait_ms,omitempty"`
 }
 

@@ -278,7 +278,7 @@ func (c *Controller) onStarts(m *startsMessage) {
 func (c *Controller) noteOutages(now time.Time) {
 	if count := c.bus.Interruptions(); count != c.interruptions {
 		c.interruptions = count
-		c.gate.Interrupted(now)
+		c.gate.NoteOutage(now)
 	}
 }
 

@@ -52,7 +52,7 @@ func (f fusers) tell(gate *lanes.Gate, now time.Time, cfg *config.Config, sharin
 			if quota := f.quota(a); quota.Rate > 0 && !quota.Outage {
 				free, rate = roomBeside(f.expected(name, func(its string) bool { return its == country }), quota.Free, quota.Rate), quota.Rate
 			}
-			give(a.quotaName(), lanes.Room{Free: [...]int{free, free, free, free}, PerSecond: rate, Keeps: true})
+			give(a.quotaName(), lanes.Room{Free: [...]int{free, free, free, free}, PerSecond: rate, Accumulates: true})
 		}
 	}
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 )
 
+// RulesVersion is the health.Settings.Version that this build puts in force.
+const RulesVersion = 1
+
 // SubjectCheckpoints holds the outcome stream's checkpoints; see [DecodeCheckpoint].
 const SubjectCheckpoints = bus.SubjectOutcomes + ".checkpoint"
 
@@ -132,7 +135,7 @@ func appendEntry(ctx context.Context, b *bus.Bus, e Entry) error {
 
 // SettingsOf gives the breaker rules of every provider and voice route.
 func SettingsOf(cfg *config.Config) health.Settings {
-	s := health.Settings{Default: rulesOf(cfg.Breaker), Providers: map[string]health.Rules{}, Version: health.RulesVersion}
+	s := health.Settings{Default: rulesOf(cfg.Breaker), Providers: map[string]health.Rules{}, Version: RulesVersion}
 	for name, provider := range cfg.Providers {
 		s.Providers[name] = rulesOf(provider.Breaker)
 	}

@@ -305,9 +305,9 @@ func (l *leader) reconcileSettings(ctx context.Context, inForce health.Settings)
 	case !same && l.deps.Agreed != nil && l.deps.Agreed():
 		// They come from a config that no process runs any more.
 		return l.appendSettings(ctx)
-	case inForce.Version < health.RulesVersion:
+	case inForce.Version < RulesVersion:
 		// An older fuser loaded its config last, or dropped the version from its snapshot.
-		return appendEntry(ctx, l.deps.Bus, Entry{RulesVersion: health.RulesVersion})
+		return appendEntry(ctx, l.deps.Bus, Entry{RulesVersion: RulesVersion})
 	default:
 		return nil
 	}

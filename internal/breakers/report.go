@@ -161,7 +161,7 @@ func (r *Report) readTags(header nats.Header) {
 	jobs := header.Get(headerJobs)
 	for i := range r.Observations {
 		if o := &r.Observations[i]; o.Result == health.Failed && len(tags) >= 4 {
-			o.Tag, o.TagKey, o.Job = binary.BigEndian.Uint32(tags), uint32(keyID), strings.HasPrefix(jobs, "1")
+			o.Tag, o.TagKeyID, o.Background = binary.BigEndian.Uint32(tags), uint32(keyID), strings.HasPrefix(jobs, "1")
 			tags, jobs = tags[4:], jobs[min(1, len(jobs)):]
 		}
 	}

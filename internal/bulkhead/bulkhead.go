@@ -37,19 +37,19 @@ type Lookup struct {
 
 // Seat is the right to one lookup, until Release.
 type Seat struct {
-	bulkhead *bulkhead
-	call     lanes.Call
-	settled  chan lanes.Fate // Seated or Refused
-	evict    func()
-	evicted  atomic.Bool
-	queued   bool
+	bulkhead         *bulkhead
+	call             lanes.Call
+	settled          chan lanes.Fate // Seated or Refused
+	evict            func()
+	evicted          atomic.Bool
+	queuedInProvider bool
 }
 
 // Release gives the seat back. Answered says that the provider replied, with
 // facts or with "no data". Only the first Release counts.
 func (s *Seat) Release(answered bool) {
 	s.bulkhead.do(func(now time.Time) {
-		s.queued = s.bulkhead.rules.Queued(&s.call)
+		s.queuedInProvider = s.bulkhead.rules.QueuedInProvider(&s.call)
 		s.bulkhead.rules.Leave(now, &s.call, answered)
 	})
 }
@@ -61,9 +61,9 @@ func (s *Seat) Throttled(retryAfter time.Duration) (pause bool) {
 	return pause
 }
 
-// Queued reports, after Release, whether the lookup waited in a queue that our own
+// QueuedInProvider reports, after Release, whether the lookup waited in a queue that our own
 // lookups made inside the provider.
-func (s *Seat) Queued() bool { return s.queued }
+func (s *Seat) QueuedInProvider() bool { return s.queuedInProvider }
 
 // Evicted reports whether the bulkhead cancelled the lookup.
 func (s *Seat) Evicted() bool { return s.evicted.Load() }

@@ -26,10 +26,10 @@ type Load struct {
 // AccountLoad is the part of a Load about one account.
 type AccountLoad struct {
 	// Country is set for an account that a country has to itself.
-	Country  string      `json:"country,omitempty"`
-	Quota    lanes.Quota `json:"quota,omitzero"`
-	Usage    lanes.Usage `json:"usage,omitzero"`
-	Expected Expected    `json:"expected,omitzero"`
+	Country  string         `json:"country,omitempty"`
+	Quota    lanes.Quota    `json:"quota,omitzero"`
+	Usage    lanes.QuotaUse `json:"usage,omitzero"`
+	Expected Expected       `json:"expected,omitzero"`
 }
 
 // Tell describes each provider, in order. Each call's usage is told only once.

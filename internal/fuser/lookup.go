@@ -138,7 +138,7 @@ func (r *run) lookup(c *lookup, target *target) {
 		c.attempt.Result = breakers.Failed
 	}
 	// The bulkhead deals with a quota, and with a queue of our own making. Neither is an outage.
-	if c.attempt.Result == breakers.Throttled && !pause || seat.Queued() && (result.Class == carrier.TimedOut || c.attempt.Result == breakers.Good) {
+	if c.attempt.Result == breakers.Throttled && !pause || seat.QueuedInProvider() && (result.Class == carrier.TimedOut || c.attempt.Result == breakers.Good) {
 		c.attempt.Result = breakers.Inconclusive
 	}
 	// Only a call whose process was frozen outlasts its timeout, and that says nothing of the provider.

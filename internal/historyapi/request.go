@@ -16,6 +16,8 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
+const defaultPageLimit = 100
+
 // Page is a streams.Page whose verdicts keep the bytes that were stored.
 type Page struct {
 	Verdicts []json.RawMessage `json:"verdicts"`
@@ -34,7 +36,7 @@ func PageOf(found history.Page) Page {
 // An empty phone or account is refused, and not taken for a missing one: it is a
 // bug in the caller, which would show one customer the verdicts of all.
 var (
-	blankSearch  = streams.Search{Phone: wire.Absent, Account: wire.Absent, Limit: streams.DefaultPageLimit}
+	blankSearch  = streams.Search{Phone: wire.Absent, Account: wire.Absent, Limit: defaultPageLimit}
 	blankErasure = streams.Erasure{Phone: wire.Absent, Account: wire.Absent}
 )
 
@@ -67,12 +69,12 @@ func checkSearch(s streams.Search, now time.Time) (q history.Search, problem *st
 
 // ReadFeed reads a streams.Feed. The caller sets the tenant and features.
 func ReadFeed(body []byte) (history.Feed, *streams.Problem) {
-	f := streams.Feed{Limit: streams.DefaultPageLimit}
+	f := streams.Feed{Limit: defaultPageLimit}
 	if problem := wire.Unmarshal(body, &f); problem != nil {
 		return history.Feed{}, problem
 	}
-	if f.WaitMS < 0 || f.WaitMS > streams.MaxWaitMS {
-		return history.Feed{}, wire.Invalid("wait_ms", fmt.Sprintf("must be from 0 to %d", streams.MaxWaitMS))
+	if f.WaitMS < 0 || f.WaitMS > streams.MaxFeedWaitMS {
+		return history.Feed{}, wire.Invalid("wait_ms", fmt.Sprintf("must be from 0 to %d", streams.MaxFeedWaitMS))
 	}
 	return history.Feed{After: f.After, Limit: f.Limit, Wait: time.Duration(f.WaitMS) * time.Millisecond}, checkLimit(f.Limit)
 }

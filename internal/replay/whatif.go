@@ -162,7 +162,7 @@ func (w *whatIf) agree(key health.Key) bool {
 func (w *whatIf) observe(ended time.Time, o health.Outcome) {
 	agreed, b := w.agree(o.Key), w.breaker(o.Key)
 	w.recorded.Observe(o)
-	if s := w.recorded.Settings(); s.Version < health.RulesVersion && s.Default.Window > 0 {
+	if s := w.recorded.Settings(); s.Version < breakers.RulesVersion && s.Default.Window > 0 {
 		w.note("An older release judged some of these calls. Both sides apply the rules to them as it did.")
 	}
 	failed := o.Result == health.Failed || o.Result == health.AccountFault

@@ -68,7 +68,7 @@ func evidenceIn(o *Order, signals []signal, result *fusion.Result) Evidence {
 			continue
 		}
 		e.Scored = e.Scored || share.Weight > 0
-		if share.Clears {
+		if share.CanClear {
 			e.Facts.Known |= s.Answer.Known
 			e.datedByTrusted = e.datedByTrusted || !s.swappedAt.IsZero()
 		}

@@ -51,7 +51,7 @@ func (r *round) maySkip(now time.Time, signals []signal, result *fusion.Result) 
 	var settled fusion.Facts
 	for i := range signals {
 		s := &signals[i]
-		if !result.Shares[i].Clears || s.Stale {
+		if !result.Shares[i].CanClear || s.Stale {
 			continue
 		}
 		// A later stage may name a carrier for which this answer counts for nothing.

@@ -287,7 +287,7 @@ func TestAKeyReadsOnlyItsOwnFeatures(t *testing.T) {
 func TestWaitingFeedsAreBoundedAndEndAtAStop(t *testing.T) {
 	testbed.Simulate(t, historyKeys, func(s *testbed.Service) {
 		t, began := s.T, time.Now()
-		quiet := pageIn(t, s.Post(feedRoute, streams.Feed{WaitMS: streams.MaxWaitMS - 1000}))
+		quiet := pageIn(t, s.Post(feedRoute, streams.Feed{WaitMS: streams.MaxFeedWaitMS - 1000}))
 		if waited := time.Since(began); len(quiet.Verdicts) > 0 || quiet.Next == "" || waited.Round(time.Second) != 29*time.Second {
 			t.Fatalf("a quiet feed gave %+v after %v", quiet, waited)
 		}
@@ -297,7 +297,7 @@ func TestWaitingFeedsAreBoundedAndEndAtAStop(t *testing.T) {
 			answers := make([]testbed.Response, followers)
 			var waiting sync.WaitGroup
 			for i := range answers {
-				waiting.Go(func() { answers[i] = s.Post(feedRoute, streams.Feed{After: after, WaitMS: streams.MaxWaitMS}) })
+				waiting.Go(func() { answers[i] = s.Post(feedRoute, streams.Feed{After: after, WaitMS: streams.MaxFeedWaitMS}) })
 			}
 			time.Sleep(5 * time.Second)
 			return func() []testbed.Response {
