@@ -69,6 +69,8 @@ func (c *change) apply(e history.Event, applied *Applied) (done bool, err error)
 		err = c.revise(e.Revision, e.Time, applied)
 	case e.Feedback != nil:
 		err = c.addFeedback(*e.Feedback, e.Time)
+	case e.Note != nil:
+		err = c.addNote(e.Note, e.Time)
 	case e.LateCost != nil:
 		err = c.addLateCost(e.LateCost, e.Time)
 	}

@@ -126,7 +126,10 @@ func (c *change) remove(x *verification, records []record) error {
 	if !x.Displaced {
 		c.delete(c.sum(records[0].Key).key(keyPrefix))
 	}
-	if x.Displaced || x.Later != nil || x.Feedback != nil || x.LateCost != nil {
+	if x.Noted {
+		c.delete(notesKey(x.tenant, x.first))
+	}
+	if x.Displaced || x.Noted || x.Later != nil || x.Feedback != nil || x.LateCost != nil {
 		c.delete(headKey(x.tenant, x.first))
 	}
 	c.tenant(x.tenant).Verifications--

@@ -19,8 +19,9 @@
 //	h TENANT FIRST     a head, as JSON; most verifications have one revision and no head
 //	k HASH             the index by key; the value is an indexEntry
 //	n HASH ACCT FIRST  the index by number and account, of whose hash it has 6 bytes; no value
+//	o TENANT FIRST     a verification's notes, as JSON
 //	p HASH FIRST       the index by number; the value is an indexEntry
-//	q N TENANT PLACE   a span of revisions that the Nth erasure left to be scrubbed
+//	q N TENANT PLACE   a span of revisions or notes that the Nth erasure left to be scrubbed
 //	r TENANT PLACE     a revision, as a record
 //	s...               the state, the secret, and the folder's own id and flag
 //	t TENANT           a tenant's state, as JSON
@@ -34,12 +35,12 @@
 //
 // # Invariants
 //
-//   - A record never changes, and only records hold numbers and accounts.
-//   - A verification is removed whole, with its head and index entries, in one batch.
+//   - A record never changes. Only records and notes hold personal data.
+//   - A verification is removed whole, with its head, notes and index entries, in one batch.
 //   - A verification has expired once its latest revision is as old as its tenant's
 //     retention. No read gives it from then on, whether or not it has been removed.
 //   - The position is never ahead of the events, and a replay from it applies each once.
-//   - An erasure counts as unscrubbed until no file holds a record that was removed
-//     before it or by it. The keyed hashes of its index entries leave the files within
+//   - An erasure counts as unscrubbed until no file holds a record or note that was
+//     removed before it or by it. The keyed hashes of its index entries leave the files within
 //     a day, and that of its tombstone after 30 days.
 package archive

@@ -56,7 +56,10 @@ func (c *change) eraseOne(tenant string, first, at int64, now time.Time) (counts
 	}
 	c.room--
 	for _, r := range records {
-		c.queueScrub(tenant, r.place)
+		c.queueScrub(recordPrefix, tenant, r.place)
+	}
+	if x.Noted {
+		c.queueScrub(notesPrefix, tenant, first)
 	}
 	expired := c.expired(x, now)
 	if t := c.tenant(tenant); expired {

@@ -18,6 +18,7 @@ const (
 	headPrefix      = 'h'
 	keyPrefix       = 'k'
 	pairPrefix      = 'n'
+	notesPrefix     = 'o'
 	phonePrefix     = 'p'
 	scrubPrefix     = 'q'
 	recordPrefix    = 'r'
@@ -64,6 +65,8 @@ func placeKey(prefix byte, tenant string, place int64) []byte {
 func recordKey(tenant string, place int64) []byte { return placeKey(recordPrefix, tenant, place) }
 
 func headKey(tenant string, first int64) []byte { return placeKey(headPrefix, tenant, first) }
+
+func notesKey(tenant string, first int64) []byte { return placeKey(notesPrefix, tenant, first) }
 
 func tenantKey(tenant string) []byte { return append([]byte{tenantPrefix}, tenant...) }
 

@@ -21,8 +21,13 @@ func (a *Archive) Has(keys []string) ([]bool, error) {
 	return has, nil
 }
 
-// Get returns what is kept under a key, which has no revisions if that is nothing.
-func (a *Archive) Get(key string) (found history.Verification, _ error) {
+// Get returns what is kept under a key, which has no revisions if that is nothing. It leaves out the notes.
+func (a *Archive) Get(key string) (history.Verification, error) { return a.get(key, false) }
+
+// Whole is Get with the notes.
+func (a *Archive) Whole(key string) (history.Verification, error) { return a.get(key, true) }
+
+func (a *Archive) get(key string, withNotes bool) (found history.Verification, _ error) {
 	err := a.read(func(v *view) error {
 		x, err := v.holder(v.sum(key))
 		if err != nil || x == nil || v.expired(x, a.options.now()) {
@@ -33,6 +38,9 @@ func (a *Archive) Get(key string) (found history.Verification, _ error) {
 			found.Revisions = append(found.Revisions, r.Revision)
 		}
 		found.Feedback, found.LateCost = x.Feedback, x.LateCost
+		if withNotes && err == nil {
+			found.Notes, err = v.notes(x)
+		}
 		return err
 	})
 	if err != nil {

@@ -172,7 +172,7 @@ func wellFormed(key []byte) bool {
 		return len(key) == len(digest{})+1+8
 	case pairPrefix:
 		return len(key) == len(digest{})+1+accountBytes+8
-	case recordPrefix, headPrefix:
+	case recordPrefix, headPrefix, notesPrefix:
 		return len(key) > 1+8
 	case scrubPrefix:
 		return len(key) > 2*(1+8)

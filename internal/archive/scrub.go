@@ -29,8 +29,8 @@ const (
 
 var errHeldErasure = errors.New("it ran so long that it kept an erasure waiting: try again")
 
-func (c *change) queueScrub(tenant string, place int64) {
-	c.set(append(scrubKey(c.state.Erasures), recordKey(tenant, place-place%scrubSpan)...), nil)
+func (c *change) queueScrub(prefix byte, tenant string, place int64) {
+	c.set(append(scrubKey(c.state.Erasures), placeKey(prefix, tenant, place-place%scrubSpan)...), nil)
 }
 
 // scrub is one whose compactions are done, and whose old files may still be there.
@@ -86,6 +86,11 @@ func (a *Archive) compactRecords(ctx context.Context, s state, tenants map[strin
 		}
 		if err := a.purge(ctx, span{recordKey(name, 0), recordKey(name, t.Swept)}); err != nil {
 			return err
+		}
+		if t.Noted {
+			if err := a.purge(ctx, span{notesKey(name, 0), notesKey(name, t.Swept)}); err != nil {
+				return err
+			}
 		}
 		err := a.write(func(c *change) error {
 			c.tenant(name).Unreclaimed -= t.Unreclaimed

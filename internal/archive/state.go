@@ -48,6 +48,8 @@ type tenantState struct {
 	Dropped int64 `json:"dropped,omitempty"`
 	// Unreclaimed counts the dropped verifications that may still be in the files.
 	Unreclaimed int64 `json:"unreclaimed,omitempty"`
+	// Noted is set once any of its verifications has had a note.
+	Noted bool `json:"noted,omitempty"`
 	// Delays are in order, and cover each first revision that was not stored within
 	// searchSlack of when it was decided. A search by time looks further there.
 	Delays []interval `json:"delays,omitempty"`

@@ -118,6 +118,8 @@ type head struct {
 	Later    []int64            `json:"later,omitempty"`
 	Feedback []history.Feedback `json:"feedback,omitempty"`
 	LateCost money.Bill         `json:"cost,omitempty"`
+	// Noted is set if it has notes.
+	Noted bool `json:"noted,omitempty"`
 	// Displaced is set once another verification has taken over the key.
 	Displaced bool `json:"displaced,omitempty"`
 }

@@ -81,6 +81,14 @@ func (a answerer) Get(ctx context.Context, q history.Get) (history.Kept, error) 
 	return history.Kept{Verification: v, Current: true}, err
 }
 
+func (a answerer) Whole(ctx context.Context, key string) (history.Verification, error) {
+	kept, err := a.current(ctx)
+	if err != nil {
+		return history.Verification{}, err
+	}
+	return kept.Whole(key)
+}
+
 func (a answerer) Search(ctx context.Context, q history.Search) (history.Page, error) {
 	kept, err := a.current(ctx)
 	if err != nil {

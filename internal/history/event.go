@@ -54,6 +54,7 @@ type Event struct {
 
 	Revision *Revision
 	Feedback *Feedback
+	Note     *Annotation
 	LateCost *LateCost
 	Erasure  *Erasure
 }
@@ -142,6 +143,9 @@ func Decode(m bus.Message) (e Event, err error) {
 	case subjectFeedback:
 		e.Feedback = &Feedback{}
 		err = feedbackFormat.Decode(m.Header, m.Data, e.Feedback)
+	case NoteSubject:
+		e.Note = &Annotation{}
+		err = noteFormat.Decode(m.Header, m.Data, e.Note)
 	case subjectLateCost:
 		e.LateCost = &LateCost{}
 		err = lateCostFormat.Decode(m.Header, m.Data, e.LateCost)

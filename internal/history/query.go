@@ -11,6 +11,8 @@ type Verification struct {
 	// Revisions are oldest first. There are none if the key is not kept.
 	Revisions []Revision `json:"revisions"`
 	Feedback  []Feedback `json:"feedback,omitempty"`
+	// Notes are oldest first. Only [Client.Whole] gives them.
+	Notes []Note `json:"notes,omitempty"`
 	// LateCost is that of the calls that no revision carries.
 	LateCost money.Bill `json:"late_cost,omitempty"`
 }

@@ -25,6 +25,7 @@ const (
 
 	opHas    = "has"
 	opGet    = "get"
+	opWhole  = "whole"
 	opSearch = "search"
 	opFeed   = "feed"
 	opErased = "erased"
@@ -40,6 +41,7 @@ type Answerer interface {
 	// HasAny must not wait.
 	HasAny(keys []string) (bool, error)
 	Get(context.Context, Get) (Kept, error)
+	Whole(ctx context.Context, key string) (Verification, error)
 	Search(context.Context, Search) (Page, error)
 	Feed(context.Context, Feed) (Page, error)
 	Erased(context.Context, Erasure) (int, error)
@@ -83,6 +85,8 @@ func (s *server) take(msg *nats.Msg) {
 		answer(s, msg, func(_ context.Context, keys []string) (bool, error) { return s.answerer.HasAny(keys) })
 	case opGet:
 		s.start(func() { answer(s, msg, s.answerer.Get) })
+	case opWhole:
+		s.start(func() { answer(s, msg, s.answerer.Whole) })
 	case opSearch:
 		s.start(func() { answer(s, msg, s.answerer.Search) })
 	case opFeed:

@@ -23,9 +23,11 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// The operator's routes. Both are a POST, so that no number is in a URL.
+// The operator's routes. Each is a POST, so that no number is in a URL.
 const (
 	SearchPath = "/admin/v1/history/search"
+	CasePath   = "/admin/v1/history/case"
+	NotesPath  = "/admin/v1/history/notes"
 	ErasePath  = "/admin/v1/history/erase"
 )
 
@@ -60,6 +62,8 @@ type Deps struct {
 // Routes adds history's part of the operator API.
 func Routes(mux *admin.Mux, d Deps) {
 	mux.Handle("POST "+SearchPath, admin.Cases, admin.OwnTenants, d.search)
+	mux.Handle("POST "+CasePath, admin.Cases, admin.OwnTenants, d.serveCase)
+	mux.Handle("POST "+NotesPath, admin.Cases, admin.OwnTenants, d.serveNote)
 	mux.Handle("POST "+ErasePath, admin.Operate, admin.OwnTenants, d.erase)
 }
 
@@ -105,10 +109,7 @@ func (s OperatorSearch) record() records.Operator {
 	look := records.Operator{Action: "history.search", Tenant: s.Tenant, Query: "all"}
 	switch {
 	case s.ID != wire.Absent:
-		look.Query = "id"
-		if !phone.Resembles(s.ID) { // a number that was typed in the wrong place would stay for ever
-			look.Target = s.ID
-		}
+		look.Query, look.Target = "id", auditable(s.ID)
 	case s.Phone != wire.Absent:
 		look.Query = "phone"
 	case s.Account != wire.Absent:

@@ -87,8 +87,8 @@ func (s *Store) eachOrderOf(ctx context.Context, person history.Person, visit fu
 	return nil
 }
 
-// EraseRevisions is EraseOrders for the verdict stream. It reads the revisions under
-// the given keys, and all after the given sequence.
+// EraseRevisions is EraseOrders for the verdict stream. It reads the notes, the revisions
+// under the given keys, and all after the given sequence.
 func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at time.Time, keys []string, after uint64, found func(key string)) error {
 	e := history.Erasure{Person: person.Token, At: at}
 	var doomed []uint64
@@ -97,16 +97,23 @@ func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at ti
 			return nil
 		}
 		event, err := history.Decode(m)
-		if err != nil || event.Revision == nil || !e.Covers(event.Revision.Request()) {
-			return err
+		switch {
+		case err != nil:
+		case event.Revision != nil && e.Covers(event.Revision.Request()):
+			found(event.Revision.Key)
+			doomed = append(doomed, m.Seq)
+		case event.Note != nil && e.Covers(event.Note.Request()):
+			doomed = append(doomed, m.Seq)
 		}
-		found(event.Revision.Key)
-		doomed = append(doomed, m.Seq)
-		return nil
+		return err
 	}
+	subjects := []string{history.NoteSubject}
 	for _, key := range keys {
+		subjects = append(subjects, bus.VerdictSubject(key))
+	}
+	for _, subject := range subjects {
 		for seq := uint64(0); ; {
-			m, err := s.bus.Next(ctx, bus.StreamVerdicts, bus.VerdictSubject(key), seq)
+			m, err := s.bus.Next(ctx, bus.StreamVerdicts, subject, seq)
 			if errors.Is(err, bus.ErrNotFound) {
 				break
 			}
@@ -121,6 +128,8 @@ func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at ti
 	if err := s.bus.Scan(ctx, bus.StreamVerdicts, after, choose); err != nil || len(doomed) == 0 {
 		return err
 	}
+	slices.Sort(doomed)
+	doomed = slices.Compact(doomed) // the scan meets some of them again
 	// An archivist takes a hole in the stream for a loss, unless an erasure accounts for it.
 	e.Wiped = uint64(len(doomed))
 	if err := s.history.AddErasure(ctx, e); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
+	"github.com/fuseline/fuseline/internal/money"
 	"github.com/fuseline/fuseline/internal/verification"
 )
 
@@ -51,6 +52,9 @@ type Found struct {
 	BodyHash string
 	// Received is zero for a revision that the first release stored.
 	Received time.Time
+	// ConfigHash and Cost are those of a history.Revision. A hold's own copy has no cost.
+	ConfigHash string
+	Cost       money.Bill
 	// Waiting is its order, if that was found in a lane.
 	Waiting *verification.Order
 	// Revision is its newest, and nil while it has none.
@@ -110,7 +114,7 @@ func (s *Store) find(ctx context.Context, key string, laneStreams []string) (Fou
 	}
 	switch hold, err := s.hold(ctx, key); {
 	case err == nil:
-		found = Found{BodyHash: hold.Order.BodyHash, Received: hold.Order.Received, Revision: hold.Verdict}
+		found = Found{BodyHash: hold.Order.BodyHash, Received: hold.Order.Received, ConfigHash: hold.Order.Plan.ConfigHash, Revision: hold.Verdict}
 	case !errors.Is(err, bus.ErrNotFound):
 		return Found{}, err
 	}

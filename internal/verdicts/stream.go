@@ -40,7 +40,7 @@ func decode(data []byte, grounds fusion.Grounds) (*verification.Revision, error)
 
 func decodeStored(stored *history.Revision) (Found, error) {
 	r, err := decode(stored.JSON, stored.Grounds)
-	return Found{BodyHash: stored.BodyHash, Received: stored.Received, Revision: r}, err
+	return Found{BodyHash: stored.BodyHash, Received: stored.Received, ConfigHash: stored.ConfigHash, Cost: stored.Cost, Revision: r}, err
 }
 
 func decodeMessage(msg *jetstream.RawStreamMsg) (Found, error) {

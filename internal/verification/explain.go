@@ -47,3 +47,23 @@ func (r *Revision) explainRule(p fusion.Policy, rule Rule) fusion.Rule {
 	}
 	return fusion.Rule{Name: "Rule " + rule.Name, Why: why, Status: alone.Status, Decision: alone.Decision}
 }
+
+// Outline is Explain for a revision whose plan is not known. It names only the rules
+// that held or were undecided, since what each gives, and why, is in the plan.
+func (r *Revision) Outline() (rules []fusion.Rule) {
+	if r.Grounds == 0 && r.Status != string(fusion.OK) {
+		return nil
+	}
+	for _, row := range fusion.Explain(fusion.Policy{}, nil, fusion.Result{Grounds: r.Grounds}) {
+		if row.Status != "" {
+			rules = append(rules, fusion.Rule{Name: row.Name, Why: "It held.", Status: row.Status})
+		}
+	}
+	for _, name := range r.Rules {
+		rules = append(rules, fusion.Rule{Name: "Rule " + name, Why: "It held."})
+	}
+	for _, name := range r.UndecidedRules {
+		rules = append(rules, fusion.Rule{Name: "Rule " + name, Why: "It was undecided."})
+	}
+	return rules
+}

@@ -19,6 +19,9 @@ let skew = 0;
 // now is the server's time, so that countdowns are right even if the browser's clock is wrong.
 export const now = () => Date.now() + skew;
 
+// exactly keeps the digits of an integer that is too large for a number, as an id in a tenant's metadata can be.
+const exactly = (_, value, read) => (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER && read ? JSON.rawJSON(read.source) : value);
+
 async function send(route, timeout, options) {
   let response;
   try {
@@ -30,7 +33,7 @@ async function send(route, timeout, options) {
   }
   const offset = Date.parse(response.headers.get('Date')) + 500 - Date.now();
   skew = Math.abs(offset) > 3000 ? offset : 0; // the header is only good to a second
-  const body = await response.json().catch(() => null);
+  const body = await response.text().then((text) => JSON.parse(text, exactly)).catch(() => null);
   if (response.ok && body) return { body, headers: response.headers };
   if (response.status === 401 && session.operator) dispatchEvent(new Event('refused'));
   throw Object.assign(new Error(body?.detail ?? `the service answered ${response.status}`), { status: response.status });

@@ -64,6 +64,8 @@ export const note = (...text) => h('p', { class: 'pad quiet' }, text);
 
 export const failure = (error) => h('p', { class: 'pad' }, mark('bad', `Could not be read: ${error.message}`));
 
+export const card = (title, remark, ...content) => h('section', { class: 'card' }, h('header', {}, h('h2', {}, title), h('p', {}, remark)), content);
+
 export const tile = (title, figure, remark) => h('div', {}, h('dt', {}, title), h('dd', { class: 'figure' }, figure), h('dd', {}, remark));
 
 // On a narrow screen a table of records wraps each row, and any other kind

@@ -4,6 +4,9 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 
 export const ms = (value) => `${count(Math.round(value))} ms`;
 
+// amount only shows money. The service does every sum.
+export const amount = (value, currency = '') => `${value.toLocaleString('en', { minimumFractionDigits: 2, maximumFractionDigits: 6 })} ${currency}`.trim();
+
 // percent never rounds a share to all or to nothing.
 export function percent(share) {
   const rounded = Math.round(share * 1000) / 10;

@@ -2,6 +2,7 @@ import { get, session, token } from './api.js';
 import { startDeliveries } from './deliveries.js';
 import { startDemo } from './demo.js';
 import { $, h, render } from './dom.js';
+import { startHistory } from './history.js';
 import { startHolds } from './holds.js';
 import { startOverview } from './overview.js';
 import { startPlayground } from './playground.js';

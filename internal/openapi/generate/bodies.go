@@ -9,6 +9,8 @@ import (
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver"
+	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/peers"
 	"github.com/fuseline/fuseline/internal/replay"
@@ -35,6 +37,12 @@ var derived = map[reflect.Type]string{
 
 	reflect.TypeFor[backtest.Request](): "BacktestRequest",
 	reflect.TypeFor[backtest.Result]():  "Backtest",
+
+	reflect.TypeFor[historyapi.CaseID]():  "CaseID",
+	reflect.TypeFor[historyapi.Case]():    "Case",
+	reflect.TypeFor[historyapi.NewNote](): "NewNote",
+	reflect.TypeFor[historyapi.Notes]():   "NoteList",
+	reflect.TypeFor[history.Note]():       "Note",
 
 	reflect.TypeFor[console.Session]():     "Session",
 	reflect.TypeFor[console.Trial]():       "Trial",

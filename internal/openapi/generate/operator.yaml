@@ -225,6 +225,44 @@ paths:
         '200':
           description: Newest first. The last page has no next.
           content: {application/json: {schema: {$ref: '#/components/schemas/Page'}}}
+  /admin/v1/history/case:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: getCase
+      summary: Get one verification whole, with each revision explained, its cost, feedback and notes
+      description: It needs the analyst or operator role. The audit log records who looked at which id.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/CaseID'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: >-
+            Revisions are newest first. A revision's policy is current, earlier or unknown; if unknown, its rules are only
+            the names of those that held. archive is kept, expired (only a hold has it), unavailable or none (the fleet runs no
+            archivist); unless it is kept, there is no feedback or note, and early revisions and some cost may be missing.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Case'}}}
+        '404': *notFound
+  /admin/v1/history/notes:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: addNote
+      summary: Leave a note of up to 1000 characters on a verification
+      description: It needs the analyst or operator role. The audit log records who left a note on which id, and never its text.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/NewNote'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: All of the verification's notes, oldest first.
+          content: {application/json: {schema: {$ref: '#/components/schemas/NoteList'}}}
+        '404': *notFound
+        '409':
+          description: 'id_conflict: it has 50 notes, or is a hold that history no longer keeps.'
+          content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
   /admin/v1/history/erase:
     servers: *admin
     post:

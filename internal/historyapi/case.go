@@ -1,0 +1,181 @@
+package historyapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/money"
+	"github.com/fuseline/fuseline/internal/phone"
+	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// caseTimeout leaves time to give up on a silent archivist, and still show what a hold has.
+const caseTimeout = 20 * time.Second
+
+// CaseID is the body of a POST to CasePath, whose answer is a Case.
+type CaseID struct {
+	Tenant string `json:"tenant"`
+	ID     string `json:"id"`
+}
+
+// Case is one verification, whole.
+type Case struct {
+	// Revisions are newest first, and there is at least one.
+	Revisions []ExplainedRevision `json:"revisions"`
+	// Archive says whether the rest could be read. Unless it is "kept", there is no feedback
+	// or note, and early revisions and some of the cost may be missing.
+	Archive ArchiveState `json:"archive"`
+	// Cost is by provider, at the prices of its time.
+	Cost      money.Bill   `json:"cost,omitempty"`
+	TotalCost money.Amount `json:"total_cost"`
+	Currency  string       `json:"currency,omitempty"`
+	// Feedback and Notes are oldest first.
+	Feedback []Feedback     `json:"feedback"`
+	Notes    []history.Note `json:"notes"`
+}
+
+// ArchiveState is what history has of a verification.
+type ArchiveState string
+
+const (
+	archiveKept        ArchiveState = "kept"
+	archiveExpired     ArchiveState = "expired"     // only its hold has it
+	archiveUnavailable ArchiveState = "unavailable" // no archivist answers
+	archiveNone        ArchiveState = "none"        // the fleet runs no archivist
+)
+
+// ExplainedRevision is a revision with the decision table's account of it.
+type ExplainedRevision struct {
+	Verdict streams.Verdict `json:"verdict"`
+	// ConfigHash names the config that it was decided under. The first release did not store it.
+	ConfigHash string `json:"config_hash,omitempty"`
+	// Policy says what became of that config. If it is "unknown", Rules has only the names of those that held.
+	Policy PolicyState   `json:"policy"`
+	Rules  []fusion.Rule `json:"rules,omitempty"`
+}
+
+// PolicyState is how the config of a verdict relates to the one in force.
+type PolicyState string
+
+const (
+	policyCurrent PolicyState = "current"
+	policyEarlier PolicyState = "earlier"
+	policyUnknown PolicyState = "unknown"
+)
+
+// Feedback is what a tenant said that a verification turned out to be.
+type Feedback struct {
+	Outcome string    `json:"outcome"`
+	At      time.Time `json:"at"`
+}
+
+var errNoCase = streams.NewProblem(streams.CodeNotFound, "this tenant has no verification with this id; it may have expired or been erased")
+
+// check refuses a tenant that the token does not see, before anything is looked up.
+func (c CaseID) check(r *admin.Request) error {
+	if c.Tenant == "" {
+		return wire.Invalid("tenant", "is required")
+	}
+	if problem := wire.CheckID(c.ID); problem != nil {
+		return problem
+	}
+	return r.CheckTenant(c.Tenant)
+}
+
+func (c CaseID) record(action string) records.Operator {
+	return records.Operator{Action: action, Tenant: c.Tenant, Target: auditable(c.ID)}
+}
+
+// auditable leaves out a number that was typed in place of an id, which would stay for ever.
+func auditable(id string) string {
+	if phone.Resembles(id) {
+		return ""
+	}
+	return id
+}
+
+func (d Deps) whole(ctx context.Context, c CaseID) (verdicts.Whole, error) {
+	whole, err := d.Verdicts.Whole(ctx, verdicts.Key(c.Tenant, c.ID))
+	if errors.Is(err, bus.ErrNotFound) {
+		err = errNoCase
+	}
+	return whole, err
+}
+
+func (d Deps) serveCase(w http.ResponseWriter, r *admin.Request) error {
+	var ask CaseID
+	if err := r.Decode(&ask); err != nil {
+		return err
+	}
+	if err := ask.check(r); err != nil {
+		return err
+	}
+	if err := r.AuditLook(ask.record("history.case")); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), caseTimeout)
+	defer cancel()
+	whole, err := d.whole(ctx, ask)
+	if err != nil {
+		return err
+	}
+	wire.WriteJSON(w, http.StatusOK, caseOf(d.Config.Get(), whole))
+	return nil
+}
+
+func caseOf(cfg *config.Config, whole verdicts.Whole) Case {
+	c := Case{
+		Archive: archiveStateOf(whole), Currency: cfg.Currency, Cost: whole.Archived.Cost(),
+		Feedback: []Feedback{}, Notes: append([]history.Note{}, whole.Archived.Notes...),
+	}
+	for _, f := range whole.Archived.Feedback {
+		c.Feedback = append(c.Feedback, Feedback{f.Outcome, f.At})
+	}
+	for _, found := range slices.Backward(whole.Revisions) {
+		c.Revisions = append(c.Revisions, explain(cfg, whole.Plan, found))
+		if c.Archive != archiveKept {
+			c.Cost = c.Cost.Add(found.Cost)
+		}
+	}
+	c.TotalCost = c.Cost.Total()
+	return c
+}
+
+func archiveStateOf(whole verdicts.Whole) ArchiveState {
+	switch {
+	case errors.Is(whole.NoAnswer, history.ErrNoArchivist):
+		return archiveNone
+	case whole.NoAnswer != nil:
+		return archiveUnavailable
+	case len(whole.Archived.Revisions) == 0:
+		return archiveExpired
+	}
+	return archiveKept
+}
+
+// explain uses a policy only if it is the very one that the revision was decided under.
+func explain(cfg *config.Config, held *verification.Plan, found verdicts.Found) ExplainedRevision {
+	e := ExplainedRevision{Verdict: found.Verdict, ConfigHash: found.ConfigHash}
+	tenant, feature := cfg.Tenants[found.Tenant], cfg.Features[found.Feature]
+	switch {
+	case found.ConfigHash == cfg.Hash && tenant != nil && feature != nil:
+		e.Policy, e.Rules = policyCurrent, found.Explain(verdicts.PlanFor(cfg, tenant, feature, found.Country))
+	case held != nil && found.ConfigHash == held.ConfigHash:
+		e.Policy, e.Rules = policyEarlier, found.Explain(held)
+	default:
+		e.Policy, e.Rules = policyUnknown, found.Outline()
+	}
+	return e
+}
