@@ -59,6 +59,7 @@ async function signIn() {
   showPage();
   startOverview();
   startHolds();
+  startHistory();
   startDeliveries();
   startPlayground();
   if (session.demo) startDemo();
