@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/phonelist"
@@ -61,7 +62,7 @@ func (f *personFlags) phone() (string, error) {
 
 type historySearchCmd struct {
 	personFlags
-	ID    string `placeholder:"ID" help:"Show every revision of this verification, in place of a number's verdicts."`
+	ID    string `placeholder:"ID" help:"Show every revision of this verification, and its notes, in place of a number's verdicts."`
 	From  string `placeholder:"TIME" help:"A date, an RFC 3339 time, or an age such as 7d."`
 	To    string `placeholder:"TIME" help:"The same. A time is left out of the range, and a date is taken in."`
 	Limit int    `placeholder:"N" help:"Stop after this many verdicts. By default, show all."`
@@ -119,7 +120,65 @@ func (c *historySearchCmd) Run(ctx context.Context, s *program.Stdio, parent *hi
 		all.Verdicts = all.Verdicts[:c.Limit]
 		defer fmt.Fprintf(s.Stderr, "Stopped after %s. There are more: raise --limit.\n", countOf(c.Limit, "verdict"))
 	}
-	return parent.print(s.Stdout, all, func() error { return printHistory(s, all.Verdicts) })
+	shown := struct {
+		historyapi.Page
+		Notes []tenantNote `json:"notes,omitempty"`
+	}{Page: all}
+	if c.ID != "" {
+		if shown.Notes, err = readNotes(ctx, s, parent, all.Verdicts); err != nil {
+			return err
+		}
+	}
+	return parent.print(s.Stdout, shown, func() error {
+		if err := printHistory(s, all.Verdicts); err != nil {
+			return err
+		}
+		return printNotes(s, shown.Notes)
+	})
+}
+
+// tenantNote names its tenant, since several can have one id.
+type tenantNote struct {
+	Tenant string `json:"tenant"`
+	history.Note
+}
+
+// readNotes gives the notes on the verifications that these are the revisions of.
+func readNotes(ctx context.Context, s *program.Stdio, parent *historyCmd, revisions []json.RawMessage) (notes []tenantNote, _ error) {
+	var last historyapi.CaseID
+	for _, data := range revisions {
+		var id historyapi.CaseID
+		if err := json.Unmarshal(data, &id); err != nil {
+			return nil, fmt.Errorf("read a verdict: %w", err)
+		}
+		if id == last {
+			continue
+		}
+		last = id
+		var found historyapi.Case
+		if err := parent.request(ctx, http.MethodPost, historyapi.CasePath, nil, id, &found); err != nil {
+			return nil, err
+		}
+		if found.Archive == historyapi.ArchiveUnavailable {
+			fmt.Fprintf(s.Stderr, "No archivist answers, so any notes on %s's verification are left out.\n", id.Tenant)
+		}
+		for _, note := range found.Notes {
+			notes = append(notes, tenantNote{id.Tenant, note})
+		}
+	}
+	return notes, nil
+}
+
+func printNotes(s *program.Stdio, notes []tenantNote) error {
+	if len(notes) == 0 {
+		return nil
+	}
+	rows := make([][]string, len(notes))
+	for i, n := range notes {
+		rows[i] = []string{n.At.UTC().Format(time.RFC3339), n.Tenant, n.Author, n.Text}
+	}
+	fmt.Fprintln(s.Stdout)
+	return printTable(s.Stdout, []string{"WRITTEN", "TENANT", "AUTHOR", "NOTE"}, rows)
 }
 
 func printHistory(s *program.Stdio, verdicts []json.RawMessage) error {

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,7 +54,23 @@ func (c *clients) close() {
 
 // fetch reads one of the operator API's routes.
 func (c *clients) fetch(ctx context.Context, route string) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.adminURL+"/admin/v1/"+route, nil)
+	return c.send(ctx, http.MethodGet, "/admin/v1/"+route, nil)
+}
+
+// post sends JSON to one of the operator API's paths, and reads the answer into answer.
+func (c *clients) post(ctx context.Context, path string, question, answer any) error {
+	body, err := json.Marshal(question)
+	if err == nil {
+		body, err = c.send(ctx, http.MethodPost, path, body)
+	}
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, answer)
+}
+
+func (c *clients) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.adminURL+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +81,7 @@ func (c *clients) fetch(ctx context.Context, route string) ([]byte, error) {
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("/admin/v1/%s answered %s", route, resp.Status)
+		return nil, fmt.Errorf("%s answered %s", path, resp.Status)
 	}
 	return io.ReadAll(resp.Body)
 }

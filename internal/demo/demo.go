@@ -19,6 +19,7 @@ import (
 	"github.com/fuseline/fuseline/internal/app/serve"
 	"github.com/fuseline/fuseline/internal/carrier/vendors"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/streams"
 )
 
 // Options configure a run of the demo.
@@ -43,6 +44,9 @@ type demo struct {
 	addresses addresses
 	clients   *clients
 	traffic   *traffic
+
+	// erikasSignIn is its verdict during the outage, and nil if that scene went wrong.
+	erikasSignIn *streams.Verdict
 }
 
 // Run serves until ctx ends.

@@ -182,12 +182,12 @@ func (s *simulators) receive(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNoContent)
 }
 
-// finalWebhook finds the final verdict on id among those delivered.
-func (s *simulators) finalWebhook(id string) (streams.Verdict, bool) {
+// revisedWebhook finds a final verdict on id that replaces the first, among those delivered.
+func (s *simulators) revisedWebhook(id string) (streams.Verdict, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, v := range slices.Backward(s.delivered) {
-		if v.ID == id && v.Final {
+		if v.ID == id && v.Final && v.Revision > 1 {
 			return v, true
 		}
 	}

@@ -32,6 +32,8 @@ func (d *demo) tell(ctx context.Context) {
 		{"Normal traffic", d.normalTraffic},
 		{"A SIM swap", d.simSwap},
 		{"An outage in Germany", d.germanOutage},
+		{"A swap that the outage hid", d.hiddenSwap},
+		{"A support look-up", d.supportLookUp},
 		{"A flood", d.flood},
 		{"A call fails over", d.failingCall},
 		{"The audit log", d.auditLog},
@@ -158,9 +160,11 @@ func (d *demo) germanOutage(ctx context.Context) error {
 	if err := d.awaitBreaker(ctx, sim.Vonage, false); err != nil {
 		return err
 	}
-	if _, err := d.expect(ctx, "A German sign-in", streams.Request{Phone: cleanNumber(germany)}, "allow"); err != nil {
+	first, err := d.expect(ctx, "Erika's German sign-in", erika, "allow")
+	if err != nil {
 		return err
 	}
+	d.erikasSignIn = first
 	d.pause(ctx, 2)
 
 	restoreTwilio := d.simulators.inject(twilioGermany)
@@ -191,7 +195,7 @@ func (d *demo) recovery(ctx context.Context, payout string) error {
 	}
 	var v streams.Verdict
 	err := await(ctx, "the held payout's webhook", func() (found bool, _ error) {
-		v, found = d.simulators.finalWebhook(payout)
+		v, found = d.simulators.revisedWebhook(payout)
 		return found, nil
 	})
 	if err != nil {

@@ -49,11 +49,12 @@ type Case struct {
 // ArchiveState is what history has of a verification.
 type ArchiveState string
 
+// The values of an ArchiveState.
 const (
-	archiveKept        ArchiveState = "kept"
-	archiveExpired     ArchiveState = "expired"     // only its hold has it
-	archiveUnavailable ArchiveState = "unavailable" // no archivist answers
-	archiveNone        ArchiveState = "none"        // the fleet runs no archivist
+	ArchiveKept        ArchiveState = "kept"
+	ArchiveExpired     ArchiveState = "expired"     // only its hold has it
+	ArchiveUnavailable ArchiveState = "unavailable" // no archivist answers
+	ArchiveNone        ArchiveState = "none"        // the fleet runs no archivist
 )
 
 // ExplainedRevision is a revision with the decision table's account of it.
@@ -145,7 +146,7 @@ func caseOf(cfg *config.Config, whole verdicts.Whole) Case {
 	}
 	for _, found := range slices.Backward(whole.Revisions) {
 		c.Revisions = append(c.Revisions, explain(cfg, whole.Plan, found))
-		if c.Archive != archiveKept {
+		if c.Archive != ArchiveKept {
 			c.Cost = c.Cost.Add(found.Cost)
 		}
 	}
@@ -156,13 +157,13 @@ func caseOf(cfg *config.Config, whole verdicts.Whole) Case {
 func archiveStateOf(whole verdicts.Whole) ArchiveState {
 	switch {
 	case errors.Is(whole.NoAnswer, history.ErrNoArchivist):
-		return archiveNone
+		return ArchiveNone
 	case whole.NoAnswer != nil:
-		return archiveUnavailable
+		return ArchiveUnavailable
 	case len(whole.Archived.Revisions) == 0:
-		return archiveExpired
+		return ArchiveExpired
 	}
-	return archiveKept
+	return ArchiveKept
 }
 
 // explain uses a policy only if it is the very one that the revision was decided under.

@@ -66,7 +66,7 @@ func (d Deps) serveNote(w http.ResponseWriter, r *admin.Request) (err error) {
 		return err
 	case whole.NoAnswer != nil:
 		return whole.NoAnswer
-	case archiveStateOf(whole) == archiveExpired:
+	case archiveStateOf(whole) == ArchiveExpired:
 		return errOnlyHeld
 	case len(whole.Archived.Notes) >= history.MaxNotes:
 		return errNotesFull

@@ -121,11 +121,16 @@ func TestDemoTellsItsStory(t *testing.T) {
 		`German payout: hold`,
 		`twilio in DE is closed`,
 		`hold: allow, in revision 2, by recheck`,
+		`allowed with vonage unheard`,
+		`takes the allow back: deny, in revision 2, by late_answer \(.*vonage [\d.]+ saw a swap`,
+		`finds \+4915123999003: allow, then deny`,
+		`Why: vonage reported sim_swap`,
+		`leaves a note: "She did not ask`,
 		`and [1-9]\d* were shed`,
 		`on primary: route_failed(?s:.*)on backup: answered`,
 		`export verifies.*[1-9]\d* of them breaker transitions`,
 		`changed to allow fails: record \d+`,
-		`6 of 6 scenes`,
+		`8 of 8 scenes`,
 	} {
 		if !regexp.MustCompile(want).MatchString(out.String()) {
 			t.Errorf("the story lacks %s", want)
@@ -169,7 +174,7 @@ func TestDemoSaysWhenASceneGoesWrong(t *testing.T) {
 
 	// The data folder keeps the breaker open.
 	out, _ = startDemo(t, demoOptions(o.DataDir))
-	out.await(t, `999002: allow .*\n.*did not go as it should: the decision should have been deny(?s:.*)3/6`)
+	out.await(t, `999002: allow .*\n.*did not go as it should: the decision should have been deny(?s:.*)3/8`)
 }
 
 func TestDemoLeavesNothingBehind(t *testing.T) {

@@ -46,6 +46,13 @@ func TestTheHistoryAndEraseCommands(t *testing.T) {
 	if table := n.Operate("history", "--account", "ann"); !strings.Contains(table, swapped) || !strings.Contains(table, "deny") || !strings.Contains(table, "found sim_swap") {
 		t.Errorf("the table is\n%s", table)
 	}
+	n.Admin(http.MethodPost, "/admin/v1/history/notes", `{"tenant": "acme", "id": "first", "text": "She rang,\ntwice."}`)
+	if table := n.Operate("history", "--id", "first"); !strings.HasSuffix(table, "acme    oncall  She rang, twice.\n") {
+		t.Errorf("with a note, the table is\n%s", table)
+	}
+	if got := n.Operate("history", "--id", "first", "-o", "json"); !strings.Contains(got, `"notes":[{"tenant":"acme","author":"oncall","text":"She rang,\ntwice."`) {
+		t.Errorf("with a note, the JSON is %s", got)
+	}
 
 	for line, want := range map[string]string{
 		"history":                                   "give one of",
