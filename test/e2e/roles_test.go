@@ -66,6 +66,8 @@ var operatorRoutes = []operatorRoute{
 	{"POST /admin/v1/holds/settle", `{"tenant":"$T","id":"$T-held","decision":"deny","reason":"x","revision":9}`, analysts, confines, 409},
 	{"POST /admin/v1/history/search", `{"tenant":"$T","phone":"` + heldNumber + `"}`, analysts, filters, 200},
 	{"POST /admin/v1/history/search", `{"tenant":"$T","id":"shared"}`, analysts, filters, 200},
+	{"POST /admin/v1/history/case", `{"tenant":"$T","id":"$T-held"}`, analysts, confines, 200},
+	{"POST /admin/v1/history/notes", `{"tenant":"$T","id":"$T-held","text":"x"}`, analysts, confines, 200},
 	{"POST /admin/v1/history/erase", `{"tenant":"$T","account":"nobody-at-all","reason":"x"}`, operators, confines, 200},
 	{"POST /admin/v1/history/backup", "", operators, refuses, 200},
 	{"POST /admin/v1/backtest", `{"tenant":"$T"}`, operators, confines, 200},
