@@ -176,6 +176,7 @@ func TestRoles(t *testing.T) {
 		})
 	}
 	t.Run("commands", func(t *testing.T) { commandsByRole(t, n) })
+	t.Run("console", func(t *testing.T) { consoleByRole(t, n) })
 	t.Run("actions", func(t *testing.T) { confinedActions(t, n) })
 }
 
@@ -332,6 +333,39 @@ func commandsByRole(t *testing.T, n *testbed.Node) {
 			t.Errorf("%s with %s: exit %d, want %d and %q:\n%s", c.command, c.token, code, c.code, c.says, said)
 		}
 	}
+}
+
+func consoleByRole(t *testing.T, n *testbed.Node) {
+	b := newBrowser(t)
+	signInAs := func(who, pages, cards, role string, tenants ...string) {
+		t.Helper()
+		b.open("about:blank")
+		b.open(n.AdminURL + "/#token=" + roleToken(role, tenants...))
+		b.sees("#who", who)
+		b.await(fmt.Sprintf("[...document.querySelectorAll('nav a')].filter(a => a.checkVisibility()).map(a => a.hash).join(' ') === %q", pages))
+		b.await(fmt.Sprintf("[...document.querySelectorAll('main h2')].filter(h => h.checkVisibility()).map(h => h.textContent).join(', ') === %q", cards))
+	}
+	const nothingRefused = "performance.getEntriesByType('resource').every(r => r.responseStatus !== 403)"
+
+	signInAs("all, auditor", "#overview", "Incidents", "auditor")
+	b.sees("#timeline", "twilio in Germany")
+	b.await(nothingRefused)
+	b.look("auditor")
+
+	signInAs("own, analyst for acme", "#overview #holds #history #deliveries", "Breakers, Spend today", "analyst", "acme")
+	b.sees("#headline", "breakers are stopping calls")
+	b.look("analyst")
+	b.press(`nav [href="#holds"]`)
+	b.sees("[data-page=holds]", "acme-held")
+	b.await(nothingRefused + " && !document.body.textContent.includes('globex')")
+
+	signInAs("all, viewer", "#overview #holds #deliveries", "Breakers, P99 against the SLO, Admission, Spend today, Incidents", "viewer")
+	b.await(nothingRefused)
+
+	signInAs("own, operator for acme", "#overview #holds #history #deliveries #playground", "Breakers, Spend today, Incidents", "operator", "acme")
+	b.press(breakerCell("vonage", "France"))
+	b.sees("dialog", "forced open by an operator")
+	b.await(nothingRefused + " && !document.querySelector('dialog input') && !document.body.textContent.includes('globex')")
 }
 
 func confinedActions(t *testing.T, n *testbed.Node) {

@@ -9,7 +9,10 @@ import { startTimeline } from './timeline.js';
 
 export function startOverview() {
   const refreshTimeline = can('audit') ? startTimeline() : () => {};
-  if (!can('view')) return;
+  if (!can('view')) {
+    render($('headline'), 'This token reads the audit log. To export it with a proof, run ', h('code', {}, 'fuseline audit export'), '.');
+    return;
+  }
   const spentBudgets = startSpend();
   let shownAt;
   let troubles;
