@@ -1,6 +1,6 @@
 // The History page. What is searched for stays in this module: it is in no address, and the browser stores none of it.
 
-import { can, post, session } from './api.js';
+import { post, session } from './api.js';
 import { showCase } from './case.js';
 import { $, h, mark, note, render } from './dom.js';
 import { count, plural } from './format.js';
@@ -11,11 +11,6 @@ const pageSize = 25;
 const hints = { phone: '+44 7400 123456', account: 'Exactly as the tenant sent it', id: 'The verification’s id' };
 
 export function startHistory() {
-  if (!can('cases')) {
-    $('history-search').replaceChildren(h('section', { class: 'card' },
-      note(`History holds phone numbers, so it needs an analyst’s or an operator’s token. This one’s role is ${session.role}.`)));
-    return;
-  }
   const form = $('history-form');
   const { by, what, tenant } = form.elements;
   render($('history-tenants'), session.tenants?.map((name) => h('option', { value: name })));

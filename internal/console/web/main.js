@@ -1,4 +1,4 @@
-import { get, session, token } from './api.js';
+import { can, get, session, token } from './api.js';
 import { startDeliveries } from './deliveries.js';
 import { startDemo } from './demo.js';
 import { $, h, render } from './dom.js';
@@ -6,6 +6,17 @@ import { startHistory } from './history.js';
 import { startHolds } from './holds.js';
 import { startOverview } from './overview.js';
 import { startPlayground } from './playground.js';
+
+const starters = { overview: startOverview, holds: startHolds, history: startHistory, deliveries: startDeliveries, playground: startPlayground };
+
+// removeForbidden takes away each part whose data-needs the token lacks, and the links to such pages.
+function removeForbidden() {
+  for (const part of document.querySelectorAll('[data-needs]')) {
+    if (part.dataset.needs.split(' ').every(can)) continue;
+    document.querySelector(`nav [href="#${part.dataset.page}"]`)?.remove();
+    part.remove();
+  }
+}
 
 function showPage() {
   const pages = [...document.querySelectorAll('[data-page]')];
@@ -54,15 +65,12 @@ async function signIn() {
   $('token').value = '';
   $('sign-in').hidden = true;
   $('app').hidden = false;
-  render($('who'), `${session.operator}, ${session.role}`,
+  render($('who'), `${session.operator}, ${session.role}`, session.tenants && ` for ${session.tenants.join(', ')}`,
     h('span', { class: 'detail' }, ` · ${session.process} · ${session.version}`));
+  removeForbidden();
   showPage();
-  startOverview();
-  startHolds();
-  startHistory();
-  startDeliveries();
-  startPlayground();
-  if (session.demo) startDemo();
+  for (const page of document.querySelectorAll('[data-page]')) starters[page.dataset.page]();
+  if (session.demo && can('operate') && can('all-tenants')) startDemo();
 }
 
 $('sign-in').onsubmit = (event) => {

@@ -1,13 +1,12 @@
 // The playground: it explains one verdict, or times a burst of ten.
 
-import { can, post } from './api.js';
+import { post } from './api.js';
 import { $, card, cell, decision, h, mark, numberCell, render, table, tile } from './dom.js';
 import { ms } from './format.js';
 import { asJSON, verdictTiles, why } from './why.js';
 
 export function startPlayground() {
   const form = $('trial');
-  if (!can('operate')) render($('trial-state'), mark('idle', 'This needs an operator’s token.'));
   let busy = false;
   form.onsubmit = async (event) => {
     event.preventDefault();
