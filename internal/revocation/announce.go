@@ -34,10 +34,11 @@ func (s *Service) HandleJobs(runner *jobs.Runner, out Outbox) {
 	})
 }
 
-// announce is the handler of a revocation. Each step can be repeated. The job is
-// due again for each other config in the fleet, and last when its digest expires, and is then done.
+// announce is the handler of a revocation, and each of its steps can be repeated. While the
+// fleet's configs differ, it runs once under each, since they may have different receivers.
+// The job then keeps only its digest, and ends when the tenant's retention has passed.
 func (s *Service) announce(ctx context.Context, j *jobs.Job, out Outbox) (done bool, err error) {
-	state, err := stateOf(j)
+	state, err := jobs.StateOf[jobState](j)
 	r := state.Pending
 	if err != nil || r == nil {
 		return true, err
@@ -73,12 +74,14 @@ func (s *Service) announce(ctx context.Context, j *jobs.Job, out Outbox) (done b
 		if err != nil {
 			return false, err
 		}
-		faults, state.Published = append(faults, s.forget(r), out.PublishRevocation(ctx, r.Tenant, r.ID, r.AcceptedAt, data)), true
+		faults = append(faults, s.forget(r), out.PublishRevocation(ctx, r.Tenant, r.ID, r.AcceptedAt, data))
+		state.Published = true // after a fault the state is not saved
 	}
 	if !state.Recorded && (tenant != nil || !passed) {
 		id := bus.Hash(records.TypeRevocation, r.Tenant, r.ID, r.AcceptedAt.Format(time.RFC3339Nano))
 		record := records.Revocation{ID: r.ID, Tenant: r.Tenant, Receivers: len(state.Handover.Sent)}
-		faults, state.Recorded = append(faults, s.store.Record(ctx, id, records.TypeRevocation, r.AcceptedAt, record)), true
+		faults = append(faults, s.store.Record(ctx, id, records.TypeRevocation, r.AcceptedAt, record))
+		state.Recorded = true
 	}
 	if !passed {
 		j.Due, state = r.AcceptedAt.Add(cfg.RetentionOf(r.Tenant)), jobState{Digest: state.Digest}

@@ -8,13 +8,12 @@ import (
 	"github.com/fuseline/fuseline/internal/erasure"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/jobs"
-	"github.com/fuseline/fuseline/streams"
 )
 
 // ErasureKind lets an erasure drop a number's revocations that are not yet announced.
 func ErasureKind() erasure.Kind {
 	return erasure.Kind{Name: jobKind, Requests: func(j *jobs.Job) ([]history.Request, error) {
-		state, err := stateOf(j)
+		state, err := jobs.StateOf[jobState](j)
 		if err != nil || state.Pending == nil {
 			return nil, err
 		}
@@ -22,11 +21,11 @@ func ErasureKind() erasure.Kind {
 	}}
 }
 
-func (r *revocation) requests() []history.Request {
-	return []history.Request{
-		{Tenant: r.Tenant, Phone: r.Phone, Received: r.AcceptedAt},
-		{Tenant: r.Tenant, Phone: cmp.Or(r.Subject, &streams.Subject{}).PhoneNumber, Received: r.AcceptedAt},
+func (r *revocation) requests() (all []history.Request) {
+	for _, number := range r.numbers() {
+		all = append(all, history.Request{Tenant: r.Tenant, Phone: number, Received: r.AcceptedAt})
 	}
+	return all
 }
 
 // NumberIn gives the number that a SecurityEvent's Claims name, if any.

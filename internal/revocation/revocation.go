@@ -11,10 +11,9 @@ package revocation
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -43,6 +42,12 @@ func (r *revocation) digest() string {
 	return bus.Hash(r.Tenant, r.ID, r.Phone, r.Reason, s.Format, s.Email, s.Iss, s.Sub, s.PhoneNumber, s.ID)
 }
 
+// numbers gives those that it names, as its phone or as its subject.
+func (r *revocation) numbers() []string {
+	both := []string{r.Phone, cmp.Or(r.Subject, &streams.Subject{}).PhoneNumber}
+	return slices.DeleteFunc(both, func(number string) bool { return number == "" })
+}
+
 // jobState is the state of a revocation's job. Once the revocation is announced
 // only Digest is left, so that a repeat is recognised for as long as verdicts are
 // kept, and the user's details are not.
@@ -57,17 +62,10 @@ type jobState struct {
 	Recorded  bool           `json:"recorded,omitempty"`
 }
 
-func stateOf(j *jobs.Job) (state jobState, err error) {
-	if err := json.Unmarshal(j.State, &state); err != nil {
-		return state, fmt.Errorf("decode a revocation: %w", err)
-	}
-	return state, nil
-}
-
 // announced reports whether a job is kept only to recognise a repeat. A tenant with no room
 // forgets the oldest of its own: to send one twice is better than to refuse a new one.
 func announced(j *jobs.Job) bool {
-	state, err := stateOf(j)
+	state, err := jobs.StateOf[jobState](j)
 	return err == nil && state.Pending == nil
 }
 
@@ -104,39 +102,51 @@ func NewService(d Deps) *Service {
 // Prepare makes the stream of revocations, so that the first need not wait for that.
 func (s *Service) Prepare(ctx context.Context) error { return s.store.Prepare(ctx, jobKind) }
 
-// Revoke stores a tenant's revocation. A repeat is accepted and does nothing more.
+// Revoke checks and stores a tenant's revocation. A repeat is accepted and does nothing more.
 func (s *Service) Revoke(ctx context.Context, tenant string, req streams.Revocation) (streams.Accepted, *streams.Problem) {
 	r, problem := checkRevocation(tenant, req)
 	if problem != nil {
 		return streams.Accepted{}, problem
 	}
+	if err := s.accept(ctx, r); err != nil {
+		return streams.Accepted{}, wire.AsProblem(err)
+	}
+	return streams.Accepted{ID: r.ID, State: streams.StateAccepted}, nil
+}
+
+// RevokeVerified is Revoke for the service's own revocation of a verdict's number, with
+// an ID and a Reason. It checks nothing, since a refusal would be tried again for ever:
+// the number may be a test number, or one that a later numbering plan has dropped.
+func (s *Service) RevokeVerified(ctx context.Context, tenant string, req streams.Revocation) error {
+	return s.accept(ctx, &revocation{ID: req.ID, Tenant: tenant, Phone: req.Phone, Reason: req.Reason, AcceptedAt: time.Now().UTC()})
+}
+
+func (s *Service) accept(ctx context.Context, r *revocation) error {
 	state, err := wire.Marshal(jobState{Digest: r.digest(), Issuer: s.issuer(), Pending: r})
 	if err == nil {
-		_, err = s.store.Accept(ctx, r.ID, jobs.Job{Kind: jobKind, Queue: tenant, Owner: tenant, Key: r.ID, State: state}, digestOf)
+		_, err = s.store.Accept(ctx, r.ID, jobs.Job{Kind: jobKind, Queue: r.Tenant, Owner: r.Tenant, Key: r.ID, State: state}, digestOf)
 	}
 	if errors.Is(err, jobs.ErrFull) {
-		s.log.Error("a revocation is refused: their store, or the tenant's share of it, is full", "tenant", tenant)
+		s.log.Error("a revocation is refused: their store, or the tenant's share of it, is full", "tenant", r.Tenant)
 	}
 	if err != nil {
-		return streams.Accepted{}, wire.AsProblem(err)
+		return err
 	}
 	// This comes before the answer, so that the caller's next verification finds
 	// the caches empty. A failure is harmless, because announce does it again.
 	_ = s.forget(r)
-	return streams.Accepted{ID: r.ID, State: streams.StateAccepted}, nil
+	return nil
 }
 
 func digestOf(j *jobs.Job) (string, error) {
-	state, err := stateOf(j)
+	state, err := jobs.StateOf[jobState](j)
 	return state.Digest, err
 }
 
 // forget tells every fuser to drop its cached answers for the revocation's numbers.
 func (s *Service) forget(r *revocation) (err error) {
-	for _, number := range []string{r.Phone, cmp.Or(r.Subject, &streams.Subject{}).PhoneNumber} {
-		if number != "" {
-			err = errors.Join(err, s.bus.Conn.Publish(bus.SubjectForget, []byte(number)))
-		}
+	for _, number := range r.numbers() {
+		err = errors.Join(err, s.bus.Conn.Publish(bus.SubjectForget, []byte(number)))
 	}
 	return err
 }

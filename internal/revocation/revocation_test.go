@@ -85,7 +85,7 @@ func TestEveryProcessPublishesTheSameKey(t *testing.T) {
 func TestTheFirstFormatStaysReadable(t *testing.T) {
 	stored, err := os.ReadFile("testdata/revocation-v1.json")
 	must(t, err)
-	state, err := stateOf(&jobs.Job{State: stored})
+	state, err := jobs.StateOf[jobState](&jobs.Job{State: stored})
 	must(t, err)
 	if again, err := wire.Marshal(state); err != nil || !bytes.Equal(again, bytes.TrimSpace(stored)) {
 		t.Errorf("it was read as %s, %v", again, err)

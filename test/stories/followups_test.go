@@ -148,3 +148,20 @@ func TestOnLateVetoRevokesOnlyWhatWasAllowed(t *testing.T) {
 		}
 	})
 }
+
+// A caller cannot revoke a test number, which no numbering plan has. A late veto must.
+func TestALateVetoRevokesATestNumber(t *testing.T) {
+	const testNumber = "+990123400"
+	testbed.Simulate(t, `
+providers: {vonage: {sandbox: true}}
+features: {login: {on_late_veto: revoke, posture: open, swap_window: 720h}}`, func(s *testbed.Service) {
+		s.Sim.Set(sim.Vonage, sim.All, taking(2800*time.Millisecond))
+		if v := s.Verify(streams.Request{ID: "overturned", Phone: testNumber, Feature: "login"}); v.Decision != "allow" {
+			s.T.Fatalf("the first verdict is %+v", v)
+		}
+		time.Sleep(10 * time.Second)
+		if got := testbed.Events[streams.Revocation](s, "revocation.accepted"); len(got) != 1 || got[0].Phone != testNumber {
+			s.T.Errorf("the revocations are %+v", got)
+		}
+	})
+}

@@ -20,7 +20,6 @@ import (
 	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/driver"
 	"github.com/fuseline/fuseline/lanes"
-	"github.com/fuseline/fuseline/streams"
 )
 
 // Role decides the requests in the lanes of these classes, or of all classes if
@@ -127,11 +126,6 @@ func newAnnouncer(w *app.Wiring, webhooks *deliver.Engine) *verdicts.Announcer {
 				Tenant: r.Tenant, ID: r.ID, Type: deliver.TypeVerdict, Decision: r.Decision, Time: r.DecidedAt, Received: o.Received, Data: r.JSON,
 			})
 		},
-		Revoke: func(ctx context.Context, tenant string, r streams.Revocation) error {
-			if _, problem := w.Revocations.Revoke(ctx, tenant, r); problem != nil {
-				return problem
-			}
-			return nil
-		},
+		Revoke: w.Revocations.RevokeVerified,
 	}
 }
