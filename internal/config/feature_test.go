@@ -158,3 +158,21 @@ func TestWarningsAgreeWithWhatAdaptersSee(t *testing.T) {
 		}
 	}
 }
+
+func TestALateVetosRevocationNeedsAnIssuer(t *testing.T) {
+	const (
+		receiver = "tenants: {acme: {keys: [{secret: 0123456789abcdef}], caep: [{name: idp, url: 'https://idp.example', audience: a}]}}\n"
+		revokes  = "features: {login: {on_late_veto: revoke}}\n"
+	)
+	for text, warns := range map[string]bool{
+		receiver + revokes: true,
+		receiver + revokes + "public_url: https://fuseline.example":     false,
+		receiver + revokes + "caep: {issuer: 'https://issuer.example'}": false,
+		receiver:          false,
+		tenants + revokes: false,
+	} {
+		if got := strings.Join(parse(t, providers+text).Warnings, "\n"); strings.Contains(got, "have no issuer") != warns {
+			t.Errorf("%s: got %q", text, got)
+		}
+	}
+}

@@ -93,3 +93,17 @@ func (f *Feature) warnOfInheritedCache(r *report) {
 		}
 	}
 }
+
+// warnOfMissingIssuer catches revocations that a fuser makes. Unlike an ingest, it has no
+// URL of its own to be their issuer.
+func (f *Feature) warnOfMissingIssuer(r *report, c *Config) {
+	if f.OnLateVeto != LateVetoRevoke || c.CAEP.Issuer != "" || c.PublicURL != "" {
+		return
+	}
+	for _, t := range c.Tenants {
+		if len(t.CAEP) > 0 {
+			r.warn(f, "revokes on a late veto, and in a fleet those CAEP tokens have no issuer; set public_url or caep.issuer")
+			return
+		}
+	}
+}

@@ -39,6 +39,7 @@ func (c *Config) resolve(r *report, types providerTypes) {
 		feature.checkPackages(r, c, types)
 		feature.warnOfUnseenFacts(r, c, types)
 		feature.warnOfInheritedCache(r)
+		feature.warnOfMissingIssuer(r, c)
 	}
 	bearers := map[digest]*Secret{}
 	c.resolveTokens(r, bearers)
