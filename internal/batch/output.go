@@ -20,22 +20,24 @@ var verdictColumns = []string{
 	"checked_number", "carrier", "line_type", "decided_at", "verification_id", "error",
 }
 
+// verdictCells gives those of verdictColumns, and then the rules.
 func verdictCells(result Result) []string {
 	v := result.Verdict
 	if v == nil {
-		return append(make([]string, len(verdictColumns)-1), result.Problem.Error())
+		return append(make([]string, len(verdictColumns)-1), result.Problem.Error(), "")
 	}
 	decimal := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 	return []string{
 		v.Decision, v.Status, decimal(v.Score), decimal(v.Confidence),
 		strings.Join(v.Findings, " "), strings.Join(v.Unknown, " "), strconv.FormatBool(v.Degraded), strconv.FormatBool(v.Final),
-		v.Phone, v.Carrier, v.LineType, v.DecidedAt.UTC().Format(time.RFC3339), v.ID, "",
+		v.Phone, v.Carrier, v.LineType, v.DecidedAt.UTC().Format(time.RFC3339), v.ID, "", strings.Join(v.Rules, " "),
 	}
 }
 
 // CSV returns a function that writes each row with the verdict columns added,
-// in the list's own dialect. It writes the header at once.
-func CSV(w io.Writer, list *phonelist.List) (func(Result) error, error) {
+// in the list's own dialect. It writes the header at once. The column of rules is
+// there only on request, since a program may count on the columns that it knows.
+func CSV(w io.Writer, list *phonelist.List, withRules bool) (func(Result) error, error) {
 	out := sheet.NewWriter(w, list.Dialect())
 	writeRow := func(cells []string) error {
 		if err := out.Write(cells); err != nil {
@@ -45,7 +47,11 @@ func CSV(w io.Writer, list *phonelist.List) (func(Result) error, error) {
 	}
 	header := list.Names()
 	width := len(header)
-	for _, name := range verdictColumns {
+	added := verdictColumns
+	if withRules {
+		added = append(slices.Clone(added), "rules")
+	}
+	for _, name := range added {
 		for list.HasColumn(name) {
 			name = "fuseline_" + name
 		}
@@ -56,7 +62,7 @@ func CSV(w io.Writer, list *phonelist.List) (func(Result) error, error) {
 		own := make([]string, width)
 		cells := result.Row.Cells
 		beyond := cells[copy(own, cells):]
-		return writeRow(slices.Concat(own, verdictCells(result), beyond[:sheet.Extent(beyond)]))
+		return writeRow(slices.Concat(own, verdictCells(result)[:len(added)], beyond[:sheet.Extent(beyond)]))
 	}, writeRow(header)
 }
 

@@ -26,6 +26,7 @@ import (
 	"github.com/fuseline/fuseline/client"
 	"github.com/fuseline/fuseline/internal/phonelist"
 	"github.com/fuseline/fuseline/internal/sheet"
+	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -82,12 +83,15 @@ func (r *Run) Verify(ctx context.Context, list *phonelist.List, write func(Resul
 			case <-ctx.Done():
 				return ctx.Err()
 			}
+			if entry.Problem == nil && entry.Account != "" {
+				entry.Problem = wire.CheckAccount(entry.Account)
+			}
 			if entry.Problem != nil {
 				result <- Result{Row: entry.Row, Problem: entry.Problem}
 				continue
 			}
 			workers.Go(func() error {
-				verdict, problem, err := r.ask(ctx, entry.Number.E164)
+				verdict, problem, err := r.ask(ctx, entry.Number.E164, entry.Account)
 				if err == nil {
 					result <- Result{Row: entry.Row, Verdict: verdict, Problem: problem}
 				}
@@ -120,22 +124,27 @@ func writeInOrder(ctx context.Context, inOrder <-chan chan Result, write func(Re
 //
 // Once the verdict under a number's own id is too old, the id also has the date on
 // which it is renewed. A renewal that is young enough is of today or of yesterday.
-func (r *Run) ask(ctx context.Context, number string) (*streams.Verdict, *streams.Problem, error) {
+func (r *Run) ask(ctx context.Context, number, account string) (*streams.Verdict, *streams.Problem, error) {
+	// The service refuses one id for two accounts, and two may share a number.
+	person := number
+	if account != "" {
+		person += " " + account
+	}
 	verify := func(id string) (*streams.Verdict, *streams.Problem, error) {
-		req := streams.Request{ID: id, Phone: number, Feature: r.Feature, Class: r.Class}
+		req := streams.Request{ID: id, Phone: number, Account: account, Feature: r.Feature, Class: r.Class}
 		return r.retry(ctx, func() (*streams.Verdict, error) { return r.Client.Verify(ctx, req) })
 	}
-	verdict, problem, err := verify(r.id(number))
+	verdict, problem, err := verify(r.id(person))
 	if verdict == nil || time.Since(verdict.DecidedAt) <= maxAge {
 		return verdict, problem, err
 	}
 	now := time.Now().UTC()
-	yesterdays := r.id(number, now.Add(-maxAge).Format(time.DateOnly))
+	yesterdays := r.id(person, now.Add(-maxAge).Format(time.DateOnly))
 	verdict, _, err = r.retry(ctx, func() (*streams.Verdict, error) { return r.Client.Get(ctx, yesterdays) })
 	if err != nil || verdict != nil && time.Since(verdict.DecidedAt) <= maxAge {
 		return verdict, nil, err
 	}
-	return verify(r.id(number, now.Format(time.DateOnly)))
+	return verify(r.id(person, now.Format(time.DateOnly)))
 }
 
 // rowFaults are the problems that say nothing about other rows. A request is not
@@ -176,11 +185,11 @@ func (r *Run) retry(ctx context.Context, request func() (*streams.Verdict, error
 	}
 }
 
-// id depends on the number and not its row, so a list that was sorted or
+// id depends on the person and not the row, so a list that was sorted or
 // corrected still resumes. It is keyed because ids stay in the audit log for
 // ever, and a plain hash of a phone number can be reversed by trying them all.
-func (r *Run) id(number string, renewedOn ...string) string {
+func (r *Run) id(person string, renewedOn ...string) string {
 	mac := hmac.New(sha256.New, []byte(strings.TrimSpace(r.Key)))
-	mac.Write([]byte(strings.Join(append([]string{"batch", r.Name, r.Feature, r.Class, number}, renewedOn...), "\x00")))
+	mac.Write([]byte(strings.Join(append([]string{"batch", r.Name, r.Feature, r.Class, person}, renewedOn...), "\x00")))
 	return "batch-" + hex.EncodeToString(mac.Sum(nil)[:16])
 }

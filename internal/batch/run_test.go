@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"context"
+	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -166,7 +169,7 @@ func TestOutput(t *testing.T) {
 		const file = "Customers\n\nname;phone;Status\n=1+1;447400123456\nB;4,474E+11;old\nC;+4915123456789;new;allow\n"
 		run, list := start(t, file, func(streams.Request) *streams.Problem { return nil })
 		var table, lines bytes.Buffer
-		writeCSV, err := CSV(&table, list)
+		writeCSV, err := CSV(&table, list, false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -206,6 +209,47 @@ func TestOutput(t *testing.T) {
 			t.Errorf("a cell beyond the header was written as %q, %v", &table, err)
 		}
 	})
+}
+
+func TestAccountsGoInAndRulesComeOutOnRequest(t *testing.T) {
+	file := "Account,phone\nann," + gb + "\nbob," + gb + "\n," + gb + "\n" + strings.Repeat("x", 129) + "," + de + "\n"
+	for column, want := range map[string][]string{"account": {"ann", "bob", "", "error"}, "1": {"ann", "bob", "", "error"}, "": {"", "", "", ""}} {
+		var accounts sync.Map // by id
+		run, _ := start(t, file, func(req streams.Request) *streams.Problem {
+			if earlier, _ := accounts.LoadOrStore(req.ID, req.Account); earlier != req.Account {
+				return streams.NewProblem(streams.CodeIDConflict, "another account")
+			}
+			return nil
+		})
+		list, err := phonelist.Open(strings.NewReader(file), phonelist.Options{AccountColumn: column})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var table bytes.Buffer
+		write, _ := CSV(&table, list, true)
+		var got []string
+		err = run.Verify(t.Context(), list, func(r Result) error {
+			if r.Verdict == nil {
+				got = append(got, "error")
+				return write(r)
+			}
+			account, _ := accounts.Load(r.Verdict.ID)
+			got, r.Verdict.Rules = append(got, account.(string)), []string{"big", "new"}
+			return write(r)
+		})
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("column %q: sent %q, %v", column, got, err)
+		}
+		if rows, err := csv.NewReader(&table).ReadAll(); err != nil || !slices.Equal(rows[0][15:], []string{"error", "rules"}) || rows[1][16] != "big new" {
+			t.Errorf("wrote %q, %v", rows, err)
+		}
+	}
+	for file, want := range map[string]string{"name,phone\n": "has no column", "account,Account,phone\n": "several columns"} {
+		file += strings.Repeat("a,", strings.Count(file, ",")) + gb + "\n"
+		if _, err := phonelist.Open(strings.NewReader(file), phonelist.Options{AccountColumn: "account"}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v", file, err)
+		}
+	}
 }
 
 // keeper is a service that keeps every verdict, and counts those that it paid for.
@@ -249,7 +293,7 @@ func TestANumberIsPaidForOnlyWhenItsVerdictIsOverADayOld(t *testing.T) {
 			if due {
 				decided = time.Now()
 			}
-			verdict, _, err := run.ask(t.Context(), gb)
+			verdict, _, err := run.ask(t.Context(), gb, "")
 			if err != nil || !verdict.DecidedAt.Equal(decided) || (service.paid > paid) != due {
 				t.Fatalf("run %d got %+v, %v; want the verdict of %v", i, verdict, err, decided)
 			}

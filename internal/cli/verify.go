@@ -38,11 +38,13 @@ type verifyCmd struct {
 	Account *string `placeholder:"NAME" help:"Your own name for the user, for one number. History can be searched by it."`
 	outputFlag
 
-	File        string `group:"Files" placeholder:"FILE" help:"A CSV file, an .xlsx workbook or a plain list; - is standard input."`
-	Column      string `group:"Files" placeholder:"NAME" help:"The phone column, by name or by position from 1."`
-	Out         string `group:"Files" placeholder:"FILE" help:"Write here, not to standard output."`
-	RunName     string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat within 24 hours resumes and a new name asks again. By default the file's full path."`
-	Concurrency int    `group:"Files" default:"16" help:"Requests in flight."`
+	File          string `group:"Files" placeholder:"FILE" help:"A CSV file, an .xlsx workbook or a plain list; - is standard input."`
+	Column        string `group:"Files" placeholder:"NAME" help:"The phone column, by name or by position from 1."`
+	AccountColumn string `group:"Files" placeholder:"NAME" help:"The column that has each row's account, by name or by position from 1."`
+	WithRules     bool   `group:"Files" help:"Add a last column to the CSV, with the names of the rules that held."`
+	Out           string `group:"Files" placeholder:"FILE" help:"Write here, not to standard output."`
+	RunName       string `group:"Files" name:"run" placeholder:"NAME" help:"Runs of one name share their verdicts, so a repeat within 24 hours resumes and a new name asks again. By default the file's full path."`
+	Concurrency   int    `group:"Files" default:"16" help:"Requests in flight."`
 }
 
 func (c *verifyCmd) check() error {
@@ -51,10 +53,12 @@ func (c *verifyCmd) check() error {
 		return errors.New("give either a phone number or --file")
 	case c.File == "" && cmp.Or(c.Column, c.Out, c.RunName) != "":
 		return errors.New("--column, --out and --run go with --file")
+	case c.File == "" && (c.AccountColumn != "" || c.WithRules):
+		return errors.New("--account-column and --with-rules go with --file")
 	case c.File != "" && c.ID != "":
 		return errors.New("--id is for one number; a file's ids come from --run")
 	case c.File != "" && c.Account != nil:
-		return errors.New("--account is for one number")
+		return errors.New("--account is for one number; for a file, give --account-column")
 	case c.Account != nil && *c.Account == "":
 		return errors.New("--account is empty")
 	case c.Concurrency < 1 || c.Concurrency > 256:

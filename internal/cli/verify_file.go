@@ -70,13 +70,13 @@ func (c *verifyCmd) verifyFile(ctx context.Context, s *program.Stdio, service *c
 }
 
 func (c *verifyCmd) openList(r io.Reader) (*phonelist.List, error) {
-	return phonelist.Open(r, phonelist.Options{Column: c.Column, Country: phonelist.Country(c.Country), OpenWorkbook: xlsx.Open})
+	return phonelist.Open(r, phonelist.Options{Column: c.Column, AccountColumn: c.AccountColumn, Country: phonelist.Country(c.Country), OpenWorkbook: xlsx.Open})
 }
 
 func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list *phonelist.List, out, notes io.Writer, bar *progressbar.ProgressBar) (err error) {
 	write := batch.JSON(out)
 	if c.Output != "json" {
-		if write, err = batch.CSV(out, list); err != nil {
+		if write, err = batch.CSV(out, list, c.WithRules); err != nil {
 			return err
 		}
 	}

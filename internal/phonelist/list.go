@@ -29,6 +29,8 @@ const sampleRows = 500
 type Options struct {
 	// Column is the name or the position of the phone column.
 	Column string
+	// AccountColumn is the name or the position of a column of accounts.
+	AccountColumn string
 	// Country is the ISO 3166 alpha-2 code for national numbers whose rows give none.
 	Country string
 	// OpenWorkbook is xlsx.Open. Without it, a workbook is refused.
@@ -39,6 +41,7 @@ type Options struct {
 type Entry struct {
 	Row     sheet.Row
 	Number  phone.Number
+	Account string // empty if the list or the row has none
 	Problem *streams.Problem
 }
 
@@ -50,14 +53,15 @@ type List struct {
 	ahead    sample // rows of data already read
 
 	layout
-	titles     int
-	names      []string // of every column, made up where the file has none
-	usualWidth int
-	country    string
-	origins    []originColumn
-	areaColumn int
-	evidence   phone.Column
-	harmless   []harmless // by column; nil if the sample is the whole file
+	titles        int
+	names         []string // of every column, made up where the file has none
+	usualWidth    int
+	country       string
+	origins       []originColumn
+	areaColumn    int
+	accountColumn int
+	evidence      phone.Column
+	harmless      []harmless // by column; nil if the sample is the whole file
 }
 
 // Open reads the start of a file and finds its phone numbers, or says why it cannot.
@@ -148,6 +152,9 @@ func newList(table sheet.Table, s sample, options Options) (*List, error) {
 	}
 	l := s.listAt(at, options.Country)
 	l.table = table
+	if l.accountColumn, err = l.findColumn(options.AccountColumn); err != nil {
+		return nil, err
+	}
 	if len(s) == sampleRows {
 		l.harmless = l.findHarmless()
 	}
@@ -156,7 +163,7 @@ func newList(table sheet.Table, s sample, options Options) (*List, error) {
 
 // listAt returns the list that the sample is under a layout, with no rows beyond it.
 func (s sample) listAt(at layout, country string) *List {
-	l := &List{ahead: s[at.first:], layout: at, titles: at.first, country: country}
+	l := &List{ahead: s[at.first:], layout: at, titles: at.first, country: country, accountColumn: none}
 	l.usualWidth = l.ahead.usualWidth()
 	if at.header != none {
 		header := s[at.header].Cells
@@ -190,7 +197,7 @@ func (l *List) Next() (Entry, error) {
 			number = phone.Number{}
 		}
 	}
-	return Entry{Row: row, Number: number, Problem: problem}, nil
+	return Entry{Row: row, Number: number, Account: cellAt(row.Cells, l.accountColumn), Problem: problem}, nil
 }
 
 func (l *List) nextRow() (sheet.Row, error) {
@@ -229,6 +236,25 @@ func (l *List) HasColumn(name string) bool {
 	return slices.ContainsFunc(l.names, func(taken string) bool { return fold(taken) == fold(name) })
 }
 
+// findColumn finds a column by its name or its position. An empty name gives none.
+func (l *List) findColumn(name string) (int, error) {
+	if name == "" {
+		return none, nil
+	}
+	if position, err := strconv.Atoi(name); err == nil && position >= 1 && position <= len(l.names) {
+		return position - 1, nil
+	}
+	same := func(header string) bool { return fold(header) == fold(name) }
+	column := slices.IndexFunc(l.names, same)
+	if column < 0 {
+		return none, fmt.Errorf("the file has no column %q; its columns are %q", name, l.names)
+	}
+	if slices.ContainsFunc(l.names[column+1:], same) {
+		return none, fmt.Errorf("several columns are named %q; give a position", name)
+	}
+	return column, nil
+}
+
 // Dialect is the layout in which to write for the program that saved the file.
 func (l *List) Dialect() sheet.Dialect { return l.table.Dialect() }
 
@@ -240,6 +266,9 @@ func (l *List) Describe() string {
 	}
 	if l.areaColumn != none {
 		parts = append(parts, "area codes from "+l.label(l.areaColumn))
+	}
+	if l.accountColumn != none {
+		parts = append(parts, "accounts from "+l.label(l.accountColumn))
 	}
 	for _, origin := range l.origins {
 		switch label := l.label(origin.index); {
