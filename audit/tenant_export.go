@@ -58,8 +58,8 @@ func (l *Log) ExportTenant(ctx context.Context, w io.Writer, tenant string, r Ra
 }
 
 // ExportReceipt writes the records at these indexes, which rise, as the receipt
-// of a tenant's verification. Each is that tenant's or nobody's. [Verify] shows
-// that they are in the log.
+// of a tenant's verification. Each must be about that verification, or be a
+// "config.policy" of that tenant or of nobody. [Verify] shows that they are in the log.
 func (l *Log) ExportReceipt(w io.Writer, tenant, id string, indexes []int64, checkpoint []byte) error {
 	p, err := l.newPicker(w, tenant, checkpoint)
 	if err != nil {

@@ -117,7 +117,9 @@ func TestATenantsRecordCannotBeLeftOut(t *testing.T) {
 }
 
 func TestAnyChangeToATenantsExportFails(t *testing.T) {
-	l := newLog(t, owned("aba"))
+	unlinked := owned("aba")
+	unlinked[2].Fields = []byte(`{"id":"acme-7","tenant":"acme"}`)
+	l := newLog(t, unlinked)
 	saved := checkpointOf(t, l)
 	add(t, l, owned("abaBabgab-ab")[3:])
 	var receipt bytes.Buffer
@@ -142,6 +144,42 @@ func TestAnyChangeToATenantsExportFails(t *testing.T) {
 	}
 	if l.ExportReceipt(&receipt, "acme", "acme-7", []int64{7, 8}, nil) == nil {
 		t.Error("a receipt took another tenant's record")
+	}
+}
+
+func TestAReceiptHoldsOnlyItsVerification(t *testing.T) {
+	l := newLog(t, owned("Aa-"))
+	for want, indexes := range map[string][]int64{
+		"not those of the verification": {1}, "those of the verification": nil, notOfReceipt: {0, 1}, "not about": {0, 2},
+	} {
+		var receipt bytes.Buffer
+		check(t, l.ExportReceipt(&receipt, "acme", "acme-0", indexes, nil))
+		if _, err := Verify(&receipt, l.Key(), nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("a receipt of the records %v gave %v", indexes, err)
+		}
+	}
+}
+
+func TestNoRecordOfATenantsExportCanBeMovedOrReplaced(t *testing.T) {
+	l := newLog(t, owned("Aabab-aab"))
+	lines := linesOf(exportedFor(t, l, "acme", Range{From: second(1), To: second(7)}))
+	others := slices.Concat(linesOf(exportedFor(t, l, "acme", Range{})), linesOf(exportedFor(t, l, "bolt", Range{})), linesOf(exported(t, l, Range{})))
+	check(t, verifyLines(lines, l.Key(), nil))
+	for i := range lines {
+		for j := range i {
+			swapped := slices.Clone(lines)
+			if swapped[i], swapped[j] = lines[j], lines[i]; verifyLines(swapped, l.Key(), nil) == nil {
+				t.Errorf("passed with lines %d and %d swapped", j+1, i+1)
+			}
+		}
+		for _, other := range others {
+			if other != lines[i] && verifyLines(slices.Replace(slices.Clone(lines), i, i+1, other), l.Key(), nil) == nil {
+				t.Errorf("passed with line %d replaced by %s", i+1, other)
+			}
+			if verifyLines(slices.Insert(slices.Clone(lines), i, other), l.Key(), nil) == nil {
+				t.Errorf("passed with this before line %d: %s", i+1, other)
+			}
+		}
 	}
 }
 

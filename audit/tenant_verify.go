@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"hash"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -28,6 +29,8 @@ type picks struct {
 	unlinkedUntil    time.Time
 	firstLinked      link
 	lastLinked       link
+
+	receipt receiptCheck
 
 	fault *Fault
 	// hole is the first break in the tenant's chain, or record of no tenant. A receipt may have both.
@@ -65,6 +68,7 @@ func (p *picks) follow(line []byte) *Fault {
 		p.tree.push(part, nil)
 	}
 	addIndex(p.digest, place.index)
+	p.receipt.add(record, p.lines, place.index)
 	p.last = place
 	return nil
 }
@@ -109,16 +113,23 @@ func (p *picks) finish(s statement, t trailer, earlier statement, sinceEarlier b
 	if fault == nil {
 		fault = cmp.Or(p.checkTree(s, t, before, after), checkSince(s, t.Since))
 	}
+	if fault == nil && s.id != "" {
+		fault = p.receipt.check(s.id)
+	}
 	if fault == nil && sinceEarlier {
 		fault = checkGrowth(earlier, s, t.Since, nil)
 	}
 	if fault != nil {
 		return Report{}, fault
 	}
-	return Report{
+	report := Report{
 		Head: s.head(), SignedAt: s.signedAt, First: p.first.index, Count: p.lines, From: s.from, To: s.to, Gaps: p.gaps,
-		Tenant: s.tenant, UnlinkedUntil: s.unlinkedUntil, ID: s.id,
-	}, nil
+		Tenant: s.tenant, UnlinkedUntil: s.unlinkedUntil, Followed: after.index != noRecord, ID: s.id,
+	}
+	if s.id != "" {
+		report.Verdicts, report.MissingPolicy = p.receipt.verdicts, strings.Join(p.receipt.missingPolicy(), ", ")
+	}
+	return report, nil
 }
 
 // neighbours reads the tenant's records next to the range. One that the log does

@@ -37,9 +37,19 @@ type Report struct {
 	// before the log linked tenants. Up to that time, the records are in the
 	// tree, but some could have been left out.
 	UnlinkedUntil time.Time
-	// ID is set for a receipt of one verification. Its records are in the tree;
-	// it does not show that there are no others.
+	// Followed is set if a tenant's export shows that tenant's next record after
+	// the range. Without one, only the signature says that none is missing at the
+	// end, and a later export of the range may hold more.
+	Followed bool
+
+	// ID is set for a receipt of one verification. Its records are in the tree, and
+	// are about that verification or are policy. It does not show that there are no others.
 	ID string
+	// Verdicts counts the revisions in a receipt.
+	Verdicts int64
+	// MissingPolicy names the sections of policy that a receipt's records were made
+	// under and that it lacks, with commas between. It is text so that a Report stays comparable.
+	MissingPolicy string
 }
 
 // Fault is why an export failed verification.
@@ -71,8 +81,9 @@ var ErrNotKey = errors.New("not an audit log's public key")
 
 // Verify checks an export against the log's public key, in one pass and in
 // constant memory: each record is in the signed tree, and none of the range is
-// missing (see [Report] for one tenant's export). Given a checkpoint saved earlier, it also checks that the log has
-// only grown since. If the export fails, the error is a [*Fault].
+// missing. [Report] says what holds of one tenant's export, and of a receipt.
+// Given a checkpoint saved earlier, it also checks that the log has only grown
+// since. If the export fails, the error is a [*Fault].
 func Verify(export io.Reader, key string, checkpoint []byte) (Report, error) {
 	return verify(export, key, checkpoint, nil)
 }

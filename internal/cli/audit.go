@@ -98,7 +98,7 @@ type rangeFlags struct {
 	From    string   `placeholder:"TIME" help:"Start here: a date (in UTC), RFC 3339, or an age such as 24h."`
 	To      string   `placeholder:"TIME" help:"Stop before this time, or after this date."`
 	Country []string `placeholder:"CC" help:"Only these countries."`
-	Tenant  []string `placeholder:"NAME" help:"Only these tenants."`
+	Tenant  []string `sep:"none" placeholder:"NAME,..." help:"Only these tenants."`
 }
 
 // query adds the flags to values, and parses the result as the auditor will.
@@ -107,6 +107,10 @@ func (f rangeFlags) query(values url.Values) (report.Query, error) {
 	q, err := report.ParseExport(values, time.Now())
 	if err != nil {
 		return q, program.UsageError(errors.New(wire.AsProblem(err).Detail))
+	}
+	// An unset shell variable must not turn one tenant's export into everybody's.
+	if len(f.Tenant) > 0 && len(q.Tenants) == 0 {
+		return q, program.UsageError(errors.New("--tenant is empty; leave it out to take every tenant"))
 	}
 	return q, nil
 }

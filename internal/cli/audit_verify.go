@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/fuseline/fuseline/audit"
 	"github.com/fuseline/fuseline/internal/program"
@@ -47,49 +46,6 @@ func (c *auditVerifyCmd) Run(ctx context.Context, s *program.Stdio) error {
 	}
 	_, err = io.WriteString(s.Stdout, describeVerified(result, checkpoint != nil))
 	return err
-}
-
-// describeRecords says exactly what has been proved of an export's records.
-func describeRecords(r audit.Report) string {
-	limit := func(t time.Time, none string) string {
-		if t.IsZero() {
-			return none
-		}
-		return t.Format(time.RFC3339Nano)
-	}
-	span := fmt.Sprintf("from %s to %s", limit(r.From, "its start"), limit(r.To, "its end"))
-	switch {
-	case r.ID != "":
-		return fmt.Sprintf("OK: the %d records of this receipt, for verification %q of tenant %q, are in the log.\n", r.Count, r.ID, r.Tenant) +
-			"A receipt does not show that there are no others, such as a later revision. An export of the tenant does.\n"
-	case !r.UnlinkedUntil.IsZero():
-		return fmt.Sprintf("OK: %d records for tenant %q, %s, are in the log.\n", r.Count, r.Tenant, span) +
-			fmt.Sprintf("NOT PROVED COMPLETE up to %s: an earlier release wrote that part of the log, so records there are proved present, "+
-				"but some could have been left out. None is missing after that time.\n", limit(r.UnlinkedUntil, ""))
-	case r.Tenant != "":
-		return fmt.Sprintf("OK: %d records are all that the log holds for tenant %q %s.\n", r.Count, r.Tenant, span)
-	case r.Count == 0:
-		return fmt.Sprintf("OK: 0 records are all that the log holds %s.\n", span)
-	}
-	return fmt.Sprintf("OK: %d records (%d to %d) are all that the log holds %s.\n", r.Count, r.First, r.First+r.Count-1, span)
-}
-
-func describeVerified(r audit.Report, grown bool) string {
-	text := describeRecords(r)
-	text += fmt.Sprintf("Log %s had %d records when it signed this, at %s.\n", r.Head.Log, r.Head.Size, r.SignedAt.Format(time.RFC3339))
-	switch {
-	case r.Tenant == "" && r.First+r.Count == r.Head.Size && !r.To.IsZero():
-		text += "It had none after the range, so a later export of this range may hold more.\n"
-	case r.Tenant != "" && r.To.After(r.SignedAt):
-		text += "The range had not ended then, so a later export of it may hold more.\n"
-	}
-	if r.Gaps > 0 {
-		text += fmt.Sprintf("GAPS: %d in or reaching into this range, so records may have been lost before they reached the log. `fuseline audit timeline` lists them.\n", r.Gaps)
-	}
-	if grown {
-		text += "It has only grown since the saved checkpoint.\n"
-	}
-	return text
 }
 
 // readCheckpoint returns nil only if the flag was not given. An empty path, as

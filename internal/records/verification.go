@@ -77,6 +77,8 @@ type Hold struct {
 	HeldUntil time.Time `json:"held_until,omitzero"`
 	Decision  string    `json:"decision,omitempty"`
 	Cause     string    `json:"cause,omitempty"`
+	// ConfigHash leads to the policy even if the feature records no verdicts.
+	ConfigHash string `json:"config_hash,omitempty"`
 }
 
 // Revocation is all that the audit log keeps of one.

@@ -12,6 +12,10 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
+// decisions are the types of record that show a verification to have existed. Anybody
+// can look up an id, or send feedback on one.
+var decisions = []string{records.TypeVerdict, records.TypeHoldPlaced, records.TypeHoldSettled}
+
 // policySection names the records of one section of one config.
 type policySection struct{ configHash, name string }
 
@@ -25,8 +29,9 @@ func exportReceipt(ctx context.Context, w io.Writer, log *audit.Log, q Query) er
 		return err
 	}
 	var indexes []int64
-	var used []policySection
-	policies := map[policySection][]int64{}
+	var used, fallbacks []policySection
+	decided := false
+	policies, fallbackOf := map[policySection][]int64{}, map[policySection]string{}
 	err = scan(ctx, log, q.From, q.To, func(r record) error {
 		isPolicy := r.recordType() == records.TypePolicy
 		if !isPolicy && !bytes.Contains(r, quotedID) {
@@ -36,6 +41,7 @@ func exportReceipt(ctx context.Context, w io.Writer, log *audit.Log, q Query) er
 			header
 			Tenant, ID, Target, Feature, Section string
 			ConfigHash                           string `json:"config_hash"`
+			Settings                             map[string]string
 			Signals                              []struct{ Provider string }
 		}
 		if err := r.decode(&about); err != nil {
@@ -45,8 +51,12 @@ func exportReceipt(ctx context.Context, w io.Writer, log *audit.Log, q Query) er
 		case isPolicy:
 			section := policySection{about.ConfigHash, about.Section}
 			policies[section] = append(policies[section], about.Index)
+			if fallback := about.Settings[about.Section+".fallback"]; fallback != "" {
+				fallbackOf[section] = fallback
+			}
 		case about.Tenant == tenant && isAbout(q.ID, r.recordType(), about.ID, about.Target):
 			indexes = append(indexes, about.Index)
+			decided = decided || slices.Contains(decisions, r.recordType())
 			used = append(used, policySection{about.ConfigHash, "tenants." + tenant}, policySection{about.ConfigHash, "features." + about.Feature})
 			for _, signal := range about.Signals {
 				used = append(used, policySection{about.ConfigHash, "providers." + signal.Provider})
@@ -57,10 +67,15 @@ func exportReceipt(ctx context.Context, w io.Writer, log *audit.Log, q Query) er
 	if err != nil {
 		return err
 	}
-	if len(indexes) == 0 {
-		return wire.Invalid("id", "is in no audit record of this tenant: a plain allow is recorded only if its feature has audit: all")
+	if !decided {
+		return wire.Invalid("id", "is in no audit record of a decision for this tenant: a plain allow is recorded only if its feature has audit: all")
 	}
-	for _, section := range used {
+	for _, section := range used { // a signal does not name the provider that stood in for its own
+		if fallback := fallbackOf[section]; fallback != "" {
+			fallbacks = append(fallbacks, policySection{section.configHash, "providers." + fallback})
+		}
+	}
+	for _, section := range slices.Concat(used, fallbacks) {
 		indexes = append(indexes, policies[section]...)
 	}
 	slices.Sort(indexes)

@@ -78,7 +78,7 @@ func RevisionID(r *verification.Revision) string {
 
 func (a *Announcer) recordHold(ctx context.Context, o *verification.Order, c verification.Announce) error {
 	r := c.Revision
-	recordType, record := records.TypeHoldPlaced, records.Hold{ID: o.ID, Tenant: o.Tenant, Feature: o.Plan.Feature, Country: o.Country}
+	recordType, record := records.TypeHoldPlaced, records.Hold{ID: o.ID, Tenant: o.Tenant, Feature: o.Plan.Feature, Country: o.Country, ConfigHash: o.Plan.ConfigHash}
 	switch {
 	case c.EndsHold:
 		recordType, record.Decision, record.Cause = records.TypeHoldSettled, r.Decision, r.Cause

@@ -14,7 +14,7 @@ import (
 func TestOneTenantsExportAndAReceiptProveAndDiscloseNoOther(t *testing.T) {
 	t.Parallel()
 	n := testbed.New(t, auditAll, `features: {payout: {audit: all}, signup: {audit: all}}`).Serve()
-	for _, id := range []string{"first", "payout-17", "last"} {
+	for _, id := range []string{"first<&>", "payout-17", "last"} {
 		n.Verify(streams.Request{ID: id, Phone: auditPhone, Feature: "payout"})
 		n.Send(http.MethodPost, n.URL+"/v1/verifications", testbed.OtherKey, streams.Request{ID: id, Phone: auditGerman})
 	}
@@ -44,13 +44,15 @@ func TestOneTenantsExportAndAReceiptProveAndDiscloseNoOther(t *testing.T) {
 	}
 
 	own := checked(n.Operate("audit", "export", "--tenant", "acme"), `all that the log holds for tenant "acme"`)
-	if want := []string{"first", "last", "payout-17", "tenants.acme"}; !slices.Equal(own, want) {
+	if want := []string{"first<&>", "last", "payout-17", "tenants.acme"}; !slices.Equal(own, want) {
 		t.Errorf("the tenant's export has %v, want %v", own, want)
 	}
 	receipt := checked(n.Operate("audit", "export", "--tenant", "acme", "--id", "payout-17"), `verification "payout-17" of tenant "acme"`)
 	if want := []string{"features.payout", "payout-17", "providers.hlr", "providers.twilio", "providers.vonage", "tenants.acme"}; !slices.Equal(receipt, want) {
 		t.Errorf("the receipt has %v, want %v", receipt, want)
 	}
+
+	checked(n.Operate("audit", "export", "--tenant", "acme", "--id", "first<&>"), "with the policy of the tenant, the feature and the providers")
 
 	export := []string{"audit", "export", "--admin-url", n.AdminURL, "--admin-token", testbed.ViewerToken}
 	auditExpect(n, 2, "one tenant", append(export, "--id", "payout-17")...)
