@@ -17,7 +17,7 @@ type Place struct {
 	Finder Finder
 }
 
-// Finder is a store that is no stream.
+// Finder is a store other than a stream, such as the archive.
 type Finder interface {
 	HasAny(ctx context.Context, subjects []string) (bool, error)
 }
@@ -111,8 +111,8 @@ func (b *Bus) sendRead(first Place, read *sharedRead) {
 	}
 }
 
-// hasAny takes every answer but "no results" for a find, so that whatever else the
-// server says, each caller goes on to a read of its own.
+// hasAny reports false only for the server's "no results". After any other answer, each
+// caller goes on to a read of its own.
 func (b *Bus) hasAny(ctx context.Context, stream string, subjects []string) (bool, error) {
 	request, err := json.Marshal(struct {
 		Subjects []string `json:"multi_last"`

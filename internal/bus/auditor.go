@@ -35,7 +35,7 @@ func (b *Bus) AuditHead(ctx context.Context) (head AuditHead, revision uint64, _
 // PutAuditHead replaces the head if it still has that revision.
 func (b *Bus) PutAuditHead(ctx context.Context, head AuditHead, revision uint64) error {
 	head.Format = AuditHeadFormat.Written()
-	if err := b.putState(ctx, auditHeadKey, head, revision); err != nil {
+	if err := b.WriteState(ctx, auditHeadKey, head, revision); err != nil {
 		return fmt.Errorf("write the audit head: %w", err)
 	}
 	return nil

@@ -26,8 +26,8 @@ func (b *Bus) End(ctx context.Context, name string) (Position, error) {
 		return Position{}, fmt.Errorf("read %s: %w", name, err)
 	}
 	info := stream.CachedInfo()
-	if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
-		return Position{}, fmt.Errorf("%s has no leader", name) // a replica's state may lag
+	if !hasLeader(info) {
+		return Position{}, fmt.Errorf("%s has no leader", name)
 	}
 	return Position{Epoch: Epoch(info), Seq: info.State.LastSeq}, nil
 }

@@ -145,7 +145,7 @@ func (b *Bus) forgetFaults(before time.Time) {
 // streamOf names the stream that stores a subject, or is empty if this process has set up none.
 func (b *Bus) streamOf(subject string) string {
 	if subject == stateSubjects {
-		return "KV_" + stateBucket
+		return StreamState
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -157,32 +157,4 @@ func (b *Bus) streamOf(subject string) string {
 		}
 	}
 	return ""
-}
-
-const stateSubjects = "$KV." + stateBucket + ".>"
-
-// notedState is the state bucket, with the outcome of its writes noted as Append's are.
-type notedState struct {
-	jetstream.KeyValue
-	bus *Bus
-}
-
-func (s notedState) noted(revision uint64, err error) (uint64, error) {
-	refusal, refused := errors.AsType[*jetstream.APIError](err)
-	if !refused || refusal.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequenceConstant {
-		s.bus.noteWrite(stateSubjects, err)
-	}
-	return revision, err
-}
-
-func (s notedState) Put(ctx context.Context, key string, value []byte) (uint64, error) {
-	return s.noted(s.KeyValue.Put(ctx, key, value))
-}
-
-func (s notedState) Create(ctx context.Context, key string, value []byte, options ...jetstream.KVCreateOpt) (uint64, error) {
-	return s.noted(s.KeyValue.Create(ctx, key, value, options...))
-}
-
-func (s notedState) Update(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
-	return s.noted(s.KeyValue.Update(ctx, key, value, revision))
 }

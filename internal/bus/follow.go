@@ -48,7 +48,7 @@ type Following struct {
 func (b *Bus) Follow(ctx context.Context, f Following) error {
 	for {
 		err := b.followOnce(ctx, &f)
-		if own, ok := errors.AsType[followerError](err); ok {
+		if own, ok := errors.AsType[callerError](err); ok {
 			return own.error
 		}
 		b.log.Debug("reading is interrupted", "stream", f.Stream, "err", err)
@@ -58,13 +58,13 @@ func (b *Bus) Follow(ctx context.Context, f Following) error {
 	}
 }
 
-// followerError tells the caller's own failure from one of NATS.
-type followerError struct{ error }
+// callerError tells the caller's own failure from one of NATS.
+type callerError struct{ error }
 
 func (b *Bus) followOnce(ctx context.Context, f *Following) error {
 	ctx, cancel := b.UntilReconnect(ctx)
 	defer cancel()
-	consumer, err := b.followerAt(ctx, f)
+	consumer, err := b.consumerFor(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -96,12 +96,12 @@ func (b *Bus) followOnce(ctx context.Context, f *Following) error {
 		f.After.Seq, pending = meta.Sequence.Stream, meta.NumPending
 		err = f.Handle(Message{Position: f.After, Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data(), Time: meta.Timestamp, Pending: pending})
 		if err != nil {
-			return followerError{err}
+			return callerError{err}
 		}
 	}
 }
 
-func (b *Bus) followerAt(ctx context.Context, f *Following) (jetstream.Consumer, error) {
+func (b *Bus) consumerFor(ctx context.Context, f *Following) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
 	stream, err := b.JS.Stream(ctx, f.Stream)
@@ -109,13 +109,13 @@ func (b *Bus) followerAt(ctx context.Context, f *Following) (jetstream.Consumer,
 		return nil, err
 	}
 	info := stream.CachedInfo()
-	if info.Cluster != nil && info.Config.Replicas > 1 && info.Cluster.Leader == "" {
-		return nil, errors.New("the stream has no leader") // a replica's state may lag
+	if !hasLeader(info) {
+		return nil, errors.New("the stream has no leader")
 	}
 	if f.After.Seq > info.State.LastSeq || f.After.Epoch != "" && f.After.Epoch != Epoch(info) {
 		if f.Replaced != nil {
 			if err := f.Replaced(info); err != nil {
-				return nil, followerError{err}
+				return nil, callerError{err}
 			}
 		}
 		f.After.Seq = 0
@@ -138,14 +138,5 @@ func (b *Bus) followerAt(ctx context.Context, f *Following) (jetstream.Consumer,
 // UntilReconnect ends when ctx does or the connection comes back, since a pull
 // made on the old connection is never answered.
 func (b *Bus) UntilReconnect(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	reconnected := b.Reconnected()
-	go func() {
-		select {
-		case <-reconnected:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
+	return Until(ctx, b.Reconnected())
 }

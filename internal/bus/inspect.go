@@ -3,11 +3,9 @@ package bus
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,18 +14,6 @@ import (
 
 // What package loss needs to know of the streams. Every read here is answered by a
 // stream's leader, since a replica that lags would look like a loss.
-
-const (
-	// StreamState is the stream behind Bus.State.
-	StreamState = "KV_" + stateBucket
-	// RecordsKept is how many records stay in their stream after the audit log has them,
-	// and so how old a backup of the log can be and still catch up without loss.
-	RecordsKept = 250_000
-	// TombstoneTTL is how long a finished job leaves a message.
-	TombstoneTTL = 3 * time.Second
-	// LongestElection is how long JetStream may take to replace a leader.
-	LongestElection = longestElection
-)
 
 // Streams gives every stream that any process of the service has made, by name.
 // A cluster leaves out those that have no leader.
@@ -145,97 +131,4 @@ func (b *Bus) Inspect(ctx context.Context, stream string) (Details, error) {
 	}
 	answer.State.Epoch = Epoch(&jetstream.StreamInfo{Config: answer.Config, Created: answer.Created})
 	return answer.State, nil
-}
-
-// ReadState decodes a value of the state bucket, and gives its revision: 0 if there is none.
-func (b *Bus) ReadState(ctx context.Context, key string, v any) (revision uint64, _ error) {
-	msg, err := b.PeekLast(ctx, StreamState, "$KV."+stateBucket+"."+key)
-	if errors.Is(err, ErrNotFound) {
-		return 0, nil
-	}
-	if err != nil || len(msg.Data) == 0 { // it was deleted
-		return 0, err
-	}
-	return msg.Seq, json.Unmarshal(msg.Data, v)
-}
-
-// WriteState replaces a value if it still has that revision, and otherwise returns ErrConflict.
-func (b *Bus) WriteState(ctx context.Context, key string, v any, revision uint64) error {
-	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
-	defer cancel()
-	return b.putState(ctx, key, v, revision)
-}
-
-// TrimmedVerdicts is the roster's Trimmed, and never an earlier one.
-func (b *Bus) TrimmedVerdicts(ctx context.Context) (Position, error) {
-	var roster Roster
-	_, err := b.ReadState(ctx, rosterKey, &roster)
-	return roster.Trimmed, err
-}
-
-// SubjectRevised tells every process, with no body, that a revision which is no allow has just been stored.
-const SubjectRevised = "fl.revised"
-
-// lossSignals has a channel for each stream that somebody waits on. The zero value is ready.
-type lossSignals struct {
-	mu       sync.Mutex
-	byStream map[string]chan struct{}
-	foundAt  map[string]time.Time
-}
-
-// Lost is closed when this process next learns that a stream has lost messages.
-func (b *Bus) Lost(stream string) <-chan struct{} {
-	b.losses.mu.Lock()
-	defer b.losses.mu.Unlock()
-	if b.losses.byStream == nil {
-		b.losses.byStream = map[string]chan struct{}{}
-	}
-	if b.losses.byStream[stream] == nil {
-		b.losses.byStream[stream] = make(chan struct{})
-	}
-	return b.losses.byStream[stream]
-}
-
-// LostAt is when the stream's latest loss that this process was told of was found, or zero.
-func (b *Bus) LostAt(stream string) time.Time {
-	b.losses.mu.Lock()
-	defer b.losses.mu.Unlock()
-	return b.losses.foundAt[stream]
-}
-
-// Outdated reports whether a consumer was made before its stream's latest loss, and so must be
-// made again. A stream that has lost its end gives those sequences to new messages, and a
-// consumer that has had them passes over the new ones in silence.
-func (b *Bus) Outdated(c jetstream.Consumer) bool {
-	info := c.CachedInfo()
-	return info.Created.Before(b.LostAt(info.Stream))
-}
-
-// DropOutdated deletes a durable consumer if it is Outdated.
-func (b *Bus) DropOutdated(ctx context.Context, stream, name string) error {
-	if b.LostAt(stream).IsZero() {
-		return nil
-	}
-	consumer, err := b.JS.Consumer(ctx, stream, name)
-	if err == nil && b.Outdated(consumer) {
-		err = b.JS.DeleteConsumer(ctx, stream, name)
-	}
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return nil
-	}
-	return err
-}
-
-// NoteLoss closes the stream's Lost.
-func (b *Bus) NoteLoss(stream string, foundAt time.Time) {
-	b.losses.mu.Lock()
-	defer b.losses.mu.Unlock()
-	if b.losses.foundAt == nil {
-		b.losses.foundAt = map[string]time.Time{}
-	}
-	b.losses.foundAt[stream] = foundAt
-	if waiting := b.losses.byStream[stream]; waiting != nil {
-		close(waiting)
-		delete(b.losses.byStream, stream)
-	}
 }

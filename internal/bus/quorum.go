@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	quorumSubject = "$KV." + stateBucket + ".quorum"
+	quorumSubject = statePrefix + "quorum"
 	quorumTimeout = time.Second
 	quorumPause   = 500 * time.Millisecond
-	// longestElection is how long JetStream may take to replace a leader. A process
+	// LongestElection is how long JetStream may take to replace a leader. A process
 	// stays ready that long, or every election would take the whole fleet out of service.
-	longestElection = 10 * time.Second
+	LongestElection = 10 * time.Second
 )
 
 // Quorum watches whether a cluster can store what this process sends. A node
@@ -43,7 +43,7 @@ func (q *Quorum) Check() error {
 // Run watches until ctx ends.
 func (q *Quorum) Run(ctx context.Context) error {
 	b := q.bus
-	for wrote := time.Now(); Pause(ctx, quorumPause); q.lost.Store(time.Since(wrote) > longestElection) {
+	for wrote := time.Now(); Pause(ctx, quorumPause); q.lost.Store(time.Since(wrote) > LongestElection) {
 		if !b.replicated() || canWrite(ctx, b.Conn) {
 			wrote = time.Now()
 			continue
@@ -61,7 +61,7 @@ func (q *Quorum) Run(ctx context.Context) error {
 // LongestPause is how long writes may fail with nothing wrong.
 func (b *Bus) LongestPause() time.Duration {
 	if b.replicated() {
-		return longestElection
+		return LongestElection
 	}
 	return AttemptTimeout
 }

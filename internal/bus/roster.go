@@ -2,12 +2,8 @@ package bus
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 const rosterKey = "history"
@@ -57,7 +53,7 @@ func (b *Bus) Roster(ctx context.Context) (roster Roster, revision uint64, _ err
 // PutRoster replaces the roster if it still has that revision, and otherwise returns ErrConflict.
 func (b *Bus) PutRoster(ctx context.Context, roster Roster, revision uint64) error {
 	roster.Format = rosterFormat.Written()
-	if err := b.putState(ctx, rosterKey, roster, revision); err != nil {
+	if err := b.WriteState(ctx, rosterKey, roster, revision); err != nil {
 		return fmt.Errorf("write the roster of archivists: %w", err)
 	}
 	return nil
@@ -77,27 +73,9 @@ func (b *Bus) Archived(roster Roster) bool {
 	return false
 }
 
-// getState decodes a value of the state bucket, and gives its revision: 0 if there is none.
-func (b *Bus) getState(ctx context.Context, key string, v any) (revision uint64, _ error) {
-	entry, err := b.State.Get(ctx, key)
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return 0, nil
-	}
-	if err != nil {
-		return 0, err
-	}
-	return entry.Revision(), json.Unmarshal(entry.Value(), v)
-}
-
-func (b *Bus) putState(ctx context.Context, key string, v any, revision uint64) error {
-	value, err := json.Marshal(v)
-	if err == nil && revision == 0 {
-		_, err = b.State.Create(ctx, key, value)
-	} else if err == nil {
-		_, err = b.State.Update(ctx, key, value, revision)
-	}
-	if errors.Is(err, jetstream.ErrKeyExists) {
-		return ErrConflict
-	}
-	return err
+// TrimmedVerdicts is the roster's Trimmed. Unlike Roster, it never gives an outdated one.
+func (b *Bus) TrimmedVerdicts(ctx context.Context) (Position, error) {
+	var roster Roster
+	_, err := b.ReadState(ctx, rosterKey, &roster)
+	return roster.Trimmed, err
 }

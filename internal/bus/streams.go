@@ -22,8 +22,17 @@ const (
 	StreamVerdicts = "VERDICTS"
 	StreamOutcomes = "OUTCOMES"
 	StreamRecords  = "RECORDS"
+	// StreamState is the stream behind Bus.State.
+	StreamState = "KV_" + stateBucket
+)
 
-	stateBucket = "STATE"
+// How long some streams keep what is done with. Package loss goes by these too.
+const (
+	// RecordsKept is how many records stay in their stream after the audit log has them,
+	// and so how old a backup of the log can be and still catch up without loss.
+	RecordsKept = 250_000
+	// TombstoneTTL is how long a finished job leaves a message.
+	TombstoneTTL = 3 * time.Second
 )
 
 // maxLaneMessages is a backstop: admission keeps the lanes nearly empty.
@@ -112,26 +121,6 @@ func (b *Bus) SetUpAgain(ctx context.Context) error {
 	return b.Setup(ctx, l)
 }
 
-// setUpState makes the state bucket, with at least so many replicas.
-func (b *Bus) setUpState(ctx context.Context, replicas int) error {
-	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
-	defer cancel()
-	stream, err := b.JS.Stream(ctx, StreamState)
-	if err == nil {
-		replicas = max(replicas, stream.CachedInfo().Config.Replicas)
-	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
-	}
-	state, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: stateBucket, Replicas: max(1, replicas)})
-	if err != nil {
-		return fmt.Errorf("set up bucket %s: %w", stateBucket, err)
-	}
-	if b.State == nil { // set only once: the handle stays valid, and other goroutines use it
-		b.State = notedState{state, b}
-	}
-	return nil
-}
-
 // EnsureStream creates or updates a file-backed stream with at least the fleet's
 // replicas. A stream that a newer release has upgraded is refused untouched.
 func (b *Bus) EnsureStream(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
@@ -213,4 +202,9 @@ func (b *Bus) Missing(ctx context.Context) bool {
 		delete(wanted, name)
 	}
 	return names.Err() == nil && len(wanted) > 0
+}
+
+// hasLeader is false if the state is a replica's, which may lag.
+func hasLeader(info *jetstream.StreamInfo) bool {
+	return info.Config.Replicas <= 1 || info.Cluster != nil && info.Cluster.Leader != ""
 }

@@ -17,6 +17,8 @@ const (
 	// SubjectForget tells every fuser to drop the cached answers for the E.164
 	// number in the body. It is not stored: a fuser that was away drops them all.
 	SubjectForget = "fl.forget"
+	// SubjectRevised tells every process, with no body, that a revision other than an allow has just been stored.
+	SubjectRevised = "fl.revised"
 )
 
 // TransitionSubject is one breaker's subject. Country "*" is the whole provider.

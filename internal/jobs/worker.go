@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fuseline/fuseline/internal/bus"
 )
 
 const (
@@ -93,9 +95,7 @@ func (w *worker) handlerContext(ctx context.Context) (context.Context, context.C
 	if !w.graceful {
 		return context.WithCancel(ctx)
 	}
-	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })
-	return graced, func() { stop(); cancel() }
+	return bus.WithGrace(ctx, shutdownGrace)
 }
 
 // work runs the handler on a job that is claimed.

@@ -148,9 +148,8 @@ func (r *Reporter) join(tenant, country string, providers []string) (*group, err
 
 // Run stores the counts until ctx ends, and then those that are left.
 func (r *Reporter) Run(ctx context.Context) error {
-	writes, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	writes, cancel := bus.WithGrace(ctx, stopGrace)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 
 	var loops sync.WaitGroup
 	loops.Go(func() {
