@@ -58,7 +58,7 @@ func (a *Archivist) Commit(ctx context.Context, entries []follower.Entry[history
 		}
 	}
 	if applied.Unreadable > 0 {
-		return a.ReportGap(ctx, bus.StreamVerdicts, &records.Gap{Cause: follower.GapUnreadable, Missing: uint64(applied.Unreadable)}, to.Time)
+		return a.ReportGap(ctx, bus.StreamVerdicts, &records.Gap{Cause: records.GapUnreadable, Missing: uint64(applied.Unreadable)}, to.Time)
 	}
 	return nil
 }
@@ -84,7 +84,7 @@ func (a *Archivist) announce(ctx context.Context, promoted *history.Revision) er
 
 // crossGap finds out why messages are missing before the time next, and reports a loss.
 func (a *Archivist) crossGap(ctx context.Context, gap *records.Gap, next time.Time) error {
-	if gap.Cause == follower.GapTruncated {
+	if gap.Cause == records.GapTruncated {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
 		roster, _, err := a.Bus.Roster(ctx)

@@ -26,6 +26,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/follower"
+	"github.com/fuseline/fuseline/internal/records"
 )
 
 // Folder is where the log is kept within a data folder.
@@ -118,7 +119,7 @@ func (a *Auditor) Open(ctx context.Context) (err error) {
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "fuseline_audit_log_records", Help: "Records in the audit log."},
 		func() float64 { return float64(a.log.Released()) })
 	a.gaps = with.NewCounterVec(prometheus.CounterOpts{Name: "fuseline_audit_gaps_total", Help: "Gaps written to the audit log."}, []string{"cause"})
-	for _, cause := range []string{follower.GapTruncated, follower.GapRecreated, follower.GapRolledBack, follower.GapUnreadable, gapLogReplaced} {
+	for _, cause := range []string{records.GapTruncated, records.GapRecreated, records.GapRolledBack, records.GapUnreadable, gapLogReplaced} {
 		a.gaps.WithLabelValues(cause)
 	}
 	return nil

@@ -111,7 +111,7 @@ func TestStreamRecreatedUnderARunningAuditor(t *testing.T) {
 	f.recreateStream()
 	f.record(2, 6)
 	a.tells("0 1 stream_recreated 2 3 4 5")
-	if got := testutil.ToFloat64(a.gaps.WithLabelValues(follower.GapRecreated)); got != 1 {
+	if got := testutil.ToFloat64(a.gaps.WithLabelValues(records.GapRecreated)); got != 1 {
 		t.Errorf("gaps counted = %v", got)
 	}
 }

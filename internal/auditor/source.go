@@ -43,7 +43,7 @@ const gapLogReplaced = "log_replaced"
 func gapEntry(g *records.Gap, at time.Time) audit.Entry {
 	fields, _ := json.Marshal(g) // cannot fail
 	entry := audit.Entry{Type: records.TypeGap, Time: at, OccurredAt: at, Fields: fields}
-	if g.Cause == follower.GapUnreadable {
+	if g.Cause == records.GapUnreadable {
 		// Its bytes could hold personal data and the log is kept for ever, so only the gap is recorded.
 		entry.ID = fmt.Sprintf("unreadable/%d/%d", g.FirstSeq, at.UnixNano())
 	}
@@ -92,7 +92,7 @@ func (a *Auditor) Commit(ctx context.Context, batch []follower.Entry[audit.Entry
 	}
 	for _, e := range batch {
 		// A new log starts where the stream was trimmed to, which is no loss of the stream's.
-		if g := e.Gap; g != nil && (a.at.Seq > 0 || g.Cause != follower.GapTruncated) {
+		if g := e.Gap; g != nil && (a.at.Seq > 0 || g.Cause != records.GapTruncated) {
 			if err := a.ReportGap(ctx, bus.StreamRecords, g, e.Time); err != nil {
 				return err
 			}

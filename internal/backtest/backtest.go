@@ -90,8 +90,8 @@ func (r *run) test(tenant string, batch []history.Past) error {
 	return nil
 }
 
-func (r *run) examine(recording *recording) (f finding, err error) {
-	f = finding{recording: recording, otherConfig: recording.Revisions[0].ConfigHash != r.configHash}
+func (r *run) examine(recording *recording) (f comparison, err error) {
+	f = comparison{recording: recording, otherConfig: recording.Revisions[0].ConfigHash != r.configHash}
 	then := r.inForce
 	if f.otherConfig {
 		then = nil
@@ -99,8 +99,8 @@ func (r *run) examine(recording *recording) (f finding, err error) {
 	if f.decision, err = r.candidate.decide(recording, then); err != nil {
 		return f, err
 	}
-	// A change is put down to the policy only if the one that the verdict had gives what was
-	// stored. It may not if history did not answer then, or the store of holds was full.
+	// A change counts only if the verdict's own policy gives the decision that was stored.
+	// It may not, if history did not answer at the time or the store of holds was full.
 	if was := string(recording.Decision); then != nil && f.decision.unknowable == "" && f.decision.String() != was {
 		control, err := then.decide(recording, then)
 		if err != nil {

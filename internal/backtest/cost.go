@@ -22,9 +22,9 @@ func (c *Cost) add(other Cost) {
 }
 
 // billed counts a provider's billed lookups: the one that the first verdict asked for,
-// and those after it. With the price that it had, the bill gives the exact number.
-// Without, a call counts unless it failed, and no later one does.
-func billed(c *call, paid, priceThen money.Amount) (first, later int64) {
+// and those after it. If its price at the time is known, the bill gives the exact number.
+// If not, the first counts unless it failed, and no later one does.
+func billed(c *lookup, paid, priceThen money.Amount) (first, later int64) {
 	if c != nil && !c.cached() && (c.answer != nil || c.late || c.reason == verification.ReasonNoData) {
 		first = 1
 	}
@@ -51,17 +51,18 @@ func costOf(r *recording, d *decision, now Country, then *decider) (cost Cost) {
 		if then != nil {
 			priceThen = then.providers(r).Providers[name].purchase(r.Dated).Price
 		}
-		c := r.call(name)
+		c := r.lookup(name)
 		first, later := billed(c, bill[name], priceThen)
 		cost.Repriced = cost.Repriced.Plus(price * money.Amount(first+later))
 		switch asked := slices.Contains(d.Asked, name); {
 		case d.unknowable != "":
-		case asked && c == nil: // beside a denial that it could not lift
+		case asked && c == nil: // it was not asked then, and its answer could not lift the denial
 			first, later = 1, 0
 		case asked && !sameCourse:
 			later = 0
 		case !asked:
-			if first = 0; !sameCourse || r.Final && c != nil || !slices.Contains(verification.Names(now.Weighted), name) {
+			first = 0
+			if !sameCourse || r.Final && c != nil || !slices.Contains(verification.Names(now.Weighted), name) {
 				later = 0
 			}
 		}

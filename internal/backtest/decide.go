@@ -98,7 +98,7 @@ func (d *decider) decide(r *recording, then *decider) (out decision, _ error) {
 
 	out.plan = plan
 	out.Rerun = verification.RunAgain(r.started, taken, func(name string) verification.Recorded {
-		c, p := r.call(name), country.Providers[name]
+		c, p := r.lookup(name), country.Providers[name]
 		was := p // unless the verdict's own config is known
 		if then != nil {
 			was = then.providers(r).Providers[name]
@@ -113,10 +113,10 @@ func (d *decider) decide(r *recording, then *decider) (out decision, _ error) {
 	})
 	denied := out.Verdict.Decision == string(fusion.Deny) && out.Verdict.Status != string(fusion.InsufficientSignal)
 	switch {
+	case out.Lacks != "" && r.outlasted(out.Lacks):
+		out.unknowable = NotKept
 	case out.Lacks != "":
-		if out.unknowable = NotBought; r.outlasted(out.Lacks) {
-			out.unknowable = NotKept
-		}
+		out.unknowable = NotBought
 	case denied:
 	case r.mayLackStaleAnswer(&out):
 		out.unknowable = NotKept
@@ -146,7 +146,7 @@ func (r *recording) providersIn(country Country, o *verification.Order) []verifi
 	providers := make([]verification.Provider, 0, len(country.Weighted))
 	for _, name := range verification.Names(country.Weighted) {
 		p := verification.Provider{Name: name, Sees: country.Providers[name].purchase(r.Dated).Sees}
-		if c := r.call(name); c != nil && c.stale != nil {
+		if c := r.lookup(name); c != nil && c.stale != nil {
 			if a, known := r.answerIn(c.stale, o, ^p.Sees); known {
 				p.Cached = p.Cached.Add(a)
 			}
@@ -158,7 +158,7 @@ func (r *recording) providersIn(country Country, o *verification.Order) []verifi
 
 // outlasted reports whether a provider was still being waited for when the verdict was made.
 func (r *recording) outlasted(provider string) bool {
-	c := r.call(provider)
+	c := r.lookup(provider)
 	return c != nil && c.late
 }
 
@@ -173,7 +173,7 @@ func (r *recording) mayLackStaleAnswer(d *decision) bool {
 		if s.Source != verification.SourceNone || !verification.Reason(s.Reason).Outage() {
 			continue
 		}
-		if c := r.call(s.Provider); c == nil || c.stale == nil && (!c.cacheRead || r.MaxStale < d.plan.MaxStale) {
+		if c := r.lookup(s.Provider); c == nil || c.stale == nil && (!c.cacheRead || r.MaxStale < d.plan.MaxStale) {
 			return true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 // recording is what history shows of one verification, whatever the config was.
@@ -20,11 +21,11 @@ type recording struct {
 	later  []*verdict
 	// received is when the request came, and started when its first call was made.
 	received, started time.Time
-	calls             []call
+	lookups           []lookup
 }
 
-// call is one provider's part in the first verdict.
-type call struct {
+// lookup is one provider's part in the first verdict.
+type lookup struct {
 	provider string
 	// answer and stale are nil if it gave none, or the cache had none.
 	answer, stale *signal
@@ -39,11 +40,11 @@ type call struct {
 	cacheRead bool
 }
 
-func (c *call) cached() bool { return c.answer != nil && c.answer.LatencyMS == nil }
+func (c *lookup) cached() bool { return c.answer != nil && c.answer.LatencyMS == nil }
 
 func readRecording(tenant string, past *history.Past) (r *recording, err error) {
 	first := &past.Revisions[0]
-	r = &recording{Past: past, tenant: tenant, received: first.Received, calls: make([]call, 0, 3)}
+	r = &recording{Past: past, tenant: tenant, received: first.Received, lookups: make([]lookup, 0, 3)}
 	if r.verdict, err = decodeVerdict(first.JSON); err != nil {
 		return nil, err
 	}
@@ -66,33 +67,31 @@ func readRecording(tenant string, past *history.Past) (r *recording, err error) 
 	return r, nil
 }
 
-func (r *recording) call(provider string) *call {
-	for i := range r.calls {
-		if r.calls[i].provider == provider {
-			return &r.calls[i]
+func (r *recording) lookup(provider string) *lookup {
+	for i := range r.lookups {
+		if r.lookups[i].provider == provider {
+			return &r.lookups[i]
 		}
 	}
 	return nil
 }
 
 // add gives a pointer that is good until the next add.
-func (r *recording) add(provider string) *call {
-	if c := r.call(provider); c != nil {
+func (r *recording) add(provider string) *lookup {
+	if c := r.lookup(provider); c != nil {
 		return c
 	}
-	r.calls = append(r.calls, call{provider: provider})
-	return &r.calls[len(r.calls)-1]
+	r.lookups = append(r.lookups, lookup{provider: provider})
+	return &r.lookups[len(r.lookups)-1]
 }
 
 func (r *recording) readSignals() {
 	var firstCall time.Time
 	for i := range r.Signals {
-		s := &r.Signals[i]
-		if began := s.began(); !began.IsZero() && (firstCall.IsZero() || began.Before(firstCall)) {
-			firstCall = began
-		}
+		firstCall = when.Earliest(firstCall, r.Signals[i].began())
 	}
-	if r.started = r.received.Add(millis(r.QueuedMS)); r.QueuedMS == 0 && firstCall.After(r.started) {
+	r.started = r.received.Add(millis(r.QueuedMS))
+	if r.QueuedMS == 0 && firstCall.After(r.started) {
 		r.started = firstCall
 	}
 	for i := range r.Signals {
@@ -100,7 +99,7 @@ func (r *recording) readSignals() {
 		case verification.SourceLive, verification.SourceCached:
 			r.noteAnswer(s.Provider, s).reason = s.Reason
 		case verification.SourceFallback:
-			if c := r.call(s.Via); c == nil || c.answer == nil {
+			if c := r.lookup(s.Via); c == nil || c.answer == nil {
 				r.noteAnswer(s.Via, s)
 			}
 		case verification.SourceStale:
@@ -113,9 +112,10 @@ func (r *recording) readSignals() {
 	}
 }
 
-func (r *recording) noteAnswer(provider string, s *signal) *call {
+func (r *recording) noteAnswer(provider string, s *signal) *lookup {
 	c := r.add(provider)
-	if c.answer, c.asked = s, s.Facts.Known; s.LatencyMS != nil {
+	c.answer, c.asked = s, s.Facts.Known
+	if s.LatencyMS != nil {
 		c.after = millis(*s.LatencyMS)
 	} else {
 		c.after = max(s.AsOf.Sub(r.started), 0) // it shared another request's call
@@ -126,7 +126,8 @@ func (r *recording) noteAnswer(provider string, s *signal) *call {
 func (r *recording) readGaps() {
 	for _, gap := range r.Gaps {
 		c := r.add(gap.Provider)
-		if c.asked, c.hidden, c.rejected = gap.Facts(); c.answer == nil {
+		c.asked, c.hidden, c.rejected = gap.Facts()
+		if c.answer == nil {
 			c.reason, c.after, c.late = gap.Reason, millis(gap.AfterMS), gap.Reason == ""
 		}
 	}
@@ -138,7 +139,7 @@ func (r *recording) readLateAnswers() {
 	for _, v := range r.later {
 		for i := range v.Signals {
 			s := &v.Signals[i]
-			c := r.call(s.Provider)
+			c := r.lookup(s.Provider)
 			if c != nil && c.late && c.answer == nil && s.Source == verification.SourceLive && s.Reason == "" &&
 				s.LatencyMS != nil && s.began().Before(r.DecidedAt) {
 				c.answer, c.after = s, max(millis(*s.LatencyMS), c.after+2*time.Millisecond)
@@ -148,7 +149,7 @@ func (r *recording) readLateAnswers() {
 }
 
 // recorded says what the call would do if a plan asked it about these facts.
-func (r *recording) recorded(c *call, o *verification.Order, sees fusion.Facts, timeout time.Duration) verification.Recorded {
+func (r *recording) recorded(c *lookup, o *verification.Order, sees fusion.Facts, timeout time.Duration) verification.Recorded {
 	ended := func(reason verification.Reason, a *verification.Answer, after time.Duration) verification.Recorded {
 		return verification.Recorded{After: after, Ended: &verification.LookupEnded{Provider: c.provider, Reason: reason, Answer: a, Shared: a != nil && c.cached()}}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/rules"
 	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 // Result sets the first verdicts of a period beside those of another policy.
@@ -82,22 +83,19 @@ func (g *Group) add(r *recording) {
 	g.Examples = g.Examples[:min(len(g.Examples), maxExamples)]
 }
 
-// finding is what came of one verification.
-type finding struct {
+// comparison sets one verification beside what the policy makes of it.
+type comparison struct {
 	*recording
 	decision                    decision
 	cost                        Cost
 	missesLateVeto, otherConfig bool
 }
 
-func (r *Result) add(f *finding) {
-	if r.Verdicts++; r.From.IsZero() || f.DecidedAt.Before(r.From) {
-		r.From = f.DecidedAt
-	}
-	if f.DecidedAt.After(r.To) {
-		r.To = f.DecidedAt
-	}
-	if r.Cost.add(f.cost); f.otherConfig {
+func (r *Result) add(f *comparison) {
+	r.Verdicts++
+	r.From, r.To = when.Earliest(r.From, f.DecidedAt), when.Latest(r.To, f.DecidedAt)
+	r.Cost.add(f.cost)
+	if f.otherConfig {
 		r.otherConfig++
 	}
 	if why := f.decision.unknowable; why != "" {

@@ -22,7 +22,7 @@ type Direct struct {
 	running context.Context
 	stop    context.CancelFunc
 	sending sync.WaitGroup
-	// last is closed when a channel's latest notice is done with.
+	// last has, by endpoint, a channel that is closed once its latest notice is delivered or given up.
 	last map[string]chan struct{}
 	// audiences are those of the open incidents.
 	audiences map[string]*alerts.Audience

@@ -75,7 +75,8 @@ func (e *Engine) Run(ctx context.Context) error {
 func (e *Engine) updateState(ctx context.Context, of *endpoint, edit func(*endpointState)) error {
 	seen := e.states.of(of)
 	edited := seen
-	if edit(&edited); edited == seen {
+	edit(&edited)
+	if edited == seen {
 		return nil
 	}
 	changed, err := e.states.change(ctx, of, edit)

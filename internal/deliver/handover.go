@@ -13,7 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
-// alertsQueue is the queue of the handovers of alerts. The others' is their tenant.
+// alertsQueue is the queue for handovers of alerts. An event's handover is in its tenant's queue.
 const alertsQueue = kindAlert + ":"
 
 // handover is the state of a job that keeps an event or an alert for the endpoints that

@@ -32,7 +32,7 @@ func (e *Engine) enqueue(ctx context.Context, to *endpoint, d delivery) error {
 	err := jobs.ErrFull
 	if e.runner.Backlog(to.kind, to.id) < e.bound(to.kind, to) {
 		err = e.store.Create(ctx, j)
-	} else if _, stored := e.store.Get(ctx, j.Kind, j.Queue, j.Key); stored == nil {
+	} else if _, readErr := e.store.Get(ctx, j.Kind, j.Queue, j.Key); readErr == nil {
 		err = jobs.ErrExists
 	}
 	switch {

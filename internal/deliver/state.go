@@ -70,7 +70,7 @@ func (s endpointState) name() string {
 }
 
 const (
-	statesKey = "deliver.standings"
+	statesKey = "deliver.standings" // as the first release named it
 	// replicaLag is how long a read may fail to show our own write.
 	replicaLag = 2 * time.Second
 )
@@ -98,20 +98,20 @@ func (s *stateStore) refresh(ctx context.Context) error {
 func (s *stateStore) read(ctx context.Context) (*storedStates, error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	before, l := s.latest.Load(), &storedStates{}
+	before, stored := s.latest.Load(), &storedStates{}
 	entry, err := s.bus.State.Get(ctx, statesKey)
 	if err == nil {
-		l.revision, err = entry.Revision(), json.Unmarshal(entry.Value(), l)
+		stored.revision, err = entry.Revision(), json.Unmarshal(entry.Value(), stored)
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrKeyNotFound) {
 		return nil, fmt.Errorf("read the endpoints' states: %w", err)
 	}
-	if before != nil && l.revision < before.revision && time.Since(before.writtenAt) < replicaLag {
+	if before != nil && stored.revision < before.revision && time.Since(before.writtenAt) < replicaLag {
 		return before, nil
 	}
 	// If this process has written the states since the read began, its copy is newer.
-	s.latest.CompareAndSwap(before, l)
-	return l, nil
+	s.latest.CompareAndSwap(before, stored)
+	return stored, nil
 }
 
 // change applies edit to one endpoint's state, and says whether it did anything.

@@ -73,11 +73,6 @@ func NewService(d Deps) *Service {
 	}
 }
 
-// Covers reports whether a recent erasure takes a request that came at the given time.
-func (s *Service) Covers(tenant, phone, account string, received time.Time) bool {
-	return s.history.Ledger.Covers(history.Request{Tenant: tenant, Phone: phone, Account: account, Received: received})
-}
-
 // All reads every erasure ever made, for an archivist that was restored from a backup.
 func (s *Service) All(ctx context.Context) (erasedAt func(history.Token) (time.Time, bool), err error) {
 	return s.history.Ledger.All(ctx)
@@ -134,8 +129,8 @@ func (r Request) record() records.Erasure {
 
 // survey is where a person's verifications were before the erasure hid them.
 type survey struct {
-	// keys has those in the lanes and the archive. With them, only the verdict stream's
-	// messages after the sequence tail need to be read, of what can be millions.
+	// keys has those in the lanes and the archive. The verdict stream can hold millions of
+	// messages, and only those under these keys or after the sequence tail need to be read.
 	keys []string
 	tail uint64
 }

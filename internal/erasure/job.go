@@ -57,7 +57,7 @@ func (t *task) finish(j *jobs.Job, e history.Erasure) (err error) {
 	return err
 }
 
-// HandleJobs has runner see through the erasures that any process has begun.
+// HandleJobs has runner finish the erasures that any process has begun.
 func (s *Service) HandleJobs(runner *jobs.Runner) {
 	runner.Handle(jobKind, jobs.Options{Seats: maxRunning}, func(ctx context.Context, j *jobs.Job) (bool, error) {
 		if j.Queue == rollQueue {

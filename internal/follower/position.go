@@ -25,14 +25,6 @@ type Position struct {
 // Read is the last sequence that the store has no need of.
 func (p Position) Read() uint64 { return max(p.Seq, p.Reread) }
 
-// The causes of gaps.
-const (
-	GapTruncated  = records.GapTruncated
-	GapRecreated  = records.GapRecreated
-	GapRolledBack = records.GapRolledBack
-	GapUnreadable = records.GapUnreadable
-)
-
 // ReportGap tells the fleet that a stream lacks messages before the time next. It can safely be repeated.
 type ReportGap func(ctx context.Context, stream string, gap *records.Gap, next time.Time) error
 
@@ -44,7 +36,7 @@ func (p Position) hole(next uint64) *records.Gap {
 	if next <= first {
 		return nil
 	}
-	g := p.gap(GapTruncated)
+	g := p.gap(records.GapTruncated)
 	g.FirstSeq, g.Missing = first, next-first
 	return g
 }
@@ -72,7 +64,7 @@ func (f *Follower[T]) storeBatch(ctx context.Context, batch []bus.Message) error
 		if err == nil {
 			entries = append(entries, Entry[T]{Value: value, Time: m.Time})
 		} else {
-			entries = append(entries, Entry[T]{Gap: &records.Gap{Cause: GapUnreadable, FirstSeq: m.Seq, Missing: 1}, Time: m.Time})
+			entries = append(entries, Entry[T]{Gap: &records.Gap{Cause: records.GapUnreadable, FirstSeq: m.Seq, Missing: 1}, Time: m.Time})
 		}
 		to.Position, to.Time = m.Position, m.Time
 	}
@@ -114,11 +106,11 @@ func (f *Follower[T]) checkStream(ctx context.Context) error {
 	switch {
 	case at.Epoch == "":
 	case at.Epoch != backlog.End.Epoch:
-		gap = at.gap(GapRecreated)
+		gap = at.gap(records.GapRecreated)
 	case at.Seq > backlog.End.Seq || !same:
 		// Where the two histories part is unknown, so all is read again. The store
 		// drops what it has already.
-		gap, to.Reread = at.gap(GapRolledBack), min(at.Seq, backlog.End.Seq)
+		gap, to.Reread = at.gap(records.GapRolledBack), min(at.Seq, backlog.End.Seq)
 	case backlog.Records > 0 && backlog.Oldest.IsZero():
 		gap, to = at.hole(backlog.End.Seq+1), at
 		to.Position = backlog.End

@@ -54,7 +54,7 @@ func endpointDigests(cfg *config.Config) (all string, byGroup map[uint32]string)
 	return bus.Hash(slices.Sorted(maps.Values(byGroup))...), byGroup
 }
 
-// digest names a part of a process's config. Of a silent ingest only the whole is known.
+// digest names a part of a process's config. An order tells only that of the whole.
 func (p *peer) digest(part Part) string {
 	if part == Whole {
 		return p.ConfigHash
@@ -107,10 +107,10 @@ func (v *View) Agreed(part Part) bool {
 	return v.agreed(v.update(), part)
 }
 
-// Confirmed reports whether a part of this process's config may be taken for the successor
-// of the one under which some work was accepted. What it lacks was then really removed.
-// All must agree, and an ingest must vouch for it: one that has loaded it since, or that
-// runs it while the one that accepted the work has been gone for long.
+// Confirmed reports whether a part of this process's config is known to be no older than the
+// one under which some work was accepted, so that what it lacks was really removed. For that,
+// all processes must agree on it, and an ingest must run it. That ingest must have loaded it
+// since the work was accepted, unless that was so long ago that no other can be restarting.
 func (v *View) Confirmed(part Part, accepted time.Time) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -131,7 +131,7 @@ func (v *View) rivals(now time.Time, part Part) (digests []string) {
 			continue
 		}
 		// An ingest that has gone counts until another has loaded our config after it.
-		if p.Fuser && p.running(now) || p.Ingest && (p.running(now) && !p.silent || loaded.Before(p.heard)) {
+		if p.Fuser && p.running(now) || p.Ingest && (p.running(now) && !p.fromOrders || loaded.Before(p.heard)) {
 			digests = append(digests, p.digest(part))
 		}
 	}
@@ -145,7 +145,7 @@ func (v *View) ingestLoaded(now time.Time, part Part) (latest time.Time) {
 		latest = v.self.loaded
 	}
 	for _, p := range v.others {
-		if p.Ingest && (p.running(now) || p.silent) && v.self.has(p.digest(part)) && p.loaded.After(latest) {
+		if p.Ingest && (p.running(now) || p.fromOrders) && v.self.has(p.digest(part)) && p.loaded.After(latest) {
 			latest = p.loaded
 		}
 	}

@@ -19,7 +19,7 @@ func TestWhenAConfigCountsAsTheNewerOne(t *testing.T) {
 		p.Ingest, p.Fuser = false, true
 		return p
 	}
-	released := func(p peer) peer { p.silent = true; return p }
+	released := func(p peer) peer { p.fromOrders = true; return p }
 	for name, c := range map[string]struct {
 		others   []peer
 		accepted time.Duration

@@ -44,8 +44,8 @@ func (v *View) MayLack(cfg *config.Config, tenant string, accepted time.Time) bo
 	return v.differsFor(tenant) || unknown && !v.Confirmed(Endpoints, accepted) || cfg != v.deps.Config.Get()
 }
 
-// Pass ends the turn of cfg. It sets when the job that holds h is
-// next run, or reports false if no other config needs a turn. The job's kind needs Gate.
+// Pass ends the turn of cfg, and sets when the job that holds h is next run. It reports
+// false if no other config needs a turn. The job's kind must be handled with Gate.
 func (v *View) Pass(j *jobs.Job, h *Handover, cfg *config.Config, accepted time.Time) (passed bool) {
 	if h.Began.IsZero() {
 		h.Began = time.Now().UTC()

@@ -60,8 +60,8 @@ type beat struct {
 type peer struct {
 	beat
 	loaded, heard time.Time
-	// silent is set for an ingest that is known only from its orders, as those of the first release are.
-	silent bool
+	// fromOrders is set for an ingest that is known only from its orders, as those of the first release are.
+	fromOrders bool
 }
 
 func (p *peer) running(now time.Time) bool { return !p.Stopped && now.Sub(p.heard) < runningFor }
@@ -77,10 +77,10 @@ type Deps struct {
 
 // View is one process's knowledge of the fleet. It is safe for concurrent use.
 type View struct {
-	deps   Deps
-	clocks map[string]*bus.Clock // by lane stream
-	sub    *nats.Subscription
-	greet  chan struct{}
+	deps     Deps
+	clocks   map[string]*bus.Clock // by lane stream
+	sub      *nats.Subscription
+	newcomer chan struct{}
 
 	mu     sync.Mutex
 	self   peer
@@ -95,7 +95,7 @@ type View struct {
 // NewView does no I/O.
 func NewView(d Deps) *View {
 	v := &View{
-		deps: d, greet: make(chan struct{}, 1), others: map[string]*peer{}, left: map[string]time.Time{},
+		deps: d, newcomer: make(chan struct{}, 1), others: map[string]*peer{}, left: map[string]time.Time{},
 		clocks: map[string]*bus.Clock{},
 	}
 	for _, stream := range []string{bus.StreamLanes, bus.StreamLanesP0} {
@@ -144,7 +144,7 @@ func (v *View) Run(ctx context.Context) error {
 		clocks.Go(func() { bus.Every(ctx, beatEvery, nil, func() { _ = clock.Read(ctx) }) })
 	}
 	tick := time.Tick(beatEvery)
-	var logged troubles
+	var logged warnings
 	for {
 		reloaded := v.deps.Config.Changed()
 		v.announce(false)
@@ -156,7 +156,7 @@ func (v *View) Run(ctx context.Context) error {
 			return nil
 		case <-tick:
 		case <-reloaded:
-		case <-v.greet:
+		case <-v.newcomer:
 		}
 	}
 }
@@ -205,7 +205,7 @@ func (v *View) hear(msg *nats.Msg) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.others[b.ID] == nil { // it need not wait a whole beat to learn of us
-		bus.Notify(v.greet)
+		bus.Notify(v.newcomer)
 	}
 	now := time.Now()
 	v.others[b.ID] = &peer{beat: b, heard: now, loaded: now.Add(-time.Duration(b.ConfigAgeMS) * time.Millisecond)}
@@ -223,8 +223,8 @@ func (v *View) SawOrder(ingest, configHash string, accepted time.Time) {
 	case p != nil && accepted.Before(p.heard):
 	case p == nil || p.ConfigHash != configHash:
 		b := beat{Process: Process{ID: ingest, ConfigHash: configHash}, Ingest: true}
-		v.others[ingest] = &peer{beat: b, loaded: accepted, heard: accepted, silent: true}
-	case p.silent:
+		v.others[ingest] = &peer{beat: b, loaded: accepted, heard: accepted, fromOrders: true}
+	case p.fromOrders:
 		p.heard = accepted
 	}
 }
@@ -237,7 +237,7 @@ func (v *View) Processes() []Process {
 	all := []Process{v.self.Process}
 	all[0].ClockSkewMS = v.skew().Milliseconds()
 	for _, p := range v.others {
-		if p.running(now) && !p.silent {
+		if p.running(now) && !p.fromOrders {
 			all = append(all, p.Process)
 		}
 	}

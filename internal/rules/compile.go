@@ -24,8 +24,8 @@ import (
 // A number can have any number of checks, so counting stops once it is past what a
 // rule compares the count with.
 const (
-	// MaxCount is the most that a rule may compare a count with.
-	MaxCount = 100_000
+	// maxCount is the most that a rule may compare a count with.
+	maxCount = 100_000
 	// usualLimit is where a count stops that is used in any other way.
 	usualLimit = 1000
 )
@@ -40,8 +40,8 @@ type Condition struct {
 	Literals []Literal
 
 	program *expr.Predicate
-	// settling has, for each count, the N from which one that stopped early settles the
-	// rule as well as the true one would. It is MaxInt where only the true one does.
+	// settling has an N for each count. A count that was stopped at or past its N gives the
+	// same result as the true count would. N is MaxInt where the rule needs the true count.
 	settling []verification.Count
 }
 
@@ -112,8 +112,8 @@ func (c *Condition) noteCall(e ast.NavigableExpr) error {
 		switch threshold, compared := comparedWith(e); {
 		case !compared:
 			settling.N = math.MaxInt
-		case threshold > MaxCount:
-			return fmt.Errorf("%s counts only up to %d", name, MaxCount)
+		case threshold > maxCount:
+			return fmt.Errorf("%s counts only up to %d", name, maxCount)
 		default:
 			count.N = int(max(threshold, 0)) + 1
 			settling.N = count.N

@@ -37,12 +37,10 @@ const (
 	varCheck = "@check"
 )
 
-const allFacts = fusion.Ported<<1 - 1
-
 // factVariables has a variable for each fact, so that a misspelt one does not compile.
 var factVariables = func() map[string]fusion.Facts {
 	byName := map[string]fusion.Facts{}
-	for fact := range allFacts.Each() {
+	for fact := range (^fusion.Facts(0)).Each() {
 		byName[factPrefix+fact.String()] = fact
 	}
 	return byName

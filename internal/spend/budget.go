@@ -13,7 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-// holder is a provider or a tenant, as one that can have a budget.
+// holder is whoever can have a budget: a provider or a tenant.
 type holder struct{ provider, tenant string }
 
 // Budget is a provider's or a tenant's, with what the fleet has spent of it today.
@@ -32,7 +32,7 @@ func (b Budget) Holder() (kind, name string) {
 	return "tenant", b.Tenant
 }
 
-// low is from 80% on. The config's bound on amounts keeps this from overflowing.
+// low reports whether 80% is spent. The config's bound on amounts keeps this from overflowing.
 func (b Budget) low() bool { return b.Spent >= (4*b.Limit+4)/5 }
 
 func budgetsIn(cfg *config.Config) (budgets []Budget) {
@@ -58,7 +58,7 @@ func (l *Ledger) Budgets() []Budget {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, b := range budgets {
-		budgets[i].Spent = l.sheet().spent[holder{b.Provider, b.Tenant}]
+		budgets[i].Spent = l.currentDay().spent[holder{b.Provider, b.Tenant}]
 	}
 	return budgets
 }
@@ -93,8 +93,8 @@ func (l *Ledger) spent(h holder, limit money.Amount) (until time.Time, spent boo
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := l.sheet()
-	return s.start.Add(day), s.spent[h] >= limit
+	d := l.currentDay()
+	return d.start.Add(day), d.spent[h] >= limit
 }
 
 // Check lists the budgets that are low or spent, for the alerts' watchdog. One that

@@ -43,7 +43,7 @@ type Ledger struct {
 	changed chan struct{}
 
 	mu    sync.Mutex
-	today *sheet
+	today *ledgerDay
 	// unsaved are this process's pages, of any day, that the stream may not have in full.
 	unsaved map[*page]struct{}
 	pages   int // how many it has made
@@ -51,8 +51,8 @@ type Ledger struct {
 	lifetime map[Item]money.Amount
 }
 
-// sheet is what a ledger knows of one UTC day.
-type sheet struct {
+// ledgerDay is what a ledger knows of one UTC day.
+type ledgerDay struct {
 	start time.Time
 	own   []*page
 	lines map[Item]place
@@ -74,25 +74,25 @@ type place struct {
 // NewLedger makes one, whose Prepare must succeed before Run.
 func NewLedger(deps Deps) *Ledger {
 	l := &Ledger{
-		Deps: deps, changed: make(chan struct{}, 1), today: &sheet{},
+		Deps: deps, changed: make(chan struct{}, 1), today: &ledgerDay{},
 		unsaved: map[*page]struct{}{}, lifetime: map[Item]money.Amount{},
 	}
 	deps.Metrics.MustRegister(collector{l})
 	return l
 }
 
-// sheet gives today's. The caller holds l.mu.
-func (l *Ledger) sheet() *sheet {
+// currentDay starts a new day if one is due, and gives it. The caller holds l.mu.
+func (l *Ledger) currentDay() *ledgerDay {
 	if start := time.Now().UTC().Truncate(day); !start.Equal(l.today.start) {
-		l.today = &sheet{start: start, lines: map[Item]place{}, others: map[string][]line{}, spent: map[holder]money.Amount{}}
+		l.today = &ledgerDay{start: start, lines: map[Item]place{}, others: map[string][]line{}, spent: map[holder]money.Amount{}}
 	}
 	return l.today
 }
 
-func (s *sheet) add(item Item, cost money.Amount) {
+func (d *ledgerDay) add(item Item, cost money.Amount) {
 	if cost > 0 {
 		for _, h := range [...]holder{{provider: item.Provider}, {tenant: item.Tenant}} {
-			s.spent[h] = s.spent[h].Plus(cost)
+			d.spent[h] = d.spent[h].Plus(cost)
 		}
 	}
 }
@@ -101,20 +101,21 @@ func (s *sheet) add(item Item, cost money.Amount) {
 func (l *Ledger) Charge(item Item, cost money.Amount) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := l.sheet()
-	at, known := s.lines[item]
+	d := l.currentDay()
+	at, known := d.lines[item]
 	if !known {
-		if len(s.own) == 0 || len(s.own[len(s.own)-1].Lines) == maxLines {
+		if len(d.own) == 0 || len(d.own[len(d.own)-1].Lines) == maxLines {
 			l.pages++
-			s.own = append(s.own, newPage(s.start, l.ID, l.pages))
+			d.own = append(d.own, newPage(d.start, l.ID, l.pages))
 		}
-		last := s.own[len(s.own)-1]
+		last := d.own[len(d.own)-1]
 		at, last.Lines = place{last, len(last.Lines)}, append(last.Lines, line{Item: item})
-		s.lines[item] = at
+		d.lines[item] = at
 	}
 	at.page.Lines[at.index].add(Total{Calls: 1, Cost: cost})
 	at.page.charges++
-	if s.add(item, cost); cost > 0 {
+	d.add(item, cost)
+	if cost > 0 {
 		series := Item{Provider: item.Provider, Tenant: item.Tenant}
 		l.lifetime[series] = l.lifetime[series].Plus(cost)
 	}
@@ -199,14 +200,14 @@ func (l *Ledger) save(ctx context.Context) error {
 // read takes in the pages that other processes have written today, since it last looked.
 func (l *Ledger) read(ctx context.Context) (err error) {
 	l.mu.Lock()
-	s := l.sheet()
+	d := l.currentDay()
 	l.mu.Unlock()
-	if time.Since(s.readAll) >= rereadEvery { // only this goroutine uses these two
-		s.read, s.readAll = 0, time.Now()
+	if time.Since(d.readAll) >= rereadEvery { // only this goroutine uses these two
+		d.read, d.readAll = 0, time.Now()
 	}
-	s.read, err = readDay(ctx, l.Bus, s.start, s.read, func(m bus.Message) error {
+	d.read, err = readDay(ctx, l.Bus, d.start, d.read, func(m bus.Message) error {
 		l.mu.Lock()
-		own := slices.ContainsFunc(s.own, func(p *page) bool { return p.subject == m.Subject })
+		own := slices.ContainsFunc(d.own, func(p *page) bool { return p.subject == m.Subject })
 		l.mu.Unlock()
 		if own {
 			return nil
@@ -218,23 +219,23 @@ func (l *Ledger) read(ctx context.Context) (err error) {
 		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		s.takeIn(p)
+		d.takeIn(p)
 		return nil
 	})
 	return err
 }
 
 // takeIn adds what a page has gained since it was last read.
-func (s *sheet) takeIn(p *page) {
-	known := s.others[p.subject]
+func (d *ledgerDay) takeIn(p *page) {
+	known := d.others[p.subject]
 	for i, now := range p.Lines {
 		if i == len(known) {
 			known = append(known, line{})
 		}
 		if now.Cost > known[i].Cost {
-			s.add(now.Item, now.Cost-known[i].Cost)
+			d.add(now.Item, now.Cost-known[i].Cost)
 			known[i] = now
 		}
 	}
-	s.others[p.subject] = known
+	d.others[p.subject] = known
 }

@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	// Stream holds the pages.
-	Stream = "USAGE"
+	stream = "USAGE"
 	// kept is how long a page stays: a year's bills, and time to settle the last.
 	kept = 400 * day
 	// maxLines keeps a page, which is written whole for one new lookup, to about 12 KB.
@@ -26,7 +25,7 @@ const (
 var pageFormat = bus.Format{Name: "usage", Newest: 1}
 
 func streamConfig() jetstream.StreamConfig {
-	return jetstream.StreamConfig{Name: Stream, Subjects: []string{subjectPrefix + ">"}, MaxMsgsPerSubject: 1, MaxAge: kept}
+	return jetstream.StreamConfig{Name: stream, Subjects: []string{subjectPrefix + ">"}, MaxMsgsPerSubject: 1, MaxAge: kept}
 }
 
 // Item says whose lookups are counted together.
@@ -85,7 +84,7 @@ func decodePage(m bus.Message) (*page, error) {
 // A page that is written again meanwhile comes again.
 func readDay(ctx context.Context, b *bus.Bus, start time.Time, after uint64, handle func(bus.Message) error) (uint64, error) {
 	for {
-		m, err := b.Next(ctx, Stream, dayPrefix(start)+">", after)
+		m, err := b.Next(ctx, stream, dayPrefix(start)+">", after)
 		if errors.Is(err, bus.ErrNotFound) {
 			return after, nil
 		}

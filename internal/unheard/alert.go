@@ -53,4 +53,4 @@ func verifications(n int64) string {
 	return fmt.Sprintf("%d verifications", n)
 }
 
-func clock(t time.Time) string { return t.UTC().Format("15:04 MST") }
+func timeOfDay(t time.Time) string { return t.UTC().Format("15:04 MST") }

@@ -119,6 +119,6 @@ func (t *providerTally) condition(firing bool) records.Condition {
 	if len(named) > maxNamed {
 		c.Details = named
 	}
-	c.Summary = fmt.Sprintf("%s ended with %s unheard since %s: %s", verifications(sum(t.ByCountry)), t.Provider, clock(t.Since), list(named))
+	c.Summary = fmt.Sprintf("%s ended with %s unheard since %s: %s", verifications(sum(t.ByCountry)), t.Provider, timeOfDay(t.Since), list(named))
 	return c
 }

@@ -160,14 +160,15 @@ func (t *swapTally) evaluate(now time.Time) (r report, next time.Time) {
 		}
 	}
 	if c, count := t.condition(); count > 0 {
-		if r.Condition = t.Raised.raise(now, c, count); !c.Firing {
+		r.Condition = t.Raised.raise(now, c, count)
+		if !c.Firing {
 			t.Over, t.Raised = nil, raised{At: t.Raised.At}
 		}
 	}
 	return r, next
 }
 
-// condition words the alert, and counts the misses in it.
+// condition writes the alert, and counts the misses in it.
 func (t *swapTally) condition() (c records.Condition, count int64) {
 	c = records.Condition{Key: swapKey, Severity: cmp.Or(t.Raised.Severity, records.SeverityWarning)}
 	all, partial := map[string]records.SwapOutage{}, true
@@ -182,7 +183,8 @@ func (t *swapTally) condition() (c records.Condition, count int64) {
 			c.Severity = w.Severity
 		}
 	}
-	if c.Firing = len(c.Countries) > 0; !c.Firing {
+	c.Firing = len(c.Countries) > 0
+	if !c.Firing {
 		c.Countries = slices.Collect(maps.Keys(all))
 	}
 	slices.Sort(c.Countries)
@@ -213,9 +215,9 @@ func (t *swapTally) condition() (c records.Condition, count int64) {
 
 func span(o records.SwapOutage, ongoing bool) string {
 	if ongoing {
-		return "since " + clock(o.Since)
+		return "since " + timeOfDay(o.Since)
 	}
-	return fmt.Sprintf("from %s to %s", o.Since.UTC().Format("15:04"), clock(o.Until))
+	return fmt.Sprintf("from %s to %s", o.Since.UTC().Format("15:04"), timeOfDay(o.Until))
 }
 
 func decisions(o records.SwapOutage, suffix string) string {

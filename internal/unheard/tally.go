@@ -133,7 +133,8 @@ func (s *tallies) handle(ctx context.Context, j *jobs.Job) (done bool, err error
 func (s *tallies) advance(ctx context.Context, queue, key string, sent *report) (unsent *report, err error) {
 	err = s.store.Modify(ctx, jobKind, queue, key, func(j *jobs.Job) error {
 		return edit(j, func(t *tally) bool {
-			if unsent = nil; t.Unsent != nil && (sent == nil || sent.ID != t.Unsent.ID) {
+			unsent = nil // Modify may call this again
+			if t.Unsent != nil && (sent == nil || sent.ID != t.Unsent.ID) {
 				return false // another fuser has made it, and the job is due until it is sent
 			}
 			now := s.now()

@@ -94,12 +94,12 @@ func (v *View) Check(context.Context) (found []records.Condition, _ error) {
 	return found, nil
 }
 
-// troubles are those that this process's log has last told of.
-type troubles struct{ skewed, stalled bool }
+// warnings are those that stand in this process's log.
+type warnings struct{ skewed, stalled bool }
 
-func (v *View) logChanges(logged *troubles) {
+func (v *View) logChanges(logged *warnings) {
 	fleet, skew, log := Listing{v.Processes()}, v.skew(), v.deps.Log
-	now := troubles{skewed: skew.Abs() > maxSkew, stalled: fleet.stalled()}
+	now := warnings{skewed: skew.Abs() > maxSkew, stalled: fleet.stalled()}
 	switch {
 	case now.skewed && !logged.skewed:
 		log.Warn("this machine's clock differs from that of NATS", "skew", skew.Round(time.Millisecond))
