@@ -29,7 +29,7 @@ import (
 //	{"queue":...,"key":...}
 //	STATE
 //
-// Runners index the headers alone. A release that does not know the last three
+// Runners schedule by the headers alone. A release that does not know the last three
 // drops them when it rewrites a job. That is harmless: the write counts as a
 // renewal of any lease, and the job has no owner and runs at its due time.
 //

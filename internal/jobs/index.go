@@ -53,14 +53,18 @@ func (x *index) queue(token string) *queue {
 }
 
 // note updates the index from one message of the stream.
-func (x *index) note(a address, p position) {
+func (x *index) note(a address, p position, l *label) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.newest = max(x.newest, p.revision)
 	q := x.queue(a.queue)
-	switch e := q.entries[a.key]; {
+	e := q.entries[a.key]
+	if e != nil { // a run here may have told of this revision already, but not of its label
+		e.relabel(l, p.revision)
+	}
+	switch {
 	case e == nil:
-		e = &entry{key: strings.Clone(a.key), untried: true}
+		e = &entry{key: strings.Clone(a.key), untried: true, label: l}
 		e.moveTo(p)
 		q.entries[e.key] = e
 		q.schedule(e)

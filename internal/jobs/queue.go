@@ -24,6 +24,8 @@ type entry struct {
 	position
 	key string
 	at  int64 // when to look at it, in Unix milliseconds
+	// label is nil unless its kind has a Labeler, and the job is listed.
+	label *label
 
 	group             *group // nil while it runs here
 	timeSlot, ageSlot int32  // in its group's heaps

@@ -114,6 +114,13 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 		return fmt.Errorf("answer questions about %s jobs: %w", w.kind, err)
 	}
 	defer answering.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
+	if r.store.kindStream(w.kind).labeler != nil {
+		paging, err := w.answerPages(ctx)
+		if err != nil {
+			return fmt.Errorf("answer questions about %s jobs: %w", w.kind, err)
+		}
+		defer paging.Unsubscribe() //nolint:errcheck // as above
+	}
 	w.index.start(ctx)
 	defer w.index.stop()
 	for ctx.Err() == nil {
@@ -141,11 +148,12 @@ func (r *Runner) readUntilLost(ctx context.Context, w *worker) error {
 		}
 	}()
 	w.index.forget()
+	labeler := r.store.kindStream(w.kind).labeler
 	return r.store.bus.Follow(ctx, bus.Following{
-		Stream: streamName(w.kind), HeadersOnly: true, CaughtUp: w.index.markLoaded,
+		Stream: streamName(w.kind), HeadersOnly: labeler == nil, CaughtUp: w.index.markLoaded,
 		Replaced: func(*jetstream.StreamInfo) error { w.index.forget(); return nil },
 		Handle: func(m bus.Message) error {
-			w.index.note(parseAddress(w.kind, m.Subject), parsePosition(m.Seq, m.Header))
+			w.index.note(parseAddress(w.kind, m.Subject), parsePosition(m.Seq, m.Header), labeler.of(m))
 			return nil
 		},
 	})

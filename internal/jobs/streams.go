@@ -23,13 +23,16 @@ type kindStream struct {
 	// spare is nil until EvictWhenFull. Whoever evicts holds the one place in evicting.
 	spare    atomic.Pointer[func(*Job) bool]
 	evicting chan struct{}
+	// labeler is nil until LabelWith. Whoever scans for labels holds the one place in scanning.
+	labeler  Labeler
+	scanning chan struct{}
 }
 
 func (s *Store) kindStream(kind string) *kindStream {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.streams[kind] == nil {
-		s.streams[kind] = &kindStream{evicting: make(chan struct{}, 1)}
+		s.streams[kind] = &kindStream{evicting: make(chan struct{}, 1), scanning: make(chan struct{}, 1)}
 	}
 	return s.streams[kind]
 }

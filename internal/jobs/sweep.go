@@ -17,31 +17,41 @@ const (
 	Remove
 )
 
-// sweepPasses is how often a sweep reads on, since a job that is rewritten moves to the stream's end.
-const sweepPasses = 3
+// scanPasses is how often a scan reads on, since a job that is rewritten moves to the stream's end.
+const scanPasses = 3
+
+// scan hands over the messages of a kind's stream, tombstones included. A job that is
+// rewritten meanwhile may come twice.
+func (s *Store) scan(ctx context.Context, kind string, handle func(bus.Message)) error {
+	if err := s.Prepare(ctx, kind); err != nil {
+		return err
+	}
+	for pass, after := 0, uint64(0); pass < scanPasses; pass++ {
+		before := after
+		err := s.bus.Scan(ctx, streamName(kind), after, func(m bus.Message) error {
+			after = m.Seq
+			handle(m)
+			return nil
+		})
+		if err != nil || after == before {
+			return err
+		}
+	}
+	return nil
+}
 
 // Sweep asks judge about each job of a kind whose stored bytes pass the filter, again if
 // the job changes meanwhile. A job that is removed is wiped, and its run loses its claim.
 // A job that cannot be read is an error, which does not keep the others from being judged.
 func (s *Store) Sweep(ctx context.Context, kind string, filter func([]byte) bool, judge func(*Job) (Fate, error)) error {
-	if err := s.Prepare(ctx, kind); err != nil {
-		return err
-	}
 	var chosen []address
-	for pass, after := 0, uint64(0); pass < sweepPasses; pass++ {
-		before := after
-		err := s.bus.Scan(ctx, streamName(kind), after, func(m bus.Message) error {
-			if after = m.Seq; !isTombstone(m.Header) && filter(m.Data) {
-				chosen = append(chosen, parseAddress(kind, m.Subject))
-			}
-			return nil
-		})
-		if err != nil {
-			return err
+	err := s.scan(ctx, kind, func(m bus.Message) {
+		if !isTombstone(m.Header) && filter(m.Data) {
+			chosen = append(chosen, parseAddress(kind, m.Subject))
 		}
-		if after == before {
-			break
-		}
+	})
+	if err != nil {
+		return err
 	}
 	var failed error
 	for _, a := range chosen {

@@ -47,7 +47,7 @@ func newSimulation(t *testing.T) *simulation {
 func (s *simulation) write(j Job) {
 	s.revision++
 	j.Revision = s.revision
-	s.note(address{key: j.Key}, j.position())
+	s.note(address{key: j.Key}, j.position(), nil)
 }
 
 func (s *simulation) set(name string, gate Gate) {
@@ -153,7 +153,7 @@ func BenchmarkWaitingJobs(b *testing.B) {
 	x, before := &index{queues: map[string]*queue{}}, heapInUse()
 	for i := range jobs {
 		j := Job{Revision: uint64(i + 1), Due: inAWeek(), Owner: strconv.Itoa(i / gates % owners), WaitsFor: []string{strconv.Itoa(i % gates)}}
-		x.note(address{key: bus.Hash(strconv.Itoa(i))}, j.position())
+		x.note(address{key: bus.Hash(strconv.Itoa(i))}, j.position(), nil)
 	}
 	size := heapInUse() - before
 	for b.Loop() {
