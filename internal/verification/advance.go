@@ -23,6 +23,7 @@ func (m *Machine) advance(now time.Time, timer bool) {
 		}
 		next = m.conclude(now, CauseRequest)
 		next.Unstated = m.unstated(now)
+	case m.manual && m.awaitManual(now):
 	default:
 		next = m.nextRevision(now)
 	}
@@ -42,8 +43,10 @@ func (m *Machine) nextRevision(now time.Time) *conclusion {
 	newRule := m.newRule(now, waiting)
 	m.rechecking = m.rechecking || newRule && waiting && m.from == fromHold
 	switch {
+	case m.badNews && !j.Verdict.Final && !m.rechecking:
+		return m.tighten(now)
 	case m.from == fromHold && !j.Verdict.Final && (m.rechecking || newVeto && waiting):
-		if next := m.recheck(now, newVeto); next != nil {
+		if next := m.recheck(now, newVeto || m.badNews); next != nil {
 			return next
 		}
 	case newVeto, newRule:
@@ -59,10 +62,7 @@ func (m *Machine) nextRevision(now time.Time) *conclusion {
 	if m.from != fromHold || j.Verdict.Final || r.running > 0 || now.Before(m.order.HoldEnd()) {
 		return nil
 	}
-	if j.Verdict.decision() == fusion.Hold {
-		return j.endedAs(now, fusion.Deny, CauseExpired)
-	}
-	return j.endedAs(now, j.Verdict.decision(), CauseExpired)
+	return j.endedAs(now, j.ExpiresAs(), CauseExpired)
 }
 
 // newVetoes are those of the facts that are vetoed, and that the latest revision lacks.
@@ -88,18 +88,13 @@ func (m *Machine) newRule(now time.Time, waiting bool) bool {
 
 // recheck goes on once a missing provider has answered. It refreshes the others,
 // which a denial does not need, and gives a revision only if there is news.
-func (m *Machine) recheck(now time.Time, newVeto bool) *conclusion {
+func (m *Machine) recheck(now time.Time, news bool) *conclusion {
 	j, r := m.job, &m.round
 	if !r.denies() {
 		if !r.full {
 			m.askAll(now)
 		}
-		for i := range r.legs {
-			if l := &r.legs[i]; l.Fallback != "" && l.primary.done && l.primary.unavailable() {
-				l.fallback = m.ask(now, l.Fallback)
-			}
-		}
-		if r.running > 0 {
+		if m.askAllFallbacks(now); r.running > 0 {
 			return nil
 		}
 	}
@@ -111,7 +106,7 @@ func (m *Machine) recheck(now time.Time, newVeto bool) *conclusion {
 			p.NextAt = at
 		}
 	}
-	if newVeto || m.newVetoes(r.seen) != 0 || r.rules.newlyDemanded(j.Verdict) != "" ||
+	if news || m.newVetoes(r.seen) != 0 || r.rules.newlyDemanded(j.Verdict) != "" ||
 		len(next.waitingFor) == 0 || next.Decision != j.Verdict.Decision {
 		return next
 	}

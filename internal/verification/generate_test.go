@@ -73,6 +73,9 @@ func generate(seed uint64) *world {
 	if d.oneIn(4) {
 		d.addStages(w)
 	}
+	for range pick(d, 0, 0, 0, 1, 1, 3) {
+		w.manualRechecks = append(w.manualRechecks, w.laneDelay+d.moment())
+	}
 	return w
 }
 

@@ -27,6 +27,8 @@ type Job struct {
 	Require fusion.Facts
 	// Rechecks counts the times that every provider was asked again.
 	Rechecks int
+	// Manual is a hold's latest manual recheck, if it has had one.
+	Manual *ManualRecheck
 
 	// Allowed is set from a decision of allow until a veto overturns it.
 	Allowed bool
@@ -52,7 +54,7 @@ func (j *Job) note(r *Revision) Announce {
 		j.EndedHolds++
 	}
 	if j.Verdict = r; r.Final {
-		j.WaitingFor = nil
+		j.WaitingFor, j.Manual = nil, nil
 	}
 	return a
 }
@@ -115,7 +117,7 @@ func (j *Job) Next(now time.Time, hold bool) (due time.Time, blocked []string) {
 	case !hold:
 	case j.Unannounced: // its maker may be about to announce it
 		return now.Add(firstPause), nil
-	case j.Verdict.Final:
+	case j.Verdict.Final, j.Manual.Waits():
 		return now, nil
 	default:
 		// It looks now and then for a settlement whose maker crashed.

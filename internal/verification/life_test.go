@@ -98,6 +98,9 @@ func live(w *world, trace *strings.Builder) *life {
 	for _, s := range w.settlements {
 		l.schedule(s.at, func() { l.settle(s) })
 	}
+	for _, at := range w.manualRechecks {
+		l.schedule(at, l.recheckNow)
+	}
 
 	for len(l.queue) > 0 && len(l.runs) < maxRuns && l.misuse == "" {
 		next := l.queue[len(l.queue)-1]
@@ -153,6 +156,7 @@ func (l *life) runJob(stored *storedJob) {
 	}
 	stored.running, stored.superseded = true, false
 	r, job := l.newRun(stored), clone(stored.job)
+	r.manual, r.neededOperator = stored.hold && job.Manual.Waits(), job.NeedsOperator()
 	r.step(verification.Due{
 		Job: job, Hold: stored.hold, Weighted: l.weighted(l.now.at), Providers: l.configured(), Found: l.unannounced(r, job, stored.hold),
 		Conditions: l.conditions(job.History),

@@ -27,7 +27,10 @@ type Machine struct {
 	holdStored, holdBehind bool
 	// rechecking is set from when a recheck has news until it is concluded.
 	rechecking bool
-	idReused   bool
+	// manual is set while a manual recheck's calls run, and badNews from when they
+	// have found something until a revision has it.
+	manual, badNews bool
+	idReused        bool
 
 	commands []Command
 }
@@ -55,7 +58,7 @@ func (m *Machine) Step(now time.Time, e Event) []Command {
 	case LookupEnded:
 		c := m.round.lookup(e.Provider)
 		m.round.end(now, c, e)
-		if m.job.Verdict == nil && c.askedTooMuch() && !m.round.denies() { // it may still tell of a swap in time
+		if (m.job.Verdict == nil || m.manual) && c.askedTooMuch() && !m.round.denies() { // it may still tell of a swap in time
 			m.do(m.round.startAgain(c))
 		} else {
 			m.track(now, c)
@@ -131,6 +134,9 @@ func (m *Machine) resume(now time.Time, e Due) {
 	}
 	j.arrange(now)
 	m.rechecking = s.recheckNow
+	if m.from == fromHold && j.Manual.Waits() {
+		m.startManual(now)
+	}
 	for _, p := range slices.Clone(j.Pending) {
 		if p.ready(now, j.Order.Plan) {
 			m.ask(now, p.Provider)
@@ -164,6 +170,14 @@ func (m *Machine) askAll(now time.Time) {
 	}
 }
 
+func (m *Machine) askAllFallbacks(now time.Time) {
+	for i := range m.round.legs {
+		if l := &m.round.legs[i]; l.Fallback != "" && l.primary.done && l.primary.unavailable() {
+			l.fallback = m.ask(now, l.Fallback)
+		}
+	}
+}
+
 // track brings the pending providers up to date with a call that has ended.
 func (m *Machine) track(now time.Time, c *lookup) {
 	j := m.job
@@ -179,7 +193,7 @@ func (m *Machine) track(now time.Time, c *lookup) {
 	if m.from == fromHold && j.waitsFor(c.Provider) && (unheard == 0 || p.Unheard&^unheard != 0 || p.Outage && !outage) {
 		m.rechecking = true
 	}
-	if m.from != fromLane {
+	if m.from != fromLane && !m.manual { // an operator's calls must not use up the job's own
 		p.count(c)
 	}
 	p.Unheard, p.Outage = p.Unheard&unheard, p.Outage && outage
@@ -221,7 +235,7 @@ func (m *Machine) learn(now time.Time, revisions []*Revision) {
 	for _, r := range revisions {
 		m.own = proposed != nil && r.Same(&proposed.Revision)
 		if m.own {
-			j.WaitingFor, m.rechecking = proposed.waitingFor, false
+			j.WaitingFor, m.rechecking, m.badNews = proposed.waitingFor, false, false
 		}
 		m.holdStored = m.holdStored || !r.Final
 		announce := j.note(r)

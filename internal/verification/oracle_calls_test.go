@@ -125,7 +125,7 @@ func (o *oracle) rechecksKeepTheirLimits() error {
 		return nil
 	}
 	// Each change in the world can call for one more round of calls.
-	changes := len(o.stored)
+	changes := len(o.stored) + len(o.manualRechecks)
 	for _, p := range o.providers {
 		changes += len(p.spells) - 1
 		if p.reloadAt != never {
@@ -136,7 +136,7 @@ func (o *oracle) rechecksKeepTheirLimits() error {
 	for _, name := range o.names() {
 		calls, refusals, last := 0, 0, time.Duration(0)
 		for _, c := range o.calls {
-			if c.name == name && c.run != nil && c.run.job != nil && c.run.job.hold && c.event.Reached && !c.event.Probe {
+			if c.name == name && c.run != nil && c.run.job != nil && c.run.job.hold && !c.run.manual && c.event.Reached && !c.event.Probe {
 				calls, last = calls+1, c.asked.at
 				if c.refused != 0 {
 					refusals++

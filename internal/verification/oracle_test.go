@@ -43,6 +43,9 @@ var checks = []struct {
 	{"a rule that holds late is published", (*oracle).lateRuleIsPublished},
 	{"no stage is skipped that could settle a fact", (*oracle).skipsAreEarned},
 	{"stages take turns", (*oracle).stagesTakeTurns},
+	{"a manual recheck asks afresh", (*oracle).manualRechecksAskAfresh},
+	{"a manual recheck's findings are published", (*oracle).manualFindingsArePublished},
+	{"a manual recheck releases nothing by itself", (*oracle).manualRechecksReleaseNothing},
 }
 
 // judge gives the first check that a life fails.

@@ -21,6 +21,11 @@ type run struct {
 	// orphaned is set if it crashed and another run took its order off the lane, so that nothing repeats it.
 	orphaned bool
 	calls    []*call
+	// manual is set if it began with a manual recheck waiting, and neededOperator if its hold was
+	// then listed so. shown is what the operator gets of it, and left the latest revision by then.
+	manual, neededOperator bool
+	shown                  *verification.ManualRecheck
+	left                   *revision
 
 	machine  verification.Machine
 	commands []verification.Command
@@ -265,6 +270,12 @@ func (r *run) finish(job *verification.Job) {
 		return
 	}
 	r.kept = !r.job.superseded
+	if r.manual && r.kept && job != nil {
+		if r.shown, r.left = job.Manual, l.latest(); r.shown.Waits() {
+			l.misused("run %d leaves its manual recheck waiting", r.number)
+		}
+		l.logShown(r)
+	}
 	l.release(r.job, job)
 }
 

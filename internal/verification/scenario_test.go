@@ -98,6 +98,8 @@ func (w *world) apply(t *testing.T, pos, line string) {
 		w.holdsFull, w.followUpsFull = a.word == "holds", a.word == "follow-ups"
 	case "crash", "stall":
 		w.faults = append(w.faults, fault{at: a.duration("at", 0), before: a.text("before"), stall: a.duration("for", 0)})
+	case "recheck":
+		w.manualRechecks = append(w.manualRechecks, a.duration("at", 0))
 	case "settle":
 		w.settlements = append(w.settlements, settlement{a.duration("at", 0), fusion.Decision(a.word), int(a.number("seen", 0))})
 	default:

@@ -13,6 +13,8 @@ var (
 	ErrRevised = errors.New("the verdict is not at the revision that the operator saw")
 	// ErrUnannounced passes once the hold's job has run.
 	ErrUnannounced = errors.New("a revision of the verdict is being published")
+	// ErrRechecking passes once the providers have answered. A denial need not wait for them.
+	ErrRechecking = errors.New("a manual recheck is under way")
 )
 
 // Settle gives a hold as an operator's decision leaves it. Store its Verdict after
@@ -28,6 +30,8 @@ func Settle(now time.Time, hold *Job, latest *Revision, d fusion.Decision, seen 
 		return nil, ErrRevised
 	case hold.Unannounced || !latest.Same(hold.Verdict):
 		return nil, ErrUnannounced
+	case d != fusion.Deny && hold.Manual.Waits() && now.Sub(hold.Manual.AskedAt) < ManualRecheckWait:
+		return nil, ErrRechecking
 	}
 	settled := hold.clone()
 	if hold.Pending == nil {
@@ -35,6 +39,14 @@ func Settle(now time.Time, hold *Job, latest *Revision, d fusion.Decision, seen 
 	}
 	settled.Verdict, settled.WaitingFor, settled.Unannounced = &hold.endedAs(now, d, CauseOperator).Revision, nil, true
 	return settled, nil
+}
+
+// ExpiresAs is the decision that becomes final if the hold runs out.
+func (j *Job) ExpiresAs() fusion.Decision {
+	if j.Verdict.decision() == fusion.Hold {
+		return fusion.Deny
+	}
+	return j.Verdict.decision()
 }
 
 // endedAs is the revision that ends a wait with no new answer. The status stays.

@@ -30,6 +30,8 @@ var cases = []string{
 	"rule that tightens a verdict", "rule on trial that holds", "undecided rule", "denial with no call",
 	"rule's hold that outlasts a recheck", "rule that a late answer makes hold",
 	"stage skipped for an ok", "stage skipped for a denial", "stage that starts on the clock",
+	"manual recheck beside a cached answer", "manual recheck of a provider that is away", "finding of a manual recheck that is no veto",
+	"hold that a manual recheck revises and keeps", "hold that a manual recheck releases",
 }
 
 // tally is what some lives came to.

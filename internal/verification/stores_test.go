@@ -214,6 +214,18 @@ func (l *life) settle(s settlement) {
 	})
 }
 
+func (l *life) recheckNow() {
+	hold := l.hold()
+	if hold == nil || l.inLane {
+		return
+	}
+	if asked, err := verification.RecheckNow(l.clock(), hold.job); err == nil && asked != hold.job {
+		l.log(nil, "an operator has the providers asked")
+		l.write(hold, asked)
+		l.wake(hold, l.now.at)
+	}
+}
+
 func (l *life) decideSettlement(operator *run, s settlement) (*verification.Job, error) {
 	hold := l.hold()
 	if hold == nil {

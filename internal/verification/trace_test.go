@@ -84,6 +84,12 @@ func (l *life) logAnswer(c *call) {
 	l.log(c.run, "  %s: %s", c.name, strings.Join(said, "; "))
 }
 
+func (l *life) logShown(r *run) {
+	if l.trace != nil && r.shown != nil {
+		l.log(r, "show the operator %d answers%s", len(r.shown.Signals), when(len(r.shown.Unheard) > 0, ", unheard: "+strings.Join(r.shown.Unheard, ", ")))
+	}
+}
+
 func describe(r *verification.Revision) string {
 	text := fmt.Sprintf("revision %d (%s): %s, %s%s", r.Revision, r.Cause, r.Decision, r.Status, when(!r.Final, ", not final"))
 	list := func(name string, items []string) {

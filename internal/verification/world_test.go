@@ -39,6 +39,8 @@ type world struct {
 	holdsFull, followUpsFull bool
 	faults                   []fault
 	settlements              []settlement
+	// manualRechecks are when an operator has the providers asked.
+	manualRechecks []time.Duration
 }
 
 // fault crashes a run, or stalls it, before one of its steps: the one after skip
