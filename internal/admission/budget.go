@@ -25,6 +25,9 @@ func (c *Controller) budgetWait(now time.Time, r Request) time.Duration {
 	return 0
 }
 
+// BudgetSpent is the refusal of work for a tenant that has no budget until then.
+func BudgetSpent(until time.Time) error { return layerBudget.problem(time.Until(until)) }
+
 // budgeted passes over a provider whose budget is spent as it does one whose breaker is open,
 // so that a request is held to the seats of the fallback that it will use.
 type budgeted struct {

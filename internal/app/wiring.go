@@ -212,7 +212,7 @@ func (w *Wiring) wireShared(ctx context.Context) error {
 	if err := w.Prepare(ctx, w.Verdicts.Prepare); err != nil {
 		return err
 	}
-	holds.Routes(w.Operator, w.Verdicts)
+	holds.Routes(w.Operator, holds.Deps{Config: w.Config, Verdicts: w.Verdicts, Budgets: w.Spend})
 	w.Erasures = erasure.NewService(erasure.Deps{
 		Bus: w.Bus, Jobs: w.Jobs, Tenants: w.Tenants, History: w.History, Verdicts: w.Verdicts, Log: w.Log,
 		Kinds: append([]erasure.Kind{revocation.ErasureKind(), voice.ErasureKind(w.Jobs)}, deliver.ErasureKinds()...),

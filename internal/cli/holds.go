@@ -20,43 +20,60 @@ import (
 type holdsCmd struct {
 	adminFlags
 	outputFlag
-	List   holdsListCmd   `cmd:"" default:"withargs" help:"List the verdicts that are held or wait for a recheck."`
-	Settle holdsSettleCmd `cmd:"" help:"End a hold with a decision of your own."`
+	List    holdsListCmd    `cmd:"" default:"withargs" help:"List the verdicts that are held, oldest first, and then those that only wait for a recheck."`
+	Show    holdsShowCmd    `cmd:"" help:"Show a hold with its number, account and metadata. The look is audited."`
+	Recheck holdsRecheckCmd `cmd:"" help:"Ask every provider about a hold now. The calls are billed."`
+	Settle  holdsSettleCmd  `cmd:"" help:"End a hold with a decision of your own."`
 }
 
 type holdsListCmd struct {
-	Tenant string `help:"Only this tenant's."`
-	Limit  int    `default:"200" help:"At most this many."`
+	Tenant   string   `help:"Only this tenant's."`
+	Feature  []string `help:"Only these features'."`
+	Country  []string `help:"Only these countries'."`
+	Decision []string `help:"Only with these decisions: hold, step_up or allow."`
+	Status   []string `help:"Only with these statuses, such as vetoed or flagged."`
+	Limit    int      `default:"200" help:"At most this many."`
+	After    string   `placeholder:"CURSOR" help:"Go on where an earlier page ended."`
 }
 
 func (c *holdsListCmd) Run(ctx context.Context, s *program.Stdio, parent *holdsCmd) error {
 	var listing holds.Listing
-	query := url.Values{"tenant": {c.Tenant}, "limit": {strconv.Itoa(c.Limit)}}
+	query := url.Values{
+		"tenant": {c.Tenant}, "feature": c.Feature, "country": c.Country, "decision": c.Decision, "status": c.Status,
+		"limit": {strconv.Itoa(c.Limit)}, "after": {c.After},
+	}
 	if err := parent.request(ctx, http.MethodGet, "/admin/v1/holds", query, nil, &listing); err != nil {
 		return err
 	}
 	return parent.print(s.Stdout, listing, func() error {
 		if len(listing.Holds) == 0 {
-			_, err := fmt.Fprintln(s.Stdout, "Nothing is held.")
+			none := "Nothing is held."
+			if c.After != "" || len(c.Feature)+len(c.Country)+len(c.Decision)+len(c.Status) > 0 {
+				none = "No hold matches."
+			}
+			_, err := fmt.Fprintln(s.Stdout, none)
 			return err
 		}
 		var rows [][]string
 		for _, h := range listing.Holds {
 			rows = append(rows, []string{
-				h.Tenant, h.ID, h.Feature, h.Country, h.Decision, h.Status, strings.Join(h.WaitingFor, ","), h.Until.Format(time.RFC3339),
-				strconv.Itoa(h.Revision),
+				h.Tenant, h.ID, h.Feature, h.Country, h.Decision, h.Status, awaited(h, ","), h.Until.Format(time.RFC3339),
+				strconv.Itoa(h.Revision), h.EndsAs,
 			})
 		}
-		if listing.More {
-			defer fmt.Fprintln(s.Stderr, "There are more: raise --limit.")
+		err := printTable(s.Stdout, []string{"TENANT", "ID", "FEATURE", "COUNTRY", "DECISION", "STATUS", "WAITING FOR", "UNTIL", "REVISION", "ENDS AS"}, rows)
+		switch n := listing.Counts; {
+		case listing.Next != "":
+			fmt.Fprintf(s.Stderr, "In all, %d are held and %d only wait for a recheck. For more, add --after %s\n", n.Hold, n.Allow+n.StepUp, listing.Next)
+		case listing.More: // the service is of a release that has no pages
+			fmt.Fprintln(s.Stderr, "There are more: raise --limit.")
 		}
-		return printTable(s.Stdout, []string{"TENANT", "ID", "FEATURE", "COUNTRY", "DECISION", "STATUS", "WAITING FOR", "UNTIL", "REVISION"}, rows)
+		return err
 	})
 }
 
 type holdsSettleCmd struct {
-	Tenant   string `arg:"" help:"The tenant."`
-	ID       string `arg:"" help:"The verification's id."`
+	holdArgs
 	Decision string `arg:"" enum:"allow,step_up,deny" help:"allow, step_up or deny."`
 	Reason   string `required:"" help:"Why, for the audit log."`
 	Revision int    `help:"The revision that you saw. Nothing is settled if there is a newer one. By default, the one that this command reads and prints."`

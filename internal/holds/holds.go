@@ -1,16 +1,17 @@
-// Package holds is the operator's side of the verdicts that are not final:
-// listing them, and settling one.
+// Package holds is the review queue: the operator's side of the verdicts that are not
+// final. It lists them, shows one, has its providers asked again, and settles it.
 package holds
 
 import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/admission"
+	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -18,28 +19,26 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// Summary is a hold as operators see it, without the number.
+// Summary is a hold as any operator sees it, with no personal data.
 type Summary struct {
-	Tenant     string    `json:"tenant"`
-	ID         string    `json:"id"`
-	Revision   int       `json:"revision"`
-	Feature    string    `json:"feature"`
-	Country    string    `json:"country"`
-	Status     string    `json:"status"`
-	Decision   string    `json:"decision"`
-	Findings   []string  `json:"findings"`
-	Unknown    []string  `json:"unknown"`
-	Rules      []string  `json:"rules,omitempty"`
-	WaitingFor []string  `json:"waiting_for,omitempty"`
-	Since      time.Time `json:"since"`
-	Until      time.Time `json:"until"`
-}
-
-// Listing is the answer of GET /admin/v1/holds.
-type Listing struct {
-	Holds []Summary `json:"holds"`
-	// More is set when the limit cut the list short.
-	More bool `json:"more"`
+	Tenant   string   `json:"tenant"`
+	ID       string   `json:"id"`
+	Revision int      `json:"revision"`
+	Feature  string   `json:"feature"`
+	Country  string   `json:"country"`
+	Status   string   `json:"status"`
+	Decision string   `json:"decision"`
+	Findings []string `json:"findings"`
+	Unknown  []string `json:"unknown"`
+	Rules    []string `json:"rules,omitempty"`
+	// WaitingFor are the providers whose return calls for a recheck. With none, there is no recheck.
+	WaitingFor []string `json:"waiting_for,omitempty"`
+	// NeedsOperator is set for a hold that no clean answer releases, rechecked or not.
+	NeedsOperator bool      `json:"needs_operator,omitempty"`
+	Since         time.Time `json:"since"`
+	Until         time.Time `json:"until"`
+	// EndsAs is the decision that becomes final at Until, unless something ends the wait sooner.
+	EndsAs string `json:"ends_as,omitempty"`
 }
 
 // Settlement is the body of POST /admin/v1/holds/settle.
@@ -52,63 +51,37 @@ type Settlement struct {
 	Revision int `json:"revision,omitempty"`
 }
 
-const (
-	defaultLimit  = 200
-	maxLimit      = 10_000
-	settleTimeout = 10 * time.Second
-)
+const settleTimeout = 10 * time.Second
 
-// Routes adds the holds' part of the operator API.
-func Routes(mux *admin.Mux, store *verdicts.Store) {
-	routes := routes{store}
-	mux.Handle("GET /admin/v1/holds", admin.View, admin.OwnTenants, routes.list)
-	mux.Handle("POST /admin/v1/holds/settle", admin.Cases, admin.OwnTenants, routes.settle)
+// Deps are what the routes work with.
+type Deps struct {
+	Config   *config.Live
+	Verdicts *verdicts.Store
+	Budgets  admission.Budgets
 }
 
-type routes struct{ store *verdicts.Store }
+type routes struct{ Deps }
 
-func (h routes) list(w http.ResponseWriter, r *admin.Request) error {
-	query := r.URL.Query()
-	limit, tenant, key := defaultLimit, query.Get("tenant"), ""
-	if err := r.CheckFilter(tenant); err != nil {
-		return err
-	}
-	if text := query.Get("limit"); text != "" {
-		var err error
-		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxLimit {
-			return wire.Invalid("limit", "must be from 1 to "+strconv.Itoa(maxLimit))
-		}
-	}
-	if id := query.Get("id"); id != "" {
-		if tenant == "" {
-			return wire.Invalid("tenant", "is required with id")
-		}
-		key = verdicts.Key(tenant, id)
-	}
-	listing := Listing{Holds: []Summary{}}
-	for hold, err := range h.store.Holds(r.Context(), key) {
-		if err != nil {
-			return err
-		}
-		if hold.Verdict.Final || !r.Sees(hold.Order.Tenant) || tenant != "" && tenant != hold.Order.Tenant {
-			continue
-		}
-		if listing.More = len(listing.Holds) == limit; listing.More {
-			break
-		}
-		listing.Holds = append(listing.Holds, summarize(hold))
-	}
-	wire.WriteJSON(w, http.StatusOK, listing)
-	return nil
+// Routes adds the holds' part of the operator API.
+func Routes(mux *admin.Mux, deps Deps) {
+	routes := routes{deps}
+	mux.Handle("GET /admin/v1/holds", admin.View, admin.OwnTenants, routes.list)
+	mux.Handle("GET /admin/v1/holds/case", admin.Cases, admin.OwnTenants, routes.showCase)
+	mux.Handle("POST /admin/v1/holds/recheck", admin.Cases, admin.OwnTenants, routes.recheck)
+	mux.Handle("POST /admin/v1/holds/settle", admin.Cases, admin.OwnTenants, routes.settle)
 }
 
 func summarize(hold *verification.Job) Summary {
 	v := hold.Verdict
-	return Summary{
+	s := Summary{
 		Tenant: v.Tenant, ID: v.ID, Revision: v.Revision, Feature: v.Feature, Country: v.Country, Status: v.Status, Decision: v.Decision,
-		Findings: v.Findings, Unknown: v.Unknown, Rules: v.Rules, WaitingFor: hold.WaitingFor,
+		Findings: v.Findings, Unknown: v.Unknown, Rules: v.Rules, WaitingFor: hold.WaitingFor, NeedsOperator: hold.NeedsOperator(),
 		Since: verification.Stamp(hold.Order.Received), Until: hold.Order.HoldEnd(),
 	}
+	if !v.Final {
+		s.EndsAs = string(hold.ExpiresAs())
+	}
+	return s
 }
 
 func (h routes) settle(w http.ResponseWriter, r *admin.Request) error {
@@ -127,19 +100,29 @@ func (h routes) settle(w http.ResponseWriter, r *admin.Request) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), settleTimeout)
 	defer cancel()
-	settled, err := h.store.Settle(ctx, verdicts.Key(ask.Tenant, ask.ID), ask.Decision, ask.Revision, func() error {
+	settled, err := h.Verdicts.Settle(ctx, verdicts.Key(ask.Tenant, ask.ID), ask.Decision, ask.Revision, func() error {
 		return r.Audit(records.Operator{Action: "hold." + string(ask.Decision), Reason: ask.Reason, Tenant: ask.Tenant, Target: ask.ID})
 	})
+	if err != nil {
+		return explain(err)
+	}
+	wire.WriteJSON(w, http.StatusOK, summarize(settled))
+	return nil
+}
+
+// explain turns the store's refusals into answers.
+func explain(err error) error {
 	switch {
 	case errors.Is(err, verification.ErrNotHeld):
 		return streams.NewProblem(streams.CodeNotFound, "this tenant has no hold with this id; it may have ended")
 	case errors.Is(err, verification.ErrRevised):
 		return streams.NewProblem(streams.CodeIDConflict, "the verdict was revised meanwhile; look at it again")
+	case errors.Is(err, verification.ErrRechecking):
+		return streams.NewProblem(streams.CodeIDConflict, "the providers are being asked about it; look at it again when they have answered")
 	case errors.Is(err, verification.ErrUnannounced):
 		return wire.Unavailable("a revision of this verdict is being published; look at it again")
-	case err != nil:
-		return err
+	case errors.Is(err, verdicts.ErrRecheckDropped):
+		return wire.Unavailable("the providers were not asked, perhaps because a fuser of an older release took the hold; ask again")
 	}
-	wire.WriteJSON(w, http.StatusOK, summarize(settled))
-	return nil
+	return err
 }

@@ -3,7 +3,6 @@ package verdicts
 import (
 	"context"
 	"errors"
-	"iter"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -28,28 +27,14 @@ func (s *Store) hold(ctx context.Context, key string) (*verification.Job, error)
 	return hold, err
 }
 
-// Holds yields the holds, or with a key only that one. It ends after an error.
-func (s *Store) Holds(ctx context.Context, key string) iter.Seq2[*verification.Job, error] {
-	return func(yield func(*verification.Job, error) bool) {
-		if key != "" {
-			if hold, err := s.hold(ctx, key); !errors.Is(err, bus.ErrNotFound) {
-				yield(hold, err)
-			}
-			return
-		}
-		for job, err := range s.jobs.List(ctx, KindHold, "") {
-			var hold *verification.Job
-			if err == nil {
-				hold, err = ReadJob(&job)
-			}
-			if err == nil && s.Erased(hold.Order) {
-				continue
-			}
-			if !yield(hold, err) || err != nil {
-				return
-			}
-		}
+// Hold gives the hold under key. If there is none, or its verdict is final, the
+// error is verification.ErrNotHeld.
+func (s *Store) Hold(ctx context.Context, key string) (*verification.Job, error) {
+	hold, err := s.hold(ctx, key)
+	if errors.Is(err, bus.ErrNotFound) || err == nil && hold.Verdict.Final {
+		return nil, verification.ErrNotHeld
 	}
+	return hold, err
 }
 
 var errUnchanged = errors.New("unchanged")
@@ -129,10 +114,8 @@ func (w *Writer) UpdateHold(ctx context.Context, hold *verification.Job) error {
 // verification.Settle, whose errors it returns. It calls approve just before it
 // stores anything, and leaves announcing the revision to the hold's job.
 func (s *Store) Settle(ctx context.Context, key string, d fusion.Decision, seen int, approve func() error) (*verification.Job, error) {
-	hold, err := s.hold(ctx, key)
-	if errors.Is(err, bus.ErrNotFound) {
-		return nil, verification.ErrNotHeld
-	} else if err != nil {
+	hold, err := s.Hold(ctx, key)
+	if err != nil {
 		return nil, err
 	}
 	inLane, err := s.InLane(ctx, hold.Order)

@@ -31,12 +31,13 @@ type storedJob struct {
 	Unannounced bool      `json:"unannounced,omitempty"`
 
 	// An older release drops the rest when it rewrites a hold.
-	Grounds    fusion.Grounds         `json:"grounds,omitempty"`
-	Pending    []verification.Pending `json:"pending,omitzero"`
-	Require    fusion.Facts           `json:"require,omitempty"`
-	Allowed    bool                   `json:"allowed,omitempty"`
-	EndedHolds int                    `json:"ended_holds,omitempty"`
-	History    *verification.History  `json:"history,omitempty"`
+	Grounds    fusion.Grounds              `json:"grounds,omitempty"`
+	Pending    []verification.Pending      `json:"pending,omitzero"`
+	Require    fusion.Facts                `json:"require,omitempty"`
+	Allowed    bool                        `json:"allowed,omitempty"`
+	EndedHolds int                         `json:"ended_holds,omitempty"`
+	History    *verification.History       `json:"history,omitempty"`
+	Manual     *verification.ManualRecheck `json:"manual_recheck,omitempty"`
 }
 
 // ReadJob reads the state of a hold or a follow-up.
@@ -55,7 +56,7 @@ func ReadJob(from *jobs.Job) (*verification.Job, error) {
 	}
 	return &verification.Job{
 		Order: s.Order, Verdict: verdict, WaitingFor: s.WaitingFor, Pending: s.Pending, Require: s.Require, Rechecks: s.Rechecks,
-		Allowed: s.Allowed, Held: s.Held, EndedHolds: s.EndedHolds, History: s.History,
+		Allowed: s.Allowed, Held: s.Held, EndedHolds: s.EndedHolds, History: s.History, Manual: s.Manual,
 		// An older release leaves it to the job to record the end of the hold.
 		Unannounced: s.Unannounced || s.Held && verdict.Final,
 	}, nil
@@ -75,6 +76,7 @@ func WriteJob(to *jobs.Job, j *verification.Job) (err error) {
 		Order: j.Order, Verdict: j.Verdict.JSON, Until: j.Order.HoldEnd(), WaitingFor: j.WaitingFor, Held: j.Held,
 		Rechecks: j.Rechecks, Unannounced: j.Unannounced,
 		Grounds: j.Verdict.Grounds, Pending: j.Pending, Require: j.Require, Allowed: j.Allowed, EndedHolds: j.EndedHolds, History: j.History,
+		Manual: j.Manual,
 	})
 	return err
 }

@@ -32,6 +32,7 @@ type Store struct {
 // NewStore makes a Store, whose Prepare must succeed before it is used.
 func NewStore(b *bus.Bus, store *jobs.Store, archive *history.Client) *Store {
 	store.Declare(KindHold, newestPlanFormat)
+	store.LabelWith(KindHold, labelHold)
 	store.Declare(KindFollowUp, newestPlanFormat)
 	return &Store{bus: b, jobs: store, history: archive}
 }

@@ -213,6 +213,9 @@ func (d *documented) outage() {
 	d.expect(200, token, "POST /admin/v1/breakers/open", twilio)
 	d.expect(200, testbed.Key, "POST /v1/verifications", `{"phone": "+33612345678", "id": "held", "feature": "payout"}`)
 	d.await(token, "GET /admin/v1/holds?tenant=acme", `"held"`)
+	d.expect(400, token, "GET /admin/v1/holds?decision=deny", "")
+	d.expect(200, token, "POST /admin/v1/holds/recheck", `{"tenant": "acme", "id": "held"}`)
+	d.expect(200, token, "GET /admin/v1/holds/case?tenant=acme&id=held", "")
 	d.Eventually("the hold to be settled", func() bool {
 		return d.try(token, "POST /admin/v1/holds/settle", `{"tenant": "acme", "id": "held", "decision": "step_up", "reason": "test"}`).Status != 503
 	})

@@ -63,6 +63,8 @@ var operatorRoutes = []operatorRoute{
 
 	{"GET /admin/v1/holds?tenant=$T", "", viewers, filters, 200},
 	{"GET /admin/v1/holds?tenant=$T&id=$T-held", "", viewers, confines, 200},
+	{"GET /admin/v1/holds/case?tenant=$T&id=$T-held", "", analysts, confines, 200},
+	{"POST /admin/v1/holds/recheck", `{"tenant":"$T","id":"none"}`, analysts, confines, 404},
 	{"POST /admin/v1/holds/settle", `{"tenant":"$T","id":"$T-held","decision":"deny","reason":"x","revision":9}`, analysts, confines, 409},
 	{"POST /admin/v1/history/search", `{"tenant":"$T","phone":"` + heldNumber + `"}`, analysts, filters, 200},
 	{"POST /admin/v1/history/search", `{"tenant":"$T","id":"shared"}`, analysts, filters, 200},

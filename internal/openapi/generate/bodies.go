@@ -52,9 +52,11 @@ var derived = map[reflect.Type]string{
 	reflect.TypeFor[admin.ShrinkOrder](): "ShrinkOrder",
 	reflect.TypeFor[admin.Shrunk]():      "Shrunk",
 
-	reflect.TypeFor[holds.Listing]():    "HoldList",
-	reflect.TypeFor[holds.Summary]():    "Hold",
-	reflect.TypeFor[holds.Settlement](): "Settlement",
+	reflect.TypeFor[holds.Listing]():      "HoldList",
+	reflect.TypeFor[holds.Summary]():      "Hold",
+	reflect.TypeFor[holds.Settlement]():   "Settlement",
+	reflect.TypeFor[holds.Case]():         "HoldCase",
+	reflect.TypeFor[holds.RecheckOrder](): "RecheckOrder",
 
 	reflect.TypeFor[deliver.Endpoints]():      "EndpointList",
 	reflect.TypeFor[deliver.EndpointStatus](): "Endpoint",

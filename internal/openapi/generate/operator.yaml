@@ -168,15 +168,56 @@ paths:
       <<: *operator
       operationId: listHolds
       summary: List the verdicts that are not final
+      description: Those whose decision is hold come first, and each part is oldest first. Pages skip and repeat nothing while holds change.
       parameters:
         - *tenant
+        - {name: feature, in: query, description: Separate several with commas., <<: *text}
+        - *country
+        - {name: decision, in: query, description: 'hold, step_up or allow. Separate several with commas.', <<: *text}
+        - {name: status, in: query, description: Separate several with commas., <<: *text}
         - *limit
-        - {name: id, in: query, description: Only this verification. It needs tenant., schema: {type: string}}
+        - {name: after, in: query, description: The next of the page before., <<: *text}
+        - {name: id, in: query, description: 'Only this verification. It needs tenant, and goes with no other filter.', schema: {type: string}}
       responses:
         <<: *viewErrors
         '200':
           description: The holds, without their numbers.
           content: {application/json: {schema: {$ref: '#/components/schemas/HoldList'}}}
+  /admin/v1/holds/case:
+    servers: *admin
+    get:
+      <<: *operator
+      operationId: showHold
+      summary: Show a hold with its number, account and metadata
+      description: The look is audited.
+      parameters:
+        - {name: tenant, in: query, required: true, <<: *text}
+        - {name: id, in: query, required: true, <<: *text}
+      responses:
+        <<: *viewErrors
+        '200':
+          description: The hold, and what the providers said when an operator last had them asked.
+          content: {application/json: {schema: {$ref: '#/components/schemas/HoldCase'}}}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': *notFound
+  /admin/v1/holds/recheck:
+    servers: *admin
+    post:
+      <<: *operator
+      operationId: recheckHold
+      summary: Ask every provider about a hold now
+      description: >-
+        The calls are live, billed and audited. Bad news makes a revision. A clean answer ends only a hold that was waiting for that provider.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/RecheckOrder'}}}
+      responses:
+        <<: *actErrors
+        '200':
+          description: The hold as the answers leave it. If they take over 30 seconds, recheck has no ended_at, and the case has them later.
+          content: {application/json: {schema: {$ref: '#/components/schemas/HoldCase'}}}
+        '404': *notFound
+        '429': {$ref: '#/components/responses/TooManyRequests'}
   /admin/v1/holds/settle:
     servers: *admin
     post:
@@ -193,7 +234,7 @@ paths:
           content: {application/json: {schema: {$ref: '#/components/schemas/Hold'}}}
         '404': *notFound
         '409':
-          description: 'id_conflict: the verdict is not at the revision that was named, or was revised meanwhile.'
+          description: 'id_conflict: the verdict is not at the revision that was named, was revised meanwhile, or has its providers being asked.'
           content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
   /admin/v1/shrink:
     servers: *admin
