@@ -62,7 +62,8 @@ func (b *Bus) fill(ctx context.Context, stream string, filler *nats.Msg) (empty 
 	ctx, cancel := context.WithTimeout(ctx, AttemptTimeout)
 	defer cancel()
 	seq, err := b.Append(ctx, filler)
-	if err != nil || stream == StreamVerdicts { // archivists would miss the message, and their trim removes it
+	// Archivists would miss the message, and their trim removes it. A bucket allows no deletion.
+	if err != nil || stream == StreamVerdicts || stream == StreamState {
 		return false, err
 	}
 	handle, err := b.JS.Stream(ctx, stream)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
@@ -19,7 +18,7 @@ func (m *Monitor) Conditions(ctx context.Context) (conditions []records.Conditio
 	}
 	for stream, e := range m.known() {
 		conditions = append(conditions, records.Condition{
-			Key: "storage_loss/" + stream, Firing: time.Since(e.FoundAt) < alertFor, Since: e.FoundAt, Severity: records.SeverityCritical,
+			Key: "storage_loss/" + stream, Firing: m.recent(e), Since: e.FoundAt, Severity: records.SeverityCritical,
 			Summary: fmt.Sprintf("%s has lost %s (%s)", stream, size(e.Loss), e.Loss.Cause), Meanwhile: consequence(stream),
 		})
 	}

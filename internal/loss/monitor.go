@@ -41,6 +41,8 @@ type Deps struct {
 type Monitor struct {
 	Deps
 	losses *prometheus.CounterVec
+	// clock dates losses, since they are compared with the times that NATS gives messages and marks.
+	clock *bus.Clock
 
 	// turn has one place, for whoever uses the fields below it. A mutex could not be given up on.
 	turn      chan struct{}
@@ -61,6 +63,7 @@ type Monitor struct {
 // NewMonitor makes a Monitor. Prepare and Run must follow.
 func NewMonitor(deps Deps) *Monitor {
 	m := &Monitor{Deps: deps, turn: make(chan struct{}, 1), marks: map[string]*mark{}, register: register{}}
+	m.clock = bus.NewClock(deps.Bus, bus.StreamState)
 	m.losses = promauto.With(deps.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "fuseline_storage_losses_total", Help: "Losses of stored data in the whole fleet that this process has learned of.",
 	}, []string{"stream"})
@@ -70,6 +73,9 @@ func NewMonitor(deps Deps) *Monitor {
 // Prepare compares the streams with the marks of the last run. It comes before any role
 // writes, since new messages would hide that a stream has become shorter.
 func (m *Monitor) Prepare(ctx context.Context) error {
+	if err := m.clock.Read(ctx); err != nil {
+		return err
+	}
 	m.load()
 	// Roles cannot start while a key of the state bucket is unreadable.
 	if err := m.scrub(ctx, bus.StreamState); err != nil {
@@ -214,12 +220,21 @@ func (m *Monitor) lookForMissing(ctx context.Context, name string) error {
 	if !m.lasts(was, term{}) {
 		return nil
 	}
-	if err := m.report(ctx, *was.lost(name, causeDeleted, was.Msgs, time.Now())); err != nil {
+	if err := m.report(ctx, *was.lost(name, causeDeleted, was.Msgs, m.now(ctx))); err != nil {
 		return err
 	}
 	delete(m.marks, name)
 	return nil
 }
+
+// now is the time by the clock of NATS.
+func (m *Monitor) now(ctx context.Context) time.Time {
+	_ = m.clock.Read(ctx) // the last reading will do
+	return m.clock.At(time.Now())
+}
+
+// recent reports whether a loss still has its alert.
+func (m *Monitor) recent(e entry) bool { return m.clock.At(time.Now()).Sub(e.FoundAt) < alertFor }
 
 func (m *Monitor) clustered() bool { return m.Bus.Conn.ConnectedClusterName() != "" }
 

@@ -111,7 +111,7 @@ func (r register) merged(other register) register {
 
 // ReportGap reports messages that the follower of a stream found missing before the time next.
 func (m *Monitor) ReportGap(ctx context.Context, stream string, gap *records.Gap, next time.Time) error {
-	f := recentFinding(records.StorageLoss{Stream: stream, Cause: gap.Cause, Missing: gap.Missing, After: gap.After}, time.Now())
+	f := recentFinding(records.StorageLoss{Stream: stream, Cause: gap.Cause, Missing: gap.Missing, After: gap.After}, m.now(ctx))
 	f.Before, f.exact = next.UTC(), true
 	// A follower's own loss is no other's, however long ago it began.
 	if !gap.After.IsZero() && gap.Cause != records.GapArchiveBehind {
@@ -180,7 +180,7 @@ func (m *Monitor) learn(r register) {
 		m.doubtUntil.Store(until.UnixMilli())
 	}
 	for stream, e := range m.register {
-		if e.ID != before[stream].ID && time.Since(e.FoundAt) < alertFor {
+		if e.ID != before[stream].ID && m.recent(e) {
 			m.Log.Error("stored data is lost", "stream", stream, "cause", e.Loss.Cause, "missing", e.Loss.Missing, "bytes", e.Loss.Bytes, "found_at", e.FoundAt)
 			m.losses.WithLabelValues(stream).Inc()
 			m.Bus.NoteLoss(stream, e.FoundAt)

@@ -19,7 +19,6 @@ import (
 const (
 	// maxScrubBytes keeps a start from reading days of outcomes.
 	maxScrubBytes  = 256 << 20
-	rewritePasses  = 100
 	rewriteTimeout = 5 * time.Minute
 )
 
@@ -68,7 +67,7 @@ func scrubbable(info *jetstream.StreamInfo) bool {
 
 // scrub reports the messages that a stream counts and cannot read.
 func (m *Monitor) scrub(ctx context.Context, name string) error {
-	began := time.Now()
+	began := m.now(ctx)
 	attempt, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
 	stream, err := m.Bus.JS.Stream(attempt, name)
@@ -96,12 +95,17 @@ func (m *Monitor) scrub(ctx context.Context, name string) error {
 	}
 	f := recentFinding(records.StorageLoss{Stream: name, Cause: causeDamaged, Missing: uint64(len(unreadable))}, began)
 	f.signature = fmt.Sprintf("unreadable/%s/%d/%d", after.Epoch, unreadable[len(unreadable)-1], len(unreadable))
-	if shapeOf(&info.Config) == tableShape {
-		// This comes first, since the register may be what is unreadable. Other processes
-		// will see a purge, so the loss is found only once that is done.
-		err, f.foundAt = m.rewrite(ctx, stream, unreadable[0]), time.Now()
+	if name == bus.StreamState {
+		// The register may be what is unreadable. Other processes will miss a key once the
+		// rewrite is done, so the loss is found only then.
+		err, f.foundAt = m.rewrite(ctx, stream), m.now(ctx)
+		return errors.Join(err, m.report(ctx, *f))
 	}
-	return errors.Join(err, m.report(ctx, *f))
+	// The report comes first, since the rewrite leaves no trace.
+	if err := m.report(ctx, *f); err != nil || shapeOf(&info.Config) != tableShape {
+		return err
+	}
+	return m.rewrite(ctx, stream)
 }
 
 func has(sorted []uint64, seq uint64) bool {
@@ -109,48 +113,53 @@ func has(sorted []uint64, seq uint64) bool {
 	return found
 }
 
-// rewrite empties a stream, and stores again what could be read. Only a purge of all rids the
-// server of an unreadable message, and until then a write to its subject stops the whole stream.
-func (m *Monitor) rewrite(ctx context.Context, stream jetstream.Stream, unreadable uint64) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rewriteTimeout)
+// rewrite rids a stream of its unreadable messages, since a write to the subject of one stops the
+// whole stream. The server can drop one only with its file. So the others are first stored again
+// in a new file, each in place of itself, and a crash at any point leaves them all.
+func (m *Monitor) rewrite(ctx context.Context, stream jetstream.Stream) error {
+	ctx, cancel := context.WithTimeout(ctx, rewriteTimeout)
 	defer cancel()
-	name := stream.CachedInfo().Config.Name
-	latest := map[string]bus.Message{}
-	// Each pass reads what was written during the one before.
-	for pass, read := 0, uint64(0); pass < rewritePasses; pass++ {
-		info, err := stream.Info(ctx)
-		if err != nil || info.State.FirstSeq > unreadable { // another process is rewriting it
+	config := stream.CachedInfo().Config
+	filler := bus.FillerSubject(config.Name)
+	if !slices.Contains(config.Subjects, filler) {
+		config.Subjects = append(config.Subjects, filler)
+		if _, err := m.Bus.JS.UpdateStream(ctx, config); err != nil {
 			return err
 		}
-		if info.State.LastSeq <= read {
-			break
-		}
-		if err := m.Bus.Scan(ctx, name, read, func(msg bus.Message) error { latest[msg.Subject] = msg; return nil }); err != nil {
-			return err
-		}
-		read = info.State.LastSeq
 	}
-	if err := stream.Purge(ctx); err != nil {
+	if err := m.Bus.Roll(ctx, config.Name); err != nil {
 		return err
 	}
-	defer m.Bus.NoteLoss(name, time.Now())
-	for _, old := range latest {
-		if len(old.Data) == 0 { // it only says that there is none
-			continue
+	info, err := stream.Info(ctx)
+	if err != nil {
+		return err
+	}
+	end := info.State.LastSeq
+	err = m.Bus.Scan(ctx, config.Name, 0, func(old bus.Message) error {
+		if old.Seq > end || old.Subject == filler || len(old.Data) == 0 { // an empty one only says that there is none
+			return nil
 		}
-		msg := &nats.Msg{Subject: old.Subject, Header: nats.Header{}, Data: old.Data}
-		for key, values := range old.Header {
-			if !strings.HasPrefix(key, "Nats-") {
-				msg.Header[key] = values
-			}
-		}
-		err := bus.Persist(ctx, func(ctx context.Context) error {
-			_, err := m.Bus.Put(ctx, msg, 0)
-			return err
-		})
-		if err != nil && !errors.Is(err, bus.ErrConflict) { // with a conflict, it has a newer one
-			return err
+		return m.storeAgain(ctx, old)
+	})
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSequence(end+1))
+}
+
+func (m *Monitor) storeAgain(ctx context.Context, old bus.Message) error {
+	msg := &nats.Msg{Subject: old.Subject, Header: nats.Header{}, Data: old.Data}
+	for key, values := range old.Header {
+		if !strings.HasPrefix(key, "Nats-") {
+			msg.Header[key] = values
 		}
 	}
-	return nil
+	err := bus.Persist(ctx, func(ctx context.Context) error {
+		_, err := m.Bus.Put(ctx, msg, old.Seq)
+		return err
+	})
+	if errors.Is(err, bus.ErrConflict) { // its subject has a newer one
+		return nil
+	}
+	return err
 }

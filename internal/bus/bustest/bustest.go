@@ -61,6 +61,9 @@ func (s *Server) Stop() {
 	s.running.Load().WaitForShutdown()
 }
 
+// Dir is where the server keeps its files.
+func (s *Server) Dir() string { return s.options.StoreDir }
+
 // URL is where clients connect.
 func (s *Server) URL() string { return s.running.Load().ClientURL() }
 
