@@ -101,6 +101,7 @@ func wireDelivery(w *app.Wiring, runner *jobs.Runner, servesP0 bool) *deliver.En
 	watchdog.Add(alerts.CheckShares(w.Jobs, verdicts.KindFollowUp, "Its unheard providers are reported, and not asked again"))
 	watchdog.Add(alerts.CheckShares(w.Jobs, voice.JobKind, "Its new calls are refused"))
 	watchdog.Add(w.Losses.Conditions)
+	watchdog.Add(alerts.CheckReplicas(w.Bus))
 	w.Add(app.StageJobs, "watchdog", watchdog.Run)
 
 	engine := deliver.NewEngine(w.Deliveries, runner, watchdog, w.Metrics, servesP0)
