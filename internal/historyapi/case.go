@@ -132,11 +132,16 @@ func (d Deps) serveCase(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, caseOf(d.Config.Get(), whole))
+	found, err := d.caseOf(ctx, whole)
+	if err != nil {
+		return err
+	}
+	wire.WriteJSON(w, http.StatusOK, found)
 	return nil
 }
 
-func caseOf(cfg *config.Config, whole verdicts.Whole) Case {
+func (d Deps) caseOf(ctx context.Context, whole verdicts.Whole) (Case, error) {
+	cfg := d.Config.Get()
 	c := Case{
 		Archive: archiveStateOf(whole), Currency: cfg.Currency, Cost: whole.Archived.Cost(),
 		Feedback: []Feedback{}, Notes: append([]history.Note{}, whole.Archived.Notes...),
@@ -145,13 +150,17 @@ func caseOf(cfg *config.Config, whole verdicts.Whole) Case {
 		c.Feedback = append(c.Feedback, Feedback{f.Outcome, f.At})
 	}
 	for _, found := range slices.Backward(whole.Revisions) {
-		c.Revisions = append(c.Revisions, explain(cfg, whole.Plan, found))
+		explained, err := d.explain(ctx, cfg, whole.Plan, found)
+		if err != nil {
+			return Case{}, err
+		}
+		c.Revisions = append(c.Revisions, explained)
 		if c.Archive != ArchiveKept {
 			c.Cost = c.Cost.Add(found.Cost)
 		}
 	}
 	c.TotalCost = c.Cost.Total()
-	return c
+	return c, nil
 }
 
 func archiveStateOf(whole verdicts.Whole) ArchiveState {
@@ -167,16 +176,22 @@ func archiveStateOf(whole verdicts.Whole) ArchiveState {
 }
 
 // explain uses a policy only if it is the very one that the revision was decided under.
-func explain(cfg *config.Config, held *verification.Plan, found verdicts.Found) ExplainedRevision {
-	e := ExplainedRevision{Verdict: found.Verdict, ConfigHash: found.ConfigHash}
-	tenant, feature := cfg.Tenants[found.Tenant], cfg.Features[found.Feature]
-	switch {
+func (d Deps) explain(ctx context.Context, cfg *config.Config, held *verification.Plan, found verdicts.Found) (_ ExplainedRevision, err error) {
+	var plan *verification.Plan
+	switch tenant, feature := cfg.Tenants[found.Tenant], cfg.Features[found.Feature]; {
 	case found.ConfigHash == cfg.Hash && tenant != nil && feature != nil:
-		e.Policy, e.Rules = policyCurrent, found.Explain(verdicts.PlanFor(cfg, tenant, feature, found.Country))
-	case held != nil && found.ConfigHash == held.ConfigHash:
-		e.Policy, e.Rules = policyEarlier, found.Explain(held)
+		plan = verdicts.PlanFor(cfg, tenant, feature, found.Country)
+	case held != nil && (found.ConfigHash == held.ConfigHash || found.ConfigHash == ""): // the first release stored it only in the hold
+		plan = held
 	default:
-		e.Policy, e.Rules = policyUnknown, found.Outline()
+		plan, err = d.Verdicts.EarlierPlan(ctx, found)
 	}
-	return e
+	if plan == nil {
+		return ExplainedRevision{Verdict: found.Verdict, ConfigHash: found.ConfigHash, Policy: policyUnknown, Rules: found.Outline()}, err
+	}
+	e := ExplainedRevision{Verdict: found.Verdict, ConfigHash: plan.ConfigHash, Policy: policyEarlier, Rules: found.Explain(plan)}
+	if plan.ConfigHash == cfg.Hash {
+		e.Policy = policyCurrent
+	}
+	return e, nil
 }

@@ -9,6 +9,7 @@ package policy
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -20,6 +21,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/records"
+	"github.com/fuseline/fuseline/internal/verdicts"
 )
 
 // maxBytes keeps a record well under the largest that NATS and the auditor take.
@@ -65,6 +67,7 @@ func (l *Log) Reloaded(ctx context.Context, cfg *config.Config, at time.Time, lo
 	if err := l.record(ctx, cfg, settings, at); err != nil {
 		return err
 	}
+	l.keepRulebook(ctx, cfg)
 	loaded.Changes = shorten(loaded.Changes)
 	if err := l.bus.Record(ctx, "", records.TypeConfig, at, loaded); err != nil {
 		return err
@@ -90,7 +93,18 @@ func (l *Log) Run(ctx context.Context) error {
 		case <-stateLost:
 			stateLost = l.bus.Lost(bus.StreamState)
 			l.remember(ctx, l.settings(l.config.Get()))
+			l.keepRulebook(ctx, l.config.Get())
 		}
+	}
+}
+
+// keepRulebook lets the config's verdicts be explained after it has been replaced. A failure stops nothing.
+func (l *Log) keepRulebook(ctx context.Context, cfg *config.Config) {
+	ctx, cancel := context.WithTimeout(ctx, bus.LongestElection)
+	defer cancel()
+	err := bus.Persist(ctx, func(ctx context.Context) error { return verdicts.KeepRulebook(ctx, l.bus, cfg) })
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		l.log.Warn("the config's rules were not stored, so its verdicts will not be explained in full once it is replaced", "err", err)
 	}
 }
 

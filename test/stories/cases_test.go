@@ -10,7 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/archive/archivetest"
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/records"
@@ -57,20 +61,47 @@ func wantCase(s *testbed.Service, id, want string) historyapi.Case {
 
 func TestACaseIsNeverExplainedByALaterPolicy(t *testing.T) {
 	testbed.Simulate(t, "", func(s *testbed.Service) {
-		const then, now = "features: {default: {posture: closed, min_trust: 0.61}}", "features: {default: {posture: open, min_trust: 0.72}}"
+		const then = `
+tenants: {acme: {min_trust: 0.61}}
+features:
+  default: {posture: closed}
+  payout: {min_trust: 0.63, rules: [{name: always, when: "true", decision: step_up}]}`
 		s.Reload(pricedHLR, then)
 		s.Sim.Set(sim.All, sim.All, fast)
 		s.Verify(numbered(1))
+		s.Verify(streams.Request{ID: "payout", Phone: german(3), Feature: "payout"})
 		setSwapProviders(s, down)
 		s.Verify(numbered(2))
-		wantCase(s, "id-1", "kept 0.01: 1 allow current")
-		s.Reload(pricedHLR, now)
+		cases := map[string]struct{ decision, says string }{
+			"id-1": {"allow", "min_trust of 0.61"}, "id-2": {"hold", "the posture (closed)"}, "payout": {"step_up", "min_trust of 0.63"},
+		}
+		explained := map[string]historyapi.ExplainedRevision{}
+		for id, c := range cases {
+			explained[id] = wantCase(s, id, "kept 0.01: 1 "+c.decision+" current").Revisions[0]
+		}
 
-		for id, want := range map[string]string{"id-1": "kept 0.01: 1 allow unknown", "id-2": "kept 0.01: 1 hold earlier"} {
-			r := wantCase(s, id, want).Revisions[0]
-			if said := fmt.Sprint(r.Rules); strings.Contains(said, "0.72") || strings.Contains(said, "0.61") != (r.Policy == "earlier") || len(r.Rules) == 0 {
-				s.T.Errorf("%s is explained as %s", id, said)
+		s.Reload(pricedHLR, "features: {default: {posture: open, min_trust: 0.72}}")
+		for id, c := range cases {
+			rules := wantCase(s, id, "kept 0.01: 1 "+c.decision+" earlier").Revisions[0].Rules
+			if !slices.Equal(rules, explained[id].Rules) || !strings.Contains(fmt.Sprint(rules), c.says) {
+				s.T.Errorf("%s was explained as %v, and now as %v", id, explained[id].Rules, rules)
 			}
+		}
+
+		js, err := jetstream.New(s.ConnectAsService())
+		if err != nil {
+			s.T.Fatal(err)
+		}
+		state, err := js.Stream(s.T.Context(), bus.StreamState)
+		if err == nil {
+			err = state.Purge(s.T.Context(), jetstream.WithPurgeSubject("$KV.*.rulebook.*"))
+		}
+		if err != nil {
+			s.T.Fatal(err)
+		}
+		wantCase(s, "id-2", "kept 0.01: 1 hold earlier") // a hold has its own plan
+		if rules := wantCase(s, "payout", "kept 0.01: 1 step_up unknown").Revisions[0].Rules; !slices.Equal(rules, []fusion.Rule{{Name: "Rule always", Why: "It held."}}) {
+			s.T.Errorf("with its config's rules lost, the payout is explained as %v", rules)
 		}
 	})
 }
