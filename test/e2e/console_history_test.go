@@ -9,6 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
 	"github.com/fuseline/fuseline/test/testbed"
@@ -65,7 +66,29 @@ func TestConsoleHistory(t *testing.T) {
 	b.open("about:blank")
 	b.open(n.AdminURL + "/#token=" + testbed.ViewerToken)
 	b.sees("#who", "viewer")
-	b.await("(location.hash = '#history') && !document.getElementById('history-form')?.checkVisibility()")
+	b.await(`!document.querySelector('#history-form, nav [href="#history"]')`)
+}
+
+func TestConsoleHistoryWithNoArchivist(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	w, natsURL := testbed.New(t), bustest.NewServer(t).URL()
+	ingest := w.Role("ingest", natsURL)
+	w.Role("fuser", natsURL)
+	ingest.Verify(streams.Request{ID: "recent", Phone: british})
+	w.Configure("tenants: {acme: {min_trust: 0.9}}")
+	later := w.Role("fuser", natsURL)
+
+	b.open(later.AdminURL + "/#token=" + testbed.OperatorToken)
+	b.press(`nav [href="#history"]`)
+	b.fill(searchField, british+kb.Enter)
+	b.sees("#history-search", "this fleet runs none.*can be found by its id")
+	b.look("history-no-archivist")
+	b.fill(searchKind, kb.End+kb.Tab+"recent"+kb.Enter)
+	b.press(`#history-results [aria-label="Open recent"]`)
+	b.sees("#history-case", `runs no archivist.*The config has changed since.*meets min_trust of 0.6\b.*Could not be read`)
+	b.await("!document.querySelector('#history-case form')")
+	b.look("case-no-archivist")
 }
 
 const (
@@ -94,9 +117,9 @@ func readACase(b *browser) {
 	b.sees("#history-state", "Found 2 verdicts")
 	b.press(`#history-results [aria-label="Open payout"]`)
 	b.sees("#history-case", `\+447400123456.*`+markup+`.*fraud.*amount\s+1500.*order\s+9007199254740993.*"payee":"`+markup)
-	b.sees("#history-case", `Revision 2\s+deny\s+Settled by a person.*Revision 1\s+hold.*Cost of all revisions\s+0.0625 EUR.*A person settled this as deny`)
+	b.sees("#history-case", `Revision 2\s+deny\s+Settled by a person.*Revision 1\s+hold.*Cost in all, EUR\s+0.0625.*A person settled this as deny`)
 	b.press("#history-case [aria-pressed=false]")
-	b.sees("#history-case", `Why hold.*Rule big\s+hold\s+flagged\s+It holds: metadata.amount > 1000`)
+	b.sees("#history-case", `The decision that stands is deny.*Why hold.*Rule big\s+hold\s+flagged\s+It holds: metadata.amount > 1000`)
 	b.await(focusIsOn("[aria-pressed=true]"))
 
 	b.fill("#history-case textarea", " "+kb.Tab+kb.Enter)

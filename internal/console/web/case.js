@@ -35,7 +35,7 @@ export async function showCase(container, tenant, id) {
   turn.form ??= noteForm(tenant, id);
   const focused = document.activeElement;
   container.replaceChildren();
-  render(container, gaps(found), subject(verdict, found.feedback), revisions(found), notes(found, turn.form), others(verdict), asJSON(verdict));
+  render(container, gaps(found), subject(verdict, found.feedback), revisions(found), notes(found, turn.form), others(verdict));
   if (focused.isConnected) focused.focus({ preventScroll: true });
   return found;
 }
@@ -61,6 +61,7 @@ const subject = (v, feedback) => card('The request', `${v.tenant}, ${v.feature},
     fact('Number', h('b', {}, v.phone), h('small', {}, [country(v.country), v.line_type, v.carrier && `carrier ${v.carrier}`].filter(Boolean).join(', '))),
     fact('Account', v.account ? h('b', {}, h('bdi', {}, v.account)) : h('span', { class: 'quiet' }, 'none given')),
     fact('Id', h('code', {}, v.id)),
+    v.held_until && fact('Held until', clock(v.held_until)),
     feedback.length > 0 && fact('The tenant’s feedback',
       feedback.toReversed().map((f) => h('div', {}, mark(f.outcome === 'fraud' ? 'bad' : 'good', f.outcome), ' ', h('span', { class: 'quiet' }, clock(f.at)))))),
   metadata(v.metadata));
@@ -79,6 +80,7 @@ const causes = {
 // revisions lists them, and explains the one that is chosen.
 function revisions(found) {
   const view = h('div', { class: 'stack' });
+  const latest = found.revisions[0].verdict;
   const row = (revision, chosen) => {
     const v = revision.verdict;
     return h('tr', { key: v.revision, class: revision === chosen && 'holds' },
@@ -90,8 +92,10 @@ function revisions(found) {
     render(view,
       found.revisions.length > 1 && card('Revisions', 'Newest first. Choose one to see why.',
         table('Revisions', ['Revision', 'Decision', 'Cause', 'Decided', 'Grounds'], found.revisions.map((r) => row(r, chosen)))),
+      verdict !== latest && h('p', { class: 'headline warn' }, `This revision was replaced. The decision that stands is ${latest.decision}, in revision ${latest.revision}.`),
       verdictTiles(verdict, decided(verdict), cost(found)),
-      why(verdict, rules, { caveats: caveats(chosen), onlyNames: policy === 'unknown' }));
+      why(verdict, rules, { caveats: caveats(chosen), onlyNames: policy === 'unknown' }),
+      asJSON(verdict));
   }
   draw(found.revisions[0]);
   return view;
@@ -99,11 +103,11 @@ function revisions(found) {
 
 function decided(v) {
   const [day, time] = new Date(v.decided_at).toISOString().split('T');
-  return tile('Decided', time.slice(0, 8), [`${day} UTC, revision ${v.revision}`, v.held_until && h('div', {}, `held until ${clock(v.held_until)}`)]);
+  return tile('Decided', time.slice(0, 8), `${day} UTC`);
 }
 
 const cost = ({ cost: bill, total_cost: total, currency }) => total > 0 &&
-  tile('Cost of all revisions', amount(total, currency), Object.entries(bill).map(([provider, value]) => `${provider} ${amount(value)}`).join(', '));
+  tile(`Cost in all${currency ? `, ${currency}` : ''}`, amount(total), Object.entries(bill).map(([provider, value]) => `${provider} ${amount(value)}`).join(', '));
 
 function caveats({ verdict, rules, policy, config_hash: hash }) {
   const config = hash && h('code', {}, hash.slice(0, 12));
