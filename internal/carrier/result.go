@@ -17,7 +17,7 @@ import (
 
 // Adapter asks one vendor account about numbers. It is safe for concurrent use.
 type Adapter interface {
-	// Lookup makes the call, with no retry, until ctx ends. A result that has a
+	// Lookup asks the vendor, with no retry, until ctx ends. A result that has a
 	// Next is only one step of it.
 	Lookup(ctx context.Context, q Query) Result
 	// Sees is the set of facts that Lookup would ask about for q.
@@ -33,7 +33,7 @@ type Query struct {
 	Resume *Next
 }
 
-// Class is how a call ended.
+// Class is how a lookup ended. It has nothing to do with a request's class.
 type Class string
 
 // The classes.
@@ -47,10 +47,11 @@ const (
 	BadRequest  Class = "bad_request" // by a vendor's code about this number or window
 )
 
-// Result is what came of a call.
+// Result is what came of a lookup.
 type Result struct {
 	Class Class
-	// Next is set if the lookup is not over. The rest is then its result if it is given up.
+	// Next is set if the lookup is not over. The other fields then say how it ends
+	// if no further step is made.
 	Next *Next
 
 	// Facts never holds SIMSwap: the caller applies its own window to Swap.
@@ -88,7 +89,7 @@ type Result struct {
 	Detail string
 }
 
-// Failure is the result of a call, or of one part of it, that gave no answer.
+// Failure is the result of a lookup, or of one part of it, that gave no answer.
 func Failure(class Class, detail string) Result {
 	return Result{Class: class, Detail: detail}
 }

@@ -14,13 +14,14 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/carrier/oauth"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
 // Adapter implements carrier.Adapter.
 type Adapter struct {
 	client            *carrier.Client
-	tokens            *tokens
+	tokens            *oauth.Tokens
 	baseURL, swapURL  string
 	version           string // of SIM Swap
 	bought            fusion.Facts
@@ -42,7 +43,7 @@ func New(p *config.Provider, site *config.Site) (*Adapter, error) {
 	credentials := site.Credentials
 	credentials.Scope = cmp.Or(credentials.Scope, a.scope(credentials.Grant))
 	var err error
-	if a.tokens, err = newTokens(a.client, credentials, p.Timeout); err != nil {
+	if a.tokens, err = oauth.NewTokens(a.client, credentials, p.Timeout); err != nil {
 		return nil, err
 	}
 	return a, nil
@@ -51,7 +52,7 @@ func New(p *config.Provider, site *config.Site) (*Adapter, error) {
 // scope covers every package, so that one token serves a whole lookup.
 func (a *Adapter) scope(grant string) string {
 	scope := "dpv:FraudPreventionAndDetection"
-	if grant == grantCIBA {
+	if grant == oauth.GrantCIBA {
 		scope = "openid " + scope
 	}
 	checks, dates, both := "sim-swap:check", "sim-swap:retrieve-date", "sim-swap"
@@ -77,8 +78,7 @@ func (a *Adapter) scope(grant string) string {
 
 // Close drops the idle connections and the tokens. Calls in flight run on.
 func (a *Adapter) Close() error {
-	a.tokens.cache.InvalidateAll()
-	a.tokens.cache.StopAllGoroutines()
+	a.tokens.Close()
 	return a.client.Close()
 }
 
@@ -91,35 +91,19 @@ func (a *Adapter) Sees(q carrier.Query) fusion.Facts {
 }
 
 // Polls is for carrier.Polls.
-func (a *Adapter) Polls() bool { return a.tokens.credentials.Grant == grantCIBA }
+func (a *Adapter) Polls() bool { return a.tokens.Polls() }
 
 // asksDate prefers the check, which reveals less, as far back as it can look.
 func (a *Adapter) asksDate(q carrier.Query) bool {
 	return !a.mayCheck || a.mayDate && q.SwapWindow > carrier.MaxSwapPeriod
 }
 
-// Lookup implements carrier.Adapter. A refused token is replaced once, which
-// costs nothing: the operator did no lookup.
+// Lookup implements carrier.Adapter.
 func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
-	switch {
-	case a.Sees(q) == 0:
+	if a.Sees(q) == 0 {
 		return carrier.Failure(carrier.NoData, "number_recycling needs last_verified_at")
-	case a.Polls():
-		return a.step(ctx, q)
 	}
-	result, tokenRefused := a.attempt(ctx, q)
-	if tokenRefused {
-		result, _ = a.attempt(ctx, q)
-	}
-	return result
-}
-
-func (a *Adapter) attempt(ctx context.Context, q carrier.Query) (result carrier.Result, tokenRefused bool) {
-	token, failure := a.tokens.get(ctx, q.Phone)
-	if token == nil {
-		return failure.Refusing(a.Sees(q)), false
-	}
-	return a.ask(ctx, q, token)
+	return a.tokens.Call(ctx, q, a.Sees(q), func(header http.Header) (carrier.Result, bool) { return a.ask(ctx, q, header) })
 }
 
 // part is what came of asking one API about its fact.
@@ -131,14 +115,14 @@ type part struct {
 
 // ask calls each API. The token counts as refused only if none took it, since
 // asking again would pay the others twice.
-func (a *Adapter) ask(ctx context.Context, q carrier.Query, token *token) (result carrier.Result, tokenRefused bool) {
+func (a *Adapter) ask(ctx context.Context, q carrier.Query, header http.Header) (result carrier.Result, tokenRefused bool) {
 	var parts []part
 	for fact := range a.Sees(q).Each() {
 		parts = append(parts, part{fact: fact})
 	}
 	call := func(p *part) {
 		request := a.request(q, p.fact)
-		request.Header = token.header
+		request.Header = header
 		p.Result = a.client.Do(ctx, request, func(status int, body []byte) carrier.Result {
 			p.tokenRefused = status == http.StatusUnauthorized
 			return a.read(q, p.fact, status, body)
@@ -150,10 +134,7 @@ func (a *Adapter) ask(ctx context.Context, q carrier.Query, token *token) (resul
 	}
 	call(&parts[0])
 	others.Wait()
-	if tokenRefused = !slices.ContainsFunc(parts, func(p part) bool { return !p.tokenRefused }); tokenRefused {
-		a.tokens.drop(q.Phone, token)
-	}
-	return join(q, parts), tokenRefused
+	return join(q, parts), !slices.ContainsFunc(parts, func(p part) bool { return !p.tokenRefused })
 }
 
 func (a *Adapter) request(q carrier.Query, fact fusion.Facts) (request carrier.Request) {
@@ -164,7 +145,7 @@ func (a *Adapter) request(q carrier.Query, fact fusion.Facts) (request carrier.R
 	}
 	// A token that names the subscriber rules out a number in the body,
 	// except in v0 of SIM Swap, which always wants one.
-	if !a.tokens.perNumber() || fact == fusion.SIMSwap && a.version == "v0" {
+	if !a.tokens.PerNumber() || fact == fusion.SIMSwap && a.version == "v0" {
 		question.Phone = q.Phone
 	}
 	switch {

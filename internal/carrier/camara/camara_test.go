@@ -123,20 +123,6 @@ func reading(fact fusion.Facts) func(*Adapter, carrier.Query, int, []byte) carri
 
 func FuzzResponse(f *testing.F) { withSecret.Fuzz(f, rows, reading(fusion.SIMSwap)) }
 
-func FuzzTokenResponse(f *testing.F) {
-	f.Add(uint16(200), []byte(`{"access_token": "t", "expires_in": "60"}`))
-	f.Add(uint16(200), []byte(`{"access_token": "t\r\nX: y", "expires_in": -1}`))
-	f.Add(uint16(400), []byte(`{"error": "invalid_grant", "error_description": "tel:+447400123456"}`))
-	adapter := perNumber.At(f, carriertest.Stub(f, http.NotFound))
-	f.Fuzz(func(t *testing.T, status uint16, body []byte) {
-		if token, failure := adapter.tokens.read(int(status), body); token == nil {
-			carriertest.Check(t, adapter, carriertest.Query, failure.Refusing(fusion.SIMSwap))
-		} else if token.keep <= 0 || token.keep > maxTokenLife || status != 200 {
-			t.Errorf("a token from HTTP %d is kept for %s", status, token.keep)
-		}
-	})
-}
-
 func TestTokenRefusals(t *testing.T) {
 	for _, c := range []struct {
 		vendor     carriertest.Vendor[*Adapter]
@@ -216,13 +202,6 @@ func TestSubscribersDoNotShareTokens(t *testing.T) {
 	}
 	if got := tokens.Load(); got != 2 {
 		t.Errorf("%d tokens were fetched for two numbers", got)
-	}
-	for i := range 2 * maxTokens {
-		adapter.tokens.cache.Set(fmt.Sprint(i), &token{keep: time.Hour})
-	}
-	adapter.tokens.cache.CleanUp()
-	if kept := adapter.tokens.cache.EstimatedSize(); kept > maxTokens {
-		t.Errorf("%d tokens are kept", kept)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
-	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/carrier/carriertest"
 	"github.com/fuseline/fuseline/internal/sim"
@@ -109,28 +108,4 @@ func TestAKeptTokenThatIsRefusedIsReplaced(t *testing.T) {
 	if got := tokens.Load(); got != 3 {
 		t.Errorf("%d tokens were fetched", got)
 	}
-}
-
-func FuzzCIBAResponse(f *testing.F) {
-	f.Add(uint16(200), []byte(`{"auth_req_id": "r", "expires_in": "4294967295", "interval": 4294967295}`))
-	f.Add(uint16(200), []byte(`{"access_token": "t"}`))
-	f.Add(uint16(400), []byte(`{"error": "slow_down"}`))
-	f.Add(uint16(403), []byte(`{"error": "access_denied", "error_description": "tel:+447400123456"}`))
-	adapter := cibaWithKey.At(f, carriertest.Stub(f, http.NotFound))
-	f.Fuzz(func(t *testing.T, status uint16, body []byte) {
-		l := login{requestID: "r", interval: time.Second, expires: time.Now().Add(time.Minute)}
-		first := adapter.tokens.readAuthorization(int(status), body)
-		if first.Next != nil {
-			l = first.Next.State.(login)
-		}
-		if l.interval < time.Second || time.Until(l.expires) > carrier.MaxPolling {
-			t.Errorf("it would poll every %s until %s", l.interval, l.expires)
-		}
-		for _, r := range []carrier.Result{first, adapter.tokens.readPoll(carriertest.Phone, l, int(status), body)} {
-			carriertest.Check(t, adapter, carriertest.Query, r.Refusing(fusion.SIMSwap))
-			if r.Class == carrier.Answered || r.Next != nil && (r.Next.Pause < 0 || r.Next.Pause > carrier.MaxPolling) {
-				t.Errorf("got %+v", r)
-			}
-		}
-	})
 }

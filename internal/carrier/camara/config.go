@@ -2,9 +2,11 @@ package camara
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
+	"github.com/fuseline/fuseline/internal/carrier/oauth"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
@@ -14,13 +16,6 @@ const (
 	packageDate       = "retrieve_date"
 	packageForwarding = "call_forwarding"
 	packageRecycling  = "number_recycling"
-)
-
-// The values of credentials.grant.
-const (
-	grantClientCredentials = "client_credentials"
-	grantJWTBearer         = "jwt_bearer"
-	grantCIBA              = "ciba"
 )
 
 // Type holds the config rules for CAMARA SIM Swap. Each operator has its own base URL.
@@ -48,18 +43,34 @@ func factsOf(site *config.Site) (facts fusion.Facts) {
 func checkOAuthClient(check config.Checker, c *config.Credentials) {
 	check.URL(&c.TokenURL)
 	check.Required(&c.ClientID)
-	c.Grant = cmp.Or(c.Grant, grantClientCredentials)
-	check.OneOf(&c.Grant, grantClientCredentials, grantJWTBearer, grantCIBA)
-	if c.Grant == grantCIBA {
+	c.Grant = cmp.Or(c.Grant, oauth.GrantClientCredentials)
+	check.OneOf(&c.Grant, oauth.GrantClientCredentials, oauth.GrantJWTBearer, oauth.GrantCIBA)
+	if c.Grant == oauth.GrantCIBA {
 		check.URL(&c.AuthorizeURL)
 	} else if check.IsSet(&c.AuthorizeURL) {
 		check.Fault(&c.AuthorizeURL, "is used only with grant: ciba")
 	}
-	if c.Grant == grantJWTBearer || check.IsSet(&c.PrivateKey) {
+	if c.Grant == oauth.GrantJWTBearer || check.IsSet(&c.PrivateKey) {
 		check.RequiredSecrets(&c.PrivateKey)
 	} else if !check.IsSet(&c.Secret) {
 		check.Fault(&c.PrivateKey, "give private_key, private_key_file or secret")
 	}
 	check.Printable(&c.Secret)
 	carrier.CheckSigningKey(check, &c.PrivateKey)
+}
+
+// Asks reports whether a lookup with these packages calls the named one. It calls
+// only one of the two operations of SIM Swap.
+func Asks(packages []string, q carrier.Query, name string) bool {
+	a := Adapter{mayCheck: slices.Contains(packages, packageCheck), mayDate: slices.Contains(packages, packageDate)}
+	switch name {
+	case packageCheck:
+		return !a.asksDate(q)
+	case packageDate:
+		return a.mayDate && a.asksDate(q)
+	case packageRecycling:
+		return slices.Contains(packages, name) && !q.LastVerified.IsZero()
+	default:
+		return slices.Contains(packages, name)
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/fuseline/fuseline/fusion"
+	"github.com/fuseline/fuseline/internal/carrier/oauth"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
@@ -18,8 +19,8 @@ import (
 var Type = config.ProviderType{Name: "http", CheckDescription: checkProvider, CheckCredentials: checkSecrets}
 
 var (
-	placeholders      = []string{holdE164, holdDigits, holdCountry, holdWindowHours, holdKey, holdSecret}
-	datedPlaceholders = []string{holdLastVerified, holdLastVerifiedDate}
+	placeholders      = []string{placeholderE164, placeholderDigits, placeholderCountry, placeholderWindowHours, placeholderKey, placeholderSecret}
+	datedPlaceholders = []string{placeholderLastVerified, placeholderLastVerifiedDate}
 	// The transport sets these itself.
 	reservedHeaders = []string{"Host", "Content-Length", "Transfer-Encoding", "Connection", "Accept-Encoding"}
 )
@@ -71,7 +72,7 @@ func checkRequest(check config.Checker, r *config.Request) {
 	checkTarget(check, &r.Target, placeholders)
 	checkTarget(check, &r.WithLastVerified, slices.Concat(placeholders, datedPlaceholders))
 	checkHeaders(check, r)
-	if !alwaysSends(r, holdE164, holdDigits) {
+	if !alwaysSends(r, placeholderE164, placeholderDigits) {
 		check.Fault(r, "never sends the number; put {e164} or {digits} in its path, body or headers")
 	}
 }
@@ -140,15 +141,15 @@ func checkCredentials(check config.Checker, r *config.Request, c *config.Credent
 			check.Warn(setting, "is never sent; set request.auth, or put "+name+" in the request")
 		}
 	}
-	secret(&c.Key, holdKey, r.Auth == authBasic || r.Auth == authBearer)
-	secret(&c.Secret, holdSecret, r.Auth == authBasic || r.Auth == authOAuth2)
+	secret(&c.Key, placeholderKey, r.Auth == authBasic || r.Auth == authBearer)
+	secret(&c.Secret, placeholderSecret, r.Auth == authBasic || r.Auth == authOAuth2)
 	if r.Auth == authBasic && strings.Contains(c.Key.Reveal(), ":") {
 		check.Fault(&c.Key, "cannot hold a colon under basic auth")
 	}
 	if r.Auth == authOAuth2 {
 		check.URL(&c.TokenURL)
 		check.Required(&c.ClientID)
-		check.OneOf(&c.Grant, "client_credentials")
+		check.OneOf(&c.Grant, oauth.GrantClientCredentials)
 	} else if check.IsSet(&c.TokenURL) {
 		check.Fault(&c.TokenURL, "is used only with request.auth: oauth2")
 	}
@@ -172,7 +173,7 @@ func checkResponse(check config.Checker, p *config.Provider) {
 	case !flagsSwaps && r.SwapPeriod != "":
 		check.Fault(&r.SwapPeriod, "is used only with facts.sim_swap")
 	case !flagsSwaps || r.SwapPeriod != "":
-	case alwaysSends(&p.Request, holdWindowHours):
+	case alwaysSends(&p.Request, placeholderWindowHours):
 		r.SwapPeriod = varWindow
 	default:
 		check.Fault(&r.SwapPeriod, "is required with facts.sim_swap: how far back the vendor looks, such as 24h")

@@ -31,17 +31,17 @@ var (
 	classes        = append([]carrier.Class{carrier.Answered, carrier.NoData}, failureClasses...)
 )
 
-// declared is the error of fail(CLASS), by which an expression says that the
+// declaredFailure is the error of fail(CLASS), by which an expression says that the
 // vendor refused or failed just its part of the response.
-type declared carrier.Class
+type declaredFailure carrier.Class
 
-func (d declared) Error() string { return "the vendor's code means " + string(d) }
+func (d declaredFailure) Error() string { return "the vendor's code means " + string(d) }
 
 var env = sync.OnceValue(func() *expr.Env {
 	return expr.NewEnv(
 		cel.Variable(varStatus, cel.IntType), cel.Variable(varBody, cel.DynType), cel.Variable(varWindow, cel.DurationType),
 		cel.Function("fail", cel.Overload("fail_string", []*cel.Type{cel.StringType}, cel.DynType, cel.UnaryBinding(func(class ref.Val) ref.Val {
-			return expr.Raise(declared(class.(types.String)))
+			return expr.Raise(declaredFailure(class.(types.String)))
 		}))),
 		cel.Macros(cel.GlobalMacro("fail", 1, checkFail)),
 	)

@@ -9,18 +9,18 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
-	"github.com/fuseline/fuseline/internal/carrier/camara"
+	"github.com/fuseline/fuseline/internal/carrier/oauth"
 	"github.com/fuseline/fuseline/internal/config"
 )
 
 // Adapter implements carrier.Adapter.
 type Adapter struct {
 	client  *carrier.Client
-	tokens  *camara.ClientCredentials // nil unless auth is oauth2
+	tokens  *oauth.Tokens // nil unless auth is oauth2
 	request *request
 	reader  *reader
-	// Where the config has a request for it, reassignment is asked about, and
-	// billed, only with a date to go by.
+	// The facts asked about with and without the query's LastVerified. They differ
+	// by reassignment, if the config has with_last_verified.
 	dated, undated fusion.Facts
 }
 
@@ -36,7 +36,9 @@ func New(p *config.Provider, site *config.Site) (*Adapter, error) {
 	var err error
 	a.reader = newReader(&p.Response, func(_ *string, _ fusion.Facts, fault error) { err = errors.Join(err, fault) })
 	if err == nil && p.Request.Auth == authOAuth2 {
-		a.tokens, err = camara.NewClientCredentials(a.client, site.Credentials, p.Timeout)
+		credentials := site.Credentials
+		credentials.Grant = oauth.GrantClientCredentials
+		a.tokens, err = oauth.NewTokens(a.client, credentials, p.Timeout)
 	}
 	if err != nil {
 		return nil, err
@@ -44,8 +46,13 @@ func New(p *config.Provider, site *config.Site) (*Adapter, error) {
 	return a, nil
 }
 
-// Close drops the idle connections. Calls in flight run on.
-func (a *Adapter) Close() error { return a.client.Close() }
+// Close drops the idle connections and any token. Calls in flight run on.
+func (a *Adapter) Close() error {
+	if a.tokens != nil {
+		a.tokens.Close()
+	}
+	return a.client.Close()
+}
 
 // Sees implements carrier.Adapter.
 func (a *Adapter) Sees(q carrier.Query) fusion.Facts {
@@ -69,9 +76,9 @@ func (a *Adapter) Lookup(ctx context.Context, q carrier.Query) carrier.Result {
 		result, _ := send()
 		return result
 	}
-	return a.tokens.Call(ctx, func(authorization string) (carrier.Result, bool) {
+	return a.tokens.Call(ctx, q, a.Sees(q), func(withToken http.Header) (carrier.Result, bool) {
 		request.Header = request.Header.Clone()
-		request.Header.Set("Authorization", authorization)
+		request.Header.Set("Authorization", withToken.Get("Authorization"))
 		return send()
 	})
 }

@@ -25,14 +25,14 @@ const (
 
 // The placeholders.
 const (
-	holdE164             = "{e164}"
-	holdDigits           = "{digits}"
-	holdCountry          = "{country}"
-	holdWindowHours      = "{window_hours}"
-	holdKey              = "{key}"
-	holdSecret           = "{secret}"
-	holdLastVerified     = "{last_verified}"
-	holdLastVerifiedDate = "{last_verified_date}"
+	placeholderE164             = "{e164}"
+	placeholderDigits           = "{digits}"
+	placeholderCountry          = "{country}"
+	placeholderWindowHours      = "{window_hours}"
+	placeholderKey              = "{key}"
+	placeholderSecret           = "{secret}"
+	placeholderLastVerified     = "{last_verified}"
+	placeholderLastVerifiedDate = "{last_verified_date}"
 )
 
 var (
@@ -103,22 +103,22 @@ func (r *request) fill(q carrier.Query) carrier.Request {
 
 func (r *request) value(name string, q carrier.Query) string {
 	switch name {
-	case holdE164:
+	case placeholderE164:
 		return q.Phone
-	case holdDigits:
+	case placeholderDigits:
 		return strings.TrimPrefix(q.Phone, "+")
-	case holdCountry:
+	case placeholderCountry:
 		number, _ := phone.Parse(q.Phone, "") // it was read when it was accepted
 		return number.Country
-	case holdWindowHours:
+	case placeholderWindowHours:
 		return strconv.FormatInt(int64(wholeWindow(q)/time.Hour), 10)
-	case holdKey:
+	case placeholderKey:
 		return r.site.Credentials.Key.Reveal()
-	case holdSecret:
+	case placeholderSecret:
 		return r.site.Credentials.Secret.Reveal()
-	case holdLastVerified:
+	case placeholderLastVerified:
 		return q.LastVerified.UTC().Format(time.RFC3339)
-	case holdLastVerifiedDate:
+	case placeholderLastVerifiedDate:
 		return q.LastVerified.UTC().Format(time.DateOnly)
 	default:
 		return "" // the config's check allows no other

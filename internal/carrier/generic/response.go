@@ -13,7 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/expr"
 )
 
-// reading is the state of one response's reading.
+// reading is a reader at work on one response.
 type reading struct {
 	*reader
 	window    time.Duration
@@ -67,7 +67,7 @@ func (e *reading) answer(asked fusion.Facts, class carrier.Result) carrier.Resul
 	}
 	result := parts.Result()
 	if class.Class == "" && (result.Class == carrier.Answered || result.Class == carrier.NoData) {
-		// These two are no facts, so their failure hides nothing.
+		// These two are not facts, so their failure hides nothing.
 		var ignored carrier.Result
 		result.Carrier = textOf(e.eval(e.carrier, &ignored, wantCarrier.Allows)).Network()
 		result.LineType = lineTypeOf(e.eval(e.lineType, &ignored, wantLineType.Allows))
@@ -77,7 +77,8 @@ func (e *reading) answer(asked fusion.Facts, class carrier.Result) carrier.Resul
 	return result
 }
 
-// eval gives a value that valid accepts, or nil. That is a true null unless part has been failed.
+// eval gives a value that valid accepts, or nil for null. If the expression fails,
+// it also gives nil, and marks part as failed.
 func (e *reading) eval(x *expression, part *carrier.Result, valid func(any) bool) any {
 	if x == nil {
 		return nil
@@ -99,7 +100,7 @@ func (e *reading) fail(x *expression, part *carrier.Result, err error) {
 		return
 	}
 	part.Class = carrier.Unavailable
-	if class, ok := errors.AsType[declared](err); ok {
+	if class, ok := errors.AsType[declaredFailure](err); ok {
 		part.Class = carrier.Class(class)
 		part.Narrow = part.Class == carrier.Account || part.Class == carrier.Throttled
 	}

@@ -1,6 +1,8 @@
 package twilio
 
 import (
+	"slices"
+
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
@@ -16,4 +18,9 @@ var Type = config.ProviderType{
 	DefaultPackages:  []string{"sim_swap", "line_type_intelligence"},
 	Sees:             func(site *config.Site) fusion.Facts { return newSelection(site.Packages).facts },
 	CheckCredentials: carrier.CheckKeyAndSecret,
+}
+
+// Asks reports whether a lookup with these packages asks for the named one.
+func Asks(packages []string, q carrier.Query, name string) bool {
+	return slices.Contains(packages, name) && (name != reassignedNumber || !q.LastVerified.IsZero())
 }

@@ -58,7 +58,7 @@ type Adapter struct {
 	*carrier.Client
 	url    string
 	header http.Header
-	// Reassignment is asked about, and billed, only with a date to go by.
+	// With and without the query's LastVerified, which reassignment needs.
 	dated, undated selection
 }
 

@@ -55,3 +55,9 @@ func checkApplication(check config.Checker, c *config.Credentials) {
 	check.RequiredSecrets(&c.PrivateKey)
 	check.RSAKey(&c.PrivateKey)
 }
+
+// Asks reports whether a lookup of Identity Insights with these packages asks for
+// the named one. It always asks for the format.
+func Asks(packages []string, name string) bool {
+	return name == "format" || slices.Contains(packages, name)
+}

@@ -18,18 +18,18 @@ import (
 
 const (
 	tokenLife = 15 * time.Minute
-	// tokenUse leaves room for a clock that runs behind Vonage's.
+	// tokenUse is how long a JWT is sent. It is well under tokenLife, in case our clock is behind Vonage's.
 	tokenUse = 5 * time.Minute
 )
 
 type identityRequest struct {
-	Phone    string `json:"phone_number"`
-	Purpose  string `json:"purpose"`
-	Insights wanted `json:"insights"`
+	Phone    string         `json:"phone_number"`
+	Purpose  string         `json:"purpose"`
+	Insights wantedInsights `json:"insights"`
 }
 
-// wanted asks for an insight with an empty object.
-type wanted struct {
+// wantedInsights asks for an insight with an empty object.
+type wantedInsights struct {
 	Format          struct{}    `json:"format"`
 	SIMSwap         *swapPeriod `json:"sim_swap,omitempty"`
 	CurrentCarrier  *struct{}   `json:"current_carrier,omitempty"`
@@ -46,7 +46,7 @@ type swapPeriod struct {
 type Identity struct {
 	*carrier.Client
 	url         string
-	wanted      wanted
+	wanted      wantedInsights
 	sees        fusion.Facts
 	application string
 	signer      *carrier.Signer
@@ -71,7 +71,7 @@ func NewIdentity(p *config.Provider, site *config.Site) (*Identity, error) {
 	return &Identity{
 		Client: carrier.NewClient(p.MaxConcurrent, p.Timeout),
 		url:    site.BaseURL + "/identity-insights/v1/requests",
-		wanted: wanted{
+		wanted: wantedInsights{
 			CurrentCarrier: ifBought("current_carrier"), OriginalCarrier: ifBought("original_carrier"),
 			Roaming: ifBought("roaming"), Reachability: ifBought("reachability"),
 		},

@@ -1,4 +1,8 @@
-package camara
+// Package oauth gets and keeps the access tokens that adapters send, by the
+// grants of CAMARA's Security and Interoperability Profile.
+//
+// x/oauth2 has neither CAMARA's assertions nor errors free of response text.
+package oauth
 
 import (
 	"context"
@@ -12,8 +16,16 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/config"
+)
+
+// The values of credentials.grant.
+const (
+	GrantClientCredentials = "client_credentials"
+	GrantJWTBearer         = "jwt_bearer"
+	GrantCIBA              = "ciba"
 )
 
 const (
@@ -29,12 +41,8 @@ type token struct {
 	keep   time.Duration
 }
 
-// tokens gets and keeps access tokens. Under jwt_bearer and ciba a token names one
-// subscriber, and the operator answers about that one whatever is asked, so
-// there is a token for each number.
-//
-// x/oauth2 has neither CAMARA's assertions nor errors free of response text.
-type tokens struct {
+// Tokens holds one client's access tokens. It is safe for concurrent use.
+type Tokens struct {
 	client      *carrier.Client
 	credentials config.Credentials
 	signer      *carrier.Signer // nil with a client secret alone
@@ -43,8 +51,9 @@ type tokens struct {
 	fetching    singleflight.Group
 }
 
-func newTokens(client *carrier.Client, credentials config.Credentials, timeout time.Duration) (*tokens, error) {
-	t := &tokens{client: client, credentials: credentials, timeout: timeout}
+// NewTokens fetches no token until one is needed.
+func NewTokens(client *carrier.Client, credentials config.Credentials, timeout time.Duration) (*Tokens, error) {
+	t := &Tokens{client: client, credentials: credentials, timeout: timeout}
 	var err error
 	if key := credentials.PrivateKey; key != "" {
 		if t.signer, err = carrier.NewSigner(key, credentials.KeyID); err != nil {
@@ -58,10 +67,44 @@ func newTokens(client *carrier.Client, credentials config.Credentials, timeout t
 	return t, err
 }
 
-func (t *tokens) perNumber() bool { return t.credentials.Grant != grantClientCredentials }
+// Close drops the tokens. Calls in flight run on.
+func (t *Tokens) Close() {
+	t.cache.InvalidateAll()
+	t.cache.StopAllGoroutines()
+}
 
-func (t *tokens) subject(phone string) string {
-	if t.perNumber() {
+// PerNumber reports whether a token names one subscriber. The operator then
+// answers about that one whatever is asked, so there is a token for each number.
+func (t *Tokens) PerNumber() bool { return t.credentials.Grant != GrantClientCredentials }
+
+// Polls reports whether Call can take more than one step.
+func (t *Tokens) Polls() bool { return t.credentials.Grant == GrantCIBA }
+
+// Send asks the vendor, with the headers of a POST that carries a token. It must not change them.
+type Send func(header http.Header) (result carrier.Result, tokenRefused bool)
+
+// Call makes a lookup of the facts asked, or one step of it. A refused token is
+// replaced once, which costs nothing: the vendor did no lookup.
+func (t *Tokens) Call(ctx context.Context, q carrier.Query, asked fusion.Facts, send Send) (result carrier.Result) {
+	if t.Polls() {
+		return t.step(ctx, q, asked, send)
+	}
+	for range 2 {
+		token, failure := t.get(ctx, q.Phone)
+		if token == nil {
+			return failure.Refusing(asked)
+		}
+		var refused bool
+		if result, refused = send(token.header); !refused {
+			break
+		}
+		t.drop(q.Phone, token)
+	}
+	return result
+}
+
+func (t *Tokens) subject(phone string) string {
+	if t.PerNumber() {
 		return "tel:" + phone
 	}
 	return t.credentials.ClientID
@@ -73,7 +116,7 @@ type fetched struct {
 }
 
 // get returns a token that is good for asking about phone, or nil and why not.
-func (t *tokens) get(ctx context.Context, phone string) (*token, carrier.Result) {
+func (t *Tokens) get(ctx context.Context, phone string) (*token, carrier.Result) {
 	subject := t.subject(phone)
 	if cached, ok := t.cache.GetIfPresent(subject); ok {
 		return cached, carrier.Result{}
@@ -101,7 +144,7 @@ func (t *tokens) get(ctx context.Context, phone string) (*token, carrier.Result)
 }
 
 // drop forgets a refused token, unless another call has already replaced it.
-func (t *tokens) drop(phone string, refused *token) {
+func (t *Tokens) drop(phone string, refused *token) {
 	t.cache.ComputeIfPresent(t.subject(phone), func(cached *token) (*token, otter.ComputeOp) {
 		if cached == refused {
 			return nil, otter.InvalidateOp
@@ -110,13 +153,13 @@ func (t *tokens) drop(phone string, refused *token) {
 	})
 }
 
-func (t *tokens) fetch(ctx context.Context, subject string) fetched {
+func (t *Tokens) fetch(ctx context.Context, subject string) fetched {
 	c := t.credentials
 	form := url.Values{"grant_type": {"client_credentials"}, "scope": {c.Scope}}
 	if c.Scope == "" { // some servers refuse an empty one
 		form.Del("scope")
 	}
-	if c.Grant == grantJWTBearer {
+	if c.Grant == GrantJWTBearer {
 		assertion, err := t.signer.Sign(carrier.Claims{Issuer: c.ClientID, Subject: subject, Audience: c.TokenURL, Scope: c.Scope}, time.Now(), assertionLife)
 		if err != nil {
 			return fetched{failure: carrier.CannotSign()}
@@ -133,7 +176,7 @@ func (t *tokens) fetch(ctx context.Context, subject string) fetched {
 }
 
 // post sends a form to one of the operator's OAuth endpoints, as the client.
-func (t *tokens) post(ctx context.Context, endpoint string, form url.Values, read func(status int, body []byte) carrier.Result) carrier.Result {
+func (t *Tokens) post(ctx context.Context, endpoint string, form url.Values, read func(status int, body []byte) carrier.Result) carrier.Result {
 	c, authorization := t.credentials, ""
 	if t.signer != nil && !form.Has("assertion") { // jwt_bearer's own assertion proves who the client is
 		assertion, err := t.signer.Sign(carrier.Claims{Issuer: c.ClientID, Subject: c.ClientID, Audience: endpoint}, time.Now(), assertionLife)
@@ -151,7 +194,7 @@ func (t *tokens) post(ctx context.Context, endpoint string, form url.Values, rea
 	return t.client.Do(ctx, request, read)
 }
 
-func (t *tokens) read(status int, body []byte) (*token, carrier.Result) {
+func (t *Tokens) read(status int, body []byte) (*token, carrier.Result) {
 	if status != http.StatusOK {
 		return nil, t.refusal(status, errorCode(body))
 	}
@@ -184,12 +227,12 @@ func errorCode(body []byte) carrier.Text {
 }
 
 // refusal classifies an error from an OAuth endpoint.
-func (t *tokens) refusal(status int, code carrier.Text) carrier.Result {
+func (t *Tokens) refusal(status int, code carrier.Text) carrier.Result {
 	result := carrier.ByStatus(status)
 	if status != http.StatusBadRequest && result.Class != carrier.Account {
 		return result
 	}
-	if t.perNumber() {
+	if t.PerNumber() {
 		switch code {
 		case "unknown_user_id":
 			return carrier.Failure(carrier.NoData, "not this operator's subscriber")
@@ -208,6 +251,6 @@ func (t *tokens) refusal(status int, code carrier.Text) carrier.Result {
 		result = carrier.Failure(carrier.Account, string(code))
 	}
 	// Where tokens name a subscriber, the refusal may be for that one only.
-	result.Narrow = result.Class == carrier.Account && t.perNumber() && status != http.StatusUnauthorized
+	result.Narrow = result.Class == carrier.Account && t.PerNumber() && status != http.StatusUnauthorized
 	return result
 }

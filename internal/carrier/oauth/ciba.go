@@ -1,4 +1,4 @@
-package camara
+package oauth
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/carrier"
 )
 
@@ -34,25 +35,28 @@ type login struct {
 
 // step makes one round trip, so that timeout and slow_p95 mean for an operator
 // with CIBA what they mean for any other provider.
-func (a *Adapter) step(ctx context.Context, q carrier.Query) (result carrier.Result) {
+func (t *Tokens) step(ctx context.Context, q carrier.Query, asked fusion.Facts, send Send) (result carrier.Result) {
 	var l login
 	if q.Resume == nil {
-		l.token, _ = a.tokens.cache.GetIfPresent(a.tokens.subject(q.Phone))
+		l.token, _ = t.cache.GetIfPresent(t.subject(q.Phone))
 	} else {
 		l = q.Resume.State.(login)
 	}
 	switch {
 	case l.token != nil:
-		result, tokenRefused := a.ask(ctx, q, l.token)
+		result, tokenRefused := send(l.token.header)
+		if tokenRefused {
+			t.drop(q.Phone, l.token)
+		}
 		if tokenRefused && q.Resume == nil { // only a kept token is worth replacing
 			return carrier.NotYet(0, login{})
 		}
 		return result
 	case l.requestID == "":
-		result = a.tokens.authorize(ctx, q.Phone)
+		result = t.authorize(ctx, q.Phone)
 		result.Detail = "backchannel endpoint: " + result.Detail
 	default:
-		result = a.tokens.poll(ctx, q.Phone, l)
+		result = t.poll(ctx, q.Phone, l)
 		oneLogin := result.Declined || result == unknownLogin
 		result.Detail = "token endpoint: " + result.Detail
 		// Such a refusal does not show that the account lacks a package. A denial by the
@@ -61,15 +65,15 @@ func (a *Adapter) step(ctx context.Context, q carrier.Query) (result carrier.Res
 			return result
 		}
 	}
-	return result.Refusing(a.Sees(q))
+	return result.Refusing(asked)
 }
 
-func (t *tokens) authorize(ctx context.Context, phone string) carrier.Result {
+func (t *Tokens) authorize(ctx context.Context, phone string) carrier.Result {
 	form := url.Values{"login_hint": {t.subject(phone)}, "scope": {t.credentials.Scope}}
 	return t.post(ctx, t.credentials.AuthorizeURL, form, t.readAuthorization)
 }
 
-func (t *tokens) readAuthorization(status int, body []byte) carrier.Result {
+func (t *Tokens) readAuthorization(status int, body []byte) carrier.Result {
 	if status != http.StatusOK {
 		return t.refusal(status, errorCode(body))
 	}
@@ -87,14 +91,14 @@ func (t *tokens) readAuthorization(status int, body []byte) carrier.Result {
 	return carrier.NotYet(0, login{requestID: r.RequestID, interval: seconds(r.Interval, unstatedInterval), expires: time.Now().Add(life)})
 }
 
-func (t *tokens) poll(ctx context.Context, phone string, l login) carrier.Result {
+func (t *Tokens) poll(ctx context.Context, phone string, l login) carrier.Result {
 	form := url.Values{"grant_type": {"urn:openid:params:grant-type:ciba"}, "auth_req_id": {l.requestID}}
 	return t.post(ctx, t.credentials.TokenURL, form, func(status int, body []byte) carrier.Result {
 		return t.readPoll(phone, l, status, body)
 	})
 }
 
-func (t *tokens) readPoll(phone string, l login, status int, body []byte) carrier.Result {
+func (t *Tokens) readPoll(phone string, l login, status int, body []byte) carrier.Result {
 	expired := carrier.Failure(carrier.Unavailable, "the operator did not authorize the lookup in time")
 	switch errorCode(body) {
 	case "slow_down":
