@@ -136,7 +136,7 @@ func (s *scenario) permit(a args) (o health.Outcome, allowed bool) {
 	s.leases++
 	claim := health.Claim{Key: a.key(), Lease: s.leases, For: 6 * time.Second, OwnCredentials: a.HasArg("own-credentials")}
 	s.entry(func() { allowed = s.machine.Claim(claim) })
-	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials, Background: a.HasArg("job")}
+	o = health.Outcome{Key: claim.Key, OwnCredentials: claim.OwnCredentials, Background: a.HasArg("background")}
 	o.Tag, o.TagKeyID = uint32(arg(a, "number", 0)), uint32(arg(a, "tag-key", 0))
 	own, whole := s.machine.Last(o.Key), s.machine.Last(o.Whole())
 	o.Generation, o.WholeGeneration = own.Generation, whole.Generation

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
@@ -103,7 +104,7 @@ func TestARefusedPackageAlertsOncePerAccount(t *testing.T) {
 }
 
 func TestConditionsAreRaisedAndOpenNothing(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer()
 	p := f.view()
 	p.calls("DE", 30, good)

@@ -13,8 +13,8 @@ import (
 	"github.com/fuseline/fuseline/internal/lease"
 )
 
-// The lease that picks the working consumer only saves effort: two that both believe
-// they hold it compute the same transitions, and each is published once.
+// leaseKey picks the working consumer. That only saves effort: two that both believe
+// they hold the lease compute the same transitions, and each is published once.
 const leaseKey = "health.lease"
 
 var leaseTiming = lease.Timing{RenewEvery: 400 * time.Millisecond, Length: 2 * time.Second}

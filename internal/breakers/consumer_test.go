@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/records"
@@ -24,7 +25,7 @@ func (p *process) recover(country string, generation uint64) {
 }
 
 func TestKillingTheConsumerLosesAndRepeatsNothing(t *testing.T) {
-	f := newFleet(t, quick)
+	f := newFleet(t, breakerstest.Quick)
 	active, p := f.consumer(), f.view()
 	active.awaitActive()
 	standby := f.consumer()
@@ -42,7 +43,7 @@ func TestKillingTheConsumerLosesAndRepeatsNothing(t *testing.T) {
 }
 
 func TestRivalsThatAllWorkPublishEachTransitionOnce(t *testing.T) {
-	f := newFleet(t, quick)
+	f := newFleet(t, breakerstest.Quick)
 	for range 3 {
 		c := f.idleConsumer(f.deps())
 		bustest.Run(t, untilCancelled(c.work))
@@ -58,7 +59,7 @@ func TestRivalsThatAllWorkPublishEachTransitionOnce(t *testing.T) {
 }
 
 func TestBreakersRideOutANATSRestart(t *testing.T) {
-	f := newFleet(t, quick)
+	f := newFleet(t, breakerstest.Quick)
 	f.consumer()
 	p := f.view()
 	p.calls("DE", 9, failed)
@@ -73,10 +74,10 @@ func TestBreakersRideOutANATSRestart(t *testing.T) {
 }
 
 func TestAReloadIsAnEntry(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer().awaitActive()
 	standby, p := f.consumer(), f.view()
-	standby.deps.Config.Swap(configWith(t, "{min_calls: 100000, streak: {failures: 2, lasting: 0s}}"))
+	standby.deps.Config.Swap(breakerstest.Config(t, "{min_calls: 100000, streak: {failures: 2, lasting: 0s}}"))
 	bustest.Eventually(t, "the new rules to apply", func() bool {
 		permit := p.Check("vonage", "DE")
 		p.Report(1, Attempt{Permit: permit, Result: good.Result}, Attempt{Permit: permit, Result: good.Result},
@@ -87,7 +88,7 @@ func TestAReloadIsAnEntry(t *testing.T) {
 }
 
 func TestUnreadableEntriesAndSnapshotsAreSteppedOver(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	_, err := f.bus.State.Put(t.Context(), snapshotKey, []byte("torn"))
 	f.must(err)
 	for subject, data := range map[string]string{
@@ -123,7 +124,7 @@ func TestLostStreamsNeverWedgeABreaker(t *testing.T) {
 		"all but a fuser's memory": {false, func(f *fleet) { f.recreate(bus.StreamOutcomes, bus.StreamRecords, state) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFleet(t, quick)
+			f := newFleet(t, breakerstest.Quick)
 			consumer, old := f.consumer(), f.view()
 			old.calls("DE", 10, failed)
 			old.await("DE", health.HalfOpen, 2)
@@ -156,7 +157,7 @@ func TestLostStreamsNeverWedgeABreaker(t *testing.T) {
 }
 
 func TestSkippedGenerationsLeaveAGap(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	for _, generation := range []uint64{1, 2, 5, 5, 6} {
 		_, err := transitionLog{f.bus}.publish(t.Context(), health.Transition{
 			Key: health.Key{Provider: "vonage", Country: "DE"}, Generation: generation,
@@ -171,7 +172,7 @@ func TestSkippedGenerationsLeaveAGap(t *testing.T) {
 }
 
 func TestAConditionRaisedAgainKeepsItsID(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	c := f.idleConsumer(f.deps())
 	out := effects{conditions: []records.Condition{{Key: "a", Firing: true}, {Key: "a"}, {Key: "b"}}}
 	for _, seq := range []uint64{7, 7, 8} {

@@ -5,11 +5,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
-	"github.com/fuseline/fuseline/internal/config"
 )
-
-// RulesVersion is the health.Settings.Version that this build puts in force.
-const RulesVersion = 1
 
 // SubjectCheckpoints holds the outcome stream's checkpoints; see [DecodeCheckpoint].
 const SubjectCheckpoints = bus.SubjectOutcomes + ".checkpoint"
@@ -92,9 +88,9 @@ func (e Entry) key() (key health.Key, keyed bool) {
 	}
 }
 
-// Feed gives the entry to a machine that has been advanced to it, and returns
+// ApplyTo gives the entry to a machine that has been advanced to it, and returns
 // the machine's refusal, if any.
-func (e Entry) Feed(m *health.Machine) (refusal string) {
+func (e Entry) ApplyTo(m *health.Machine) (refusal string) {
 	switch {
 	case e.Report != nil:
 		m.Load(e.Report.source, e.Report.active)
@@ -131,24 +127,4 @@ func appendEntry(ctx context.Context, b *bus.Bus, e Entry) error {
 	defer cancel()
 	_, err = b.Append(ctx, msg)
 	return err
-}
-
-// SettingsOf gives the breaker rules of every provider and voice route.
-func SettingsOf(cfg *config.Config) health.Settings {
-	s := health.Settings{Default: rulesOf(cfg.Breaker), Providers: map[string]health.Rules{}, Version: RulesVersion}
-	for name, provider := range cfg.Providers {
-		s.Providers[name] = rulesOf(provider.Breaker)
-	}
-	for _, route := range cfg.Voice.Routes {
-		s.Providers[config.VoicePrefix+route.Name] = rulesOf(cfg.Voice.Breaker)
-	}
-	return s
-}
-
-func rulesOf(b config.Breaker) health.Rules {
-	return health.Rules{
-		Window: b.Window, MinCalls: b.MinCalls, FailureRate: b.FailureRate, SlowP95: b.SlowP95,
-		StreakFailures: b.Streak.Failures, StreakLasting: b.Streak.Lasting,
-		Cooldown: b.Cooldown, MaxCooldown: b.MaxCooldown, SuccessThreshold: b.SuccessThreshold,
-	}
 }

@@ -14,42 +14,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/records"
 )
-
-// Cooldowns that a test waits out, and that it never does.
-const (
-	quick = "{cooldown: 100ms}"
-	never = "{cooldown: 1h, max_cooldown: 2h}"
-)
-
-func configWith(t testing.TB, breaker string) *config.Config {
-	t.Helper()
-	cfg, err := config.Parse([]byte(`
-admin:
-  tokens:
-    - {name: oncall, secret: operator-secret-0123456789, role: operator}
-    - {name: intern, secret: viewer-secret-0123456789, role: viewer}
-breaker: `+breaker+`
-providers:
-  vonage:
-    type: hlr_lookups
-    base_url: http://127.0.0.1:1
-    credentials: {key: k, secret: s}
-    weight: 1
-    countries: {NG: {credentials: {key: own, secret: s}}}
-tenants:
-  acme: {keys: [{secret: tenant-secret-0123456789}]}
-`), t.TempDir(), configtest.Types())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return cfg
-}
 
 type fleet struct {
 	t      *testing.T
@@ -66,7 +36,7 @@ func newFleet(t *testing.T, breaker string) *fleet {
 // newSerialFleet is for bustest.Simulate.
 func newSerialFleet(t *testing.T, breaker string) *fleet {
 	server := bustest.NewServer(t)
-	return &fleet{t: t, server: server, cfg: configWith(t, breaker), bus: server.Connect()}
+	return &fleet{t: t, server: server, cfg: breakerstest.Config(t, breaker), bus: server.Connect()}
 }
 
 type process struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
@@ -93,7 +94,7 @@ func TestStoredStateAndEntriesStayReadable(t *testing.T) {
 
 func BenchmarkConsumeReport(b *testing.B) {
 	s, data := newState(), appendReportHead(nil, "fuser-0123456", 20)
-	s.Machine.Configure(SettingsOf(configWith(b, "{}")))
+	s.Machine.Configure(SettingsOf(breakerstest.Config(b, "{}")))
 	for _, provider := range []string{"twilio", "vonage", "hlr"} {
 		data = appendObservation(data, Observation{Outcome: health.Outcome{Key: health.Key{Provider: provider, Country: "DE"}, Result: health.Good, Latency: 40 * time.Millisecond}})
 	}

@@ -4,15 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/records"
 )
@@ -261,72 +258,4 @@ func (l *leader) save(ctx context.Context, checkpoint bool) error {
 	}
 	_, putErr := l.deps.Bus.State.Put(ctx, snapshotKey, data)
 	return errors.Join(err, putErr)
-}
-
-// keepReconciled brings the machine and the record stream back into agreement
-// after a stream or a snapshot was lost. It changes the machine only by
-// appending entries, so that a replay makes the same changes.
-func (l *leader) keepReconciled(ctx context.Context) {
-	bus.Every(ctx, reconcileEvery, l.caughtUp, func() {
-		if err := l.reconcile(ctx); err != nil {
-			l.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
-		}
-	})
-}
-
-func (l *leader) reconcile(ctx context.Context) error {
-	known := map[health.Key]health.Transition{}
-	l.mu.Lock()
-	m := l.state.Machine
-	for _, key := range m.Keys() {
-		known[key] = m.Last(key)
-	}
-	ready, settings := l.live && !l.unpublished, m.Settings()
-	l.mu.Unlock()
-	if !ready {
-		return nil
-	}
-	if err := l.reconcileSettings(ctx, settings); err != nil {
-		return err
-	}
-	newer, err := l.transitions.reconcile(ctx, known)
-	for _, published := range newer {
-		err = errors.Join(err, appendEntry(ctx, l.deps.Bus, Entry{Adopt: &published}))
-	}
-	return err
-}
-
-func (l *leader) reconcileSettings(ctx context.Context, inForce health.Settings) error {
-	own := SettingsOf(l.deps.Config.Get())
-	same := own.Default == inForce.Default && maps.Equal(own.Providers, inForce.Providers)
-	switch {
-	case inForce.Default.Window <= 0:
-		return l.appendSettings(ctx)
-	case !same && l.deps.Agreed != nil && l.deps.Agreed():
-		// They come from a config that no process runs any more.
-		return l.appendSettings(ctx)
-	case inForce.Version < RulesVersion:
-		// An older fuser loaded its config last, or dropped the version from its snapshot.
-		return appendEntry(ctx, l.deps.Bus, Entry{RulesVersion: RulesVersion})
-	default:
-		return nil
-	}
-}
-
-func (l *leader) onTraffic(msg *nats.Msg) {
-	l.mu.Lock()
-	m, idle := l.state.Machine, time.Since(l.state.At)+l.skew
-	all := []keyTraffic{}
-	for _, key := range m.Keys() {
-		s := m.Status(key)
-		if idle >= m.Settings().For(key.Provider).Window {
-			s.Window = health.Figures{} // the machine's time stands still between entries
-		}
-		all = append(all, keyTraffic{Key: key, Since: s.Last.At, Traffic: Traffic{
-			Calls: s.Window.Calls, Failures: s.Window.Failures, FailureRate: records.FailureRate(s.Window),
-			P95MS: s.Window.P95.Milliseconds(), GoodProbes: s.Successes,
-		}})
-	}
-	l.mu.Unlock()
-	l.reply(msg.Reply, all)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/records"
 )
@@ -105,4 +107,22 @@ func (r *replica) describe() Breaker {
 		b.PausedUntil = r.pausedUntil.UTC()
 	}
 	return b
+}
+
+func (l *leader) onTraffic(msg *nats.Msg) {
+	l.mu.Lock()
+	m, idle := l.state.Machine, time.Since(l.state.At)+l.skew
+	all := []keyTraffic{}
+	for _, key := range m.Keys() {
+		s := m.Status(key)
+		if idle >= m.Settings().For(key.Provider).Window {
+			s.Window = health.Figures{} // the machine's time stands still between entries
+		}
+		all = append(all, keyTraffic{Key: key, Since: s.Last.At, Traffic: Traffic{
+			Calls: s.Window.Calls, Failures: s.Window.Failures, FailureRate: records.FailureRate(s.Window),
+			P95MS: s.Window.P95.Milliseconds(), GoodProbes: s.Successes,
+		}})
+	}
+	l.mu.Unlock()
+	l.reply(msg.Reply, all)
 }

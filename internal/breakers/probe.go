@@ -21,9 +21,9 @@ const (
 	claimBackoff = 100 * time.Millisecond
 	// longestLag is how long a late answer to a claim is listened for.
 	longestLag = time.Minute
-	// jobsWait is how long a half-open breaker waits for live traffic to probe
-	// it. A job is a worse probe: it asks about a number that has already failed.
-	jobsWait = 2 * time.Second
+	// backgroundWait is how long a half-open breaker waits for live traffic to probe
+	// it. A background lookup is a worse probe: it asks about a number that has already failed.
+	backgroundWait = 2 * time.Second
 )
 
 // ClaimProbe asks for the one probe lease in the fleet, if p needs it. The
@@ -38,14 +38,14 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	if !p.NeedsProbe {
 		return p
 	}
-	p, probed := v.beginClaim(p.Key, p.Job)
+	p, probed := v.beginClaim(p.Key, p.Background)
 	if !p.NeedsProbe {
 		return p
 	}
 	pause := claimBackoff
 	defer func() { v.endClaim(probed, pause) }()
 	p.NeedsProbe = false
-	if !p.Job {
+	if !p.Background {
 		v.announceLiveProbe(p.Key)
 	}
 
@@ -53,7 +53,7 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	waiting, cancel := context.WithTimeout(ctx, claimWait)
 	defer cancel()
 	a, err := v.ask(waiting, Entry{Claim: &claim}, v.post)
-	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Job: p.Job}
+	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Background: p.Background}
 	switch {
 	case errors.Is(err, errUnanswered) && ctx.Err() == nil && v.consumerLags.Load():
 		granted.Generation, granted.WholeGeneration, pause = p.Generation, p.WholeGeneration, claim.For // its report ends the pause
@@ -71,11 +71,11 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 
 // beginClaim checks again, since the caller has waited for a seat. If a probe
 // is still needed, it keeps this process's other requests from claiming too.
-func (v *View) beginClaim(key health.Key, job bool) (Permit, []*replica) {
+func (v *View) beginClaim(key health.Key, background bool) (Permit, []*replica) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	own, whole := v.replicaOf(key), v.replicaOf(key.Whole())
-	p := v.permit(own, whole, job)
+	p := v.permit(own, whole, background)
 	if !p.NeedsProbe {
 		return p, nil
 	}
@@ -105,7 +105,7 @@ func (v *View) probesEnded(attempts []Attempt) {
 		if a.Permit.Lease == 0 {
 			continue
 		}
-		if !a.Permit.Job {
+		if !a.Permit.Background {
 			v.announceLiveProbe(a.Permit.Key)
 		}
 		v.mu.Lock()
@@ -115,8 +115,8 @@ func (v *View) probesEnded(attempts []Attempt) {
 	}
 }
 
-// announceLiveProbe tells the fleet's jobs that live traffic has claimed or
-// ended a probe. It is not stored: a job that misses it only probes sooner.
+// announceLiveProbe tells the fleet that live traffic has claimed or ended a probe.
+// It is not stored: where it is missed, background work only probes sooner.
 func (v *View) announceLiveProbe(key health.Key) {
 	v.noteLiveProbe(key)
 	v.announce(subjectLiveProbes, key)
@@ -138,7 +138,7 @@ func (v *View) noteLiveProbe(key health.Key) {
 	}
 }
 
-func (r *replica) keepForLiveTraffic() { r.jobsWaitUntil = time.Now().Add(jobsWait) }
+func (r *replica) keepForLiveTraffic() { r.backgroundWaitsUntil = time.Now().Add(backgroundWait) }
 
 // errUnanswered means that an entry was sent, and no consumer got to it in time.
 var errUnanswered = errors.New("the health consumer has not answered")
@@ -180,7 +180,8 @@ func (v *View) ask(ctx context.Context, e Entry, send func(*nats.Msg) error) (an
 	return a, nil
 }
 
-// awaitLate tells a consumer that lags from none at all, by whether an answer still comes.
+// awaitLate finds out why an entry went unanswered. If the answer still comes, the
+// consumer lags. If not, there is no consumer.
 func (v *View) awaitLate(answers *nats.Subscription) {
 	defer v.awaitingLate.Store(false)
 	_, err := answers.NextMsg(longestLag)

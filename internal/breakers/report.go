@@ -28,9 +28,9 @@ import (
 //
 // A report with failed calls also has headers, which older readers ignore:
 //
-//	headerTags      eight hex digits for each such call, in order
-//	headerTagKeyID  eight hex digits
-//	headerJobs      for each such call, 1 if a job made it and otherwise 0
+//	headerTags        eight hex digits for each such call, in order
+//	headerTagKeyID    eight hex digits
+//	headerBackground  for each such call, 1 if background work made it and otherwise 0
 type Report struct {
 	source       string
 	active       int
@@ -46,11 +46,11 @@ type Observation struct {
 }
 
 const (
-	reportVersion  = 1
-	maxDetail      = 200
-	headerTags     = "Fuseline-Tags"
-	headerTagKeyID = "Fuseline-Tag-Key-Id"
-	headerJobs     = "Fuseline-Jobs"
+	reportVersion    = 1
+	maxDetail        = 200
+	headerTags       = "Fuseline-Tags"
+	headerTagKeyID   = "Fuseline-Tag-Key-Id"
+	headerBackground = "Fuseline-Jobs"
 )
 
 // The low two bits of an outcome's flags are its health.Result. flagEmpty
@@ -140,13 +140,13 @@ func tagsHeader(key *tagKey, failed []Attempt) nats.Header {
 	if !slices.ContainsFunc(failed, func(a Attempt) bool { return a.Phone != "" }) {
 		return nil
 	}
-	var tags, jobs []byte
+	var tags, background []byte
 	for _, a := range failed {
 		tags = binary.BigEndian.AppendUint32(tags, key.tag(a.Phone))
-		jobs = append(jobs, '0'+flag(a.Permit.Job, 1))
+		background = append(background, '0'+flag(a.Permit.Background, 1))
 	}
 	return nats.Header{
-		headerTags: {hex.EncodeToString(tags)}, headerTagKeyID: {fmt.Sprintf("%08x", key.id())}, headerJobs: {string(jobs)},
+		headerTags: {hex.EncodeToString(tags)}, headerTagKeyID: {fmt.Sprintf("%08x", key.id())}, headerBackground: {string(background)},
 	}
 }
 
@@ -158,11 +158,11 @@ func (r *Report) readTags(header nats.Header) {
 		return
 	}
 	keyID, _ := strconv.ParseUint(header.Get(headerTagKeyID), 16, 32)
-	jobs := header.Get(headerJobs)
+	background := header.Get(headerBackground)
 	for i := range r.Observations {
 		if o := &r.Observations[i]; o.Result == health.Failed && len(tags) >= 4 {
-			o.Tag, o.TagKeyID, o.Background = binary.BigEndian.Uint32(tags), uint32(keyID), strings.HasPrefix(jobs, "1")
-			tags, jobs = tags[4:], jobs[min(1, len(jobs)):]
+			o.Tag, o.TagKeyID, o.Background = binary.BigEndian.Uint32(tags), uint32(keyID), strings.HasPrefix(background, "1")
+			tags, background = tags[4:], background[min(1, len(background)):]
 		}
 	}
 }

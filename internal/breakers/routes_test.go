@@ -10,6 +10,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/records"
 )
@@ -44,7 +45,7 @@ func (p *process) order(action, country string) Breaker {
 }
 
 func TestOperatorsActAndAreAudited(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer().awaitActive()
 	p, other := f.view(), f.view()
 
@@ -52,7 +53,7 @@ func TestOperatorsActAndAreAudited(t *testing.T) {
 		t.Errorf("forced: %+v", b)
 	}
 	other.await("*", health.Open, 1)
-	if permit := other.Check("vonage", "NG"); permit.Allowed || permit.Reason != ReasonOpen || !permit.RetryAt.IsZero() {
+	if permit := other.Check("vonage", "NG"); permit.Allowed || permit.Reason != reasonOpen || !permit.RetryAt.IsZero() {
 		t.Errorf("NG: %+v", permit)
 	}
 	p.order("release", "*")
@@ -87,7 +88,7 @@ func TestOperatorsActAndAreAudited(t *testing.T) {
 }
 
 func TestBadOrdersChangeNothing(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer().awaitActive()
 	p := f.view()
 	for _, action := range []string{"open", "release", "reset", "drill"} {
@@ -111,7 +112,7 @@ func TestBadOrdersChangeNothing(t *testing.T) {
 }
 
 func TestTheListingShowsWhatOtherProcessesCalled(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer()
 	fuser, ingest := f.view(), f.view()
 	fuser.calls("GB", 3, good)

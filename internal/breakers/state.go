@@ -62,7 +62,7 @@ func (s *state) apply(msg bus.Message, e Entry) effects {
 		s.Checkpointed = s.At
 	}
 	s.Machine.Advance(msg.Seq, msg.Time)
-	out := effects{refusal: e.Feed(s.Machine)}
+	out := effects{refusal: e.ApplyTo(s.Machine)}
 	probes, transitions := s.Machine.Drain()
 	for _, p := range probes {
 		if p.Result == health.ProbeInconclusive {

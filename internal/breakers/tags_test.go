@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 )
@@ -47,7 +48,7 @@ func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
 	p := f.view()
 	Report := func(key *tagKey, phone string) {
 		job, live := failedFor(phone), failedFor(phone)
-		job.Permit, live.Permit = p.CheckForJob("vonage", "DE"), p.Check("vonage", "GB")
+		job.Permit, live.Permit = p.CheckBackground("vonage", "DE"), p.Check("vonage", "GB")
 		p.tagKey.Store(key)
 		p.Report(0, live, job)
 		p.flushReport()
@@ -68,7 +69,7 @@ func TestAJobsRetriesOpenNothingAsTheKeyChanges(t *testing.T) {
 }
 
 func TestStoredTagsCannotBeTracedToANumber(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	first := f.consumer()
 	a, b := f.view(), f.view()
 	key := awaitSharedKey(t, a, b)

@@ -2,44 +2,20 @@ package breakers
 
 import (
 	"bytes"
-	"encoding/json"
 	"reflect"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-// firstRelease reads a stream that the first release's code wrote, and the
-// transitions that it made. Two slow calls in ten open GB, across a checkpoint,
-// and one slow probe opens DE again. Neither would under today's rules.
-func firstRelease(t *testing.T) (stream []bus.Message, transitions []records.Transition) {
-	t.Helper()
-	for line := range bytes.Lines(fixture(t, "outcomes-v1.jsonl")) {
-		var stored struct {
-			Subject     string
-			At          time.Time
-			Data        []byte
-			Transitions []records.Transition
-		}
-		if err := json.Unmarshal(line, &stored); err != nil {
-			t.Fatal(err)
-		}
-		stream = append(stream, bus.Message{
-			Position: bus.Position{Seq: uint64(len(stream) + 1)},
-			Subject:  stored.Subject, Header: entryFormat.NewMsg("", nil).Header, Data: stored.Data, Time: stored.At,
-		})
-		transitions = append(transitions, stored.Transitions...)
-	}
-	return stream, transitions
-}
-
 func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
-	stream, want := firstRelease(t)
+	stream, want := breakerstest.FirstRelease(t)
 	s := newState()
 	var got []records.Transition
 	for _, msg := range stream {
@@ -63,10 +39,10 @@ func TestTheFirstReleasesOutcomesGiveItsTransitions(t *testing.T) {
 // wrote them, or the snapshot that holds them.
 func TestAConsumerThatTakesOverRaisesTheRulesVersion(t *testing.T) {
 	const theirs = "{cooldown: 7m, max_cooldown: 1h}"
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	p := f.view()
 	c := f.idleConsumer(p.deps)
-	older := SettingsOf(configWith(t, theirs))
+	older := SettingsOf(breakerstest.Config(t, theirs))
 	older.Version = 0
 	f.must(appendEntry(t.Context(), f.bus, Entry{Settings: &older}))
 	slow := Attempt{Result: Good, Latency: 4 * time.Second}

@@ -47,8 +47,8 @@ type replica struct {
 	// no other is made before nextClaim.
 	claiming  bool
 	nextClaim time.Time
-	// jobsWaitUntil keeps a half-open breaker's probes for live traffic.
-	jobsWaitUntil time.Time
+	// backgroundWaitsUntil keeps a half-open breaker's probes for live traffic.
+	backgroundWaitsUntil time.Time
 }
 
 // NewView returns a view that can be used once Prepare has succeeded.
@@ -168,89 +168,4 @@ func (v *View) reconcile(ctx context.Context) {
 		v.deps.Log.Debug("the breakers could not be compared with their records", "err", err)
 	}
 	v.learnAll(newer...)
-}
-
-// Check says whether a provider may be called about a country's number, from
-// memory. It covers the country's breaker, the provider's, and throttling.
-func (v *View) Check(provider, country string) Permit {
-	return v.check(health.Key{Provider: provider, Country: country}, false)
-}
-
-// CheckForJob is Check for a follow-up or a recheck. A half-open breaker
-// refuses it until live traffic has made no probe for jobsWait.
-func (v *View) CheckForJob(provider, country string) Permit {
-	return v.check(health.Key{Provider: provider, Country: country}, true)
-}
-
-func (v *View) check(key health.Key, job bool) Permit {
-	v.mu.RLock()
-	own, whole := v.keys[key], v.keys[key.Whole()]
-	if own != nil && whole != nil {
-		defer v.mu.RUnlock()
-		return v.permit(own, whole, job)
-	}
-	v.mu.RUnlock()
-
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.permit(v.replicaOf(key), v.replicaOf(key.Whole()), job)
-}
-
-// permit combines the country's breaker with the provider's. It needs the lock.
-func (v *View) permit(own, whole *replica, job bool) Permit {
-	p := Permit{Key: own.last.Key, Generation: own.last.Generation, WholeGeneration: whole.last.Generation, Job: job}
-	if own.unrestricted() && whole.unrestricted() {
-		p.Allowed = true
-		return p
-	}
-	now, ownCredentials := time.Now(), v.hasOwnCredentials(p.Key)
-	refused, forced := false, false
-	refuse := func(until time.Time) {
-		refused = true
-		if until.After(p.RetryAt) {
-			p.RetryAt = until.UTC()
-		}
-	}
-	// Of several reasons, the last one set is the one that an operator most needs to hear.
-	if now.Before(own.pausedUntil) {
-		refuse(own.pausedUntil)
-	}
-	if now.Before(whole.pausedUntil) && !ownCredentials {
-		refuse(whole.pausedUntil)
-	}
-	if refused {
-		p.Reason = ReasonThrottled
-	}
-	for _, r := range [...]*replica{own, whole} {
-		if r.last.To == health.Closed || r == whole && r.last.Spares(ownCredentials) {
-			continue
-		}
-		if r.last.Account {
-			p.Reason = ReasonAccount
-		} else if p.Reason != ReasonAccount {
-			p.Reason = ReasonOpen
-		}
-		if r.last.To == health.Open || r.claiming || now.Before(r.nextClaim) {
-			refuse(r.last.RetryAt())
-			forced = forced || r.last.Cause == health.CauseForced
-		}
-		if job && r.last.To == health.HalfOpen && now.Before(r.jobsWaitUntil) {
-			refuse(r.jobsWaitUntil)
-		}
-	}
-	if forced {
-		p.RetryAt = time.Time{}
-	}
-	p.Allowed = p.Reason == ""
-	p.NeedsProbe = !p.Allowed && !refused
-	return p
-}
-
-func (r *replica) unrestricted() bool {
-	return r.last.To == health.Closed && (r.pausedUntil.IsZero() || time.Now().After(r.pausedUntil))
-}
-
-func (v *View) hasOwnCredentials(key health.Key) bool {
-	provider := v.deps.Config.Get().Providers[key.Provider]
-	return provider != nil && provider.SiteFor(key.Country).OwnCredentials
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/fuseline/fuseline/health"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
@@ -20,7 +21,7 @@ import (
 )
 
 func TestAnOpeningReachesEveryView(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer()
 	a, b := f.view(), f.view()
 	a.calls("DE", 5, good)
@@ -33,7 +34,7 @@ func TestAnOpeningReachesEveryView(t *testing.T) {
 	b.await("DE", health.Open, 1)
 	for _, p := range []*process{a, b, f.view()} {
 		permit := p.Check("vonage", "DE")
-		if permit.Allowed || permit.NeedsProbe || permit.Reason != ReasonOpen || time.Until(permit.RetryAt) < 55*time.Minute {
+		if permit.Allowed || permit.NeedsProbe || permit.Reason != reasonOpen || time.Until(permit.RetryAt) < 55*time.Minute {
 			t.Errorf("DE: %+v", permit)
 		}
 		if !p.Check("vonage", "GB").Allowed {
@@ -53,7 +54,7 @@ func TestAnOpeningReachesEveryView(t *testing.T) {
 }
 
 func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
-	f := newFleet(t, quick)
+	f := newFleet(t, breakerstest.Quick)
 	f.consumer()
 	p := f.view()
 	p.calls("DE", 30, failed)
@@ -89,7 +90,7 @@ func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
 }
 
 func TestManyRequestsOverThreeFusersSendOneProbe(t *testing.T) {
-	f := newFleet(t, quick)
+	f := newFleet(t, breakerstest.Quick)
 	f.consumer()
 	views := []*process{f.view(), f.view(), f.view()}
 	views[0].calls("DE", 10, failed)
@@ -124,7 +125,7 @@ func TestAJobProbesOnlyWhatLiveTrafficLeaves(t *testing.T) {
 		f := newSerialFleet(t, "{cooldown: 100ms, success_threshold: 3}")
 		f.consumer()
 		live, jobs := f.view(), f.view()
-		if permit := jobs.CheckForJob("vonage", "DE"); !permit.Allowed {
+		if permit := jobs.CheckBackground("vonage", "DE"); !permit.Allowed {
 			t.Errorf("a closed breaker gives %+v", permit)
 		}
 		began := time.Now()
@@ -133,20 +134,20 @@ func TestAJobProbesOnlyWhatLiveTrafficLeaves(t *testing.T) {
 		jobs.await("DE", health.HalfOpen, 2)
 		var ready Permit
 		bustest.Eventually(t, "a job's turn", func() bool {
-			ready = jobs.CheckForJob("vonage", "DE")
-			if ready.Allowed || ready.Reason != ReasonOpen || ready.NeedsProbe == !ready.RetryAt.IsZero() {
+			ready = jobs.CheckBackground("vonage", "DE")
+			if ready.Allowed || ready.Reason != reasonOpen || ready.NeedsProbe == !ready.RetryAt.IsZero() {
 				t.Fatalf("a half-open breaker gives %+v", ready)
 			}
 			return ready.NeedsProbe
 		})
-		if waited := time.Since(began); waited < jobsWait {
+		if waited := time.Since(began); waited < backgroundWait {
 			t.Errorf("a job could probe after %s", waited)
 		}
 
 		// A live probe in another process starts the wait again, even for a job that has its permit.
 		began = time.Now()
 		live.probe("DE", good)
-		bustest.Eventually(t, "the jobs to hear of it", func() bool { return !jobs.CheckForJob("vonage", "DE").NeedsProbe })
+		bustest.Eventually(t, "the jobs to hear of it", func() bool { return !jobs.CheckBackground("vonage", "DE").NeedsProbe })
 		if permit := jobs.Check("vonage", "DE"); !permit.NeedsProbe {
 			t.Errorf("live traffic gets %+v", permit)
 		}
@@ -156,11 +157,11 @@ func TestAJobProbesOnlyWhatLiveTrafficLeaves(t *testing.T) {
 				permit = jobs.ClaimProbe(t.Context(), ready, time.Hour)
 				return permit.Allowed
 			})
-			if waited := time.Since(began); waited < jobsWait {
+			if waited := time.Since(began); waited < backgroundWait {
 				t.Errorf("a job probed %s after live traffic", waited)
 			}
 			jobs.Report(0, Attempt{Permit: permit, Result: Good})
-			if next := jobs.CheckForJob("vonage", "DE"); !next.NeedsProbe && !next.Allowed {
+			if next := jobs.CheckBackground("vonage", "DE"); !next.NeedsProbe && !next.Allowed {
 				t.Errorf("after a job's good probe, the next gets %+v", next)
 			}
 		}
@@ -193,12 +194,12 @@ func TestAProbeOutlivesItsFuser(t *testing.T) {
 }
 
 func TestAClaimThatWasGivenUpFreesItsLease(t *testing.T) {
-	f := newFleet(t, quick)
+	f := newFleet(t, breakerstest.Quick)
 	consumer, p := f.consumer(), f.view()
 	p.calls("DE", 10, failed)
 	p.await("DE", health.HalfOpen, 2)
 	consumer.stop()
-	if permit := p.ClaimProbe(t.Context(), p.Check("vonage", "DE"), time.Hour); permit.Allowed || permit.Reason != ReasonOpen {
+	if permit := p.ClaimProbe(t.Context(), p.Check("vonage", "DE"), time.Hour); permit.Allowed || permit.Reason != reasonOpen {
 		t.Fatalf("with no consumer: %+v", permit)
 	}
 	f.consumer()
@@ -206,7 +207,7 @@ func TestAClaimThatWasGivenUpFreesItsLease(t *testing.T) {
 }
 
 func TestWhatIsNoFailureOpensNothing(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer()
 	p := f.view()
 	for _, c := range []Attempt{
@@ -222,12 +223,12 @@ func TestWhatIsNoFailureOpensNothing(t *testing.T) {
 }
 
 func TestAnAccountFaultStopsTheCountriesThatShareIt(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer()
 	p := f.view()
 	p.calls("DE", 1, Attempt{Result: AccountFault})
 	p.await("*", health.Open, 1)
-	if permit := p.Check("vonage", "GB"); permit.Allowed || permit.Reason != ReasonAccount {
+	if permit := p.Check("vonage", "GB"); permit.Allowed || permit.Reason != reasonAccount {
 		t.Errorf("GB: %+v", permit)
 	}
 	p.calls("NG", 1, Attempt{Result: AccountFault, OwnCredentials: true})
@@ -237,7 +238,7 @@ func TestAnAccountFaultStopsTheCountriesThatShareIt(t *testing.T) {
 }
 
 func TestThrottlingPausesTheAccountInEveryFuser(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer()
 	a, b := f.view(), f.view()
 	b.settle()
@@ -256,7 +257,7 @@ func TestThrottlingPausesTheAccountInEveryFuser(t *testing.T) {
 
 func TestOutcomesShareAMessageForAWhileAndProbesDoNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		v := NewView(Deps{Config: config.NewLive(configWith(t, never)), Metrics: prometheus.NewRegistry()})
+		v := NewView(Deps{Config: config.NewLive(breakerstest.Config(t, breakerstest.Never)), Metrics: prometheus.NewRegistry()})
 		want := func(sizes ...int) {
 			t.Helper()
 			synctest.Wait()
@@ -300,7 +301,7 @@ func TestOutcomesShareAMessageForAWhileAndProbesDoNot(t *testing.T) {
 }
 
 func TestAViewThatStopsSendsWhatItHas(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.consumer()
 	stopping, other := f.view(), f.view()
 	stopping.settle()
@@ -310,7 +311,7 @@ func TestAViewThatStopsSendsWhatItHas(t *testing.T) {
 }
 
 func TestReportNeverBlocks(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	p := f.view()
 	p.stop()
 	for range outboxSize + 7 {
@@ -323,7 +324,7 @@ func TestReportNeverBlocks(t *testing.T) {
 }
 
 func TestNoStateIsExportedBeforeItIsKnown(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	v := NewView(f.deps())
 	if n := testutil.CollectAndCount(v.metrics, "fuseline_breaker_state"); n != 0 {
 		t.Errorf("%d states are exported before Prepare", n)

@@ -83,7 +83,7 @@ func (f *Fuser) permit(work lanes.Work, provider, country string) breakers.Permi
 	case f.connectivity.cutOff.Load():
 		return breakers.Permit{Reason: string(verification.ReasonUnavailable)}
 	}
-	return f.Breakers.CheckForJob(provider, country)
+	return f.Breakers.CheckBackground(provider, country)
 }
 
 // lookup makes the call. A request's deadline ends only the wait for it, so the

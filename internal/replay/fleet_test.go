@@ -17,20 +17,11 @@ import (
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/config/configtest"
 	"github.com/fuseline/fuseline/internal/records"
-)
-
-const (
-	// Cooldowns that a test waits out, and that it never does.
-	quick = "{cooldown: 100ms}"
-	never = "{cooldown: 1h, max_cooldown: 2h}"
-
-	operator = "operator-secret-0123456789"
-	viewer   = "viewer-secret-0123456789"
 )
 
 var (
@@ -38,20 +29,6 @@ var (
 	good   = breakers.Attempt{Result: breakers.Good, Latency: 40 * time.Millisecond}
 	failed = breakers.Attempt{Result: breakers.Failed, Latency: 40 * time.Millisecond, Detail: "HTTP 503"}
 )
-
-func configWith(t *testing.T, breaker string) *config.Config {
-	t.Helper()
-	cfg, err := config.Parse([]byte(`
-admin: {tokens: [{name: oncall, secret: `+operator+`, role: operator}, {name: intern, secret: `+viewer+`}]}
-breaker: `+breaker+`
-providers: {vonage: {type: hlr_lookups, base_url: "http://127.0.0.1:1", credentials: {key: k, secret: s}, weight: 1}}
-tenants: {acme: {keys: [{secret: tenant-secret-0123456789}]}}
-`), t.TempDir(), configtest.Types())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return cfg
-}
 
 // fleet is one process with real breakers. The test starts its consumer.
 type fleet struct {
@@ -65,7 +42,7 @@ type fleet struct {
 func newFleet(t *testing.T, breaker string) *fleet {
 	t.Parallel()
 	deps := breakers.Deps{
-		ID: "fuser", Bus: bustest.NewServer(t).Connect(), Config: config.NewLive(configWith(t, breaker)),
+		ID: "fuser", Bus: bustest.NewServer(t).Connect(), Config: config.NewLive(breakerstest.Config(t, breaker)),
 		Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 	}
 	f := &fleet{t: t, bus: deps.Bus, view: breakers.NewView(deps), consumer: breakers.NewConsumer(deps)}
@@ -100,15 +77,15 @@ func (f *fleet) post(token, path, body string, wantStatus int, into any) {
 
 func (f *fleet) replay(breaker string, from time.Time) (result Result) {
 	f.t.Helper()
-	body, err := json.Marshal(NewRequest(breakers.SettingsOf(configWith(f.t, breaker)), from, time.Time{}))
+	body, err := json.Marshal(NewRequest(breakers.SettingsOf(breakerstest.Config(f.t, breaker)), from, time.Time{}))
 	f.must(err)
-	f.post(viewer, "replay", string(body), http.StatusOK, &result)
+	f.post(breakerstest.Viewer, "replay", string(body), http.StatusOK, &result)
 	return result
 }
 
 func (f *fleet) order(action, country string) {
 	f.t.Helper()
-	f.post(operator, "breakers/"+action, `{"provider":"vonage","country":"`+country+`","reason":"ticket 7"}`, http.StatusOK, nil)
+	f.post(breakerstest.Operator, "breakers/"+action, `{"provider":"vonage","country":"`+country+`","reason":"ticket 7"}`, http.StatusOK, nil)
 }
 
 // report makes n attempts under one permit.

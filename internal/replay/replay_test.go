@@ -12,6 +12,7 @@ import (
 
 	"github.com/fuseline/fuseline/health"
 	"github.com/fuseline/fuseline/internal/breakers"
+	"github.com/fuseline/fuseline/internal/breakers/breakerstest"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 	"github.com/fuseline/fuseline/internal/records"
@@ -41,7 +42,7 @@ func wantReproduced(t *testing.T, result Result, stored []records.Transition) {
 }
 
 func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
-	f := newFleet(t, quick)
+	f := newFleet(t, breakerstest.Quick)
 	bustest.Run(t, f.consumer.Run)
 	f.report("DE", 25, failed) // fifteen of them late
 	f.await("DE", health.HalfOpen, 2)
@@ -55,16 +56,16 @@ func TestAnUnchangedConfigReproducesTheRecord(t *testing.T) {
 	f.order("reset", "*")
 
 	stored := f.transitions()
-	wantReproduced(t, f.replay(quick, time.Time{}), stored)
-	wantReproduced(t, f.replay(quick, midway), stored[before:])
-	if got := f.replay(quick, time.Now().Add(time.Hour)); got.Calls != 0 || len(got.Breakers) != 0 {
+	wantReproduced(t, f.replay(breakerstest.Quick, time.Time{}), stored)
+	wantReproduced(t, f.replay(breakerstest.Quick, midway), stored[before:])
+	if got := f.replay(breakerstest.Quick, time.Now().Add(time.Hour)); got.Calls != 0 || len(got.Breakers) != 0 {
 		t.Errorf("the future holds %+v", got)
 	}
-	f.post(viewer, "replay", `{}`, http.StatusBadRequest, nil)
+	f.post(breakerstest.Viewer, "replay", `{}`, http.StatusBadRequest, nil)
 }
 
 func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
-	f := newFleet(t, never)
+	f := newFleet(t, breakerstest.Never)
 	f.report("DE", 9, failed)
 	last := f.awaitStored(9)
 	bustest.Run(t, f.consumer.Run)
@@ -76,7 +77,7 @@ func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 	f.await("DE", health.Open, 1)
 	f.must(f.bus.Stream(bus.StreamOutcomes).Purge(t.Context(), jetstream.WithPurgeSequence(last+1)))
 
-	result := f.replay(never, time.Time{})
+	result := f.replay(breakerstest.Never, time.Time{})
 	wantReproduced(t, result, f.transitions())
 	if !strings.Contains(strings.Join(result.Notes, " "), "can no longer be replayed") {
 		t.Errorf("the notes are %q", result.Notes)
@@ -84,21 +85,21 @@ func TestAReplayStartsFromACheckpointOnceOutcomesHaveExpired(t *testing.T) {
 }
 
 // whatIfOutage has one call a second for 400 s, failing from 100 s to 200 s.
-func whatIfOutage(t *testing.T, recorded, candidate string) ReplayedBreaker {
+func whatIfOutage(t *testing.T, recorded, candidate string) Breaker {
 	t.Helper()
 	key, live := health.Key{Provider: "vonage", Country: "DE"}, &health.Machine{}
-	w := newWhatIf(&health.Machine{}, breakers.SettingsOf(configWith(t, candidate)), time.Time{})
+	w := newWhatIf(&health.Machine{}, breakers.SettingsOf(breakerstest.Config(t, candidate)), time.Time{})
 	for second := range 400 {
 		apply := func(e breakers.Entry) {
 			at := epoch.Add(time.Duration(second) * time.Second)
 			live.Advance(uint64(second), at)
-			e.Feed(live)
+			e.ApplyTo(live)
 			if err := w.apply(uint64(second), at, e); err != nil {
 				t.Fatal(err)
 			}
 		}
 		if second == 0 {
-			apply(breakers.Entry{Settings: new(breakers.SettingsOf(configWith(t, recorded)))})
+			apply(breakers.Entry{Settings: new(breakers.SettingsOf(breakerstest.Config(t, recorded)))})
 		}
 		apply(breakers.Entry{})
 		o := health.Outcome{Key: key, Result: health.Good, Generation: live.Last(key).Generation}
@@ -118,7 +119,7 @@ func whatIfOutage(t *testing.T, recorded, candidate string) ReplayedBreaker {
 
 func TestWhatOtherRulesWouldHaveDone(t *testing.T) {
 	const blind = "{failure_rate: 1, streak: {failures: 0}}"
-	story := func(b ReplayedBreaker) string {
+	story := func(b Breaker) string {
 		var text strings.Builder
 		for _, c := range b.Replayed {
 			fmt.Fprintf(&text, "%s %.0f, ", c.To, c.At.Sub(epoch).Seconds())

@@ -11,52 +11,6 @@ import (
 	"github.com/fuseline/fuseline/internal/records"
 )
 
-// Result sets what happened beside what other rules would have done.
-type Result struct {
-	// From and To are the first and last entries replayed, and absent if there were none.
-	From  time.Time `json:"from,omitzero"`
-	To    time.Time `json:"to,omitzero"`
-	Calls int       `json:"calls"`
-	// Breakers are those that were, or would have been, anything but closed.
-	Breakers []ReplayedBreaker `json:"breakers"`
-	// Notes say what the replay cannot know.
-	Notes []string `json:"notes"`
-	// PolicyHash stands for what the config in force decides by, all of which a replay ignores.
-	PolicyHash string `json:"policy_hash,omitempty"`
-}
-
-// ReplayedBreaker is one breaker's two histories.
-type ReplayedBreaker struct {
-	health.Key
-	Recorded []Change `json:"recorded"`
-	Replayed []Change `json:"replayed"`
-	// FailedCalls were made and failed; SavedCalls of them would not have been made.
-	FailedCalls int `json:"failed_calls"`
-	SavedCalls  int `json:"saved_calls"`
-	// LostAnswers were good, and would not have been asked for.
-	LostAnswers int `json:"lost_answers"`
-	// UnknownMS is how long the breaker was really open while the replayed one
-	// was not. The calls that it would have let through were never made.
-	UnknownMS int64 `json:"unknown_ms"`
-
-	unknown time.Duration
-	// unknownSince is set during such a time.
-	unknownSince time.Time
-	// probedUntil is when the replayed breaker's last probe ended.
-	probedUntil time.Time
-	// listed is set if the breaker belongs in the Result.
-	listed bool
-}
-
-// Change is a transition in a Result.
-type Change struct {
-	At         time.Time    `json:"at"`
-	To         health.State `json:"to"`
-	Cause      health.Cause `json:"cause"`
-	Why        string       `json:"why"`
-	CooldownMS int64        `json:"cooldown_ms,omitempty"`
-}
-
 // whatIf runs two machines over one stream: one as it ran, and from the start
 // of the period a copy with other rules. It does no I/O.
 //
@@ -67,12 +21,12 @@ type whatIf struct {
 	recorded, replayed *health.Machine
 	candidate          health.Settings
 	from               time.Time
-	byKey              map[health.Key]*ReplayedBreaker
+	byKey              map[health.Key]*Breaker
 	out                Result
 }
 
 func newWhatIf(recorded *health.Machine, candidate health.Settings, from time.Time) *whatIf {
-	w := &whatIf{recorded: recorded, candidate: candidate, from: from, byKey: map[health.Key]*ReplayedBreaker{}}
+	w := &whatIf{recorded: recorded, candidate: candidate, from: from, byKey: map[health.Key]*Breaker{}}
 	w.note("Calls that were never made cannot be replayed. While a breaker was really open, nobody knows how the provider would have answered.")
 	return w
 }
@@ -87,7 +41,7 @@ func (w *whatIf) apply(seq uint64, at time.Time, e breakers.Entry) error {
 	if w.replayed == nil {
 		if at.Before(w.from) {
 			w.recorded.Advance(seq, at)
-			e.Feed(w.recorded)
+			e.ApplyTo(w.recorded)
 			w.recorded.Drain()
 			return nil
 		}
@@ -111,9 +65,9 @@ func (w *whatIf) apply(seq uint64, at time.Time, e breakers.Entry) error {
 		w.configure()
 	default:
 		if e.Claim == nil || w.agree(e.Claim.Key) {
-			e.Feed(w.replayed)
+			e.ApplyTo(w.replayed)
 		}
-		e.Feed(w.recorded)
+		e.ApplyTo(w.recorded)
 	}
 	w.collect()
 	return nil
@@ -187,7 +141,7 @@ func (w *whatIf) observe(ended time.Time, o health.Outcome) {
 // through, and if so gives them its outcome.
 func (w *whatIf) wouldAllow(ended time.Time, o health.Outcome) bool {
 	began := ended.Add(-o.Latency)
-	var probed []*ReplayedBreaker
+	var probed []*Breaker
 	for _, key := range []health.Key{o.Key, o.Whole()} {
 		last := w.replayed.Last(key)
 		switch {
@@ -219,10 +173,10 @@ func (w *whatIf) wouldAllow(ended time.Time, o health.Outcome) bool {
 	return true
 }
 
-func (w *whatIf) breaker(key health.Key) *ReplayedBreaker {
+func (w *whatIf) breaker(key health.Key) *Breaker {
 	b := w.byKey[key]
 	if b == nil {
-		b = &ReplayedBreaker{Key: key, Recorded: []Change{}, Replayed: []Change{}}
+		b = &Breaker{Key: key, Recorded: []Change{}, Replayed: []Change{}}
 		w.byKey[key] = b
 	}
 	return b
@@ -241,7 +195,7 @@ func (w *whatIf) collect() {
 	}
 }
 
-func (w *whatIf) moved(t health.Transition) *ReplayedBreaker {
+func (w *whatIf) moved(t health.Transition) *Breaker {
 	b := w.breaker(t.Key)
 	b.listed = true
 	b.endUnknown(t.At)
@@ -251,7 +205,7 @@ func (w *whatIf) moved(t health.Transition) *ReplayedBreaker {
 	return b
 }
 
-func (b *ReplayedBreaker) endUnknown(at time.Time) {
+func (b *Breaker) endUnknown(at time.Time) {
 	if !b.unknownSince.IsZero() {
 		b.unknown += max(at.Sub(b.unknownSince), 0)
 		b.unknownSince = time.Time{}
@@ -263,7 +217,7 @@ func changeOf(t health.Transition) Change {
 }
 
 func (w *whatIf) result() *Result {
-	w.out.Breakers = []ReplayedBreaker{}
+	w.out.Breakers = []Breaker{}
 	for _, key := range slices.SortedFunc(maps.Keys(w.byKey), health.Key.Compare) {
 		if b := w.byKey[key]; b.listed {
 			b.endUnknown(w.out.To)
