@@ -25,7 +25,8 @@ const (
 type Bulkhead struct {
 	slo   time.Duration
 	rules switches
-	// Each live start earns a recheck this much credit, and a recheck costs that much.
+	// Each live start adds recheckEarns to its account's credit. Letting a recheck
+	// join the live calls takes recheckCosts from it.
 	recheckEarns, recheckCosts int
 
 	accounts   []*account
@@ -246,12 +247,13 @@ func (b *Bulkhead) Load(now time.Time) (free, busy, seats int) {
 	return min(max(0, free), b.seats.limit), len(b.running), b.seats.limit
 }
 
-// QueuedInProvider reports whether a running call was in flight when a queue was found inside
-// the provider. How long it takes is then our doing, and says nothing of its health.
+// QueuedInProvider reports whether a running call was in flight when a queue was
+// found inside the provider. Our own calls made that queue, so how long this one
+// takes says nothing of the provider's health.
 func (b *Bulkhead) QueuedInProvider(c *Call) bool { return c.started.Before(b.seats.cutAt) }
 
-// Crowded reports whether a live call waits for a seat. One may, though Load counts
-// the seats of background calls as free.
+// Crowded reports whether a live call waits for a seat. That can be so while Load
+// reports free seats, since it counts those of background calls as free.
 func (b *Bulkhead) Crowded(now time.Time) bool {
 	return slices.ContainsFunc(b.accounts, func(a *account) bool {
 		return len(a.queues[Live]) > 0 && !a.quota.next(now, a.head()).After(now)

@@ -31,7 +31,7 @@ type Call struct {
 	Urgent  bool      // P0
 	Arrived time.Time // when its request was admitted
 	Work    Work      // Urgent and Arrived count only for Live
-	// Continues marks a later round trip of a lookup, which has had its place in the quota.
+	// Continues marks a later round trip of a lookup. It takes no place in the quota.
 	Continues bool
 	// Tell is called from inside the Bulkhead's methods, and must not call them.
 	Tell func(Fate)

@@ -1,6 +1,9 @@
 package lanes
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Class is a request's priority. The lower the class, the later it is shed.
 type Class uint8
@@ -25,7 +28,7 @@ func ParseClass(name string) (Class, error) {
 			return Class(c), nil
 		}
 	}
-	return 0, fmt.Errorf("a class is one of p0, p1, p2 and p3")
+	return 0, errors.New("a class is one of p0, p1, p2 and p3")
 }
 
 func (c Class) String() string {

@@ -85,7 +85,7 @@ type Gate struct {
 type admission struct {
 	at               time.Time
 	queued           time.Duration
-	uses             []use
+	uses             []resourceUse
 	waiting, awaited bool
 	served           bool // it has started or been answered, as a repeat of an id never is
 	// heldUp is the time until it started, if some resource was full. That was a
@@ -93,8 +93,8 @@ type admission struct {
 	heldUp time.Duration
 }
 
-// use is a resource that a request needs, and whether it is in that one's count.
-type use struct {
+// resourceUse is a resource that a request needs, and whether it is in that one's count.
+type resourceUse struct {
 	*resource
 	counted bool
 }
@@ -152,7 +152,7 @@ func (g *Gate) refusal(now time.Time, r Request, resources []string) Refusal {
 }
 
 func (g *Gate) enter(now time.Time, r Request, resources []string) *admission {
-	a := &admission{at: now, queued: r.Queued, uses: make([]use, len(resources)), waiting: true, awaited: r.Awaited}
+	a := &admission{at: now, queued: r.Queued, uses: make([]resourceUse, len(resources)), waiting: true, awaited: r.Awaited}
 	slowestFull := math.Inf(1) // in requests a second
 	for i, name := range resources {
 		a.uses[i].resource = g.resource(name)
@@ -265,54 +265,6 @@ func (g *Gate) stopAwaiting(now time.Time, t Ticket, a *admission) {
 	}
 }
 
-// Seats is SetRoom, for the requests that come through Admit.
-func (g *Gate) Seats(now time.Time, free [Classes]int, assumed bool) {
-	g.SetRoom(now, "", Room{Free: free, Assumed: assumed})
-}
-
-// Room is one gate's part of a resource.
-type Room struct {
-	// Free is how many requests it could start at once, for each class.
-	Free [Classes]int
-	// PerSecond is how many it can start in the long run, or 0 if that is not known.
-	PerSecond float64
-	// Accumulates says that room which is not used at once is kept for a while, as a
-	// quota's is. No request then has to wait for it to be used in full.
-	Accumulates bool
-	// Crowded says that calls are waiting for it, whatever is Free.
-	Crowded bool
-	// Assumed says that this is a guess, since no fuser has been heard from.
-	Assumed bool
-}
-
-// SetRoom says how much room a resource has now.
-func (g *Gate) SetRoom(now time.Time, resource string, room Room) {
-	g.advance(now)
-	res := g.resource(resource)
-	if res.room, res.setAt = room, now; room.Free[P1] == 0 || room.Crowded {
-		res.fullAt = now
-	}
-}
-
-// Load returns the requests waiting, and how many may wait before P1 is
-// refused, going by the fullest resource.
-func (g *Gate) Load(now time.Time) (waiting, ceiling int) {
-	g.advance(now)
-	room := math.Inf(1)
-	for name, res := range g.resources {
-		if name == "" || now.Sub(res.setAt) < forgottenAfter { // one that is no longer reported has left the config
-			room = min(room, res.hardCeiling(g, now)-res.excess(P1))
-		}
-	}
-	if math.IsInf(room, 1) {
-		room = hardFloor - float64(g.starting.count)
-	}
-	for _, own := range g.ownLimits() {
-		room = min(room, own.hardCeiling(g, now)-own.excess(g, now, 0))
-	}
-	return g.starting.count, max(0, g.starting.count+int(room))
-}
-
 func (g *Gate) resource(name string) *resource {
 	res := g.resources[name]
 	if res == nil {
@@ -354,7 +306,7 @@ func (g *Gate) expire(now time.Time) {
 }
 
 func (a *admission) hasRoom(class Class) bool {
-	return !slices.ContainsFunc(a.uses, func(u use) bool { return u.room.Assumed || u.room.Free[class] == 0 })
+	return !slices.ContainsFunc(a.uses, func(u resourceUse) bool { return u.room.Assumed || u.room.Free[class] == 0 })
 }
 
 // foundRoom reports whether all its resources have had room since it was admitted.
@@ -362,5 +314,5 @@ func (a *admission) foundRoom(class Class) bool { return a.hasRoom(class) && !a.
 
 // metFull reports whether any of its resources has been full since it was admitted.
 func (a *admission) metFull() bool {
-	return slices.ContainsFunc(a.uses, func(u use) bool { return u.fullAt.After(a.at) })
+	return slices.ContainsFunc(a.uses, func(u resourceUse) bool { return u.fullAt.After(a.at) })
 }

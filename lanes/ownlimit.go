@@ -48,8 +48,9 @@ type ownLimit struct {
 	passed int
 }
 
-// excess makes reaching the limit the same as reaching the soft ceiling, and twice
-// the limit the hard one. A queue before the gate counts too, as the requests that could have passed in that time.
+// excess maps the requests in flight onto the ceilings: the limit is the soft one, and
+// twice the limit the hard one. Time that a request spent queued before the gate
+// counts too, as the number of requests that could have started in that time.
 func (l *ownLimit) excess(g *Gate, now time.Time, queued time.Duration) float64 {
 	if l.limit == 0 {
 		return math.Inf(-1)
@@ -64,8 +65,8 @@ func (l *ownLimit) enter(g *Gate, now time.Time, r Request) {
 	l.count++
 }
 
-// observe notes that a request took so long for the stretch, of which it waited
-// for providers for providerWait. The SLO allows so much for the rest.
+// observe notes how long a request took for the stretch, and how much of that it
+// waited for providers. Allowed is what the SLO leaves for the rest.
 func (l *ownLimit) observe(admitted time.Time, took, providerWait, allowed time.Duration) {
 	budget := time.Duration(budgetShare * float64(allowed))
 	l.passed++

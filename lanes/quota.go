@@ -57,8 +57,8 @@ type quotaLog struct {
 
 	throttling
 	// throttledKey is the Key of this member's last throttled call, until one for it is
-	// answered. Here a country's background calls count with its live ones, whose
-	// throttling is what leaves them to be made.
+	// answered. Background calls count under the same key as live ones here, since they
+	// mostly repeat the live calls that were throttled.
 	throttledKey   *string
 	othersAnswered bool // since then
 }
@@ -87,7 +87,7 @@ func (b *Bulkhead) Quota(now time.Time, account string) Quota {
 func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (pause bool) {
 	q, t := &c.account.quota, ThrottledCall{Age: now.Sub(c.started), RetryAfter: retryAfter}
 	// A provider that throttles one country's calls and answers the others has no quota to keep to.
-	if !q.throttles(c) {
+	if !q.isThrottledKey(c) {
 		q.throttledKey, q.othersAnswered = new(c.Key), false
 	} else if q.othersAnswered && retryAfter <= shortPause {
 		return false
@@ -98,7 +98,9 @@ func (b *Bulkhead) Throttled(now time.Time, c *Call, retryAfter time.Duration) (
 	return q.throttle(now, t)
 }
 
-func (q *quotaLog) throttles(c *Call) bool { return q.throttledKey != nil && *q.throttledKey == c.Key }
+func (q *quotaLog) isThrottledKey(c *Call) bool {
+	return q.throttledKey != nil && *q.throttledKey == c.Key
+}
 
 // Tell returns what was done with an account since the last call, for the peers to Hear.
 func (b *Bulkhead) Tell(account string) QuotaUse {
@@ -132,8 +134,9 @@ func (q *quotaLog) rate(now time.Time) float64 {
 	return q.crept(now)
 }
 
-// backgroundRate goes by a first throttled call too. That is too little to refuse
-// live requests on, but nobody waits for background work.
+// backgroundRate is rate, or else what the provider took before a recent throttled
+// call. That is too little evidence to refuse live requests on, but it is enough to
+// slow down work that nobody waits for.
 func (q *quotaLog) backgroundRate(now time.Time) float64 {
 	if rate := q.rate(now); rate > 0 || now.Sub(q.last) > throttlingGap {
 		return rate
@@ -153,7 +156,7 @@ type window struct {
 func (q *quotaLog) window(now time.Time, rate float64) window {
 	calls := int(min(math.Ceil(rate), math.MaxInt32))
 	length := time.Duration(min(float64(quotaWindow)*float64(calls)/rate, float64(longestRefill)))
-	recent := q.starts[after(q.starts, now.Add(-length)):]
+	recent := q.starts[indexAfter(q.starts, now.Add(-length)):]
 	w := window{calls: calls, room: calls - len(recent), unpaced: calls/2 - len(recent), gap: length / time.Duration(calls)}
 	switch {
 	case w.room <= 0:
@@ -186,16 +189,16 @@ func (q *quotaLog) next(now time.Time, c *Call) time.Time {
 	}
 }
 
-// stagger delays a place that opens at a time by chance, so that the members of a
+// stagger adds jitter to the time at which a place opens, so that the members of a
 // fleet do not all take it before they hear of each other. The longer c has waited,
 // the shorter its delay, and P0 has none.
 func (q *quotaLog) stagger(now, opens time.Time, c *Call, gap time.Duration) time.Time {
 	if now.Sub(q.heardAt) > logMemory || c.urgent(q.rules) {
 		return opens
 	}
-	waited := part(opens.Sub(c.entered).Seconds(), staggeredPlaces*gap.Seconds())
-	byChance := time.Duration(uint64(c.entered.UnixNano()) % uint64(1+min(gap, maxStagger)))
-	return opens.Add(seconds((1 - waited) * byChance.Seconds()))
+	waited := fraction(opens.Sub(c.entered).Seconds(), staggeredPlaces*gap.Seconds())
+	jitter := time.Duration(uint64(c.entered.UnixNano()) % uint64(1+min(gap, maxStagger)))
+	return opens.Add(seconds((1 - waited) * jitter.Seconds()))
 }
 
 func (q *quotaLog) start(now time.Time) {
@@ -217,8 +220,8 @@ func (q *quotaLog) log(now time.Time) {
 	q.countCall(now)
 }
 
-// after is the index of the first time in log that is after at.
-func after(log []time.Time, at time.Time) int {
+// indexAfter is the index of the first time in log that is after at.
+func indexAfter(log []time.Time, at time.Time) int {
 	i, _ := slices.BinarySearchFunc(log, at.Add(1), time.Time.Compare)
 	return i
 }

@@ -9,8 +9,9 @@ const (
 	// The soft ceiling is the number of requests that start in the gate's transit
 	// time and softWait more. The hard one allows for hardWait in place of softWait.
 	softWait, hardWait = 6 * time.Millisecond, 48 * time.Millisecond
-	// At a low rate that leaves no room for chance. So each has a floor, but never
-	// more than the resource can start in its floor's wait, or calls would miss the deadline.
+	// At a low rate those ceilings are so small that random bunching would be refused,
+	// so each has a floor. The floor is at most what the resource can start in the
+	// wait beside it, or calls would miss their deadline.
 	softFloor, softFloorWait = 1.0, 100 * time.Millisecond
 	hardFloor, hardFloorWait = 16.0, 400 * time.Millisecond
 
@@ -18,9 +19,9 @@ const (
 )
 
 var (
-	// A class saves up to so many credits, or what the resource starts in
-	// savedWait if that is less, so that the first queue of a flood soon goes. They
-	// open classRoom of the room between the ceilings.
+	// A class saves at most classCredits. It saves fewer where the resource starts
+	// fewer requests in savedWait, so that the first queue of a flood drains soon.
+	// All its credits open classRoom of the room between the two ceilings.
 	classCredits = [Classes]float64{P0: 1, P1: 192, P2: 48, P3: 48}
 	classRoom    = [Classes]float64{P1: 1, P2: 0.4, P3: 0.4}
 	savedWait    = 600 * time.Millisecond
@@ -75,21 +76,19 @@ func (res *resource) ceilings(g *Gate, now time.Time, r Request) (soft, class, t
 	if !g.rules.on(ruleCredits) {
 		room = 0
 	}
-	its := res.classShare(g, r.Class)
-	saved := res.classes.saved(r.Class, its)
-	// The first credit opens one place, which is what it takes to spend it. Further
-	// places open ever faster, and all by two thirds of the most that it can save.
-	// So a class that spends all it earns adds little to the queue, and one that
-	// saves can have a long run of bad luck.
-	first, rest := min(room, 1)*part(saved, 1), max(0, room*classRoom[r.Class]-1)
-	class = soft + first + rest*math.Pow(part(saved, its.most*2/3), 2)
+	ofClass := res.classShare(g, r.Class)
+	saved := res.classes.saved(r.Class, ofClass)
+	// The first credit opens one place, so that it can be spent. Further places open
+	// with the square of the credits, and all are open at two thirds of the most that
+	// the class can save. So a class that spends all it earns adds little to the
+	// queue, and one that has saved gets a long burst in.
+	first, rest := min(room, 1)*fraction(saved, 1), max(0, room*classRoom[r.Class]-1)
+	class = soft + first + rest*math.Pow(fraction(saved, ofClass.most*2/3), 2)
 	if res.tenants[r.Class].alone(r.Tenant) {
 		return soft, class, class
 	}
-	return soft, class, class + room*part(res.tenants[r.Class].saved(r.Tenant, tenantShare), tenantShare.most)
+	return soft, class, class + room*fraction(res.tenants[r.Class].saved(r.Tenant, tenantShare), tenantShare.most)
 }
-
-func part(saved, whole float64) float64 { return min(max(0, saved/whole), 1) }
 
 // below rounds a ceiling, so that a fraction of a request opens no place.
 func below(excess, ceiling float64) bool { return excess+0.5 < ceiling }
@@ -107,23 +106,16 @@ func (res *resource) charge(g *Gate, now time.Time, r Request, excess float64) {
 	res.tenants[r.Class].admit(r.Tenant, tenantShare, 1, tenantEarns*oneIf(below(excess, class)))
 }
 
-func oneIf(yes bool) float64 {
-	if yes {
-		return 1
-	}
-	return 0
-}
-
 // classShare lets a class save at least what one admission earns it, or its weight would not hold.
 func (res *resource) classShare(g *Gate, class Class) share {
 	weight, most := float64(g.weights[class]), classCredits[class]
-	most *= max(1.0/3, res.within(g, savedWait, classCredits[P1])/classCredits[P1])
+	most *= max(1.0/3, res.capByRate(g, savedWait, classCredits[P1])/classCredits[P1])
 	most = max(most, 2*weight/float64(min(g.weights[P1], g.weights[P2], g.weights[P3])))
 	return share{weight, most, most}
 }
 
-// within is limit, or the requests that the resource can start in d if those are fewer.
-func (res *resource) within(g *Gate, d time.Duration, limit float64) float64 {
+// capByRate is limit, or the requests that the resource can start in d if those are fewer.
+func (res *resource) capByRate(g *Gate, d time.Duration, limit float64) float64 {
 	if res.room.PerSecond == 0 {
 		return limit
 	}
@@ -150,9 +142,9 @@ func (res *resource) softCeiling(g *Gate, now time.Time) float64 {
 	if res.room.Accumulates {
 		return res.startsIn(g, now, g.transit)
 	}
-	return max(res.within(g, softFloorWait, softFloor), res.startsIn(g, now, g.transit+scaled(softWait, g.slo)))
+	return max(res.capByRate(g, softFloorWait, softFloor), res.startsIn(g, now, g.transit+scaled(softWait, g.slo)))
 }
 
 func (res *resource) hardCeiling(g *Gate, now time.Time) float64 {
-	return max(res.within(g, hardFloorWait, hardFloor), res.startsIn(g, now, g.transit+scaled(hardWait, g.slo)))
+	return max(res.capByRate(g, hardFloorWait, hardFloor), res.startsIn(g, now, g.transit+scaled(hardWait, g.slo)))
 }

@@ -14,11 +14,15 @@ const (
 
 	saturated = 0.85 // the share of seats in use at which they count as full
 	minSeats  = 4
-	// Seats in use, as a multiple of those that the provider's throughput needs
-	// at its base latency, show a queue above queueing. They grow up to flowing.
-	// Once seats are withdrawn, requeueing is enough to try another cut, whose failure
-	// shows that the base is out of date. No cut is by less, or it could not be judged.
-	queueing, requeueing, flowing = 2.0, 1.6, 1.1
+	// The seats are cut when more than queueing times as many are in use as the
+	// provider's throughput needs at its base latency.
+	queueing = 2.0
+	// After a cut, requeueing times as many is enough to try another. If that one
+	// fails, the base latency is out of date. It is also the least factor of a cut,
+	// since the effect of a smaller one could not be measured.
+	requeueing = 1.6
+	// Seats come back while the latency is under flowing times the base.
+	flowing = 1.1
 	// A cut stands if each seat in use then yields this many times the answers.
 	yieldGain = 1.25
 
@@ -43,9 +47,9 @@ type seatLimit struct {
 	period period
 	// The limit and the answers a second for each seat in use before the latest
 	// cut, until the next period judges it.
-	uncutLimit int
-	uncutYield float64
-	cutAt      time.Time
+	limitBeforeCut int
+	yieldBeforeCut float64
+	cutAt          time.Time
 }
 
 // sample is what a call shows of the provider's latency.
@@ -88,7 +92,7 @@ func (s *seatLimit) end(now time.Time, c *Call, busy int, answered bool) {
 
 func (s *seatLimit) observe(now time.Time, latency time.Duration, busy int) {
 	p := &s.period
-	draining := s.uncutLimit > 0 && busy > s.limit+1 && p.answers == 0
+	draining := s.limitBeforeCut > 0 && busy > s.limit+1 && p.answers == 0
 	if filled := busy >= s.limit && !p.full; filled || draining || p.start.IsZero() {
 		*p = period{start: now, full: busy >= s.limit}
 		return
@@ -142,16 +146,16 @@ func (s *seatLimit) adjust(now time.Time, base time.Duration) {
 	if s.limit < s.configured {
 		threshold = requeueing
 	}
-	uncutLimit := s.uncutLimit
-	s.uncutLimit = 0
+	uncutLimit := s.limitBeforeCut
+	s.limitBeforeCut = 0
 	switch {
-	case uncutLimit > 0 && throughput/busy < yieldGain*s.uncutYield:
+	case uncutLimit > 0 && throughput/busy < yieldGain*s.yieldBeforeCut:
 		// The provider is slower than its base says, so that is learned anew.
 		s.limit = uncutLimit
 		mean := busy / throughput
 		s.latency = [len(s.latency)]moments{{baseMemory, mean, mean * mean}}
 	case full && busy > threshold*needed && slowdown > yieldGain && s.limit > minSeats:
-		s.uncutLimit, s.uncutYield = s.limit, throughput/busy
+		s.limitBeforeCut, s.yieldBeforeCut = s.limit, throughput/busy
 		s.limit, s.cutAt = max(minSeats, int(math.Ceil(min(needed, busy/requeueing)))), now
 	case busy < float64(s.limit)/2: // the flood is over
 		s.limit = min(s.configured, s.limit+s.limit/4)

@@ -45,7 +45,7 @@ func (g *Gate) findStall(now time.Time) {
 		if !a.waiting || a.at.After(before) || g.startedAt[class].After(before) || a.metFull() {
 			continue
 		}
-		if slices.ContainsFunc(a.uses, func(u use) bool { return u.room.Free[class] == 0 }) {
+		if slices.ContainsFunc(a.uses, func(u resourceUse) bool { return u.room.Free[class] == 0 }) {
 			continue // no fuser serves its class, which says nothing about the others
 		}
 		if stuck[class]++; stuck[class] == stallRequests {

@@ -12,8 +12,9 @@ const (
 	// A quota shows clearly in at least clearThrottles throttled calls that are
 	// clearShare of the calls in a second, or in clearSpan where calls are few.
 	clearThrottles, clearShare, clearSpan = 6, 0.1, 5 * time.Second
-	// Fewer only correct a quota that is known. If they take it below strayShare of
-	// what showed clearly, keeping to it has not stopped them: they are strays.
+	// Fewer throttled calls only correct a quota that is known. If they take it below
+	// strayShare of the one that showed clearly, they have nothing to do with the
+	// rate, and the quota is dropped.
 	faintThrottles, faintShare, strayShare = 2, 0.035, 0.85
 
 	// A learned quota may be too low, and only exceeding it can show that. So it
@@ -92,8 +93,8 @@ func (t *throttling) countCall(now time.Time) {
 // throttle notes a throttled call of any fuser, and reports whether the account should pause.
 func (q *quotaLog) throttle(now time.Time, t ThrottledCall) (pause bool) {
 	started := now.Add(-t.Age)
-	q.throttled = q.throttled[after(q.throttled, now.Add(-logMemory)):]
-	q.throttled = slices.Insert(q.throttled, after(q.throttled, started), started)
+	q.throttled = q.throttled[indexAfter(q.throttled, now.Add(-logMemory)):]
+	q.throttled = slices.Insert(q.throttled, indexAfter(q.throttled, started), started)
 	q.secondsCalls--
 	q.inARow++
 	first := now.Sub(q.last) > throttlingGap
@@ -102,7 +103,7 @@ func (q *quotaLog) throttle(now time.Time, t ThrottledCall) (pause bool) {
 	}
 	q.notePause(now, started, t.RetryAfter)
 
-	taken, throttled := q.before(started, time.Second)
+	taken, throttled := q.countBefore(started, time.Second)
 	q.lastTaken = taken
 	down := taken == 0 && q.inARow >= deadThrottles || throttled >= clearThrottles && q.isBrownout(now, taken)
 	if down {
@@ -125,22 +126,23 @@ func (t *throttling) notePause(now, started time.Time, retryAfter time.Duration)
 	}
 }
 
-// before counts the calls that started in a span up to a throttled one. The
+// countBefore counts the calls that started in a span up to a throttled one. The
 // provider had no more to give, so those it took in a second are at least its quota.
-func (q *quotaLog) before(at time.Time, span time.Duration) (taken, throttled int) {
-	count := func(log []time.Time) int { return after(log, at) - after(log, at.Add(-span)) }
+func (q *quotaLog) countBefore(at time.Time, span time.Duration) (taken, throttled int) {
+	count := func(log []time.Time) int { return indexAfter(log, at) - indexAfter(log, at.Add(-span)) }
 	throttled = count(q.throttled)
 	return max(0, count(q.starts)-throttled), throttled
 }
 
-// shows reports whether so many calls, and such a share, were throttled in a span up to the one last judged.
-func (q *quotaLog) shows(span time.Duration, calls int, share float64) bool {
-	taken, throttled := q.before(q.judged, span)
+// throttledShareAtLeast reports whether so many calls, and such a share, were throttled in a span up to the one last judged.
+func (q *quotaLog) throttledShareAtLeast(span time.Duration, calls int, share float64) bool {
+	taken, throttled := q.countBefore(q.judged, span)
 	return throttled >= calls && float64(throttled) >= share*float64(taken+throttled)
 }
 
-// isBrownout asks twice as much to end an outage, since a second that spans two of
-// the provider's holds twice its quota.
+// isBrownout reports whether the provider takes far fewer calls than usual. It takes
+// twice as many to end an outage, since one of our seconds can overlap two of the
+// provider's, and so hold twice its quota.
 func (q *quotaLog) isBrownout(now time.Time, taken int) bool {
 	share := brownoutShare
 	if now.Before(q.outageUntil) {
@@ -152,30 +154,30 @@ func (q *quotaLog) isBrownout(now time.Time, taken int) bool {
 // answered learns from the last throttled call that started before c. That c was
 // answered shows that the provider does not refuse everything.
 func (q *quotaLog) answered(now time.Time, c *Call) {
-	if q.othersAnswered = true; q.throttles(c) {
+	if q.othersAnswered = true; q.isThrottledKey(c) {
 		q.throttledKey = nil
 	}
 	if q.inARow = 0; q.longPause && c.started.Sub(q.last) > time.Second { // an operator has lifted the pause
 		q.longPause, q.pausedUntil, q.outageUntil = false, now, now
 	}
-	i := after(q.throttled, c.started.Add(-1)) - 1
+	i := indexAfter(q.throttled, c.started.Add(-1)) - 1
 	if i < 0 || !q.throttled[i].After(q.judged) || !q.rules.on(ruleLearnedQuota) {
 		return
 	}
 	q.judged = q.throttled[i]
-	taken, _ := q.before(q.judged, time.Second)
+	taken, _ := q.countBefore(q.judged, time.Second)
 	switch rate := float64(taken); {
 	case q.judged.Sub(q.since) < time.Second, // that second began before the throttling did
 		q.longPause || q.isBrownout(now, taken),
 		q.configured > 0 && rate >= (1-2*faintShare)*q.configured:
 	case q.pauses >= repeatedPauses:
 		q.learn(now, math.Ceil(pausedShare*rate), true)
-	case q.shows(time.Second, clearThrottles, clearShare) || q.shows(clearSpan, clearThrottles, clearShare):
+	case q.throttledShareAtLeast(time.Second, clearThrottles, clearShare) || q.throttledShareAtLeast(clearSpan, clearThrottles, clearShare):
 		q.learn(now, rate, true)
 	case !q.hasLearned(now):
 	case q.pauses > 0 && rate > q.learned: // it has crept too far
 		q.learnedAt = now
-	case q.shows(time.Second, faintThrottles, faintShare):
+	case q.throttledShareAtLeast(time.Second, faintThrottles, faintShare):
 		q.learn(now, rate, false)
 	}
 }

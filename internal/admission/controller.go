@@ -65,16 +65,16 @@ type Controller struct {
 	id       string
 	bus      *bus.Bus
 	config   *config.Live
-	peers    *peers
+	pubsub   *pubsub
 	metrics  *metrics
 	fleet    *Fleet
 	recorder *recorder
 	spent    chan struct{} // signals that there is spending to share
 
-	usage      atomic.Pointer[usageTable]
-	breakers   Breakers
-	budgets    Budgets
-	restricted atomic.Bool // as the breakers were at the latest report
+	resourceTable atomic.Pointer[resourceTable]
+	breakers      Breakers
+	budgets       Budgets
+	restricted    atomic.Bool // as the breakers were at the latest report
 
 	mu      sync.Mutex
 	applied *config.Config
@@ -94,7 +94,7 @@ func NewController(deps Deps) *Controller {
 		id:       deps.ID,
 		bus:      deps.Bus,
 		config:   deps.Config,
-		peers:    newPeers(deps.Bus.Conn, deps.Log),
+		pubsub:   newPubsub(deps.Bus.Conn, deps.Log),
 		fleet:    deps.Fleet,
 		recorder: newRecorder(deps.ID, deps.Bus, deps.Log),
 		spent:    make(chan struct{}, 1),
@@ -105,7 +105,7 @@ func NewController(deps Deps) *Controller {
 		breakers: withBudgets(deps.Breakers, deps.Budgets),
 		budgets:  deps.Budgets,
 	}
-	c.countSeats(now)
+	c.updateRooms(now)
 	c.metrics = newMetrics(deps.Metrics, c)
 	return c
 }
@@ -113,18 +113,18 @@ func NewController(deps Deps) *Controller {
 // Prepare subscribes to the fusers' reports and the other ingests' spending.
 // It may be repeated until Run.
 func (c *Controller) Prepare(context.Context) error {
-	if err := subscribe(c.peers, subjectStarts, c.onStarts); err != nil {
+	if err := subscribe(c.pubsub, subjectStarts, c.onStarts); err != nil {
 		return err
 	}
-	return subscribe(c.peers, subjectSpending, c.onSpending)
+	return subscribe(c.pubsub, subjectSpending, c.onSpending)
 }
 
 // Admit lets a request in, or returns its 429, or its 503 if requests wait because of
 // an outage. A refused request costs its sender no tokens. The ticket travels to the
 // fuser, which reports it as started. It is 0 for a request that is BucketsOnly.
 func (c *Controller) Admit(r Request) (lanes.Ticket, *streams.Problem) {
-	var room [3]limit // on the stack, so that a flood of refusals allocates less
-	limits := appendLimits(room[:0], r)
+	var buffer [3]limit // on the stack, so that a flood of refusals allocates less
+	limits := appendLimits(buffer[:0], r)
 	ticket, refusedBy, retryAfter := c.decide(r, limits, c.resources(r))
 	if refusedBy == stalled {
 		return 0, wire.Unavailable("requests are held up by an outage of the store or the fusers")
@@ -144,10 +144,10 @@ func (c *Controller) resources(r Request) []string {
 	if r.BucketsOnly {
 		return nil
 	}
-	table := c.usage.Load()
+	table := c.resourceTable.Load()
 	if cfg := c.config.Get(); table == nil || table.config != cfg {
-		table = newUsageTable(cfg)
-		c.usage.Store(table)
+		table = newResourceTable(cfg)
+		c.resourceTable.Store(table)
 	}
 	if c.restricted.Load() {
 		return table.resources(r, c.breakers)
@@ -227,7 +227,7 @@ func (c *Controller) Finish(ticket lanes.Ticket, latency, providerWait time.Dura
 
 // Run keeps the controller in step with the fleet until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	defer c.peers.unsubscribe()
+	defer c.pubsub.unsubscribe()
 	var parts sync.WaitGroup
 	parts.Go(func() { c.shareSpending(ctx) })
 	parts.Go(func() { c.recorder.run(ctx) })
@@ -248,7 +248,7 @@ func (c *Controller) shareSpending(ctx context.Context) {
 		spent := c.buckets.Tell()
 		c.mu.Unlock()
 		for batch := range slices.Chunk(spent, spendingBatch) {
-			c.peers.publish(subjectSpending, spendingMessage{Ingest: c.id, Sent: time.Now(), Spent: batch})
+			c.pubsub.publish(subjectSpending, spendingMessage{Ingest: c.id, Sent: time.Now(), Spent: batch})
 		}
 	}
 }
@@ -268,7 +268,7 @@ func (c *Controller) onStarts(m *startsMessage) {
 	defer c.mu.Unlock()
 	now := time.Now()
 	c.fusers.hear(now, m)
-	c.countSeats(now)
+	c.updateRooms(now)
 	for _, ticket := range m.Started[c.id] {
 		c.gate.Started(now, lanes.Ticket(ticket))
 	}
@@ -282,13 +282,13 @@ func (c *Controller) noteOutages(now time.Time) {
 	}
 }
 
-func (c *Controller) countSeats(now time.Time) { c.fusers.tell(c.gate, now, c.applied, c.sharing) }
+func (c *Controller) updateRooms(now time.Time) { c.fusers.setRooms(c.gate, now, c.applied, c.sharing) }
 
 func (c *Controller) applyConfig(now time.Time) {
 	if cfg := c.config.Get(); cfg != c.applied {
 		c.applied = cfg
 		c.gate.Configure(cfg.Admission.SLO, cfg.Admission.Weights)
-		c.countSeats(now)
+		c.updateRooms(now)
 	}
 }
 
@@ -299,13 +299,13 @@ func (c *Controller) summarise() {
 	c.sharing = 1 + others
 	c.noteOutages(now)
 	c.applyConfig(now)
-	c.countSeats(now)
+	c.updateRooms(now)
 	summary := summaryMessage{Ingest: c.id, Tally: c.tally, Quotas: c.fusers.quotas(c.applied)}
 	summary.Waiting, summary.Ceiling = c.gate.Load(now)
 	c.tally = tally{}
 	c.mu.Unlock()
 
-	c.peers.publish(subjectSummaries, summary)
+	c.pubsub.publish(subjectSummaries, summary)
 	c.recorder.noteShedding(now, summary.Tally)
 	c.recorder.noteQuotas(now, summary.Quotas)
 	c.recorder.noteSLO(now, c.fleet.Snapshot())

@@ -3,13 +3,16 @@ package admission
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/config"
+	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -54,10 +57,27 @@ type ClassStats struct {
 	ShedShare float64 `json:"shed_share"`
 }
 
+// Quota is the limit on an account's calls, as an operator sees it.
+type Quota struct {
+	Provider string `json:"provider"`
+	// Country is set for an account that a country has to itself.
+	Country string `json:"country,omitempty"`
+	// Rate is the calls a second that the fleet keeps to, or 0 for no limit.
+	Rate float64 `json:"rate"`
+	// Learned is the rate that the provider's throttling showed, if it has.
+	Learned float64 `json:"learned,omitempty"`
+	// Outage is set while the provider refuses nearly every call, or has
+	// asked for a long pause.
+	Outage bool `json:"outage,omitempty"`
+}
+
+// Account names the provider, and the country if it has an account of its own.
+func (q Quota) Account() string { return account{q.Provider, q.Country}.String() }
+
 // Fleet adds up what every ingest says about itself.
 type Fleet struct {
 	config *config.Live
-	peers  *peers
+	pubsub *pubsub
 
 	mu     sync.Mutex
 	recent []receivedSummary // oldest first, and no older than window
@@ -70,18 +90,18 @@ type receivedSummary struct {
 
 // NewFleet makes a Fleet, which hears nothing until Prepare.
 func NewFleet(conn *nats.Conn, cfg *config.Live, log *slog.Logger) *Fleet {
-	return &Fleet{config: cfg, peers: newPeers(conn, log)}
+	return &Fleet{config: cfg, pubsub: newPubsub(conn, log)}
 }
 
 // Prepare subscribes to the ingests' summaries. It may be repeated until Run.
 func (f *Fleet) Prepare(context.Context) error {
-	return subscribe(f.peers, subjectSummaries, f.onSummary)
+	return subscribe(f.pubsub, subjectSummaries, f.onSummary)
 }
 
 // Run stops the listening when ctx ends.
 func (f *Fleet) Run(ctx context.Context) error {
 	<-ctx.Done()
-	f.peers.unsubscribe()
+	f.pubsub.unsubscribe()
 	return nil
 }
 
@@ -157,4 +177,12 @@ func (f *Fleet) onSummary(m *summaryMessage) {
 
 func (f *Fleet) forget(now time.Time) {
 	f.recent = slices.DeleteFunc(f.recent, func(s receivedSummary) bool { return now.Sub(s.at) >= window })
+}
+
+// Routes adds admission's part of the operator API.
+func (f *Fleet) Routes(mux *admin.Mux) {
+	mux.Handle("GET /admin/v1/admission", admin.View, admin.AllTenants, func(w http.ResponseWriter, _ *admin.Request) error {
+		wire.WriteJSON(w, http.StatusOK, f.Snapshot())
+		return nil
+	})
 }

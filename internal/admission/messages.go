@@ -60,19 +60,19 @@ type summaryMessage struct {
 	Quotas  []Quota `json:"quotas,omitempty"`
 }
 
-// peers sends to and hears from the other processes of the fleet.
-type peers struct {
+// pubsub sends to and hears from the other processes of the fleet.
+type pubsub struct {
 	conn *nats.Conn
 	log  *slog.Logger
 	subs map[string]*nats.Subscription // by subject
 }
 
-func newPeers(conn *nats.Conn, log *slog.Logger) *peers {
-	return &peers{conn: conn, log: log, subs: make(map[string]*nats.Subscription)}
+func newPubsub(conn *nats.Conn, log *slog.Logger) *pubsub {
+	return &pubsub{conn: conn, log: log, subs: make(map[string]*nats.Subscription)}
 }
 
 // publish sends a message that it is safe to lose, as it is while NATS is away.
-func (p *peers) publish(subject string, message any) {
+func (p *pubsub) publish(subject string, message any) {
 	msg, err := messageFormat.Encode(subject, message)
 	if err == nil {
 		msg.Header[historyHeader] = []string{"1"}
@@ -85,7 +85,7 @@ func (p *peers) publish(subject string, message any) {
 
 // subscribe hands each message to handle, one at a time. The subscription
 // survives reconnections, and a second one to the same subject does nothing.
-func subscribe[T any](p *peers, subject string, handle func(*T)) error {
+func subscribe[T any](p *pubsub, subject string, handle func(*T)) error {
 	if p.subs[subject] != nil {
 		return nil
 	}
@@ -107,7 +107,7 @@ func subscribe[T any](p *peers, subject string, handle func(*T)) error {
 	return nil
 }
 
-func (p *peers) unsubscribe() {
+func (p *pubsub) unsubscribe() {
 	for _, sub := range p.subs {
 		_ = sub.Unsubscribe() // fails only when the connection is closed already
 	}

@@ -80,10 +80,10 @@ func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
 	}
 	first := newRecorder("ingest", b, testLog(t))
 	stop := run(t, first)
-	hold(first, 0.5, sloHold/2)
+	hold(first, 0.5, sloAlertAfter/2)
 	hold(first, 1, time.Second)
 	began := now
-	hold(first, 0.9, 3*sloHold)
+	hold(first, 0.9, 3*sloAlertAfter)
 	if c := stored[records.Condition](t, b, 1, records.TypeCondition); !c.Firing || !c.Since.Equal(began) {
 		t.Errorf("raised %+v, want it firing since %v", c, began)
 	}
@@ -92,7 +92,7 @@ func TestAMissedSLOIsRaisedOnceItLastsAndEndedByAnyIngest(t *testing.T) {
 	second := newRecorder("ingest", b, testLog(t))
 	run(t, second)
 	bustest.Eventually(t, "the new ingest to learn of the alert", second.sloInherited.Load)
-	hold(second, 1, 2*sloHold)
+	hold(second, 1, 2*sloAlertAfter)
 	if c := stored[records.Condition](t, b, 2, records.TypeCondition); c.Firing || c.Key != sloKey {
 		t.Errorf("raised %+v, want its end", c)
 	}
@@ -114,11 +114,11 @@ func TestAQuotasAlertIsRaisedOnceAndEndedByAnyIngest(t *testing.T) {
 	run(t, second)
 	bustest.Eventually(t, "the new ingest to learn of the alert", func() bool { return second.quotasInherited.Load() != nil })
 	second.noteQuotas(now, nil)
-	second.noteQuotas(now.Add(quotaHold-time.Second), nil)
+	second.noteQuotas(now.Add(quotaAlertLingers-time.Second), nil)
 	if len(second.quotas) != 1 {
 		t.Error("it ended before its hold was over")
 	}
-	second.noteQuotas(now.Add(quotaHold), nil)
+	second.noteQuotas(now.Add(quotaAlertLingers), nil)
 	if c := stored[records.Condition](t, b, 2, records.TypeCondition); c.Firing || c.Key != "quota/vonage/DE" {
 		t.Errorf("raised %+v, want its end", c)
 	}

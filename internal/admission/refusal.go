@@ -81,13 +81,13 @@ func appendLimits(limits []limit, r Request) []limit {
 		add(layerKey, r.Key.Rate, r.Key.Rate, r.Key.ID, netip.Addr{})
 	}
 	if r.Address.IsValid() && r.Tenant.IPRate > 0 {
-		add(layerAddress, r.Tenant.IPRate, r.Tenant.IPRate, "", subscriber(r.Address))
+		add(layerAddress, r.Tenant.IPRate, r.Tenant.IPRate, "", bucketAddress(r.Address))
 	}
 	return limits
 }
 
-// subscriber reduces an IPv6 address to its /64, since one user usually holds all of that.
-func subscriber(address netip.Addr) netip.Addr {
+// bucketAddress reduces an IPv6 address to its /64, since one user usually holds all of that.
+func bucketAddress(address netip.Addr) netip.Addr {
 	if address = address.Unmap(); address.Is4() {
 		return address
 	}

@@ -41,7 +41,7 @@ type Bulkheads interface {
 // the quotas.
 type Reporter struct {
 	id        string
-	peers     *peers
+	pubsub    *pubsub
 	bulkheads Bulkheads
 	cutOff    func() bool
 	classes   []lanes.Class
@@ -55,7 +55,7 @@ type Reporter struct {
 // NewReporter makes the reporter of the fuser with this id, which serves these
 // classes, except while it is cut off.
 func NewReporter(id string, conn *nats.Conn, log *slog.Logger, classes []lanes.Class, bulkheads Bulkheads, cutOff func() bool) *Reporter {
-	return &Reporter{id: id, peers: newPeers(conn, log), bulkheads: bulkheads, cutOff: cutOff, classes: classes, wake: make(chan struct{}, 1)}
+	return &Reporter{id: id, pubsub: newPubsub(conn, log), bulkheads: bulkheads, cutOff: cutOff, classes: classes, wake: make(chan struct{}, 1)}
 }
 
 // Started notes that each of a request's lookups has started or been skipped.
@@ -78,11 +78,11 @@ func (r *Reporter) Started(ingestID string, ticket uint64) {
 
 // Run reports until ctx ends, and then withdraws the fuser's seats.
 func (r *Reporter) Run(ctx context.Context) error {
-	if err := subscribe(r.peers, subjectStarts, r.onStarts); err != nil {
+	if err := subscribe(r.pubsub, subjectStarts, r.onStarts); err != nil {
 		return err
 	}
-	defer r.peers.unsubscribe()
-	defer func() { r.peers.publish(subjectStarts, startsMessage{Fuser: r.id, Started: r.takeStarted()}) }()
+	defer r.pubsub.unsubscribe()
+	defer func() { r.pubsub.publish(subjectStarts, startsMessage{Fuser: r.id, Started: r.takeStarted()}) }()
 	poll := time.Tick(pollEvery)
 	var last []bulkhead.Load
 	var lastSent time.Time
@@ -94,7 +94,7 @@ func (r *Reporter) Run(ctx context.Context) error {
 		}
 		if len(report.Started) > 0 || slices.ContainsFunc(report.Providers, wasCalled) || !reflect.DeepEqual(report.Providers, last) ||
 			time.Since(lastSent) >= heartbeat {
-			r.peers.publish(subjectStarts, report)
+			r.pubsub.publish(subjectStarts, report)
 			last, lastSent = report.Providers, time.Now()
 			if !bus.Pause(ctx, reportGap) {
 				return nil

@@ -31,8 +31,8 @@ func (f fusers) hear(now time.Time, m *startsMessage) {
 	}
 }
 
-// tell gives the gate its part of the fleet's room, which so many ingests share.
-func (f fusers) tell(gate *lanes.Gate, now time.Time, cfg *config.Config, sharing int) {
+// setRooms gives the gate its part of the fleet's room. Sharing is how many ingests split it.
+func (f fusers) setRooms(gate *lanes.Gate, now time.Time, cfg *config.Config, sharing int) {
 	maps.DeleteFunc(f, func(_ string, r fuserReport) bool { return now.Sub(r.at) > fuserTimeout })
 	give := func(resource string, room lanes.Room) {
 		for class := range room.Free {
@@ -44,22 +44,23 @@ func (f fusers) tell(gate *lanes.Gate, now time.Time, cfg *config.Config, sharin
 	for name, p := range cfg.Providers {
 		seats, expected := f.seats(p), f.expected(name, func(string) bool { return true })
 		for class, free := range seats.Free {
-			seats.Free[class] = roomBeside(expected, free, seats.PerSecond)
+			seats.Free[class] = roomLessExpected(expected, free, seats.PerSecond)
 		}
 		give(name, seats)
 		for country := range p.Accounts() {
 			a, free, rate := account{name, country}, unlimited, 0.0
 			if quota := f.quota(a); quota.Rate > 0 && !quota.Outage {
-				free, rate = roomBeside(f.expected(name, func(its string) bool { return its == country }), quota.Free, quota.Rate), quota.Rate
+				free, rate = roomLessExpected(f.expected(name, func(c string) bool { return c == country }), quota.Free, quota.Rate), quota.Rate
 			}
 			give(a.quotaName(), lanes.Room{Free: [...]int{free, free, free, free}, PerSecond: rate, Accumulates: true})
 		}
 	}
 }
 
-// roomBeside is the room that later stages leave, which may be less than none. Their
-// lookups need no room now, as long as the provider can serve them in the time that they take to come.
-func roomBeside(e bulkhead.Expected, free int, perSecond float64) int {
+// roomLessExpected takes from the free room what the later stages of admitted requests
+// will need, and may be negative. Lookups that are still to come count only as far as
+// they exceed what the provider can serve until then.
+func roomLessExpected(e bulkhead.Expected, free int, perSecond float64) int {
 	served := max(float64(free), perSecond*e.Lead.Seconds())
 	return min(free, int(math.Ceil(served-e.Coming))) - e.Waiting
 }
@@ -71,8 +72,8 @@ func (f fusers) expected(provider string, counts func(country string) bool) (all
 		if load == nil {
 			continue
 		}
-		for _, its := range load.Accounts {
-			if e := its.Expected; counts(its.Country) {
+		for _, one := range load.Accounts {
+			if e := one.Expected; counts(one.Country) {
 				all = bulkhead.Expected{Waiting: all.Waiting + e.Waiting, Coming: all.Coming + e.Coming, Lead: max(all.Lead, e.Lead)}
 			}
 		}
@@ -80,7 +81,7 @@ func (f fusers) expected(provider string, counts func(country string) bool) (all
 	return all
 }
 
-// seats counts a provider's free seats. Fusers get orders in turn, so each counts
+// seats counts a provider's free seats. Fusers get requests in turn, so each counts
 // for as many as the fullest has. If none is reporting, it assumes one that is idle,
 // so that a bounded amount of work is accepted for a fuser that is about to start.
 func (f fusers) seats(p *config.Provider) (room lanes.Room) {
@@ -92,8 +93,8 @@ func (f fusers) seats(p *config.Provider) (room lanes.Room) {
 	for _, report := range f {
 		// A fuser of the first release gives one figure for all providers.
 		load := bulkhead.Load{Free: report.Free}
-		if its := report.provider(p.Name); its != nil {
-			load = *its
+		if reported := report.provider(p.Name); reported != nil {
+			load = *reported
 		}
 		for _, class := range report.Classes {
 			if serving[class]++; serving[class] == 1 || load.Free < room.Free[class] {
@@ -120,12 +121,12 @@ func (f fusers) quota(a account) (latest lanes.Quota) {
 		if load == nil {
 			continue
 		}
-		for _, its := range load.Accounts {
-			if its.Country != a.country {
+		for _, one := range load.Accounts {
+			if one.Country != a.country {
 				continue
 			}
-			if outage = outage || its.Quota.Outage; its.Quota.Rate > 0 && report.at.After(at) {
-				latest, at = its.Quota, report.at
+			if outage = outage || one.Quota.Outage; one.Quota.Rate > 0 && report.at.After(at) {
+				latest, at = one.Quota, report.at
 			}
 		}
 	}

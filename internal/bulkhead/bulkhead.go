@@ -1,7 +1,7 @@
 // Package bulkhead limits the lookups that a fuser has in flight at each
-// provider, and holds the fleet to the providers' quotas. A seat is the right to one lookup. [lanes.Bulkhead] decides who gets
-// one, and this package adds the lock, the timer and the metrics. Everything
-// here is safe for concurrent use.
+// provider, and holds the fleet to the providers' quotas. A seat is the right to
+// one lookup. [lanes.Bulkhead] decides who gets one, and this package adds the
+// lock, the timer and the metrics. Everything here is safe for concurrent use.
 package bulkhead
 
 import (
@@ -16,9 +16,9 @@ import (
 	"github.com/fuseline/fuseline/lanes"
 )
 
-// ErrFull means that the lookup may not wait for a seat: the provider is not
+// errFull means that the lookup may not wait for a seat: the provider is not
 // answering for its country, or far too many lookups are waiting already.
-var ErrFull = errors.New("the provider's bulkhead is full")
+var errFull = errors.New("the provider's bulkhead is full")
 
 // Lookup is a request to a provider that wants a seat.
 type Lookup struct {
@@ -49,20 +49,20 @@ type Seat struct {
 // facts or with "no data". Only the first Release counts.
 func (s *Seat) Release(answered bool) {
 	s.bulkhead.do(func(now time.Time) {
-		s.queuedInProvider = s.bulkhead.rules.QueuedInProvider(&s.call)
-		s.bulkhead.rules.Leave(now, &s.call, answered)
+		s.queuedInProvider = s.bulkhead.state.QueuedInProvider(&s.call)
+		s.bulkhead.state.Leave(now, &s.call, answered)
 	})
 }
 
 // Throttled says that the provider refused the lookup as over its rate limit.
 // Call it before Release. It reports whether all calls to the account should pause.
 func (s *Seat) Throttled(retryAfter time.Duration) (pause bool) {
-	s.bulkhead.do(func(now time.Time) { pause = s.bulkhead.rules.Throttled(now, &s.call, retryAfter) })
+	s.bulkhead.do(func(now time.Time) { pause = s.bulkhead.state.Throttled(now, &s.call, retryAfter) })
 	return pause
 }
 
-// QueuedInProvider reports, after Release, whether the lookup waited in a queue that our own
-// lookups made inside the provider.
+// QueuedInProvider reports, after Release, whether the lookup waited in a queue
+// that our own lookups made inside the provider.
 func (s *Seat) QueuedInProvider() bool { return s.queuedInProvider }
 
 // Evicted reports whether the bulkhead cancelled the lookup.
@@ -85,7 +85,7 @@ type bulkhead struct {
 	refusals, evictions prometheus.Counter
 
 	mu    sync.Mutex
-	rules *lanes.Bulkhead
+	state *lanes.Bulkhead
 	timer *time.Timer // runs only while lookups wait
 	armed time.Time   // when the timer fires, or zero
 	// forecasts are by account, and made on first use.
@@ -99,12 +99,12 @@ func (b *bulkhead) acquire(ctx context.Context, l Lookup) (*Seat, error) {
 	seat := &Seat{bulkhead: b, settled: make(chan lanes.Fate, 1), evict: l.Evict}
 	seat.call = lanes.Call{Key: l.Country, Account: l.Account, Urgent: l.Urgent, Arrived: l.Arrived, Work: l.Work,
 		Continues: l.Continues, Tell: seat.tell}
-	b.do(func(now time.Time) { b.rules.Enter(now, &seat.call) })
+	b.do(func(now time.Time) { b.state.Enter(now, &seat.call) })
 	select {
 	case fate := <-seat.settled:
 		if fate == lanes.Refused {
 			b.refusals.Inc()
-			return nil, ErrFull
+			return nil, errFull
 		}
 		return seat, nil
 	case <-ctx.Done():
@@ -114,18 +114,18 @@ func (b *bulkhead) acquire(ctx context.Context, l Lookup) (*Seat, error) {
 }
 
 func (b *bulkhead) load() (free, busy, seats int) {
-	b.do(func(now time.Time) { free, busy, seats = b.rules.Load(now) })
+	b.do(func(now time.Time) { free, busy, seats = b.state.Load(now) })
 	return free, busy, seats
 }
 
-// do changes the rules' state, and then sets the timer to when they next have
+// do changes the state, and then sets the timer to when it next has
 // something to do. The clock is read under the lock, so it never goes back.
 func (b *bulkhead) do(change func(now time.Time)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
 	change(now)
-	due := b.rules.Due()
+	due := b.state.Due()
 	if due.Equal(b.armed) {
 		return
 	}
@@ -133,7 +133,7 @@ func (b *bulkhead) do(change func(now time.Time)) {
 	case due.IsZero():
 		b.timer.Stop()
 	case b.timer == nil:
-		b.timer = time.AfterFunc(due.Sub(now), func() { b.do(b.rules.Step) })
+		b.timer = time.AfterFunc(due.Sub(now), func() { b.do(b.state.Step) })
 	default:
 		b.timer.Reset(due.Sub(now))
 	}

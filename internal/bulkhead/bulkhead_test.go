@@ -98,8 +98,8 @@ func TestAHungCountryYieldsItsSeatsAndStopsWaiting(t *testing.T) {
 			}
 		}
 		acquire(t, s, Lookup{Country: "NG"}) // the one call that finds out whether it has recovered
-		if _, err := s.Acquire(t.Context(), Lookup{Provider: "main", Country: "NG"}); !errors.Is(err, ErrFull) {
-			t.Errorf("err = %v, want ErrFull", err)
+		if _, err := s.Acquire(t.Context(), Lookup{Provider: "main", Country: "NG"}); !errors.Is(err, errFull) {
+			t.Errorf("err = %v, want errFull", err)
 		}
 	})
 }

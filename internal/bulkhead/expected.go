@@ -7,7 +7,8 @@ import "time"
 type Expected struct {
 	// Waiting are the lookups that wait for a seat.
 	Waiting int `json:"waiting,omitempty"`
-	// Coming is how many more there will be, if as many are skipped as of late.
+	// Coming is how many more are forecast: those announced, less the share that
+	// has lately been skipped.
 	Coming float64 `json:"coming,omitempty"`
 	// Lead is how long it usually is until they come.
 	Lead time.Duration `json:"lead,omitempty"`

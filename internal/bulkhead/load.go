@@ -59,11 +59,11 @@ func (s *Set) Tell() (loads []Load, fewest int) {
 
 func (b *bulkhead) tell(p *config.Provider) (load Load, seats int) {
 	b.do(func(now time.Time) {
-		load.Provider, load.PerSecond = p.Name, math.Round(b.rules.Capacity()*10)/10
-		load.Free, _, seats = b.rules.Load(now)
-		load.Crowded = b.rules.Crowded(now)
+		load.Provider, load.PerSecond = p.Name, math.Round(b.state.Capacity()*10)/10
+		load.Free, _, seats = b.state.Load(now)
+		load.Crowded = b.state.Crowded(now)
 		for country := range p.Accounts() {
-			a := AccountLoad{country, b.rules.Quota(now, country), b.rules.Tell(country), b.forecasts[country].expected()}
+			a := AccountLoad{country, b.state.Quota(now, country), b.state.Tell(country), b.forecasts[country].expected()}
 			if a.Quota != (lanes.Quota{}) || a.Usage.Calls > 0 || len(a.Usage.Throttled) > 0 || a.Expected != (Expected{}) {
 				load.Accounts = append(load.Accounts, a)
 			}
@@ -79,7 +79,7 @@ func (s *Set) Hear(loads []Load) {
 		if b := s.find(load.Provider); b != nil && len(load.Accounts) > 0 {
 			b.do(func(now time.Time) {
 				for _, a := range load.Accounts {
-					b.rules.Hear(now, a.Country, a.Usage)
+					b.state.Hear(now, a.Country, a.Usage)
 				}
 			})
 		}

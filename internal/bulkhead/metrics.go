@@ -31,7 +31,7 @@ func (m quotaMetrics) Collect(metrics chan<- prometheus.Metric) {
 		b := m.find(name)
 		for country := range p.Accounts() {
 			var quota lanes.Quota
-			b.do(func(now time.Time) { quota = b.rules.Quota(now, country) })
+			b.do(func(now time.Time) { quota = b.state.Quota(now, country) })
 			throttled := 0.0
 			if quota.Outage {
 				throttled = 1

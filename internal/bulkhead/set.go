@@ -53,13 +53,13 @@ func (s *Set) Run(ctx context.Context) error {
 	}
 }
 
-// Acquire waits for a seat. It fails with ErrFull or with ctx's error.
+// Acquire waits for a seat. It fails with ctx's error, or if the bulkhead refuses the lookup.
 func (s *Set) Acquire(ctx context.Context, l Lookup) (*Seat, error) {
 	b := s.find(l.Provider)
 	if b == nil {
 		s.applyConfig() // the caller may have seen a reload before Run did
 		if b = s.find(l.Provider); b == nil {
-			return nil, ErrFull
+			return nil, errFull
 		}
 	}
 	return b.acquire(ctx, l)
@@ -87,19 +87,19 @@ func (s *Set) applyConfig() {
 			s.bulkheads[name] = b
 		}
 		b.do(func(now time.Time) {
-			b.rules.Configure(p.MaxConcurrent, cfg.Admission.SLO)
-			b.rules.SetWeights(cfg.Admission.Weights)
+			b.state.Configure(p.MaxConcurrent, cfg.Admission.SLO)
+			b.state.SetWeights(cfg.Admission.Weights)
 			for country, rate := range p.Accounts() {
-				b.rules.SetRate(country, rate)
+				b.state.SetRate(country, rate)
 			}
-			b.rules.Step(now)
+			b.state.Step(now)
 		})
 	}
 }
 
 func (s *Set) newBulkhead(p *config.Provider, slo time.Duration) *bulkhead {
 	b := &bulkhead{
-		rules:     lanes.NewBulkhead(p.MaxConcurrent, slo),
+		state:     lanes.NewBulkhead(p.MaxConcurrent, slo),
 		refusals:  s.turnedAway.WithLabelValues(p.Name, "refused"),
 		evictions: s.turnedAway.WithLabelValues(p.Name, "evicted"),
 	}

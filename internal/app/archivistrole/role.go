@@ -14,15 +14,15 @@ import (
 // waits for another to copy.
 func Role(standby bool) app.Role {
 	return app.Role{MarksFile: "history.marks", Wire: func(ctx context.Context, w *app.Wiring) error {
-		census := admission.NewCensus(w.Bus.Conn)
-		if err := w.Prepare(ctx, census.Prepare); err != nil {
+		firstRelease := admission.NewFirstReleaseWatch(w.Bus.Conn)
+		if err := w.Prepare(ctx, firstRelease.Prepare); err != nil {
 			return err
 		}
-		w.Add(app.StageLast, "census", census.Run)
+		w.Add(app.StageLast, "first release", firstRelease.Run)
 
 		a := archivist.New(archivist.Deps{
 			Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, DataDir: w.DataDir, Verdicts: w.Verdicts, Erasures: w.Erasures,
-			FirstReleaseHeard: census.FirstReleaseHeard, Alone: w.Embedded, Standby: standby, ReportGap: w.Losses.ReportGap,
+			FirstReleaseHeard: firstRelease.LastHeard, Alone: w.Embedded, Standby: standby, ReportGap: w.Losses.ReportGap,
 		})
 		w.Ready.Check("history", a.Ready)
 		w.WatchDisk("archivist", a.Room, "Verdicts wait on NATS for 10 minutes. After that, this archivist has to copy another")

@@ -29,26 +29,26 @@ func (a account) String() string {
 // The gate knows a provider's seats by its name, and an account's quota by this one.
 func (a account) quotaName() string { return "quota/" + a.String() }
 
-// usageTable knows what the requests of one config use, so that each is refused
-// only for that. The config and the world's countries bound its size.
-type usageTable struct {
+// resourceTable knows which seats and quotas a request needs under one config, so that
+// it is refused only for those. The config and the world's countries bound its size.
+type resourceTable struct {
 	config *config.Config
 	// byCountry is set if some provider has settings for a country.
 	byCountry bool
 
-	mu     sync.Mutex
-	usages map[usageKey]*usage
+	mu    sync.Mutex
+	byKey map[needsKey]*needs
 }
 
-type usageKey struct{ feature, country string }
+type needsKey struct{ feature, country string }
 
-type usage struct {
+type needs struct {
 	providers []verification.Weighted
 	resources []string // while every breaker is closed
 }
 
-func newUsageTable(cfg *config.Config) *usageTable {
-	t := &usageTable{config: cfg, usages: make(map[usageKey]*usage)}
+func newResourceTable(cfg *config.Config) *resourceTable {
+	t := &resourceTable{config: cfg, byKey: make(map[needsKey]*needs)}
 	for _, p := range cfg.Providers {
 		t.byCountry = t.byCountry || len(p.Countries) > 0
 	}
@@ -58,12 +58,12 @@ func newUsageTable(cfg *config.Config) *usageTable {
 // resources names the seats and quotas that r will use. Breakers is nil while all
 // are closed. Reading the number costs as much as the rest of a refusal, so it is
 // done only where the country can matter.
-func (t *usageTable) resources(r Request, breakers Breakers) []string {
-	key := usageKey{feature: r.Feature}
+func (t *resourceTable) resources(r Request, breakers Breakers) []string {
+	key := needsKey{feature: r.Feature}
 	if t.byCountry || breakers != nil {
 		key.country = r.Country()
 	}
-	u := t.usage(key)
+	u := t.needsOf(key)
 	if breakers == nil || key.country == "" {
 		return u.resources
 	}
@@ -80,20 +80,20 @@ func (t *usageTable) resources(r Request, breakers Breakers) []string {
 	return resources
 }
 
-func (t *usageTable) usage(key usageKey) *usage {
+func (t *resourceTable) needsOf(key needsKey) *needs {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	u := t.usages[key]
+	u := t.byKey[key]
 	if u == nil {
-		u = &usage{providers: verdicts.ProvidersFor(t.config, key.feature, key.country)}
+		u = &needs{providers: verdicts.ProvidersFor(t.config, key.feature, key.country)}
 		for _, p := range u.providers {
 			u.resources = t.appendResources(u.resources, p.Name, key.country)
 		}
-		t.usages[key] = u
+		t.byKey[key] = u
 	}
 	return u
 }
 
-func (t *usageTable) appendResources(resources []string, provider, country string) []string {
+func (t *resourceTable) appendResources(resources []string, provider, country string) []string {
 	return append(resources, provider, account{provider, t.config.Providers[provider].AccountOf(country)}.quotaName())
 }

@@ -11,3 +11,13 @@ func scaled(d, slo time.Duration) time.Duration {
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// fraction is part as a share of whole, kept between 0 and 1.
+func fraction(part, whole float64) float64 { return min(max(0, part/whole), 1) }
+
+func oneIf(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
+}
