@@ -4,14 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/micro"
 
 	"github.com/fuseline/fuseline/streams"
 )
@@ -54,35 +49,8 @@ type transport interface {
 	routes() int
 }
 
-type natsTransport struct {
-	conn          *nats.Conn
-	authorization string
-}
-
-func (*natsTransport) routes() int { return 1 }
-
-func (t *natsTransport) send(ctx context.Context, op operation, body []byte) ([]byte, error) {
-	// A request left in the reconnect buffer could be sent after its caller gave up.
-	if t.conn.IsReconnecting() {
-		return nil, fmt.Errorf("%w: %w", ErrNoAnswer, nats.ErrConnectionReconnecting)
-	}
-	reply, err := t.conn.RequestMsgWithContext(ctx, &nats.Msg{
-		Subject: op.subject, Data: body, Header: nats.Header{"Authorization": {t.authorization}},
-	})
-	switch {
-	case errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrConnectionDraining), errors.Is(err, nats.ErrMaxPayload):
-		return nil, err
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", ErrNoAnswer, err)
-	}
-	if code := reply.Header.Get(micro.ErrorCodeHeader); code != "" {
-		status, _ := strconv.Atoi(code) // only a stand-in for the body's own
-		return nil, readProblem(status, reply.Data)
-	}
-	return reply.Data, nil
-}
-
-// readProblem also makes a Problem of a proxy's error page.
+// readProblem reads the body of a refusal. If that is no Problem, as a proxy's
+// error page is not, it makes one from the status.
 func readProblem(status int, body []byte) *streams.Problem {
 	var problem streams.Problem
 	if json.Unmarshal(body, &problem) == nil && problem.Code != "" && problem.Status != 0 {

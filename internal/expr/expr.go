@@ -30,8 +30,8 @@ const (
 // These errors of [Program.Eval], like all that it makes, quote no data.
 var (
 	ErrType  = errors.New("a value is null or of another type than expected")
-	ErrCost  = errors.New("it went over the cost limit")
-	ErrValue = errors.New("a value is not one that it lists")
+	errCost  = errors.New("it went over the cost limit")
+	errValue = errors.New("a value is not one that it lists")
 	errOther = errors.New("a value cannot be converted or computed")
 )
 
@@ -189,13 +189,13 @@ func (p *Program) explain(err error) error {
 		return own.error
 	}
 	if _, ok := errors.AsType[interpreter.EvalCancelledError](err); ok {
-		return ErrCost
+		return errCost
 	}
 	switch key, missing := strings.CutPrefix(err.Error(), "no such key: "); {
 	case missing && p.names["."+key]:
 		return fmt.Errorf("the field %s is missing", key)
 	case missing:
-		return ErrValue
+		return errValue
 	case strings.Contains(err.Error(), "no such overload"):
 		return ErrType
 	default:

@@ -30,9 +30,9 @@ var (
 		`'a' in v.nulls`: ErrType, `v.list.exists(x, x == 1)`: ErrType, `has(v.text.absent)`: "the field absent is missing",
 
 		`v.absent == 1`: "the field absent is missing", `v.none.absent`: "the field absent is missing",
-		`{'a': true}[v.text]`: ErrValue, `!v.text`: ErrType, `v.text > 1`: ErrType, `'a' in v.text`: ErrType, `v.list`: ErrType,
+		`{'a': true}[v.text]`: errValue, `!v.text`: ErrType, `v.text > 1`: ErrType, `'a' in v.text`: ErrType, `v.list`: ErrType,
 		`timestamp(v.text) > timestamp(0)`: errOther,
-		`v.long.all(a, a == null)`:         ErrCost, `v.none in v.long`: ErrCost,
+		`v.long.all(a, a == null)`:         errCost, `v.none in v.long`: errCost,
 	}
 )
 

@@ -21,11 +21,11 @@ type Column struct {
 
 	// Cells that lost a 0 which is part of the number, as in Italy.
 	lostOwnZero int
-	// Long cells that are valid with a plus, and those that are valid in no way.
+	// fit counts the long cells that are valid with a plus, and misfit those that are valid in no way.
 	fit, misfit int
 	// Cells of no given country, and how many are mobile in each of longNational.
-	homeless int
-	mobileIn [len(longNational)]int
+	noCountry int
+	mobileIn  [len(longNational)]int
 }
 
 // Add counts one cell.
@@ -42,7 +42,7 @@ func (c *Column) Add(text string, origin Origin) {
 	if origin.Country != "" {
 		national = inNationalForm(digits, origin.Country)
 	} else if digits[0] != '0' {
-		c.addHomeless(digits)
+		c.addNoCountry(digits)
 	}
 	abroad := withPlus(digits)
 	atHome, elsewhere := national.valid(), abroad.valid()
@@ -71,16 +71,16 @@ func (c *Column) Add(text string, origin Origin) {
 	}
 }
 
-func (c *Column) addHomeless(digits string) {
+func (c *Column) addNoCountry(digits string) {
 	for i, country := range longNational {
-		if c.mobileIn[i] < c.homeless {
+		if c.mobileIn[i] < c.noCountry {
 			continue
 		}
 		if national := parse(digits, country); national.mobile() && national.significant() == digits {
 			c.mobileIn[i]++
 		}
 	}
-	c.homeless++
+	c.noCountry++
 }
 
 // Parse reads one of the column's cells, as the function Parse reads a request.
@@ -108,9 +108,9 @@ func (c Column) mayRestore(digits string) bool {
 	return len(digits) > longestNational || c.fit > c.misfit
 }
 
-// mostlyNational weighs foreign numbers the most, since it is with one of them
-// that a national number can be confused. A long one is enough to leave the
-// doubt, unless the column has as many plain typos.
+// mostlyNational reports whether a cell with two readings can be taken as national.
+// Foreign numbers that lost a plus count four times against that, since the cell
+// could be one of them. A single long one rules it out, unless the column has as many typos.
 func (c Column) mostlyNational() bool {
 	return c.longForeign <= c.misfit && c.national >= c.ownCode+4*c.otherCode
 }
@@ -126,5 +126,5 @@ func (c Column) lostEveryPlus(againstMobile bool) bool {
 
 // allMobileIn reports whether one of longNational explains every cell, while a lost plus does not.
 func (c Column) allMobileIn(country int) bool {
-	return c.misfit > 0 && c.mobileIn[country] == c.homeless
+	return c.misfit > 0 && c.mobileIn[country] == c.noCountry
 }

@@ -40,14 +40,14 @@ func (r reader) read(text string) (Number, *streams.Problem) {
 			return Number{}, problem
 		}
 	}
-	whole := r.settle(text)
+	whole := r.resolve(text)
 	if r.holdsTwo(text, whole) {
 		return Number{}, invalid(twoNumbers)
 	}
 	return whole.Number, whole.problem
 }
 
-func (r reader) settle(text string) reading {
+func (r reader) resolve(text string) reading {
 	digits, problem := dial(text)
 	switch {
 	case problem != nil:
@@ -266,7 +266,7 @@ func (r reader) holdsTwo(text string, whole reading) bool {
 		if !breaks && (!long || after < 6) {
 			continue
 		}
-		if first := r.settle(text[:i]); first.possible() {
+		if first := r.resolve(text[:i]); first.possible() {
 			if length := len(first.significant()); length >= 9 && breaks || length >= 6 && first.valid() {
 				return true
 			}

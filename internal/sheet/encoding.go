@@ -94,9 +94,9 @@ func wholeLines(sample []byte) []byte {
 	return sample
 }
 
-// repair reads a line that is not UTF-8 as Windows-1252. Deciding by line
+// toUTF8 reads a line that is not UTF-8 as Windows-1252. Deciding by line
 // also suits a file whose first accent comes late, and two files joined.
-func repair(line []byte) string {
+func toUTF8(line []byte) string {
 	if !utf8.Valid(line) {
 		line, _ = charmap.Windows1252.NewDecoder().Bytes(line) // every byte has a reading
 	}

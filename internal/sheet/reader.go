@@ -135,7 +135,7 @@ func (r *Reader) lineAhead(n int) (string, bool) {
 		if !r.scanner.Scan() || r.scanner.Err() != nil {
 			return "", false
 		}
-		r.ahead = append(r.ahead, repair(r.scanner.Bytes()))
+		r.ahead = append(r.ahead, toUTF8(r.scanner.Bytes()))
 	}
 	return r.ahead[n], true
 }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -80,22 +79,4 @@ func needsGuard(cell string) bool {
 	}
 	first, _ := utf8.DecodeRuneInString(cell)
 	return strings.ContainsRune("=+-@＝＋－＠", first) || anyNumber.MatchString(cell)
-}
-
-// isBlank reports whether a character shows nothing.
-func isBlank(r rune) bool {
-	return unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Cf, r)
-}
-
-// Text returns what a cell says: without the blanks around it, and without
-// the leading apostrophe or the ="..." by which people keep a cell as text.
-func Text(cell string) string {
-	cell = strings.TrimFunc(cell, isBlank)
-	if inner, ok := strings.CutPrefix(cell, "'"); ok {
-		cell = strings.TrimSuffix(inner, "'")
-	}
-	if inner, ok := strings.CutPrefix(cell, `="`); ok && strings.HasSuffix(inner, `"`) {
-		cell = strings.TrimSuffix(inner, `"`)
-	}
-	return strings.TrimFunc(cell, isBlank)
 }

@@ -106,15 +106,15 @@ func (b Behaviour) latency() time.Duration {
 
 func chance(share float64) bool { return share > 0 && rand.Float64() < share }
 
-// rule is a behaviour in force, with the seats and the quota that it has used.
-type rule struct {
+// activeBehaviour is a behaviour in force, with the seats and the quota that it has used.
+type activeBehaviour struct {
 	Behaviour
 	free     chan struct{} // a value for each free seat
 	replaced chan struct{}
 	quota    quota
 }
 
-var healthy = &rule{}
+var healthy = &activeBehaviour{}
 
 // Set replaces a provider's behaviour for one country. With All or "" as the
 // country, it is for every country that has no behaviour of its own, and those
@@ -160,34 +160,34 @@ func checkProvider(name string) error {
 const maxSeats = 1 << 20
 
 func (s *Sim) replace(k scope, b *Behaviour) {
-	if old, ok := s.rules[k]; ok {
+	if old, ok := s.behaviours[k]; ok {
 		close(old.replaced)
-		delete(s.rules, k)
+		delete(s.behaviours, k)
 	}
 	if b == nil {
 		return
 	}
-	r := &rule{Behaviour: *b, free: make(chan struct{}, min(b.Seats, maxSeats)), replaced: make(chan struct{})}
+	r := &activeBehaviour{Behaviour: *b, free: make(chan struct{}, min(b.Seats, maxSeats)), replaced: make(chan struct{})}
 	for range cap(r.free) {
 		r.free <- struct{}{}
 	}
 	if r.ErrorStatus != 0 || r.ErrorShare != 0 || r.Proxy {
 		r.ErrorStatus, r.ErrorShare = cmp.Or(r.ErrorStatus, http.StatusServiceUnavailable), cmp.Or(r.ErrorShare, 1)
 	}
-	s.rules[k] = r
+	s.behaviours[k] = r
 }
 
-func (s *Sim) ruleFor(k scope) *rule {
+func (s *Sim) behaviourFor(k scope) *activeBehaviour {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cmp.Or(s.rules[k], s.rules[scope{k.provider, All}], healthy)
+	return cmp.Or(s.behaviours[k], s.behaviours[scope{k.provider, All}], healthy)
 }
 
 // behave applies the behaviour in force: it waits as long as that says, and
 // returns why the lookup fails, if it does.
 func (s *Sim) behave(ctx context.Context, k scope, l *lookup) failure {
-	r := s.ruleFor(k)
-	for ; r.Hang; r = s.ruleFor(k) {
+	r := s.behaviourFor(k)
+	for ; r.Hang; r = s.behaviourFor(k) {
 		await(ctx, s, r.replaced)
 	}
 	l.behaviour = r.Behaviour
@@ -207,7 +207,7 @@ func (s *Sim) behave(ctx context.Context, k scope, l *lookup) failure {
 	l.ended.Started = time.Now()
 	if latency := r.latency(); latency > 0 {
 		if l.first {
-			s.noteFirstLatency(recordKey{k.provider, l.phone}, latency)
+			s.noteFirstLatency(countsKey{k.provider, l.phone}, latency)
 		}
 		await(ctx, s, time.After(latency))
 	}
@@ -222,7 +222,7 @@ func (s *Sim) behave(ctx context.Context, k scope, l *lookup) failure {
 	}
 }
 
-func (s *Sim) takeSeat(ctx context.Context, r *rule) bool {
+func (s *Sim) takeSeat(ctx context.Context, r *activeBehaviour) bool {
 	if r.Queue {
 		await(ctx, s, r.free)
 		return true

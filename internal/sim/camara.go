@@ -83,8 +83,8 @@ func (v camara) refuse(l *lookup, why failure) (int, any) {
 	}
 }
 
-// obstacle is the error, if any, of a call for a package that has these names.
-func (v camara) obstacle(l *lookup, names ...string) (status int, body any) {
+// packageError is the error, if any, of a call for a package that has these names.
+func (v camara) packageError(l *lookup, names ...string) (status int, body any) {
 	switch {
 	case l.outOfScope || slices.ContainsFunc(names, l.refuses):
 		return v.problem(l, http.StatusForbidden, "")
@@ -100,7 +100,7 @@ func (v camara) obstacle(l *lookup, names ...string) (status int, body any) {
 }
 
 func (v camara) answer(l *lookup) (int, any) {
-	switch status, problem := v.obstacle(l, pick(v.dated, "retrieve_date", "check"), "sim_swap"); {
+	switch status, problem := v.packageError(l, pick(v.dated, "retrieve_date", "check"), "sim_swap"); {
 	case problem != nil:
 		return status, problem
 	case v.dated:
@@ -150,7 +150,7 @@ func (camaraForwarding) read(l *lookup, a *auth) failure { return readSignal(l, 
 func (camaraRecycling) read(l *lookup, a *auth) failure  { return readSignal(l, a, apiRecycling) }
 
 func (v camaraForwarding) answer(l *lookup) (int, any) {
-	if status, problem := v.obstacle(l, "call_forwarding"); problem != nil {
+	if status, problem := v.packageError(l, "call_forwarding"); problem != nil {
 		return status, problem
 	}
 	return http.StatusOK, struct {
@@ -159,7 +159,7 @@ func (v camaraForwarding) answer(l *lookup) (int, any) {
 }
 
 func (v camaraRecycling) answer(l *lookup) (int, any) {
-	if status, problem := v.obstacle(l, "number_recycling"); problem != nil {
+	if status, problem := v.packageError(l, "number_recycling"); problem != nil {
 		return status, problem
 	}
 	return http.StatusOK, struct {

@@ -60,7 +60,7 @@ func (s *Sim) routeControls() {
 		return nil
 	})
 	s.mux.HandleFunc("GET /sim/providers", func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusOK, table(s, s.rules, func(r *rule) behaviourJSON {
+		writeJSON(w, http.StatusOK, table(s, s.behaviours, func(r *activeBehaviour) behaviourJSON {
 			return behaviourJSON{r.Behaviour, duration(r.Latency), duration(r.SlowLatency), duration(r.RetryAfter), duration(r.AuthorizeAfter)}
 		}))
 	})
@@ -73,7 +73,7 @@ func (s *Sim) routeControls() {
 			writeError(w, err)
 			return
 		}
-		writeJSON(w, http.StatusOK, s.recordsOf(e164))
+		writeJSON(w, http.StatusOK, s.countsOf(e164))
 	})
 	s.mux.HandleFunc("GET /sim/providers.yaml", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-type recordKey struct{ provider, phone string }
+type countsKey struct{ provider, phone string }
 
-// record is what is kept of one provider's calls about one number.
-type record struct {
+// callCounts is what is kept of one provider's calls about one number.
+type callCounts struct {
 	Calls int `json:"calls"`
 	// Logins counts CIBA's backchannel requests.
 	Logins int `json:"logins,omitempty"`
@@ -18,8 +18,8 @@ type record struct {
 	FirstLatency duration `json:"first_latency"`
 }
 
-// maxRecords bounds the records of numbers that SetNumber was not told of.
-const maxRecords = 100_000
+// maxCounted bounds the records of numbers that SetNumber was not told of.
+const maxCounted = 100_000
 
 // Calls counts the lookups that have arrived, whatever came of them. Either
 // argument may be All or empty.
@@ -41,7 +41,7 @@ func (s *Sim) Calls(provider, country string) int {
 // is counted only if SetNumber was told of it.
 func (s *Sim) CallsAbout(provider, e164 string) int {
 	total := 0
-	for name, r := range s.recordsOf(e164) {
+	for name, r := range s.countsOf(e164) {
 		if cmp.Or(provider, All) == All || provider == name {
 			total += r.Calls
 		}
@@ -49,12 +49,12 @@ func (s *Sim) CallsAbout(provider, e164 string) int {
 	return total
 }
 
-func (s *Sim) recordsOf(e164 string) map[string]record {
+func (s *Sim) countsOf(e164 string) map[string]callCounts {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	byProvider := map[string]record{}
+	byProvider := map[string]callCounts{}
 	for _, name := range providers {
-		byProvider[name] = s.records[recordKey{name, e164}]
+		byProvider[name] = s.counts[countsKey{name, e164}]
 	}
 	return byProvider
 }
@@ -64,35 +64,35 @@ func (s *Sim) count(k scope, e164 string) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lookups[k]++
-	r, known := s.records[recordKey{k.provider, e164}]
+	r, known := s.counts[countsKey{k.provider, e164}]
 	_, set := s.numbers[e164]
-	room := len(s.records) < maxRecords || set && len(s.records) < maxRecords+maxNumbers*len(providers)
+	room := len(s.counts) < maxCounted || set && len(s.counts) < maxCounted+maxNumbers*len(providers)
 	if k.country == "" || !known && !room {
 		return false
 	}
 	r.Calls++
-	s.records[recordKey{k.provider, e164}] = r
+	s.counts[countsKey{k.provider, e164}] = r
 	return r.Calls == 1
 }
 
 // Logins counts the backchannel requests about one number, each of which could prompt its subscriber.
-func (s *Sim) Logins(e164 string) int { return s.recordsOf(e164)[CAMARA].Logins }
+func (s *Sim) Logins(e164 string) int { return s.countsOf(e164)[CAMARA].Logins }
 
 func (s *Sim) countLogin(e164 string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	about := recordKey{CAMARA, e164}
-	if r, known := s.records[about]; known || len(s.records) < maxRecords {
+	about := countsKey{CAMARA, e164}
+	if r, known := s.counts[about]; known || len(s.counts) < maxCounted {
 		r.Logins++
-		s.records[about] = r
+		s.counts[about] = r
 	}
 }
 
-func (s *Sim) noteFirstLatency(about recordKey, latency time.Duration) {
+func (s *Sim) noteFirstLatency(about countsKey, latency time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r, kept := s.records[about]; kept { // unless there was a reset meanwhile
+	if r, kept := s.counts[about]; kept { // unless there was a reset meanwhile
 		r.FirstLatency = duration(latency)
-		s.records[about] = r
+		s.counts[about] = r
 	}
 }

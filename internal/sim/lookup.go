@@ -92,7 +92,7 @@ func (s *Sim) route(pattern, provider string, v vendor) {
 			why = s.behave(r.Context(), k, l)
 			l.ended.Throttled = why == throttled
 		} else {
-			l.behaviour.Echo = s.ruleFor(k).Echo
+			l.behaviour.Echo = s.behaviourFor(k).Echo
 		}
 		if why == noFailure {
 			l.number = s.numberFor(provider, l.phone)

@@ -203,8 +203,8 @@ func (l *lookup) originalNetwork() string {
 	return l.network()
 }
 
-// split separates the calling code from the national number.
-func split(e164 string) (code, national string) {
+// splitCallingCode separates the calling code from the national number.
+func splitCallingCode(e164 string) (code, national string) {
 	for end := 2; end <= 4; end++ {
 		if n, _ := strconv.Atoi(e164[1:end]); len(phonenumbers.GetRegionCodesForCountryCode(n)) > 0 {
 			return e164[1:end], e164[end:]
@@ -222,7 +222,7 @@ func (s *Sim) country(e164 string) string {
 	if strings.HasPrefix(e164, virtualPrefix) {
 		return virtualCountry
 	}
-	code, national := split(e164)
+	code, national := splitCallingCode(e164)
 	n, _ := strconv.Atoi(code)
 	regions := phonenumbers.GetRegionCodesForCountryCode(n)
 	switch len(regions) {

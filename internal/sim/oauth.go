@@ -79,7 +79,7 @@ func (s *Sim) subscriberOf(uri string) string {
 
 // delayLogin gives a request of CIBA the latency of a lookup of its number.
 func (s *Sim) delayLogin(r *http.Request, e164 string) Behaviour {
-	b := s.ruleFor(scope{CAMARA, s.country(e164)}).Behaviour
+	b := s.behaviourFor(scope{CAMARA, s.country(e164)}).Behaviour
 	await(r.Context(), s, time.After(b.latency()))
 	return b
 }

@@ -65,29 +65,29 @@ type Sim struct {
 	closed    chan struct{}
 	close     func()
 
-	mu      sync.Mutex
-	rules   map[scope]*rule
-	numbers map[string]Number
-	lookups map[scope]int
-	records map[recordKey]record
-	billed  map[billedKey]int
+	mu         sync.Mutex
+	behaviours map[scope]*activeBehaviour
+	numbers    map[string]Number
+	lookups    map[scope]int
+	counts     map[countsKey]callCounts
+	billed     map[billedKey]int
 }
 
 // New returns a simulator in which every provider answers at once.
 func New(o Options) *Sim {
 	s := &Sim{
-		mux:       http.NewServeMux(),
-		auth:      newAuth(o),
-		countries: otter.Must(&otter.Options[string, string]{MaximumSize: maxCached}),
-		watch:     o.Watch,
-		logins:    otter.Must(&otter.Options[string, login]{MaximumSize: maxCached}),
-		started:   time.Now(),
-		closed:    make(chan struct{}),
-		rules:     map[scope]*rule{},
-		numbers:   map[string]Number{},
-		lookups:   map[scope]int{},
-		records:   map[recordKey]record{},
-		billed:    map[billedKey]int{},
+		mux:        http.NewServeMux(),
+		auth:       newAuth(o),
+		countries:  otter.Must(&otter.Options[string, string]{MaximumSize: maxCached}),
+		watch:      o.Watch,
+		logins:     otter.Must(&otter.Options[string, login]{MaximumSize: maxCached}),
+		started:    time.Now(),
+		closed:     make(chan struct{}),
+		behaviours: map[scope]*activeBehaviour{},
+		numbers:    map[string]Number{},
+		lookups:    map[scope]int{},
+		counts:     map[countsKey]callCounts{},
+		billed:     map[billedKey]int{},
 	}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
 	s.route("GET /v2/PhoneNumbers/{number}", Twilio, twilio{})
@@ -119,12 +119,12 @@ func (s *Sim) Close() { s.close() }
 func (s *Sim) Reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for k := range s.rules {
+	for k := range s.behaviours {
 		s.replace(k, nil)
 	}
 	clear(s.numbers)
 	clear(s.lookups)
-	clear(s.records)
+	clear(s.counts)
 	clear(s.billed)
 }
 

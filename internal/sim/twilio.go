@@ -84,7 +84,7 @@ type twilioSwap struct {
 }
 
 func (t twilio) answer(l *lookup) (int, any) {
-	code, national := split(l.phone)
+	code, national := splitCallingCode(l.phone)
 	r := &twilioLookup{
 		CallingCode: code, Country: l.country, Phone: l.phone, National: national,
 		Valid: true, ValidationErrors: []string{}, URL: "http://" + l.request.Host + l.request.URL.Path,
@@ -94,7 +94,7 @@ func (t twilio) answer(l *lookup) (int, any) {
 		return http.StatusOK, r
 	}
 	for _, name := range l.packages {
-		switch p := t.pack(l, name); name {
+		switch p := t.packageFor(l, name); name {
 		case "sim_swap":
 			r.SIMSwap = p
 		case "line_type_intelligence":
@@ -115,7 +115,7 @@ func (t twilio) answer(l *lookup) (int, any) {
 	return http.StatusOK, r
 }
 
-func (twilio) pack(l *lookup, name string) *twilioPackage {
+func (twilio) packageFor(l *lookup, name string) *twilioPackage {
 	p := &twilioPackage{}
 	switch {
 	case l.refuses(name):

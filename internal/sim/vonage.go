@@ -118,7 +118,7 @@ func (identity) status(l *lookup, name string) string {
 func (identity) fill(l *lookup, name string, i *insight) {
 	switch name {
 	case "format":
-		i.Prefix, _ = split(l.phone)
+		i.Prefix, _ = splitCallingCode(l.phone)
 		i.Valid, i.Country, i.International = new(!l.has(fusion.InvalidNumber)), l.country, l.phone
 	case "sim_swap":
 		i.Swapped, i.SwappedAt = new(l.swappedWithin(l.period)), l.swapDate()
@@ -192,7 +192,7 @@ func (legacy) answer(l *lookup) (int, any) {
 	if l.refuses(All) {
 		return http.StatusOK, legacyStatus{19, l.message("Feature not enabled")}
 	}
-	code, national := split(l.phone)
+	code, national := splitCallingCode(l.phone)
 	region, _ := language.ParseRegion(l.country) // the zero region is "ZZZ"
 	r := &legacyInsight{
 		legacyStatus: legacyStatus{0, "Success"}, ID: requestID(), Price: "0.04000000",

@@ -46,7 +46,7 @@ func splitScheme(name, value string) (scheme, credential string) {
 	return "", value
 }
 
-func (m *mask) exchange(c call) Exchange {
+func (m *mask) exchange(c rawExchange) Exchange {
 	e := Exchange{Method: c.method, URL: m.text(c.url), Status: c.status}
 	e.Request = Message{m.headers(c.requestHeader, func(name string) bool { return !slices.Contains(plainRequestHeaders, name) }), m.body(c.requestBody)}
 	if c.status == 0 {

@@ -28,11 +28,11 @@ const unfinished = "(the rest were not examined)"
 // from the adapter. It plays the recorded responses to it again, with nonsense in
 // one field at a time. If the report stays the same, the adapter either never
 // reads that field or made no more of its value than of the nonsense.
-func unreadFields(ctx context.Context, calls []call, original Report, ask func(context.Context, carrier.Interceptor) Report) (unread []string) {
+func unreadFields(ctx context.Context, calls []rawExchange, original Report, ask func(context.Context, carrier.Interceptor) Report) (unread []string) {
 	ctx, cancel := context.WithTimeout(ctx, maxReplay)
 	defer cancel()
 	for i, c := range calls {
-		if c.isLogin() || !c.whole || slices.ContainsFunc(calls[i+1:], func(later call) bool { return later.url == c.url }) {
+		if c.isLogin() || !c.whole || slices.ContainsFunc(calls[i+1:], func(later rawExchange) bool { return later.url == c.url }) {
 			continue
 		}
 		read := func(body []byte) Report {

@@ -53,7 +53,7 @@ type mask struct {
 }
 
 // newMask also learns the secrets that the calls carry, such as tokens, since a response may quote them.
-func newMask(e164 string, secrets []string, calls []call) *mask {
+func newMask(e164 string, secrets []string, calls []rawExchange) *mask {
 	m := &mask{number: numberPattern(e164)}
 	learn := func(value string) {
 		if len(value) >= minGuessedSecret {

@@ -72,11 +72,11 @@ func TestTheNumberIsMaskedInEveryForm(t *testing.T) {
 }
 
 func TestWhatIsLabelledASecretIsMaskedAndTheRestIsKept(t *testing.T) {
-	login := call{
+	login := rawExchange{
 		url: "https://vendor.example/token?apikey=written-in", body: []byte(`{"access_token": "fresh-token"}`),
 		requestHeader: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "X-Own": {"in-a-header"}},
 	}
-	m := newMask("+447400123456", nil, []call{login})
+	m := newMask("+447400123456", nil, []rawExchange{login})
 	for text, want := range map[string]string{
 		`no such fresh-token, written-in or in-a-header`:          `no such <secret>, <secret> or <secret>`,
 		`{"refresh_token": "a\"b", "token_type": "Bearer"}`:       `{"refresh_token": "<secret>", "token_type": "Bearer"}`,

@@ -118,7 +118,7 @@ func TestFieldsThatAreNotUnderstood(t *testing.T) {
 func TestAHugeResponseIsNeitherExaminedNorShownWhole(t *testing.T) {
 	body := `{"connectivity_status": "ABSENT", "text": "` + strings.Repeat("x", maxShownBytes) + `", "list": [` + strings.Repeat("1,", 2*maxFields) + `1]}`
 	fields := fieldsOf([]byte(body))
-	exchange := newMask(swapped.Phone, nil, nil).exchange(call{status: 200, body: []byte(body), whole: true})
+	exchange := newMask(swapped.Phone, nil, nil).exchange(rawExchange{status: 200, body: []byte(body), whole: true})
 	if len(fields) != maxFields+1 || !strings.HasPrefix(exchange.Response.Body, "(not shown") {
 		t.Errorf("%d fields, and the body %.40s", len(fields), exchange.Response.Body)
 	}

@@ -14,7 +14,7 @@ type Workers struct {
 	closed bool
 }
 
-// Go is the go statement.
+// Go runs do as a go statement would.
 func (w *Workers) Go(do func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -30,7 +30,7 @@ func (w *Workers) Go(do func()) {
 func (w *Workers) work(do func()) {
 	next := make(chan func(), 1)
 	for ; do != nil; do = <-next {
-		GrowStack() // a collection shrinks the stack of an idle goroutine
+		growStack() // a collection shrinks the stack of an idle goroutine
 		do()
 		if !w.rest(next) {
 			return
@@ -57,3 +57,21 @@ func (w *Workers) Close() {
 	}
 	w.idle, w.closed = nil, true
 }
+
+// growStack grows a new goroutine's stack while it is still shallow and cheap to
+// copy. Otherwise the runtime copies it several times, deep inside a request.
+//
+//go:noinline
+func growStack() {
+	if never { // the frame is reserved on entry, so it need not be cleared
+		var frame [12 << 10]byte
+		keep(frame[:])
+	}
+}
+
+var never bool
+
+// keep stops the compiler from removing the frame.
+//
+//go:noinline
+func keep([]byte) {}

@@ -36,7 +36,7 @@ func ErasureKind(store *jobs.Store) erasure.Kind {
 				return false, err
 			}
 			c.Erase()
-			return c.HasLooseEnds(), Put(j, c, time.Now())
+			return c.NeedsCleanup(), Put(j, c, time.Now())
 		},
 	}
 }

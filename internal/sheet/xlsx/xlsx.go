@@ -38,7 +38,7 @@ type workbook struct {
 // Open reads a workbook's packed bytes, which a zip archive needs all of. Close
 // removes its temporary files.
 func Open(r io.Reader) (_ sheet.Workbook, err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	packed, err := io.ReadAll(io.LimitReader(r, maxUnpacked+1))
 	if err != nil {
 		return nil, err
@@ -98,8 +98,8 @@ func showPrefixes(file *excelize.File) {
 
 func damaged(err error) error { return fmt.Errorf("the workbook is damaged: %w", err) }
 
-// survive turns a panic into an error, since excelize trusts the indexes in a file.
-func survive(err *error) {
+// recoverAsError turns a panic into an error, since excelize trusts the indexes in a file.
+func recoverAsError(err *error) {
 	if cause := recover(); cause != nil {
 		*err = damaged(fmt.Errorf("%v", cause))
 	}
@@ -121,7 +121,7 @@ func (w *workbook) Sheets() (names []string) {
 }
 
 func (w *workbook) Open(name string) (_ sheet.Table, err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	t := &table{}
 	if t.merged, err = w.scan(name); err != nil {
 		return nil, damaged(err)
@@ -153,7 +153,7 @@ type table struct {
 func (*table) Dialect() sheet.Dialect { return sheet.Dialect{Separator: ',', BOM: true} }
 
 func (t *table) Read() (_ sheet.Row, err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	for t.shown.Next() && t.stored.Next() {
 		t.line++
 		shown, shownErr := t.shown.Columns()

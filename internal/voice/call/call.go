@@ -168,8 +168,8 @@ func (c *Call) Chose() bool {
 	return c.Result != "" && c.Result != NoInput && c.Result != Unreached && c.Result != Failed
 }
 
-// LastLeg returns the newest leg, or nil before the first.
-func (c *Call) LastLeg() *Leg {
+// lastLeg returns the newest leg, or nil before the first.
+func (c *Call) lastLeg() *Leg {
 	if len(c.Legs) == 0 {
 		return nil
 	}

@@ -9,8 +9,8 @@ func (c *Call) Erase() {
 	c.Phone, c.Message, c.Fingerprint, c.Choices = "", "", "", nil
 }
 
-// HasLooseEnds reports whether a leg may still be up, or its breaker has yet to hear of it.
-func (c *Call) HasLooseEnds() bool {
+// NeedsCleanup reports whether a leg may still be up, or its breaker has yet to hear of it.
+func (c *Call) NeedsCleanup() bool {
 	return slices.ContainsFunc(c.Legs, func(l *Leg) bool { return !l.Reported || l.mayBeUp() })
 }
 

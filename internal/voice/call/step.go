@@ -80,8 +80,8 @@ func (s stepper) step() (Action, bool) {
 		// A leg that we gave up on may yet be ringing, so it is hung up before
 		// the next dial. If that fails, it is tried again only once the call is
 		// complete, so that the customer is not kept waiting for the next dial.
-		mayBeUp := (l.abandoned() || l.Gather.Status == Ringing) && l.ControlID != "" && !l.Events.isOver()
-		if mayBeUp && (l.Hangup.Tries == 0 || s.Published) {
+		givenUp := (l.abandoned() || l.Gather.Status == Ringing) && l.ControlID != "" && !l.Events.isOver()
+		if givenUp && (l.Hangup.Tries == 0 || s.Published) {
 			if action, ok := s.send(i, Hangup, ""); ok {
 				return action, true
 			}
@@ -91,7 +91,7 @@ func (s stepper) step() (Action, bool) {
 }
 
 func (s stepper) advance() (Action, bool) {
-	last := s.LastLeg()
+	last := s.lastLeg()
 	switch {
 	case s.Published:
 		if expiry := s.Completed.Add(s.rules.Retention); s.now.Before(expiry) {
@@ -188,7 +188,7 @@ func (c *Call) waitOrGiveUp(now, resume time.Time) {
 
 // wrapUp says goodbye to the customer and sends the receipt.
 func (s stepper) wrapUp() (Action, bool) {
-	if l := s.LastLeg(); l != nil && l.Disposition == Answered && !l.Events.isOver() {
+	if l := s.lastLeg(); l != nil && l.Disposition == Answered && !l.Events.isOver() {
 		if action, ok := s.sayGoodbye(len(s.Legs) - 1); ok {
 			return action, true
 		}
@@ -212,7 +212,7 @@ func (s stepper) text() (Action, bool) {
 	if m.textSettled() {
 		return Action{}, false
 	}
-	route := s.LastLeg().Name
+	route := s.lastLeg().Name
 	if routes := s.rules.Routes; len(routes) > 0 {
 		route = routes[(max(slices.Index(routes, route), 0)+m.Tries)%len(routes)]
 	}

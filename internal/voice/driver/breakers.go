@@ -11,6 +11,7 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/voice"
 	"github.com/fuseline/fuseline/internal/voice/call"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 // pick takes the first route whose breaker allows a dial, as its probe if need be.
@@ -23,8 +24,8 @@ func (d *Driver) pick(ctx context.Context, cfg *config.Config, c *call.Call, a c
 			permit = d.breakers.ClaimProbe(ctx, permit, c.LegTime(rules))
 		}
 		if !permit.Allowed {
-			if permit.Reason == breakers.ReasonThrottled && (resume.IsZero() || permit.RetryAt.Before(resume)) {
-				resume = permit.RetryAt
+			if permit.Reason == breakers.ReasonThrottled {
+				resume = when.Earliest(resume, permit.RetryAt)
 			}
 			continue
 		}

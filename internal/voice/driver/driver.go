@@ -33,7 +33,8 @@ const (
 	seats = 256
 	// A step is tried for this long before the job's own backoff takes over.
 	saveTries, savePause = 60, 500 * time.Millisecond
-	// A call is left to a fuser that has its route until it is routeWait old. Later its user has given up.
+	// While the fleet's configs differ, a fuser that lacks a call's route leaves the call to
+	// another, and looks again every routePause. It stops waiting once the call is routeWait old.
 	routeWait, routePause = 10 * time.Minute, 500 * time.Millisecond
 	// saveUpdateTimeout is how long saveUpdate tries.
 	saveUpdateTimeout = 2 * bus.AttemptTimeout
@@ -142,7 +143,7 @@ func (d *Driver) handle(ctx context.Context, job *jobs.Job) (done bool, err erro
 	return false, errors.Join(ctx.Err(), d.saveUpdate(uncancelled, job, unsaved))
 }
 
-// lacksRoute reports whether a call needs a route that this fuser's config may have yet to get.
+// lacksRoute reports whether a call needs a route that only a newer config than this fuser's may have.
 func (d *Driver) lacksRoute(job *jobs.Job) bool {
 	cfg := d.config.Get()
 	if len(cfg.Voice.Routes) > 0 && d.peers.Agreed(peers.Whole) {

@@ -26,13 +26,13 @@ const maxRetryAfter = 65535 * time.Second
 // plainCode is all that may pass from a response into logs.
 var plainCode = regexp.MustCompile(`^[A-Z]?[0-9]{1,6}$`)
 
-// loose is a value that Telnyx sends as a string in some places and as a
+// stringOrNumber is a value that Telnyx sends as a string in some places and as a
 // number in others.
-type loose string
+type stringOrNumber string
 
-func (l *loose) UnmarshalJSON(raw []byte) error {
+func (l *stringOrNumber) UnmarshalJSON(raw []byte) error {
 	if text := string(raw); text != "null" {
-		*l = loose(strings.Trim(text, `"`))
+		*l = stringOrNumber(strings.Trim(text, `"`))
 	}
 	return nil
 }
@@ -43,13 +43,13 @@ type responseBody struct {
 		Alive     bool   `json:"is_alive"`
 	} `json:"data"`
 	Errors []struct {
-		Code   loose `json:"code"`
+		Code   stringOrNumber `json:"code"`
 		Source struct {
 			Pointer string `json:"pointer"`
 		} `json:"source"`
 	} `json:"errors"`
 	Telephony struct {
-		Code loose `json:"error_code"`
+		Code stringOrNumber `json:"error_code"`
 	} `json:"telnyx_error"`
 }
 

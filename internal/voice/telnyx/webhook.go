@@ -46,14 +46,14 @@ func Authentic(key ed25519.PublicKey, header http.Header, body []byte, now time.
 }
 
 type eventPayload struct {
-	ControlID    string `json:"call_control_id"`
-	ConnectionID loose  `json:"connection_id"`
-	ClientState  string `json:"client_state"`
-	Status       string `json:"status"`
-	Digits       loose  `json:"digits"`
-	Result       string `json:"result"`
-	Cause        string `json:"hangup_cause"`
-	SIP          loose  `json:"sip_hangup_cause"`
+	ControlID    string         `json:"call_control_id"`
+	ConnectionID stringOrNumber `json:"connection_id"`
+	ClientState  string         `json:"client_state"`
+	Status       string         `json:"status"`
+	Digits       stringOrNumber `json:"digits"`
+	Result       string         `json:"result"`
+	Cause        string         `json:"hangup_cause"`
+	SIP          stringOrNumber `json:"sip_hangup_cause"`
 }
 
 // ParseEvent reads an authentic webhook. The state is that of the [Step] that

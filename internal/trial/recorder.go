@@ -11,8 +11,8 @@ import (
 	"github.com/fuseline/fuseline/internal/carrier"
 )
 
-// call is one HTTP exchange as it crossed the wire, secrets and all.
-type call struct {
+// rawExchange is one HTTP exchange as it crossed the wire, secrets and all.
+type rawExchange struct {
 	method, url   string
 	requestHeader http.Header
 	requestBody   []byte
@@ -25,18 +25,18 @@ type call struct {
 }
 
 // isLogin tells OAuth's requests, which are forms, from lookups, which never are.
-func (c call) isLogin() bool {
+func (c rawExchange) isLogin() bool {
 	return c.requestHeader.Get("Content-Type") == "application/x-www-form-urlencoded"
 }
 
 // recorder keeps a lookup's calls, which may run at once and outlive it.
 type recorder struct {
 	mu  sync.Mutex
-	all []*call
+	all []*rawExchange
 }
 
 func (rec *recorder) record(transport http.RoundTripper, r *http.Request) (*http.Response, error) {
-	c := &call{method: r.Method, url: r.URL.String(), requestHeader: r.Header}
+	c := &rawExchange{method: r.Method, url: r.URL.String(), requestHeader: r.Header}
 	if r.GetBody != nil {
 		body, _ := r.GetBody() // it is in memory
 		c.requestBody, _ = io.ReadAll(body)
@@ -56,10 +56,10 @@ func (rec *recorder) record(transport http.RoundTripper, r *http.Request) (*http
 	return response, nil
 }
 
-func (rec *recorder) calls() []call {
+func (rec *recorder) calls() []rawExchange {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	calls := make([]call, len(rec.all))
+	calls := make([]rawExchange, len(rec.all))
 	for i, c := range rec.all {
 		calls[i] = *c
 	}
@@ -70,19 +70,19 @@ func (rec *recorder) calls() []call {
 type recordedBody struct {
 	io.ReadCloser
 	recorder *recorder
-	call     *call
+	exchange *rawExchange
 }
 
 func (b *recordedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.recorder.mu.Lock()
 	defer b.recorder.mu.Unlock()
-	b.call.body, b.call.whole = append(b.call.body, p[:n]...), errors.Is(err, io.EOF)
+	b.exchange.body, b.exchange.whole = append(b.exchange.body, p[:n]...), errors.Is(err, io.EOF)
 	return n, err
 }
 
 // replay answers each request with the last response that its URL gave, and sends nothing.
-func replay(calls []call) carrier.Interceptor {
+func replay(calls []rawExchange) carrier.Interceptor {
 	return func(_ http.RoundTripper, r *http.Request) (*http.Response, error) {
 		for _, c := range slices.Backward(calls) {
 			if c.url == r.URL.String() && c.whole {
