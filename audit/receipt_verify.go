@@ -9,8 +9,8 @@ import (
 // receiptCheck follows what the records of a selection are about, in case it turns out to
 // be a receipt. It stops at the first that cannot be in one, so a tenant's export costs little.
 type receiptCheck struct {
-	id       string
-	verdicts int64
+	id        string
+	revisions int64
 	// used are the sections that the records were made under, and held those that are here.
 	used  map[section]bool
 	held  map[section]*heldSection
@@ -60,7 +60,7 @@ func (c *receiptCheck) add(record []byte, line, index int64) {
 	case "operator.action":
 		r.ID = r.Target
 	case "verification.decided":
-		c.verdicts++
+		c.revisions++
 	}
 	if r.ID == "" || r.Tenant == "" || c.id != "" && r.ID != c.id {
 		c.stray = &Fault{Line: line, Index: index, Reason: notOfReceipt}

@@ -19,7 +19,7 @@ import (
 // the gaps. Its proof holds nothing of any other record but hashes. It shows
 // that none of the tenant's is missing, from where the log links tenants on.
 func (l *Log) ExportTenant(ctx context.Context, w io.Writer, tenant string, r Range) error {
-	p, err := l.newPicker(w, tenant, r.Checkpoint)
+	p, err := l.newSelectionWriter(w, tenant, r.Checkpoint)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (l *Log) ExportTenant(ctx context.Context, w io.Writer, tenant string, r Ra
 // of a tenant's verification. Each must be about that verification, or be a
 // "config.policy" of that tenant or of nobody. [Verify] shows that they are in the log.
 func (l *Log) ExportReceipt(w io.Writer, tenant, id string, indexes []int64, checkpoint []byte) error {
-	p, err := l.newPicker(w, tenant, checkpoint)
+	p, err := l.newSelectionWriter(w, tenant, checkpoint)
 	if err != nil {
 		return err
 	}
@@ -106,9 +106,9 @@ func (l *Log) scan(ctx context.Context, first, end int64, use func([]byte, link)
 	return nil
 }
 
-// picker writes a selection of records. Its statement's first and end are those
-// of the lines so far.
-type picker struct {
+// selectionWriter writes a selection of records. Its statement's first and end
+// are those of the lines so far.
+type selectionWriter struct {
 	statement
 	log    *Log
 	out    *bufio.Writer
@@ -117,12 +117,12 @@ type picker struct {
 	line   []byte
 }
 
-func (l *Log) newPicker(w io.Writer, tenant string, checkpoint []byte) (*picker, error) {
+func (l *Log) newSelectionWriter(w io.Writer, tenant string, checkpoint []byte) (*selectionWriter, error) {
 	if tenant == "" {
 		return nil, errors.New("no tenant is named")
 	}
 	s, err := l.statement(l.Released())
-	p := &picker{statement: s, log: l, out: bufio.NewWriterSize(w, chunkSize), digest: sha256.New()}
+	p := &selectionWriter{statement: s, log: l, out: bufio.NewWriterSize(w, chunkSize), digest: sha256.New()}
 	p.tenant = tenant
 	if err == nil && checkpoint != nil {
 		p.since, err = l.proveSince(checkpoint, s.size)
@@ -130,41 +130,41 @@ func (l *Log) newPicker(w io.Writer, tenant string, checkpoint []byte) (*picker,
 	return p, err
 }
 
-func (p *picker) add(record []byte, index int64) error {
-	if p.lines == 0 {
-		p.first, p.end = index, index
+func (w *selectionWriter) add(record []byte, index int64) error {
+	if w.lines == 0 {
+		w.first, w.end = index, index
 	}
-	skipped, err := p.log.run(p.end, index)
+	skipped, err := w.log.run(w.end, index)
 	if err != nil {
 		return err
 	}
-	p.lines, p.end = p.lines+1, index+1
-	addIndex(p.digest, index)
-	p.line = append(appendWithProof(p.line[:0], record, skipped), '\n')
-	_, err = p.out.Write(p.line)
+	w.lines, w.end = w.lines+1, index+1
+	addIndex(w.digest, index)
+	w.line = append(appendWithProof(w.line[:0], record, skipped), '\n')
+	_, err = w.out.Write(w.line)
 	return err
 }
 
 func addIndex(digest hash.Hash, index int64) { fmt.Fprintf(digest, "%d\n", index) }
 
 // finish writes the last line, with the tenant's records next to the range.
-func (p *picker) finish(before, after int64) (err error) {
-	if p.lines == 0 {
-		p.first, p.end = before+1, before+1
+func (w *selectionWriter) finish(before, after int64) (err error) {
+	if w.lines == 0 {
+		w.first, w.end = before+1, before+1
 	}
-	p.indexes = tlog.Hash(p.digest.Sum(nil))
-	signed, signErr := p.sign(p.log.signer)
-	t := trailer{Type: trailerType, Version: selectionVersion, Note: string(signed), Since: p.since}
+	w.indexes = tlog.Hash(w.digest.Sum(nil))
+	signed, signErr := w.sign(w.log.signer)
+	t := trailer{Type: trailerType, Version: selectionVersion, Note: string(signed), Since: w.since}
 	var leftErr, rightErr error
-	t.Before, t.Left, leftErr = p.log.side(0, before, p.first)
-	t.After, t.Right, rightErr = p.log.side(p.end, after, p.size)
+	t.Before, t.Left, leftErr = w.log.side(0, before, w.first)
+	t.After, t.Right, rightErr = w.log.side(w.end, after, w.size)
 	if err := errors.Join(signErr, leftErr, rightErr); err != nil {
 		return err
 	}
-	if err := json.NewEncoder(p.out).Encode(t); err != nil {
+	if err := json.NewEncoder(w.out).Encode(t); err != nil {
 		return err
 	}
-	return p.out.Flush()
+	return w.out.Flush()
 }
 
 // side covers the records from start to end, apart from the one that it quotes, if any.

@@ -78,7 +78,7 @@ func TestEveryRangeOfATenantVerifiesAndShowsNoOther(t *testing.T) {
 func pickedByOwner(t *testing.T, l *Log, r Range, before, after int64, indexes ...int64) []string {
 	t.Helper()
 	var out bytes.Buffer
-	p, err := l.newPicker(&out, "acme", nil)
+	p, err := l.newSelectionWriter(&out, "acme", nil)
 	check(t, err)
 	p.from, p.to = r.From, r.To
 	p.last, err = l.lastOf("acme", p.size)

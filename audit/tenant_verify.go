@@ -16,8 +16,8 @@ const (
 	leftOut       = "it is this tenant's, and was left out"
 )
 
-// picks follows the records of one tenant's export.
-type picks struct {
+// selectionCheck follows the records of one tenant's export, or of a receipt.
+type selectionCheck struct {
 	lines, gaps int64
 	first, last link
 	tree        run // from the first record to the last
@@ -37,84 +37,84 @@ type picks struct {
 	hole *Fault
 }
 
-func (p *picks) add(line []byte) {
-	p.lines++
-	if p.fault == nil {
-		p.fault = p.follow(line)
+func (c *selectionCheck) add(line []byte) {
+	c.lines++
+	if c.fault == nil {
+		c.fault = c.follow(line)
 	}
 }
 
-func (p *picks) follow(line []byte) *Fault {
+func (c *selectionCheck) follow(line []byte) *Fault {
 	record, hashes, cut := cutProof(line)
 	place, err := parseLink(record)
 	if !cut || err != nil || place.index > maxSize {
-		return &Fault{Line: p.lines, Index: -1, Reason: noProofInLine}
+		return &Fault{Line: c.lines, Index: -1, Reason: noProofInLine}
 	}
-	next := p.last.index + 1
-	if p.lines == 1 {
-		p.first, p.digest, next = place, sha256.New(), place.index
+	next := c.last.index + 1
+	if c.lines == 1 {
+		c.first, c.digest, next = place, sha256.New(), place.index
 	}
 	if place.index < next {
-		return &Fault{Line: p.lines, Index: place.index, Reason: "it is out of order"}
+		return &Fault{Line: c.lines, Index: place.index, Reason: "it is out of order"}
 	}
-	if fault := p.followTenant(record, place); fault != nil {
+	if fault := c.followTenant(record, place); fault != nil {
 		return fault
 	}
 	skipped, fits := runOf(next, place.index, hashes)
 	if !fits {
-		return cmp.Or(p.hole, &Fault{Line: p.lines, Index: place.index, Reason: "its proof was changed, or the line above it is missing"})
+		return cmp.Or(c.hole, &Fault{Line: c.lines, Index: place.index, Reason: "its proof was changed, or the line above it is missing"})
 	}
 	for _, part := range append(skipped, subtree{start: place.index, hash: tlog.RecordHash(record)}) {
-		p.tree.push(part, nil)
+		c.tree.push(part, nil)
 	}
-	addIndex(p.digest, place.index)
-	p.receipt.add(record, p.lines, place.index)
-	p.last = place
+	addIndex(c.digest, place.index)
+	c.receipt.add(record, c.lines, place.index)
+	c.last = place
 	return nil
 }
 
-func (p *picks) followTenant(record []byte, place link) *Fault {
+func (c *selectionCheck) followTenant(record []byte, place link) *Fault {
 	if isGap(record) {
-		p.gaps++
+		c.gaps++
 		return nil
 	}
 	tenant := tenantOf(record)
-	if p.tenant == "" {
-		p.tenant, p.earliest = tenant, place.time
+	if c.tenant == "" {
+		c.tenant, c.earliest = tenant, place.time
 	}
-	switch notOurs := (&Fault{Line: p.lines, Index: place.index, Reason: "it is not this tenant's"}); {
+	switch notOurs := (&Fault{Line: c.lines, Index: place.index, Reason: "it is not this tenant's"}); {
 	case tenant == "":
-		p.hole = cmp.Or(p.hole, notOurs)
+		c.hole = cmp.Or(c.hole, notOurs)
 		return nil
-	case tenant != p.tenant:
+	case tenant != c.tenant:
 		return notOurs
 	}
-	p.latest = place.time
+	c.latest = place.time
 	switch {
 	case !place.ofTenant:
-		p.unlinkedUntil = place.time
+		c.unlinkedUntil = place.time
 		return nil
-	case !p.firstLinked.ofTenant:
-		p.firstLinked = place
-	case place.tenantPrev != p.lastLinked.index && p.hole == nil:
-		p.hole = &Fault{Line: p.lines, Index: place.tenantPrev, Reason: leftOut}
+	case !c.firstLinked.ofTenant:
+		c.firstLinked = place
+	case place.tenantPrev != c.lastLinked.index && c.hole == nil:
+		c.hole = &Fault{Line: c.lines, Index: place.tenantPrev, Reason: leftOut}
 	}
-	p.lastLinked = place
+	c.lastLinked = place
 	return nil
 }
 
 // finish compares the records with the signed statement.
-func (p *picks) finish(s statement, t trailer, earlier statement, sinceEarlier bool) (Report, error) {
-	before, after, fault := p.neighbours(s, t)
-	fault = cmp.Or(p.fault, fault)
+func (c *selectionCheck) finish(s statement, t trailer, earlier statement, sinceEarlier bool) (Report, error) {
+	before, after, fault := c.neighbours(s, t)
+	fault = cmp.Or(c.fault, fault)
 	if fault == nil && s.id == "" {
-		fault = cmp.Or(p.hole, p.checkWhole(s, before, after))
+		fault = cmp.Or(c.hole, c.checkComplete(s, before, after))
 	}
 	if fault == nil {
-		fault = cmp.Or(p.checkTree(s, t, before, after), checkSince(s, t.Since))
+		fault = cmp.Or(c.checkTree(s, t, before, after), checkSince(s, t.Since))
 	}
 	if fault == nil && s.id != "" {
-		fault = p.receipt.check(s.id)
+		fault = c.receipt.check(s.id)
 	}
 	if fault == nil && sinceEarlier {
 		fault = checkGrowth(earlier, s, t.Since, nil)
@@ -123,19 +123,19 @@ func (p *picks) finish(s statement, t trailer, earlier statement, sinceEarlier b
 		return Report{}, fault
 	}
 	report := Report{
-		Head: s.head(), SignedAt: s.signedAt, First: p.first.index, Count: p.lines, From: s.from, To: s.to, Gaps: p.gaps,
-		Tenant: s.tenant, UnlinkedUntil: s.unlinkedUntil, Followed: after.index != noRecord, ID: s.id,
+		Head: s.head(), SignedAt: s.signedAt, First: c.first.index, Count: c.lines, From: s.from, To: s.to, Gaps: c.gaps,
+		Tenant: s.tenant, UnlinkedUntil: s.unlinkedUntil, HasNextRecord: after.index != noRecord, VerificationID: s.id,
 	}
 	if s.id != "" {
-		report.Verdicts, report.MissingPolicy = p.receipt.verdicts, strings.Join(p.receipt.missingPolicy(), ", ")
+		report.Revisions, report.MissingPolicy = c.receipt.revisions, strings.Join(c.receipt.missingPolicy(), ", ")
 	}
 	return report, nil
 }
 
 // neighbours reads the tenant's records next to the range. One that the log does
 // not have gets the index noRecord.
-func (p *picks) neighbours(s statement, t trailer) (before, after link, fault *Fault) {
-	if p.tenant != "" && p.tenant != s.tenant {
+func (c *selectionCheck) neighbours(s statement, t trailer) (before, after link, fault *Fault) {
+	if c.tenant != "" && c.tenant != s.tenant {
 		fault = faultf("the records are not those of the tenant that the checkpoint names")
 	}
 	read := func(line string) link {
@@ -152,45 +152,45 @@ func (p *picks) neighbours(s statement, t trailer) (before, after link, fault *F
 	return before, after, fault
 }
 
-// checkWhole follows the tenant's chain across both ends of the range.
-func (p *picks) checkWhole(s statement, before, after link) *Fault {
+// checkComplete follows the tenant's chain across both ends of the range.
+func (c *selectionCheck) checkComplete(s statement, before, after link) *Fault {
 	// reached is the last linked record that the export shows, up to the range's end.
 	reached, next := before.index, s.last
-	if p.lastLinked.ofTenant {
-		reached = p.lastLinked.index
+	if c.lastLinked.ofTenant {
+		reached = c.lastLinked.index
 	}
 	if after.index != noRecord {
 		next = after.tenantPrev
 	}
 	switch {
-	case p.firstLinked.ofTenant && p.firstLinked.tenantPrev != before.index:
-		return &Fault{Line: 1, Index: p.firstLinked.tenantPrev, Reason: leftOut}
+	case c.firstLinked.ofTenant && c.firstLinked.tenantPrev != before.index:
+		return &Fault{Line: 1, Index: c.firstLinked.tenantPrev, Reason: leftOut}
 	case next != reached:
-		return &Fault{Line: p.lines + 1, Index: next, Reason: leftOut}
+		return &Fault{Line: c.lines + 1, Index: next, Reason: leftOut}
 	case before.index != noRecord && !before.time.Before(s.from):
 		return &Fault{Line: 1, Index: before.index, Reason: leftOut}
 	case after.index != noRecord && (s.to.IsZero() || after.time.Before(s.to)):
-		return &Fault{Line: p.lines + 1, Index: after.index, Reason: leftOut}
-	case p.tenant != "" && (p.earliest.Before(s.from) || !s.to.IsZero() && !p.latest.Before(s.to)):
+		return &Fault{Line: c.lines + 1, Index: after.index, Reason: leftOut}
+	case c.tenant != "" && (c.earliest.Before(s.from) || !s.to.IsZero() && !c.latest.Before(s.to)):
 		return faultf("the export holds records outside its time range")
-	case p.unlinkedUntil.After(s.unlinkedUntil):
+	case c.unlinkedUntil.After(s.unlinkedUntil):
 		return faultf("the export holds records that are not linked, and its checkpoint does not say so")
 	}
 	return nil
 }
 
 // checkTree shows that the lines are the signed ones, and are in the signed tree.
-func (p *picks) checkTree(s statement, t trailer, before, after link) *Fault {
-	first, end := p.first.index, p.last.index+1
-	if p.lines == 0 {
-		first, end, p.digest = before.index+1, before.index+1, sha256.New()
+func (c *selectionCheck) checkTree(s statement, t trailer, before, after link) *Fault {
+	first, end := c.first.index, c.last.index+1
+	if c.lines == 0 {
+		first, end, c.digest = before.index+1, before.index+1, sha256.New()
 	}
-	if p.lines != s.lines || tlog.Hash(p.digest.Sum(nil)) != s.indexes {
-		return faultf("records were left out or added: the export has %d lines, and they are not the %d that were signed", p.lines, s.lines)
+	if c.lines != s.lines || tlog.Hash(c.digest.Sum(nil)) != s.indexes {
+		return faultf("records were left out or added: the export has %d lines, and they are not the %d that were signed", c.lines, s.lines)
 	}
 	left, leftFits := sideOf(0, first, t.Before, before.index, t.Left)
 	right, rightFits := sideOf(end, s.size, t.After, after.index, t.Right)
-	if !leftFits || !rightFits || end > s.size || t.Prev != (tlog.Hash{}) || root(left, p.tree, right) != s.root {
+	if !leftFits || !rightFits || end > s.size || t.Prev != (tlog.Hash{}) || root(left, c.tree, right) != s.root {
 		return faultf("the records are not those in the signed tree: one of them, or the proof, was changed")
 	}
 	return nil

@@ -37,16 +37,16 @@ type Report struct {
 	// before the log linked tenants. Up to that time, the records are in the
 	// tree, but some could have been left out.
 	UnlinkedUntil time.Time
-	// Followed is set if a tenant's export shows that tenant's next record after
-	// the range. Without one, only the signature says that none is missing at the
-	// end, and a later export of the range may hold more.
-	Followed bool
+	// HasNextRecord is set if a tenant's export shows that tenant's next record
+	// after the range. Without one, only the signature says that none is missing
+	// at the end, and a later export of the range may hold more.
+	HasNextRecord bool
 
-	// ID is set for a receipt of one verification. Its records are in the tree, and
-	// are about that verification or are policy. It does not show that there are no others.
-	ID string
-	// Verdicts counts the revisions in a receipt.
-	Verdicts int64
+	// VerificationID is set for a receipt. Its records are in the tree, and are about
+	// that verification or are policy. It does not show that there are no others.
+	VerificationID string
+	// Revisions counts those of the verdict in a receipt.
+	Revisions int64
 	// MissingPolicy names the sections of policy that a receipt's records were made
 	// under and that it lacks, with commas between. It is text so that a Report stays comparable.
 	MissingPolicy string
@@ -101,10 +101,10 @@ func verify(export io.Reader, key string, checkpoint []byte, seen func(line []by
 		}
 	}
 	c := chain{keepAt: earlier.size}
-	var picked picks
+	var selected selectionCheck
 	last, err := readLines(export, func(line []byte) error {
-		if c.lines == 0 && (picked.lines > 0 || hasProof(line)) {
-			picked.add(line)
+		if c.lines == 0 && (selected.lines > 0 || hasProof(line)) {
+			selected.add(line)
 			return nil
 		}
 		if c.add(line); c.fault == nil && seen != nil {
@@ -122,8 +122,8 @@ func verify(export io.Reader, key string, checkpoint []byte, seen func(line []by
 	case s.tenant != "" && c.lines > 0:
 		return Report{}, &Fault{Line: 1, Index: -1, Reason: noProofInLine}
 	case s.tenant != "":
-		return picked.finish(s, t, earlier, checkpoint != nil)
-	case picked.lines > 0:
+		return selected.finish(s, t, earlier, checkpoint != nil)
+	case selected.lines > 0:
 		return Report{}, &Fault{Line: 1, Index: s.first, Reason: changed}
 	}
 	if fault := c.finish(s, t.Prev); fault != nil {

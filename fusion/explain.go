@@ -5,32 +5,32 @@ import (
 	"strings"
 )
 
-// Rule is one row of the decision table, as it applied to a Result. The status
-// is that of the first rule that holds, and the decision the strictest of them.
-type Rule struct {
+// Explanation is one row of the decision table, as it applied to a Result. The
+// Result has the status of the first row that holds, and the strictest decision.
+type Explanation struct {
 	Name string `json:"name"`
 	Why  string `json:"why"`
-	// Status and Decision are what the rule gives, and empty if it does not hold.
+	// Status and Decision are what the row gives, and empty if it does not hold.
 	Status   Status   `json:"status,omitempty"`
 	Decision Decision `json:"decision,omitempty"`
 }
 
-// Explain puts into words what Fuse made of a policy and signals. Which rules
+// Explain puts into words what Fuse made of a policy and signals. Which rows
 // hold is read from r.Grounds, and not worked out again.
-func Explain(p Policy, signals []Signal, r Result) []Rule {
-	rules := make([]Rule, 0, len(table)+1)
+func Explain(p Policy, signals []Signal, r Result) []Explanation {
+	rows := make([]Explanation, 0, len(table)+1)
 	for _, row := range table {
-		rule := Rule{Name: row.name, Why: row.why(p, &r, signals)}
+		e := Explanation{Name: row.name, Why: row.why(p, &r, signals)}
 		if r.Grounds&row.grounds != 0 {
-			rule.Status = row.status
-			rule.Decision, _ = row.gives(p, &r)
+			e.Status = row.status
+			e.Decision, _ = row.gives(p, &r)
 		}
-		rules = append(rules, rule)
+		rows = append(rows, e)
 	}
 	if r.Grounds != 0 {
-		return append(rules, Rule{Name: "Nothing against it", Why: "An earlier rule holds."})
+		return append(rows, Explanation{Name: "Nothing against it", Why: "An earlier rule holds."})
 	}
-	return append(rules, Rule{Name: "Nothing against it", Why: "No other rule holds.", Status: OK, Decision: Allow})
+	return append(rows, Explanation{Name: "Nothing against it", Why: "No other rule holds.", Status: OK, Decision: Allow})
 }
 
 func whyVeto(p Policy, r *Result, signals []Signal) string {

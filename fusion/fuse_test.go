@@ -271,7 +271,7 @@ func TestTheExplanationNamesItsCause(t *testing.T) {
 	p.Posture, p.RequireAll = PostureClosed, SIMSwap
 	signals := []Signal{up("a", 0.4, seenByA, CallForwarding), down("b", 0.35, seenByB), up("c", 0.25, seenByC, 0)}
 	signals[1].Unheard = seenByB
-	want := []Rule{
+	want := []Explanation{
 		{Name: "Veto", Why: "No provider reported sim_swap, invalid_number or reassigned."},
 		{Name: "Too little known", Status: InsufficientSignal, Decision: Hold, Why: "2 of 3 providers answered, and min_providers is 2. " +
 			"No answer settled reassigned. That is neither required nor hidden by an outage. " +

@@ -1,10 +1,10 @@
 package fusion
 
-// The operator's own rules are evaluated elsewhere, and applied to a Result here.
+// A feature's rules are evaluated elsewhere, and applied to a Result here.
 // They can only make it stricter, and their order does not matter.
 
-// Flag applies a rule that holds, and that gives this decision.
-func (r *Result) Flag(d Decision) {
+// ApplyRule applies a rule that holds, and that gives this decision.
+func (r *Result) ApplyRule(d Decision) {
 	r.Grounds |= flagged
 	if r.Status != Vetoed {
 		r.Status = Flagged
@@ -12,9 +12,10 @@ func (r *Result) Flag(d Decision) {
 	r.tighten(d, false)
 }
 
-// Doubt applies a rule that is undecided, and that would give this decision. Too
-// little is known, but that is never treated more strictly than the rule holding.
-func (r *Result) Doubt(p Policy, most Decision) {
+// ApplyUndecidedRule applies a rule that could not be evaluated, and that would give
+// the decision most. The policy decides as it does when too little is known, but
+// never more strictly than most.
+func (r *Result) ApplyUndecidedRule(p Policy, most Decision) {
 	r.Grounds |= ruleUndecided
 	if r.Status != Vetoed && r.Status != Flagged {
 		r.Status = InsufficientSignal

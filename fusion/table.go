@@ -3,7 +3,8 @@ package fusion
 import "cmp"
 
 // Grounds is the set of the decision table's conditions that held. It is zero
-// for OK. Its values never change meaning, so it can be stored with a verdict.
+// for OK, and otherwise only [Explain] reads it. Its values never change meaning,
+// so it can be stored with a verdict.
 type Grounds uint16
 
 const (
@@ -14,7 +15,7 @@ const (
 	requiredUnheard         // a provider that sees a fact in RequireAll is unheard
 	lowCoverage
 	lowScore
-	flagged       // one of the operator's rules holds
+	flagged       // one of the feature's rules holds
 	ruleUndecided // too little is known to tell whether one does
 )
 
@@ -25,17 +26,17 @@ func (g Grounds) when(holds bool) Grounds {
 	return 0
 }
 
-// row is one rule of the decision table.
+// row is one row of the decision table.
 type row struct {
 	name    string
-	grounds Grounds // the rule holds on any of them
+	grounds Grounds // the row holds on any of them
 	status  Status
-	// gives is the rule's decision, and whether the posture says to ask again later.
+	// gives is the row's decision, and whether the posture says to ask again later.
 	gives func(Policy, *Result) (d Decision, recheck bool)
 	why   func(Policy, *Result, []Signal) string
 }
 
-// table is in the order in which rules give the status.
+// table is in the order in which rows give the status.
 var table = [...]row{
 	{"Veto", vetoed, Vetoed, strictestVeto, whyVeto},
 	{"Too little known", tooFewAnswers | requiredUnknown | vetoHidden | requiredUnheard, InsufficientSignal, tooLittleKnown, whyTooLittleKnown},
@@ -43,16 +44,16 @@ var table = [...]row{
 	{"Low score", lowScore, LowConfidence, stepUp, whyScore},
 }
 
-// decide gives the status of the first rule that holds, and the strictest
+// decide gives the status of the first row that holds, and the strictest
 // decision of all that do.
 func (r *Result) decide(p Policy) {
 	r.Decision = Allow
-	for _, rule := range table {
-		if r.Grounds&rule.grounds == 0 {
+	for _, row := range table {
+		if r.Grounds&row.grounds == 0 {
 			continue
 		}
-		decision, recheck := rule.gives(p, r)
-		r.Status, r.Decision = cmp.Or(r.Status, rule.status), Stricter(r.Decision, decision)
+		decision, recheck := row.gives(p, r)
+		r.Status, r.Decision = cmp.Or(r.Status, row.status), Stricter(r.Decision, decision)
 		r.Recheck = r.Recheck || recheck
 	}
 	r.Status = cmp.Or(r.Status, OK)

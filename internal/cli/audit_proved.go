@@ -10,7 +10,7 @@ import (
 // describeVerified says exactly what has been proved of an export, and what has not.
 func describeVerified(r audit.Report, grown bool) string {
 	describe := describeWhole
-	if r.ID != "" {
+	if r.VerificationID != "" {
 		describe = describeReceipt
 	} else if r.Tenant != "" {
 		describe = describeTenant
@@ -46,27 +46,27 @@ func describeTenant(r audit.Report) string {
 				"but some could have been left out. None is missing after that time.\n", r.UnlinkedUntil.Format(time.RFC3339Nano))
 	}
 	last := ""
-	if !r.Followed {
+	if !r.HasNextRecord {
 		last = "that the tenant has no later record, "
 	}
 	text += "On the log's signature alone, and not on its tree: " + last +
 		"that no gap is left out, and how much of the range an earlier release wrote. An export of the whole log proves these too.\n" + describeHead(r)
-	if !r.Followed && !r.To.IsZero() {
+	if !r.HasNextRecord && !r.To.IsZero() {
 		text += "It had none of this tenant's after the range, so a later export of this range may hold more.\n"
 	}
 	return text
 }
 
 func describeReceipt(r audit.Report) string {
-	text := fmt.Sprintf("OK: the %d records of this receipt, for verification %q of tenant %q, are in the log.\n", r.Count, r.ID, r.Tenant)
-	if r.Verdicts == 0 {
+	text := fmt.Sprintf("OK: the %d records of this receipt, for verification %q of tenant %q, are in the log.\n", r.Count, r.VerificationID, r.Tenant)
+	if r.Revisions == 0 {
 		text += "NO VERDICT is among them, as when a feature has audit: none and only its holds are recorded.\n"
 	}
 	if r.MissingPolicy != "" {
 		text += fmt.Sprintf("POLICY NOT PROVED for %s: the receipt lacks that part of the config that the verification was made under. "+
 			"An earlier release recorded no policy.\n", r.MissingPolicy)
-	} else if r.Verdicts > 0 {
-		text += fmt.Sprintf("It has %s of the verdict, with the policy of the tenant, the feature and the providers.\n", countOf(int(r.Verdicts), "revision"))
+	} else if r.Revisions > 0 {
+		text += fmt.Sprintf("It has %s of the verdict, with the policy of the tenant, the feature and the providers.\n", countOf(int(r.Revisions), "revision"))
 	}
 	return text + "A receipt does not show that there are no others, such as a later revision. An export of the tenant does.\n" + describeHead(r)
 }

@@ -44,9 +44,9 @@ type Trial struct {
 type TrialResult struct {
 	Runs []Run `json:"runs"`
 	// The rest is absent when no run got a verdict. Verdict is the first one.
-	Latency *Percentiles     `json:"latency,omitempty"`
-	Verdict *streams.Verdict `json:"verdict,omitempty"`
-	Rules   []fusion.Rule    `json:"rules,omitempty"`
+	Latency *Percentiles         `json:"latency,omitempty"`
+	Verdict *streams.Verdict     `json:"verdict,omitempty"`
+	Rules   []fusion.Explanation `json:"rules,omitempty"`
 }
 
 // Run is one request of a Trial: it has a Decision or a Problem.

@@ -69,7 +69,7 @@ func (d *demo) supportLookUp(ctx context.Context) error {
 	d.pause(ctx, 1)
 
 	rules := found.Revisions[0].Rules
-	if i = slices.IndexFunc(rules, func(r fusion.Rule) bool { return r.Decision == fusion.Deny }); i < 0 {
+	if i = slices.IndexFunc(rules, func(r fusion.Explanation) bool { return r.Decision == fusion.Deny }); i < 0 {
 		return errors.New("a rule should have explained the denial")
 	}
 	d.narrator.say("Why: %s", rules[i].Why)

@@ -63,8 +63,8 @@ type ExplainedRevision struct {
 	// ConfigHash names the config that it was decided under. The first release did not store it.
 	ConfigHash string `json:"config_hash,omitempty"`
 	// Policy says what became of that config. If it is "unknown", Rules has only the names of those that held.
-	Policy PolicyState   `json:"policy"`
-	Rules  []fusion.Rule `json:"rules,omitempty"`
+	Policy PolicyState          `json:"policy"`
+	Rules  []fusion.Explanation `json:"rules,omitempty"`
 }
 
 // PolicyState is how the config of a verdict relates to the one in force.

@@ -8,7 +8,7 @@ import (
 
 // Explain gives the decision table's own account of a revision that was made
 // under this plan. It is nil for one that was stored without its grounds.
-func (r *Revision) Explain(plan *Plan) []fusion.Rule {
+func (r *Revision) Explain(plan *Plan) []fusion.Explanation {
 	if r.Grounds == 0 && r.Status != string(fusion.OK) {
 		return nil
 	}
@@ -22,48 +22,48 @@ func (r *Revision) Explain(plan *Plan) []fusion.Rule {
 		Grounds: r.Grounds, Score: r.Score, Coverage: r.Coverage, Degraded: r.Degraded,
 		Findings: r.findings(), Unknown: factsNamed(r.Unknown),
 	})
-	own := make([]fusion.Rule, len(plan.Rules))
+	own := make([]fusion.Explanation, len(plan.Rules))
 	for i, rule := range plan.Rules {
 		own[i] = r.explainRule(plan.Policy, rule)
 	}
 	return slices.Insert(table, 1, own...) // they rank after the veto
 }
 
-func (r *Revision) explainRule(p fusion.Policy, rule Rule) fusion.Rule {
+func (r *Revision) explainRule(p fusion.Policy, rule Rule) fusion.Explanation {
 	var why string
 	alone := fusion.Result{Degraded: r.Degraded}
 	switch {
 	case slices.Contains(r.Rules, rule.Name):
 		why = "It holds: " + rule.When
-		alone.Flag(rule.Decision)
+		alone.ApplyRule(rule.Decision)
 	case slices.Contains(r.UndecidedRules, rule.Name):
 		why = "It is undecided, since it reads something that is missing, unknown or of another type: " + rule.When
-		alone.Doubt(p, rule.Decision)
+		alone.ApplyUndecidedRule(p, rule.Decision)
 	default:
 		why = "It does not hold: " + rule.When
 	}
 	if rule.Decision == "" {
-		return fusion.Rule{Name: "Rule " + rule.Name + ", on trial", Why: why}
+		return fusion.Explanation{Name: "Rule " + rule.Name + ", on trial", Why: why}
 	}
-	return fusion.Rule{Name: "Rule " + rule.Name, Why: why, Status: alone.Status, Decision: alone.Decision}
+	return fusion.Explanation{Name: "Rule " + rule.Name, Why: why, Status: alone.Status, Decision: alone.Decision}
 }
 
 // Outline is Explain for a revision whose plan is not known. It names only the rules
 // that held or were undecided, since what each gives, and why, is in the plan.
-func (r *Revision) Outline() (rules []fusion.Rule) {
+func (r *Revision) Outline() (rules []fusion.Explanation) {
 	if r.Grounds == 0 && r.Status != string(fusion.OK) {
 		return nil
 	}
 	for _, row := range fusion.Explain(fusion.Policy{}, nil, fusion.Result{Grounds: r.Grounds}) {
 		if row.Status != "" {
-			rules = append(rules, fusion.Rule{Name: row.Name, Why: "It held.", Status: row.Status})
+			rules = append(rules, fusion.Explanation{Name: row.Name, Why: "It held.", Status: row.Status})
 		}
 	}
 	for _, name := range r.Rules {
-		rules = append(rules, fusion.Rule{Name: "Rule " + name, Why: "It held."})
+		rules = append(rules, fusion.Explanation{Name: "Rule " + name, Why: "It held."})
 	}
 	for _, name := range r.UndecidedRules {
-		rules = append(rules, fusion.Rule{Name: "Rule " + name, Why: "It was undecided."})
+		rules = append(rules, fusion.Explanation{Name: "Rule " + name, Why: "It was undecided."})
 	}
 	return rules
 }

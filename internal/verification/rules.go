@@ -78,9 +78,9 @@ func (g *ruling) apply(p *fusion.Policy, e Evidence, result *fusion.Result) {
 		switch {
 		case !s.acts():
 		case s.held():
-			result.Flag(s.Decision)
+			result.ApplyRule(s.Decision)
 		case s.undecided():
-			result.Doubt(*p, s.Decision)
+			result.ApplyUndecidedRule(*p, s.Decision)
 		}
 	}
 }

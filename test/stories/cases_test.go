@@ -100,7 +100,7 @@ features:
 			s.T.Fatal(err)
 		}
 		wantCase(s, "id-2", "kept 0.01: 1 hold earlier") // a hold has its own plan
-		if rules := wantCase(s, "payout", "kept 0.01: 1 step_up unknown").Revisions[0].Rules; !slices.Equal(rules, []fusion.Rule{{Name: "Rule always", Why: "It held."}}) {
+		if rules := wantCase(s, "payout", "kept 0.01: 1 step_up unknown").Revisions[0].Rules; !slices.Equal(rules, []fusion.Explanation{{Name: "Rule always", Why: "It held."}}) {
 			s.T.Errorf("with its config's rules lost, the payout is explained as %v", rules)
 		}
 	})
