@@ -71,9 +71,9 @@ func (a *adapters) resolve() *targets {
 	if old.config == cfg {
 		return old
 	}
-	spare := map[*target]bool{}
+	unused := map[*target]bool{}
 	for _, t := range old.bySite {
-		spare[t] = true
+		unused[t] = true
 	}
 	all := &targets{config: cfg, bySite: map[*config.Site]*target{}}
 	for _, p := range cfg.Providers {
@@ -83,8 +83,8 @@ func (a *adapters) resolve() *targets {
 			sites[p.SiteFor(country)] = true
 		}
 		for site := range sites {
-			t := &target{timeout: p.Timeout, ownCredentials: site.OwnCredentials, metrics: metrics, settings: adapterSettings(p, site)}
-			if t.provider = p; !t.takeOver(spare) {
+			t := &target{provider: p, timeout: p.Timeout, ownCredentials: site.OwnCredentials, metrics: metrics, settings: adapterSettings(p, site)}
+			if !t.takeOver(unused) {
 				t.Adapter, t.err = vendors.New(p, site)
 				t.variants = &variants{}
 			}
@@ -92,7 +92,7 @@ func (a *adapters) resolve() *targets {
 		}
 	}
 	a.current.Store(all)
-	for t := range spare {
+	for t := range unused {
 		t.close()
 	}
 	return all
@@ -107,12 +107,12 @@ func adapterSettings(p *config.Provider, site *config.Site) config.Provider {
 	return s
 }
 
-// takeOver takes the adapter of a spare target with the same settings, if there is one.
-func (t *target) takeOver(spare map[*target]bool) bool {
-	for old := range spare {
+// takeOver takes the adapter of an unused target with the same settings, if there is one.
+func (t *target) takeOver(unused map[*target]bool) bool {
+	for old := range unused {
 		if old.err == nil && reflect.DeepEqual(&old.settings, &t.settings) {
 			t.Adapter, t.variants = old.Adapter, old.variants
-			delete(spare, old)
+			delete(unused, old)
 			return true
 		}
 	}
@@ -128,7 +128,11 @@ func (a *adapters) close() {
 // close drops idle connections; calls under way finish.
 func (t *target) close() {
 	t.variants.close()
-	if closer, ok := t.Adapter.(io.Closer); ok {
+	closeAdapter(t.Adapter)
+}
+
+func closeAdapter(adapter carrier.Adapter) {
+	if closer, ok := adapter.(io.Closer); ok {
 		_ = closer.Close() // dropping idle connections cannot fail
 	}
 }

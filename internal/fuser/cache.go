@@ -46,8 +46,8 @@ type cachedAnswers struct {
 // maxUsers bounds the marks kept for one tenant's number.
 const maxUsers = 16
 
-// users are the marks of the number, and of each account that it was asked about
-// for. An erasure names no number, so this is how it finds the entry.
+// users has the keyed hashes of the number, and of each account whose requests used
+// the entry. An erasure carries only such a hash, so this is how it finds the entry.
 type users struct {
 	mu    sync.Mutex
 	marks []history.Mark
@@ -110,7 +110,8 @@ func (c *cache) put(o *verification.Order, provider string, a *verification.Answ
 		byProvider := make(map[string]verification.Cached, len(own.byProvider)+1)
 		maps.Copy(byProvider, own.byProvider)
 		byProvider[provider] = byProvider[provider].Add(a)
-		if own.byProvider, own.written = byProvider, time.Now(); own.users == nil {
+		own.byProvider, own.written = byProvider, time.Now()
+		if own.users == nil {
 			own.users = &users{}
 		}
 		own.users.add(marks)
@@ -142,7 +143,7 @@ func (c *cache) use(o *verification.Order) {
 	}
 }
 
-// erase drops the answers that were asked for about a person, with their bad news too.
+// erase drops the answers that a person's requests bought or used, bad news included.
 func (c *cache) erase(person history.Mark) {
 	for phone, n := range c.numbers.All() {
 		for tenant, answers := range n.byTenant {

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	peerCheckSubject = "fl.witness"
+	peerCheckSubject = "fl.witness" // as the first release named it
 	pingTimeout      = time.Second
 	// checkInterval is how often a fuser that is cut off tries again.
 	checkInterval = time.Second
@@ -43,11 +43,11 @@ type connectivity struct {
 	publish func([]breakers.Attempt)
 	client  *http.Client
 
-	lastHeard atomic.Int64 // Unix nanoseconds
+	lastReply atomic.Int64 // Unix nanoseconds
 	cutOff    atomic.Bool
 	suspects  chan *lookup
 
-	// Only run uses these.
+	// Only run uses these. recovered is when this fuser last stopped being cut off.
 	peerChecks *nats.Subscription
 	recovered  time.Time
 }
@@ -71,10 +71,10 @@ func newConnectivity(deps Deps, publish func([]breakers.Attempt)) *connectivity 
 	}
 }
 
-func (r *connectivity) heard() { r.lastHeard.Store(time.Now().UnixNano()) }
+func (n *connectivity) gotReply() { n.lastReply.Store(time.Now().UnixNano()) }
 
-func (r *connectivity) check() error {
-	if r.cutOff.Load() {
+func (n *connectivity) check() error {
+	if n.cutOff.Load() {
 		return errors.New("this fuser alone can reach none of them")
 	}
 	return nil
@@ -82,15 +82,15 @@ func (r *connectivity) check() error {
 
 // report tells the breakers of calls that have ended. It
 // holds back those that may have failed through our own network.
-func (r *connectivity) report(lookups ...*lookup) {
+func (n *connectivity) report(lookups ...*lookup) {
 	attempts := make([]breakers.Attempt, 0, len(lookups))
 	for _, c := range lookups {
 		if c.attempt == nil {
 			continue
 		}
-		if c.silent && r.lastHeard.Load() < c.began.Add(c.attempt.Latency/2).UnixNano() {
+		if c.silent && n.lastReply.Load() < c.began.Add(c.attempt.Latency/2).UnixNano() {
 			select {
-			case r.suspects <- c:
+			case n.suspects <- c:
 				continue
 			default:
 			}
@@ -98,75 +98,77 @@ func (r *connectivity) report(lookups ...*lookup) {
 		attempts = append(attempts, *c.attempt)
 	}
 	if len(attempts) > 0 {
-		r.publish(attempts)
+		n.publish(attempts)
 	}
 }
 
-func (r *connectivity) run(ctx context.Context) {
-	r.answerPeers(ctx)
-	defer r.stopAnsweringPeers()
+func (n *connectivity) run(ctx context.Context) {
+	n.answerPeers(ctx)
+	defer n.stopAnsweringPeers()
 	var (
 		ask     peerCheck
-		settled time.Time
+		checked time.Time
 	)
 	for {
 		var again <-chan time.Time
-		if r.cutOff.Load() {
-			again = time.After(time.Until(settled.Add(checkInterval)))
+		if n.cutOff.Load() {
+			again = time.After(time.Until(checked.Add(checkInterval)))
 		}
 		var held []*lookup
 		select {
 		case <-ctx.Done():
 			return
-		case c := <-r.suspects:
+		case c := <-n.suspects:
 			held = append(held, c)
 		case <-again:
 		}
-		for len(r.suspects) > 0 && len(held) < maxSuspects {
-			held = append(held, <-r.suspects)
+		for len(n.suspects) > 0 && len(held) < maxSuspects {
+			held = append(held, <-n.suspects)
 		}
-		if len(held) > 0 && !r.cutOff.Load() {
-			ask = r.peerCheckFor(held[0].country)
+		if len(held) > 0 && !n.cutOff.Load() {
+			ask = n.peerCheckFor(held[0].country)
 		}
 		// Failures from before the last check need no new one. While this fuser is
 		// cut off, only the timer starts one.
-		if len(held) == 0 || !r.cutOff.Load() && held[len(held)-1].ended().After(settled) {
-			wasCutOff := r.cutOff.Load()
-			r.conclude(!r.ping(ctx, ask) && r.peersGetThrough(ctx, ask))
-			if settled = time.Now(); wasCutOff && !r.cutOff.Load() {
-				r.recovered = settled
+		if len(held) == 0 || !n.cutOff.Load() && held[len(held)-1].ended().After(checked) {
+			wasCutOff := n.cutOff.Load()
+			n.conclude(!n.ping(ctx, ask) && n.peersGetThrough(ctx, ask))
+			checked = time.Now()
+			if wasCutOff && !n.cutOff.Load() {
+				n.recovered = checked
 			}
 		}
-		r.release(held)
+		n.release(held)
 	}
 }
 
 func (c *lookup) ended() time.Time { return c.began.Add(c.attempt.Latency) }
 
-func (r *connectivity) release(held []*lookup) {
+// release reports the calls that were held back. The breakers ignore those that were made while cut off.
+func (n *connectivity) release(held []*lookup) {
 	for batch := range slices.Chunk(held, 64) {
 		attempts := make([]breakers.Attempt, len(batch))
 		for i, c := range batch {
 			attempts[i] = *c.attempt
-			attempts[i].Ignored = r.cutOff.Load() || c.began.Before(r.recovered)
+			attempts[i].Ignored = n.cutOff.Load() || c.began.Before(n.recovered)
 		}
-		r.publish(attempts)
+		n.publish(attempts)
 	}
 }
 
-func (r *connectivity) conclude(cutOff bool) {
-	switch was := r.cutOff.Swap(cutOff); {
+func (n *connectivity) conclude(cutOff bool) {
+	switch was := n.cutOff.Swap(cutOff); {
 	case cutOff && !was:
-		r.log.Error("this fuser alone can reach no provider, and takes no work until it can")
+		n.log.Error("this fuser alone can reach no provider, and takes no work until it can")
 	case was && !cutOff:
-		r.log.Info("this fuser takes work again")
+		n.log.Info("this fuser takes work again")
 	}
 }
 
 // peerCheckFor names the providers that are asked first about a country's numbers.
-func (r *connectivity) peerCheckFor(country string) peerCheck {
-	ask := peerCheck{Lanes: r.lanes, Country: country}
-	for name, p := range r.config.Get().Providers {
+func (n *connectivity) peerCheckFor(country string) peerCheck {
+	ask := peerCheck{Lanes: n.lanes, Country: country}
+	for name, p := range n.config.Get().Providers {
 		if weight, _ := p.WeightsFor(country); weight > 0 {
 			ask.Providers = append(ask.Providers, name)
 		}
@@ -175,13 +177,13 @@ func (r *connectivity) peerCheckFor(country string) peerCheck {
 }
 
 // ping reports whether any of the providers' hosts answers HTTP at all.
-func (r *connectivity) ping(ctx context.Context, ask peerCheck) bool {
+func (n *connectivity) ping(ctx context.Context, ask peerCheck) bool {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	var pings sync.WaitGroup
 	var answered atomic.Bool
 	for _, name := range ask.Providers {
-		p := r.config.Get().Providers[name]
+		p := n.config.Get().Providers[name]
 		if p == nil {
 			continue
 		}
@@ -190,7 +192,7 @@ func (r *connectivity) ping(ctx context.Context, ask peerCheck) bool {
 			if err != nil {
 				return
 			}
-			if resp, err := r.client.Do(req); err == nil {
+			if resp, err := n.client.Do(req); err == nil {
 				resp.Body.Close()
 				answered.Store(true)
 				cancel()
@@ -201,39 +203,39 @@ func (r *connectivity) ping(ctx context.Context, ask peerCheck) bool {
 	return answered.Load()
 }
 
-func (r *connectivity) peersGetThrough(ctx context.Context, ask peerCheck) bool {
+func (n *connectivity) peersGetThrough(ctx context.Context, ask peerCheck) bool {
 	// Without our own subscription, a fleet of one gets "no responders" at once.
-	r.stopAnsweringPeers()
-	defer r.answerPeers(ctx)
+	n.stopAnsweringPeers()
+	defer n.answerPeers(ctx)
 	data, err := json.Marshal(ask)
 	if err != nil {
 		return false
 	}
 	wait, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	_, err = r.conn.RequestWithContext(wait, peerCheckSubject, data)
+	_, err = n.conn.RequestWithContext(wait, peerCheckSubject, data)
 	// The providers may have come back between our ping and theirs.
-	return err == nil && !r.ping(ctx, ask)
+	return err == nil && !n.ping(ctx, ask)
 }
 
-func (r *connectivity) answerPeers(ctx context.Context) {
+func (n *connectivity) answerPeers(ctx context.Context) {
 	var err error
-	r.peerChecks, err = r.conn.Subscribe(peerCheckSubject, func(msg *nats.Msg) {
+	n.peerChecks, err = n.conn.Subscribe(peerCheckSubject, func(msg *nats.Msg) {
 		var ask peerCheck
-		if json.Unmarshal(msg.Data, &ask) != nil || slices.ContainsFunc(ask.Lanes, func(c lanes.Class) bool { return !slices.Contains(r.lanes, c) }) {
+		if json.Unmarshal(msg.Data, &ask) != nil || slices.ContainsFunc(ask.Lanes, func(c lanes.Class) bool { return !slices.Contains(n.lanes, c) }) {
 			return
 		}
-		if r.ping(ctx, ask) {
+		if n.ping(ctx, ask) {
 			_ = msg.Respond(nil) // if this is lost, the other fuser asks again
 		}
 	})
 	if err != nil {
-		r.log.Debug("cannot listen for other fusers", "err", err)
+		n.log.Debug("cannot listen for other fusers", "err", err)
 	}
 }
 
-func (r *connectivity) stopAnsweringPeers() {
-	if r.peerChecks != nil {
-		_ = r.peerChecks.Unsubscribe() // it only fails when the connection is gone
+func (n *connectivity) stopAnsweringPeers() {
+	if n.peerChecks != nil {
+		_ = n.peerChecks.Unsubscribe() // it only fails when the connection is gone
 	}
 }

@@ -72,9 +72,9 @@ type Fuser struct {
 
 	// active counts the verifications that wait for providers.
 	active atomic.Int64
-	// refreshing has a value for each call of a recheck that waits for a seat, after
-	// its missing provider has answered. New rechecks queue behind those, or they
-	// would start faster than the other providers can follow.
+	// refreshing is a semaphore. Once a recheck's missing provider has answered, it asks the
+	// others again, and each of those calls holds a place here while it waits for a seat. New
+	// rechecks wait for room, or they would start faster than those providers can follow.
 	refreshing chan struct{}
 }
 

@@ -45,8 +45,8 @@ type task struct {
 	taken time.Time
 	// arrived is when the ingest received the request, by this machine's clock.
 	arrived time.Time
-	// late orders get a new deadline; again ones were delivered before.
-	late, again bool
+	// late is set if it gets a new deadline, and redelivered if a fuser has had it before.
+	late, redelivered bool
 }
 
 type place struct {
@@ -113,8 +113,8 @@ func (in *intake) run(taking, working context.Context) {
 }
 
 func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
-	var rests sync.WaitGroup
-	defer rests.Wait()
+	var tails sync.WaitGroup
+	defer tails.Wait()
 	for working.Err() == nil {
 		stopping := taking.Err() != nil
 		if stopping && (!in.f.Alone || in.f.Bus.Connected() != nil) {
@@ -128,7 +128,7 @@ func (in *intake) pullLane(taking, working context.Context, class lanes.Class) {
 			bus.Pause(working, storePause)
 			continue
 		}
-		pulled, err := in.pull(working, class, stopping, &rests)
+		pulled, err := in.pull(working, class, stopping, &tails)
 		if stopping && pulled == 0 {
 			return
 		}
@@ -147,8 +147,9 @@ func (in *intake) hasRoom(class lanes.Class) bool {
 	return len(in.backlog[class]) < pullBatch/2 && (class == lanes.P0 || len(in.inHand) < maxInHand)
 }
 
-// pull returns when it is time for the next. A goroutine of rests then takes the rest of its batch.
-func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting bool, rests *sync.WaitGroup) (pulled int, err error) {
+// pull takes a batch of orders, and returns when the next pull is due. That may be before
+// the batch has ended: a goroutine in tails then takes the rest.
+func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting bool, tails *sync.WaitGroup) (pulled int, err error) {
 	var batch jetstream.MessageBatch
 	if onlyWaiting {
 		batch, err = in.consumers[class].FetchNoWait(pullBatch)
@@ -161,7 +162,7 @@ func (in *intake) pull(working context.Context, class lanes.Class, onlyWaiting b
 	for msg := range batch.Messages() {
 		in.take(working, class, msg)
 		if pulled++; pulled == pullBatch-pullOverlap && in.hasRoom(class) {
-			rests.Go(func() {
+			tails.Go(func() {
 				for msg := range batch.Messages() {
 					in.take(working, class, msg)
 				}
@@ -187,7 +188,7 @@ func (in *intake) take(working context.Context, class lanes.Class, msg jetstream
 		}
 		return
 	}
-	t := &task{msg: msg, place: place{class, meta.Sequence.Stream}, order: order, taken: time.Now(), again: meta.NumDelivered > 1}
+	t := &task{msg: msg, place: place{class, meta.Sequence.Stream}, order: order, taken: time.Now(), redelivered: meta.NumDelivered > 1}
 	inLane := in.f.Peers.Clock(bus.LaneStream(class)).At(t.taken).Sub(meta.Timestamp)
 	age := verdicts.AgeWhenStored(msg.Headers()) + max(inLane, 0)
 	t.arrived, t.late = t.taken.Add(-age), order.Late(order.Received.Add(age))

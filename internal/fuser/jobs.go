@@ -20,7 +20,7 @@ const (
 	// maxJobsUnseated is how many jobs of a kind may wait for providers' seats at
 	// once. Those that have their seats do not count, so the seats set the pace.
 	maxJobsUnseated = 64
-	// lanePause is how often a hold looks whether its order has left the lane.
+	// lanePause is how long a job waits while its order is in the lane, or no verdict can be stored.
 	lanePause = 500 * time.Millisecond
 )
 
@@ -84,7 +84,7 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 		stored.Due, stored.WaitsFor = time.Now().Add(lanePause), nil
 		return false, nil
 	}
-	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), work: lanes.FollowUp, arrived: time.Now(), started: stored.Started, calling: ctx}
+	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), work: lanes.FollowUp, arrived: time.Now(), start: start{notify: stored.Started}, calling: ctx}
 	if hold {
 		r.work = lanes.Recheck
 		if busy, err := f.Verdicts.InLane(ctx, o); busy || err != nil {
@@ -102,13 +102,17 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 	due.Providers, due.Conditions = r.providers(names), f.rules.Compile(o.Plan.Rules).For(o, job.History)
 	r.withholdFromJob(&due)
 	job, err = r.drive(ctx, due, len(names)+len(job.Pending)+len(job.WaitingFor))
-	if errors.Is(err, verdicts.ErrErased) {
+	switch {
+	case errors.Is(err, verdicts.ErrErased), err == nil && job == nil:
 		return true, nil
-	} else if err != nil || job == nil {
-		return true, err
+	case err != nil:
+		return false, err
 	}
-	if err = verdicts.WriteJob(stored, job); due.KeepPlan {
+	if err := verdicts.WriteJob(stored, job); err != nil {
+		return false, err
+	}
+	if due.KeepPlan {
 		f.awaitConfig(stored, o, r.withheld)
 	}
-	return false, err
+	return false, nil
 }

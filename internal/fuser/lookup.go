@@ -37,7 +37,7 @@ type lookup struct {
 func (r *run) ask(ask verification.Ask) {
 	o := r.order
 	c := &lookup{
-		provider: ask.Provider, country: o.Country, opening: r.opening,
+		provider: ask.Provider, country: o.Country, opening: r.start.opening,
 		query:  carrier.Query{Phone: o.Phone, SwapWindow: ask.SwapWindow, LastVerified: o.LastVerified},
 		result: verification.LookupEnded{Provider: ask.Provider},
 	}
@@ -61,7 +61,7 @@ func (r *run) ask(ask verification.Ask) {
 		return
 	}
 	if c.opening {
-		r.unseated.Add(1)
+		r.start.unseated.Add(1)
 	}
 	r.f.workers.Go(func() {
 		r.lookupOrShare(c, target)
@@ -97,7 +97,7 @@ func (r *run) lookup(c *lookup, target *target) {
 	r.releaseStart(c)
 	if c.opening {
 		r.holdStart(c, target, time.Since(queued))
-		r.seated()
+		r.start.seated()
 	}
 	if err != nil {
 		c.result.Reason = verification.ReasonBulkheadFull
@@ -122,13 +122,13 @@ func (r *run) lookup(c *lookup, target *target) {
 	seat.Release(result.Class == carrier.Answered || result.Class == carrier.NoData || result.Next != nil)
 	if result.Next != nil {
 		c.next = result.Next
-		r.f.connectivity.heard()
+		r.f.connectivity.gotReply()
 		return
 	}
 
 	c.silent = result.Unreached || result.Broken || result.Class == carrier.TimedOut && !cancelled
 	if !c.silent && !cancelled {
-		r.f.connectivity.heard()
+		r.f.connectivity.gotReply()
 	}
 	c.attempt = &breakers.Attempt{
 		Permit: permit, Phone: c.query.Phone, Result: breakerResult(&result), Latency: latency, Ignored: cancelled,
@@ -137,15 +137,16 @@ func (r *run) lookup(c *lookup, target *target) {
 	if result.Class == carrier.Answered && result.PartFailed.Has(r.order.Plan.Policy.Vetoes()) {
 		c.attempt.Result = breakers.Failed
 	}
-	// The bulkhead deals with a quota, and with a queue of our own making. Neither is an outage.
-	if c.attempt.Result == breakers.Throttled && !pause || seat.QueuedInProvider() && (result.Class == carrier.TimedOut || c.attempt.Result == breakers.Good) {
+	// None of these is an outage. The bulkhead deals with a quota, and with a queue of our
+	// own making. Only a call whose process was frozen outlasts its timeout.
+	quota := c.attempt.Result == breakers.Throttled && !pause
+	ownQueue := seat.QueuedInProvider() && (result.Class == carrier.TimedOut || c.attempt.Result == breakers.Good)
+	frozen := latency > target.timeout+time.Second
+	if quota || ownQueue || frozen {
 		c.attempt.Result = breakers.Inconclusive
 	}
-	// Only a call whose process was frozen outlasts its timeout, and that says nothing of the provider.
-	if latency > target.timeout+time.Second {
-		c.attempt.Result = breakers.Inconclusive
-	}
-	// A probe's lease could run out, and a pause come late, while a slower provider is awaited.
+	// These are reported at once, and not with the run's other calls. While a slower
+	// provider is awaited, a probe's lease could run out, and a pause would come late.
 	if permit.Lease != 0 || pause {
 		c.attempt.Ignored = cancelled || r.f.connectivity.cutOff.Load()
 		r.f.connectivity.publish([]breakers.Attempt{*c.attempt})
@@ -202,7 +203,7 @@ func (r *run) takeSeat(c *lookup, target *target, evict func()) (*bulkhead.Seat,
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		if c.opening {
+		if c.opening { // a new recheck only waits for room there, and keeps none
 			<-r.f.refreshing
 		} else {
 			defer func() { <-r.f.refreshing }()

@@ -13,9 +13,9 @@ import (
 func (f *Fuser) runOrder(ctx context.Context, t *task, started func()) error {
 	o := t.order
 	// A stopping fuser still waits for its calls, which may bring a veto.
-	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), arrived: t.arrived, started: started, calling: context.Background()}
+	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), arrived: t.arrived, start: start{notify: started}, calling: context.Background()}
 	taken := verification.Taken{Order: o, Skew: t.arrived.Sub(o.Received)}
-	if crashed := t.again || t.late; crashed || !o.NewID {
+	if crashed := t.redelivered || t.late; crashed || !o.NewID {
 		var err error
 		taken.Found, err = r.store.Earlier(ctx, crashed)
 		if reused, ok := errors.AsType[*verdicts.IDReusedError](err); ok {

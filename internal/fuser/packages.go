@@ -1,7 +1,6 @@
 package fuser
 
 import (
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -42,9 +41,7 @@ func (v *variants) get(settings *config.Provider) (adapter carrier.Adapter, err 
 	if adapter, made := v.adapters[key]; made {
 		return adapter, nil
 	}
-	if slices.ContainsFunc(vendors.Types(), func(kind config.ProviderType) bool {
-		return kind.Name == settings.Type && !slices.ContainsFunc(settings.Packages, func(name string) bool { return !slices.Contains(kind.Packages, name) })
-	}) {
+	if sellsItsPackages(settings) {
 		if adapter, err = vendors.New(settings, &settings.Site); err != nil {
 			return nil, err
 		}
@@ -56,12 +53,19 @@ func (v *variants) get(settings *config.Provider) (adapter carrier.Adapter, err 
 	return adapter, nil
 }
 
+func sellsItsPackages(p *config.Provider) bool {
+	for _, kind := range vendors.Types() {
+		if kind.Name == p.Type {
+			return !slices.ContainsFunc(p.Packages, func(name string) bool { return !slices.Contains(kind.Packages, name) })
+		}
+	}
+	return false
+}
+
 func (v *variants) close() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, adapter := range v.adapters {
-		if closer, ok := adapter.(io.Closer); ok {
-			_ = closer.Close() // dropping idle connections cannot fail
-		}
+		closeAdapter(adapter)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bulkhead"
@@ -28,10 +27,7 @@ type run struct {
 	withheld []string
 	// arrived is its place in the queues for seats.
 	arrived time.Time
-	// started is called once none of the opening calls waits for a seat, and no
-	// lookup holds the start. unstarted counts the first condition, and those lookups.
-	started   func()
-	unstarted atomic.Int32
+	start   start
 
 	// calling ends the calls, and waiting only their wait for a seat.
 	calling, waiting context.Context
@@ -41,23 +37,19 @@ type run struct {
 	running []*lookup
 	ended   chan *lookup
 	timer   *time.Timer
-	// known is what the machine was told of the providers, and spares are the calls that
-	// stand beside shared ones.
-	known  []verification.Provider
-	spares sync.WaitGroup
+	// known is what the machine was told of the providers.
+	known []verification.Provider
+	// hedges are the second calls that it makes beside shared ones.
+	hedges sync.WaitGroup
 	// unreported are the calls that ended while the first verdict waited. Health
 	// hears of them together.
 	unreported []*lookup
-	deciding   bool
+	// deciding is set while the first verdict waits, and providerWait is how much of that was for answers.
+	deciding     bool
+	providerWait time.Duration
 
 	// expected is by provider, and does not change once the run has begun.
 	expected map[string]*bulkhead.Expectation
-
-	opening      bool
-	began        time.Time
-	unseated     atomic.Int32
-	allSeated    atomic.Int64 // nanoseconds after began
-	providerWait time.Duration
 }
 
 // providers gives what the machine needs to know of those that the config has.
@@ -77,13 +69,12 @@ func (r *run) providers(names []string) []verification.Provider {
 	return providers
 }
 
-// drive runs the machine from its first event to its Done, and gives that one's
-// job. No more than maxLookups calls can be made.
+// drive runs the machine from its first event until it is Done, and gives the job that
+// it leaves, if any. No more than maxLookups lookups can be under way at once.
 func (r *run) drive(ctx context.Context, event verification.Event, maxLookups int) (*verification.Job, error) {
 	r.waiting, r.stopWaiting = context.WithCancel(r.calling)
-	r.ended, r.began, r.opening = make(chan *lookup, maxLookups), time.Now(), true
-	r.unseated.Store(1)
-	r.unstarted.Store(1)
+	r.ended = make(chan *lookup, maxLookups)
+	r.start.begin()
 	defer r.finish()
 	var stopPolling context.CancelFunc
 	r.polling, stopPolling = context.WithCancel(ctx)
@@ -93,16 +84,17 @@ func (r *run) drive(ctx context.Context, event verification.Event, maxLookups in
 		event = nil
 		for _, command := range commands {
 			if _, asks := command.(verification.Ask); !asks {
-				r.opened()
+				r.start.opened()
 			}
-			var err error
 			if done, ok := command.(verification.Done); ok {
 				return done.Job, nil
-			} else if event, err = r.execute(ctx, command); err != nil {
+			}
+			var err error
+			if event, err = r.execute(ctx, command); err != nil {
 				return nil, err
 			}
 		}
-		r.opened()
+		r.start.opened()
 		if event == nil {
 			if event = r.await(ctx); event == nil {
 				return nil, ctx.Err()
@@ -233,43 +225,18 @@ func (r *run) decided() {
 	}
 	r.deciding = false
 	r.timer.Stop()
-	if r.unseated.Load() == 0 {
-		r.providerWait = time.Since(r.began) - time.Duration(r.allSeated.Load())
-	}
+	r.providerWait = r.start.sinceSeated()
 	r.f.connectivity.report(r.unreported...)
 	r.f.active.Add(-1)
 }
 
-// opened notes that the opening calls have all been started.
-func (r *run) opened() {
-	if r.opening {
-		r.opening = false
-		r.seated()
-	}
-}
-
-// seated notes that one more of the opening calls waits for no seat.
-func (r *run) seated() {
-	r.allSeated.Store(int64(time.Since(r.began)))
-	if r.unseated.Add(-1) == 0 {
-		r.start()
-	}
-}
-
-// start notes that one thing fewer keeps the run from counting as started.
-func (r *run) start() {
-	if r.unstarted.Add(-1) == 0 {
-		r.started()
-	}
-}
-
-// finish sees every call out, so that health hears what really happened. The
+// finish waits for every call to end, so that health hears what really happened. The
 // providers' timeouts bound that.
 func (r *run) finish() {
 	r.decided()
 	for len(r.running) > 0 {
 		r.receive(<-r.ended)
 	}
-	r.spares.Wait()
+	r.hedges.Wait()
 	r.storeLateCost()
 }

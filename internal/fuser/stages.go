@@ -2,8 +2,8 @@ package fuser
 
 import "github.com/fuseline/fuseline/internal/bulkhead"
 
-// expectStages announces the lookups of an order's later stages. The order counts as
-// started once its first stage has, and admission would take their room for free.
+// expectStages tells the bulkheads of the lookups that an order's later stages may make. The
+// order counts as started with its first stage, so admission would otherwise give their seats away.
 func (r *run) expectStages() {
 	o := r.order
 	for _, w := range o.Plan.Providers {

@@ -8,11 +8,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/carrier"
 	"github.com/fuseline/fuseline/internal/verification"
-	"github.com/fuseline/fuseline/lanes"
 )
-
-// A call that waits longer than this for its seat has met a queue.
-const noQueue = 10 * time.Millisecond
 
 // steps is what a lookup carries from one call to the next, if it takes several.
 type steps struct {
@@ -69,23 +65,6 @@ func (r *run) lookupInSteps(c *lookup, target *target) {
 	}
 	if c.probe.Lease != 0 && !c.result.Probe { // it was given up, so another may probe
 		r.f.connectivity.publish([]breakers.Attempt{{Permit: c.probe, Ignored: true}})
-	}
-}
-
-// holdStart keeps a request waiting, as admission sees it, until its second call has
-// a seat too, if the first met a queue. Admission takes each start for room that has
-// come free, and would let in requests that then wait out their deadlines behind
-// the later calls of this one.
-func (r *run) holdStart(c *lookup, target *target, waited time.Duration) {
-	if c.holdsStart = r.work == lanes.Live && waited > noQueue && carrier.Polls(target.Adapter); c.holdsStart {
-		r.unstarted.Add(1)
-	}
-}
-
-func (r *run) releaseStart(c *lookup) {
-	if c.holdsStart {
-		c.holdsStart = false
-		r.start()
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// configGate, with a config's hash, is waited for by a job that needs that config or its
-	// successor. No provider's name has a colon.
+	// configGate and a config's hash name the gate of a job that needs that config or its
+	// successor. A breaker's gate cannot look like it, since no provider's name has a colon.
 	configGate = "config:"
 	// confirmPause is how often a job looks again while the fleet agrees, but too briefly to be sure.
 	confirmPause = 2 * time.Second
@@ -21,7 +21,7 @@ const (
 
 // A provider that this fuser's config lacks, in whole or in part, may not have been removed:
 // the config may be older than the order's. Unless it is known to be newer, the provider is
-// withheld. It then counts as unavailable, so the word of the others ends no hold or follow-up.
+// withheld. It then counts as unavailable, so the others' answers end no hold or follow-up.
 
 // withholdFromOrder withholds the providers that see less here than the order's plan expects.
 func (r *run) withholdFromOrder(taken *verification.Taken) {

@@ -10,8 +10,8 @@ import (
 )
 
 // lookupOrShare makes the call, unless reuse_for would serve the request from one that
-// is under way. Sharing must not cost a request its answer, so it does not rest on one
-// call: if that fails or is slow, its sharers share a second, and take the first good result.
+// is under way. Sharing must not cost a request its answer. So if that call fails or is
+// slow, its sharers hedge with a second, which they also share, and take the first good result.
 func (r *run) lookupOrShare(c *lookup, target *target) {
 	o := r.order
 	if r.work != lanes.Live || o.Plan.ReuseFor == 0 {
@@ -29,29 +29,29 @@ func (r *run) lookupOrShare(c *lookup, target *target) {
 	c.seated.Store(true) // it needs no seat
 	if c.opening {
 		c.opening = false
-		r.seated()
+		r.start.seated()
 	}
-	patience := time.NewTimer(r.patience(first))
-	defer patience.Stop()
+	slow := time.NewTimer(r.hedgeDelay(first))
+	defer slow.Stop()
 	select {
 	case <-first.done:
-	case <-patience.C:
+	case <-slow.C:
 	case <-r.waiting.Done():
 	}
 	// Once the verdict is made, a run starts no call. A follow-up does, if this one fails.
 	if first.over() && first.settles() || r.waiting.Err() != nil {
-		r.take(c, r.awaitBest(first, first))
+		r.adopt(c, r.awaitBest(first, first))
 		return
 	}
 
-	second, own := r.f.flights.join(key, o, func(f *flight) bool { return f != first && r.mayShare(f, c.provider) && r.patience(f) > 0 })
+	second, own := r.f.flights.join(key, o, func(f *flight) bool { return f != first && r.mayShare(f, c.provider) && r.hedgeDelay(f) > 0 })
 	if own {
-		// It runs apart, since the first may yet answer before it does.
-		spare := &lookup{provider: c.provider, country: c.country, query: c.query, result: c.result}
-		r.spares.Go(func() {
-			r.lookupInSteps(spare, target)
-			r.f.flights.end(key, second, spare.result)
-			r.f.connectivity.report(spare)
+		// It has a goroutine of its own, since the first may yet answer before it does.
+		hedge := &lookup{provider: c.provider, country: c.country, query: c.query, result: c.result}
+		r.hedges.Go(func() {
+			r.lookupInSteps(hedge, target)
+			r.f.flights.end(key, second, hedge.result)
+			r.f.connectivity.report(hedge)
 		})
 	}
 	best := r.awaitBest(first, second)
@@ -59,7 +59,7 @@ func (r *run) lookupOrShare(c *lookup, target *target) {
 		r.lookupInSteps(c, target) // the others ran out of time to wait for a seat, and this one has not
 		return
 	}
-	r.take(c, best)
+	r.adopt(c, best)
 }
 
 // mayShare holds another request's call to the rules of the cache.
@@ -71,14 +71,14 @@ func (r *run) mayShare(f *flight, provider string) bool {
 	return !outdated && time.Since(f.began) <= r.order.Plan.ReuseFor && !r.f.Verdicts.Erased(f.order)
 }
 
-// patience is how much longer the request relies on one call alone: until that has run
+// hedgeDelay is how much longer the request relies on one call alone: until that has run
 // for half of the request's deadline, or the request has used half of the time it has left.
-func (r *run) patience(f *flight) time.Duration {
-	start, now := r.arrived, time.Now()
+func (r *run) hedgeDelay(f *flight) time.Duration {
+	from, now := r.arrived, time.Now()
 	if !r.order.Waiting {
-		start = r.began
+		from = r.start.began
 	}
-	left := start.Add(r.order.Deadline).Sub(now)
+	left := from.Add(r.order.Deadline).Sub(now)
 	return when.Earliest(f.began.Add(r.order.Deadline/2), now.Add(left/2)).Sub(now)
 }
 
@@ -89,30 +89,33 @@ func (r *run) awaitBest(first, second *flight) *flight {
 	for firstDone != nil || secondDone != nil {
 		select {
 		case <-firstDone:
-			if firstDone = nil; first.settles() {
+			if first.settles() {
 				return first
 			}
+			firstDone = nil
 		case <-secondDone:
-			if secondDone = nil; second.settles() || second.result.Answer != nil {
+			if second.settles() || second.result.Answer != nil {
 				return second
 			}
+			secondDone = nil
 		case <-r.polling.Done():
 			return nil
 		}
 	}
-	if first.result.Answer != nil { // part of one
+	if first.result.Answer != nil { // a partial answer is better than none
 		return first
 	}
 	return second
 }
 
-// take ends a lookup with a flight's result.
-func (r *run) take(c *lookup, f *flight) {
+// adopt ends a lookup with a flight's result.
+func (r *run) adopt(c *lookup, f *flight) {
 	if f == nil {
 		c.result.Reason = verification.ReasonTimeout
 		return
 	}
-	if c.result = f.result; f.order != r.order {
+	c.result = f.result
+	if f.order != r.order {
 		c.result.Shared, c.result.Probe = true, false
 		r.f.cache.use(r.order) // so that erasing this request's account finds the answer
 	}
