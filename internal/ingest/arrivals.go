@@ -24,9 +24,9 @@ const (
 	maxRefusals = 1 << 19
 )
 
-// arrive empties the NATS client's queue, which holds every class, keeps no
-// times, and drops what does not fit. So it waits for nothing, not even for the
-// connection: P0 starts here, the rest queues, and refusals are sent elsewhere.
+// arrive takes a request from the NATS client's queue. That queue mixes the classes, keeps
+// no times, and drops what does not fit, so arrive must never wait, not even to send. A P0
+// request starts here, any other joins its operation's queue, and sendRefusals answers the rest.
 func (s *Service) arrive(op *operation, account, replyTo string, header nats.Header, body []byte) {
 	if strings.HasPrefix(replyTo, "fl.") || strings.HasPrefix(replyTo, "$") || strings.HasPrefix(replyTo, "fuseline.") {
 		return // a caller must not be able to make us publish on an internal subject
@@ -111,8 +111,8 @@ type refusal struct {
 	problem *streams.Problem
 }
 
-// refusals wait to be sent. They are no channel, whose whole buffer every garbage
-// collection would scan.
+// refusals is the queue of those that wait to be sent. It is not a channel, because every
+// garbage collection would scan the whole of a channel's buffer.
 type refusals struct {
 	added chan struct{}
 

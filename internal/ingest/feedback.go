@@ -44,7 +44,7 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 	if problem := s.charge(r); problem != nil {
 		return nil, problem
 	}
-	return s.lookups.admit(r.tenant.Name, func(ctx context.Context) (answer, error) {
+	return s.reads.admit(r.tenant.Name, func(ctx context.Context) (answer, error) {
 		key := verdicts.Key(r.tenant.Name, r.pathID)
 		earlier, verified, err := s.earlierFeedback(ctx, r, key)
 		if err != nil {
@@ -73,8 +73,8 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 	})
 }
 
-// earlierFeedback gives what history has of it, and says whether the verification was
-// found. If not, it is an error only where the tenant cannot ever have had it.
+// earlierFeedback gives the reports that history has on a verification, and says whether
+// that was found. One that is not found is an error only if it cannot have expired.
 func (s *Service) earlierFeedback(ctx context.Context, r *request, key string) (_ []history.Feedback, verified bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
@@ -91,8 +91,8 @@ func (s *Service) earlierFeedback(ctx context.Context, r *request, key string) (
 	}
 }
 
-// noneExpired reports whether the store is too new to have let go of any of the tenant's
-// verdicts. Past the default retention that is never certain, since a longer one may be recent.
+// noneExpired reports whether the store is too new to have dropped any of the tenant's verdicts.
+// A retention above the default counts as the default, since it may only just have been raised.
 func (s *Service) noneExpired(ctx context.Context, r *request) bool {
 	const defaultRetention = 24 * time.Hour
 	stream, err := s.Bus.JS.Stream(ctx, bus.StreamVerdicts)
@@ -112,7 +112,7 @@ type reportLimits struct {
 	unverified    map[string]*rate.Limiter // by tenant
 }
 
-// count admits a report on a verification of which history has kept so many.
+// count admits one more report on a verification. kept is how many history has.
 func (l *reportLimits) count(tenant, key string, kept int, verified bool) *streams.Problem {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -57,7 +57,7 @@ func (s *Service) find(ctx context.Context, r *request, id string) (verdicts.Fou
 // admitRead bounds a read in number and in time. Reads take no token, so that
 // polling cannot use up a tenant's rate.
 func (s *Service) admitRead(r *request, read work) (work, *streams.Problem) {
-	return s.lookups.admit(r.tenant.Name, func(ctx context.Context) (answer, error) {
+	return s.reads.admit(r.tenant.Name, func(ctx context.Context) (answer, error) {
 		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 		defer cancel()
 		return read(ctx)

@@ -12,9 +12,9 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// feedTurn is the longest that one question waits at an archivist. A longer wait is
-// several of them, so an archivist that dies, or a caller who leaves, costs only one.
-const feedTurn = 2 * time.Second
+// maxFeedWait is the longest that one question waits at an archivist. A longer wait asks
+// again and again, so an archivist that has died, or a caller who has left, is soon noticed.
+const maxFeedWait = 2 * time.Second
 
 // forHistoryKeys refuses a key that lacks history: true.
 func forHistoryKeys(admit func(*request) (work, *streams.Problem)) func(*request) (work, *streams.Problem) {
@@ -46,7 +46,7 @@ func (s *Service) admitFeed(r *request) (work, *streams.Problem) {
 	q.Tenant, q.Features = r.tenant.Name, r.key.Features
 	return s.feeds.admit(r.tenant.Name, func(caller context.Context) (answer, error) {
 		for end := time.Now().Add(q.Wait); ; {
-			q.Wait = min(max(time.Until(end), 0), feedTurn)
+			q.Wait = min(max(time.Until(end), 0), maxFeedWait)
 			page, err := s.History.Feed(s.waits, q)
 			if err != nil && s.waits.Err() != nil {
 				return answer{}, wire.Unavailable("this ingest is stopping")

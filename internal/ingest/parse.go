@@ -102,7 +102,7 @@ func (v *checkedRequest) order(r *request) (*verification.Order, *streams.Proble
 	return o, nil
 }
 
-// sandboxNumber lifts the refusal of a test number, if the feature has a provider to ask about it.
+// sandboxNumber takes a test number that phone.Parse has refused, if the feature has a provider to ask about it.
 func (v *checkedRequest) sandboxNumber(cfg *config.Config, refusal *streams.Problem) (phone.Number, *streams.Problem) {
 	e164, ok := phone.Sandbox(v.Phone)
 	switch {

@@ -59,8 +59,8 @@ type Service struct {
 	waiters    waiters
 	reports    reportLimits
 
-	// Feedback shares the seats of look-ups, and erasures those of searches.
-	lookups, searches, feeds *seats
+	// Feedback shares the seats of reads, and erasures those of searches.
+	reads, searches, feeds *seats
 	// waits ends when the ingest begins to stop.
 	waits    context.Context
 	endWaits context.CancelFunc
@@ -92,7 +92,7 @@ func New(deps Deps) *Service {
 		Deps: deps, metrics: newMetrics(deps.Metrics), mux: http.NewServeMux(),
 		idle: make(chan struct{}), stopTaking: make(chan struct{}),
 		refusals: refusals{added: make(chan struct{}, 1)},
-		lookups:  newSeats(deps.Tenants, "lookups", seatsInAll, 100*time.Millisecond),
+		reads:    newSeats(deps.Tenants, "lookups", seatsInAll, 100*time.Millisecond),
 		searches: newSeats(deps.Tenants, "searches", slowSeats, time.Second),
 		feeds:    newSeats(deps.Tenants, "feeds", slowSeats, time.Second),
 	}

@@ -105,13 +105,15 @@ func (s *Service) verify(ctx context.Context, r *request, v *checkedRequest, tic
 // storeOnce queues the order, unless its id is taken. For a repeat of the same request
 // it gives the verdict if there is one already, and otherwise neither result.
 //
-// The rule is that of jobs.Store.Accept. But an order leaves its lane once it is
-// decided, and P0 has a stream of its own, so no one write can prove that an id is
-// new: the verdicts, the archive, the holds and the other stream are read as well. That
-// comes first, because a fuser takes an order that has a verdict for one that a crash
-// left, and announces it again. The fuser reads the verdicts once more, for a request
-// that was decided between these reads and the write, and the archive too if that gave
-// no answer here. While it answers neither, an id that only it has is taken for new.
+// The rule is that of jobs.Store.Accept, but here no one write can prove that an id is
+// new: an order leaves its lane once it is decided, and P0 has a stream of its own. So
+// the verdicts, the archive, the holds and the other lane stream are read as well. They
+// are read before the write, because a fuser that gets an order which has a verdict
+// assumes a crash, and announces the verdict again.
+//
+// A request can be decided between these reads and the write, so the fuser reads the
+// verdicts once more. It also asks the archive, if that did not answer here. If it
+// answers neither of them, an id that only the archive has is taken for new.
 //
 // It does not follow the caller's context: a write that was abandoned half-way
 // could not be answered truthfully.
@@ -128,9 +130,11 @@ func (s *Service) storeOnce(o *verification.Order, key string, plan verdicts.Enc
 		other = bus.LaneStream(lanes.P1)
 	}
 	taken, err := s.Verdicts.Taken(ctx, key, other)
-	if o.ArchiveSilent = errors.Is(err, history.ErrSilent); err != nil && !o.ArchiveSilent {
+	o.ArchiveSilent = errors.Is(err, history.ErrSilent)
+	if err != nil && !o.ArchiveSilent {
 		return nil, false, err
 	}
+	// After a conflict, the id's first request is looked for in this order's own stream.
 	for look := other; ; look, taken = own, true {
 		if taken {
 			switch found, err := s.Verdicts.Find(ctx, key, look); {
