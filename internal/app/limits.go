@@ -13,7 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
-// unbounded is above any limits, so a shrink from it sets them all.
+// unbounded is above any limits, so a shrink from it lowers every limit to the config's.
 var unbounded = bus.Limits{Replicas: math.MaxInt}
 
 // setUpAtStart lowers no limit, unless the server is this process's own.

@@ -15,12 +15,12 @@ type Stage int
 
 // The stages, in the order in which they stop.
 const (
-	StageFirst   Stage = iota
-	StageIntake        // takes requests
-	StageJobs          // runs holds, calls and deliveries
-	StageWork          // decides requests
-	StageSupport       // serves the stages above
-	StageLast          // records what they did
+	stageFirst   Stage = iota // only waits for the stop
+	stageIntake               // takes requests
+	StageJobs                 // runs holds, calls and deliveries
+	StageWork                 // decides requests
+	StageSupport              // serves the stages above
+	StageLast                 // records what they did
 )
 
 // part is one long-running function of a process. It returns nil once its context ends.

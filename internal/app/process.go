@@ -140,7 +140,7 @@ func (p *Process) Run(ctx context.Context) error {
 	defer p.close()
 	// Within a stage, parts stop in the order of this list. So the process is
 	// unready for the whole drain delay before its public listener closes.
-	parts := []part{{StageIntake, "process", func(stop context.Context) error {
+	parts := []part{{stageIntake, "process", func(stop context.Context) error {
 		select {
 		case <-ctx.Done():
 		case <-stop.Done():
@@ -151,7 +151,7 @@ func (p *Process) Run(ctx context.Context) error {
 		return nil
 	}}}
 	if p.public != nil {
-		parts = append(parts, part{StageIntake, "public listener", p.public.run})
+		parts = append(parts, part{stageIntake, "public listener", p.public.run})
 	}
 	parts = append(parts, part{StageSupport, "alarm", p.alarm.Run})
 	return runParts(append(parts, part{StageWork, "", p.runRoles}, part{StageLast, "admin listener", p.admin.run}))
@@ -161,7 +161,7 @@ func (p *Process) Run(ctx context.Context) error {
 // listeners answer probes while the wiring waits for NATS.
 func (p *Process) runRoles(ctx context.Context) error {
 	w := &Wiring{
-		ID: p.id, Bus: p.bus, Config: p.config, Log: p.log, Metrics: p.registry, Ready: &p.ready, Alarm: p.alarm, Room: p.room,
+		ID: p.id, Bus: p.bus, Config: p.config, Log: p.log, Metrics: p.registry, Ready: &p.ready, Room: p.room,
 		DataDir: p.options.DataDir, Embedded: p.broker != nil, process: p,
 	}
 	if err := w.wire(ctx); err != nil {
@@ -171,7 +171,7 @@ func (p *Process) runRoles(ctx context.Context) error {
 		}
 		return err
 	}
-	return runParts(append(w.parts, part{StageFirst, "", func(stop context.Context) error {
+	return runParts(append(w.parts, part{stageFirst, "", func(stop context.Context) error {
 		var ready error
 		p.phase.CompareAndSwap(&errStarting, &ready)
 		p.log.Info("ready", "version", version.Number, "process", p.id, "api", p.URL(), "admin", p.AdminURL(), "nats", p.embeddedURL())

@@ -64,7 +64,7 @@ func (p *Process) watchStorage() {
 // WatchDisk alerts while a role waits for room on the data folder's disk.
 func (w *Wiring) WatchDisk(role string, room func() error, meanwhile string) {
 	if !w.Embedded { // the server's alert is about the same disk
-		w.Alarm.Watch(alerts.Fault{Check: room, Condition: records.Condition{
+		w.process.alarm.Watch(alerts.Fault{Check: room, Condition: records.Condition{
 			Key: "disk_full/" + role, Severity: records.SeverityError, Summary: "The " + role + "'s disk is nearly full", Meanwhile: meanwhile,
 		}})
 	}

@@ -10,8 +10,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/admission"
-	"github.com/fuseline/fuseline/internal/alerts"
-	"github.com/fuseline/fuseline/internal/backtest"
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
@@ -20,16 +18,13 @@ import (
 	"github.com/fuseline/fuseline/internal/erasure"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/historyapi"
-	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/loss"
 	"github.com/fuseline/fuseline/internal/peers"
-	"github.com/fuseline/fuseline/internal/replay"
 	"github.com/fuseline/fuseline/internal/revocation"
 	"github.com/fuseline/fuseline/internal/share"
 	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/verdicts"
-	"github.com/fuseline/fuseline/internal/voice"
 )
 
 // Role is one job that a process can do. To add one, write a package like
@@ -66,8 +61,6 @@ type Wiring struct {
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 	Ready   *Readiness
-	// Alarm is for faults that cannot be alerted through NATS.
-	Alarm *alerts.Alarm
 	// Room fails while the disk has no room for new requests.
 	Room    func() error
 	DataDir string
@@ -101,6 +94,21 @@ func (w *Wiring) Add(when Stage, name string, run func(context.Context) error) {
 	w.parts = append(w.parts, part{when, name, run})
 }
 
+// PreparedPart is a part that needs something of NATS before it can run.
+type PreparedPart interface {
+	Prepare(context.Context) error
+	Run(context.Context) error
+}
+
+// AddPrepared is Prepare and then Add.
+func (w *Wiring) AddPrepared(ctx context.Context, when Stage, name string, part PreparedPart) error {
+	if err := w.Prepare(ctx, part.Prepare); err != nil {
+		return err
+	}
+	w.Add(when, name, part.Run)
+	return nil
+}
+
 // Prepare waits for NATS and calls prepare, again and again for as long as it
 // fails because NATS is away. This is what lets processes start in any order.
 // A part's constructor does no I/O, and leaves what needs NATS to such a function.
@@ -124,14 +132,11 @@ func (w *Wiring) Prepare(ctx context.Context, prepare func(context.Context) erro
 // wire makes every part, and then opens the listeners to more than probes.
 func (w *Wiring) wire(ctx context.Context) error {
 	p := w.process
-	if err := w.wireStreams(ctx); err != nil {
-		return err
-	}
-	if err := w.wireLosses(ctx); err != nil {
-		return err
-	}
-	if err := w.wireShared(ctx); err != nil {
-		return err
+	w.Operator = admin.NewMux(w.Config, w.Bus, w.Log)
+	for _, wire := range []func(context.Context) error{w.wireStreams, w.wireLosses, w.wireFleet, w.wireStores} {
+		if err := wire(ctx); err != nil {
+			return err
+		}
 	}
 	for _, role := range p.options.Roles {
 		if err := role.Wire(ctx, w); err != nil {
@@ -152,90 +157,9 @@ func (w *Wiring) wire(ctx context.Context) error {
 	if err := w.Public.Listen(); err != nil {
 		return err
 	}
-	w.Add(StageIntake, "ingest", w.Public.Run)
+	w.Add(stageIntake, "ingest", w.Public.Run)
 	p.public.server.RegisterOnShutdown(w.Public.EndWaits)
 	p.public.mux.Handle("/", w.Public)
 	p.public.opened.Store(true)
 	return nil
-}
-
-func (w *Wiring) wireStreams(ctx context.Context) error {
-	err := w.Prepare(ctx, w.process.setUpAtStart)
-	w.Add(StageSupport, "streams", w.process.keepStreams)
-	w.Add(StageSupport, "quorum", w.process.quorum.Run)
-	w.Add(StageSupport, "writes", w.Bus.WatchWrites)
-	return err
-}
-
-// wireShared makes the parts behind the operator routes that every role serves.
-func (w *Wiring) wireShared(ctx context.Context) error {
-	w.Operator = admin.NewMux(w.Config, w.Bus, w.Log)
-
-	w.Peers = peers.NewView(peers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
-	if err := w.Prepare(ctx, w.Peers.Prepare); err != nil {
-		return err
-	}
-	w.Add(StageSupport, "peers", w.Peers.Run)
-	w.Peers.Routes(w.Operator)
-
-	w.Breakers = breakers.NewView(breakers.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
-	if err := w.Prepare(ctx, w.Breakers.Prepare); err != nil {
-		return err
-	}
-	w.Add(StageSupport, "breakers", w.Breakers.Run)
-	w.Breakers.Routes(w.Operator)
-	replay.Routes(w.Operator, w.Bus, func() string { return backtest.PolicyOf(w.Config.Get()).Hash() })
-
-	w.Fleet = admission.NewFleet(w.Bus.Conn, w.Config, w.Log)
-	if err := w.Prepare(ctx, w.Fleet.Prepare); err != nil {
-		return err
-	}
-	w.Add(StageSupport, "fleet", w.Fleet.Run)
-	w.Fleet.Routes(w.Operator)
-
-	w.Spend = spend.NewLedger(spend.Deps{ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics})
-	if err := w.Prepare(ctx, w.Spend.Prepare); err != nil {
-		return err
-	}
-	w.Add(StageSupport, "spend", w.Spend.Run)
-	w.Spend.Routes(w.Operator)
-
-	w.Jobs, w.Tenants = jobs.NewStore(w.Bus), share.NewTenants(w.Config, w.Metrics)
-	w.Jobs.ShareAmong(w.Tenants)
-	w.History = history.NewClient(w.Bus)
-	w.History.Losses = w.Losses
-	if err := w.Prepare(ctx, w.History.Ledger.Prepare); err != nil {
-		return err
-	}
-	w.Add(StageSupport, "erasures", w.History.Ledger.Run)
-	w.Verdicts = verdicts.NewStore(w.Bus, w.Jobs, w.History)
-	if err := w.Prepare(ctx, w.Verdicts.Prepare); err != nil {
-		return err
-	}
-	holds.Routes(w.Operator, holds.Deps{Config: w.Config, Verdicts: w.Verdicts, Budgets: w.Spend})
-	w.Erasures = erasure.NewService(erasure.Deps{
-		Bus: w.Bus, Jobs: w.Jobs, Tenants: w.Tenants, History: w.History, Verdicts: w.Verdicts, Log: w.Log,
-		Kinds: append([]erasure.Kind{revocation.ErasureKind(), voice.ErasureKind(w.Jobs)}, deliver.ErasureKinds()...),
-	})
-
-	w.Revocations = revocation.NewService(revocation.Deps{
-		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Peers: w.Peers, Erasures: w.History.Ledger, Log: w.Log, PublicURL: w.process.URL(),
-	})
-	if err := w.Prepare(ctx, w.Revocations.Prepare); err != nil {
-		return err
-	}
-	w.Deliveries = deliver.NewService(deliver.Deps{
-		Bus: w.Bus, Config: w.Config, Jobs: w.Jobs, Peers: w.Peers, Erasures: w.History.Ledger, Log: w.Log, Transmitter: w.Revocations.Transmitter,
-	})
-	w.Deliveries.Routes(w.Operator)
-	return w.Prepare(ctx, w.Deliveries.Prepare)
-}
-
-func (w *Wiring) wireConsole() {
-	if demoRoutes := w.process.options.DemoRoutes; demoRoutes != nil {
-		w.Console.Demo = true
-		demoRoutes(w.Operator)
-	}
-	console.Mount(w.process.admin.mux)
-	console.Routes(w.Operator, console.Deps{ID: w.ID, Config: w.Config, Conn: w.Bus.Conn, Verdicts: w.Verdicts, Abilities: w.Console})
 }

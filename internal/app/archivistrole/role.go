@@ -15,10 +15,9 @@ import (
 func Role(standby bool) app.Role {
 	return app.Role{MarksFile: "history.marks", Wire: func(ctx context.Context, w *app.Wiring) error {
 		firstRelease := admission.NewFirstReleaseWatch(w.Bus.Conn)
-		if err := w.Prepare(ctx, firstRelease.Prepare); err != nil {
+		if err := w.AddPrepared(ctx, app.StageLast, "first release", firstRelease); err != nil {
 			return err
 		}
-		w.Add(app.StageLast, "first release", firstRelease.Run)
 
 		a := archivist.New(archivist.Deps{
 			Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, DataDir: w.DataDir, Verdicts: w.Verdicts, Erasures: w.Erasures,

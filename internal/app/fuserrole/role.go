@@ -46,10 +46,9 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,
 		Agreed: func() bool { return w.Peers.Agreed(peers.Whole) },
 	})
-	if err := w.Prepare(ctx, health.Prepare); err != nil {
+	if err := w.AddPrepared(ctx, app.StageSupport, "health", health); err != nil {
 		return err
 	}
-	w.Add(app.StageSupport, "health", health.Run)
 
 	bulkheads := bulkhead.NewSet(w.Config, w.Metrics)
 	w.Add(app.StageSupport, "bulkheads", bulkheads.Run)
@@ -72,11 +71,10 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 		Breakers: w.Breakers, Bulkheads: bulkheads, Verdicts: w.Verdicts, Announcer: newAnnouncer(w, webhooks), Unheard: reporter,
 		Peers: w.Peers, Erasures: w.History.Ledger, Spend: w.Spend, Lanes: classes, Alone: w.Embedded,
 	})
-	if err := w.Prepare(ctx, f.Prepare); err != nil {
+	if err := w.AddPrepared(ctx, app.StageWork, "fuser", f); err != nil {
 		return err
 	}
 	w.Ready.Check("providers", f.Ready)
-	w.Add(app.StageWork, "fuser", f.Run)
 	if servesOthers {
 		f.HandleJobs(runner)
 		w.Add(app.StageJobs, "holds", func(ctx context.Context) error { return f.WakeJobs(ctx, runner) })

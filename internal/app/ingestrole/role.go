@@ -21,10 +21,9 @@ func wire(ctx context.Context, w *app.Wiring) error {
 	controller := admission.NewController(admission.Deps{
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, Fleet: w.Fleet, Breakers: w.Breakers, Budgets: w.Spend,
 	})
-	if err := w.Prepare(ctx, controller.Prepare); err != nil {
+	if err := w.AddPrepared(ctx, app.StageSupport, "admission", controller); err != nil {
 		return err
 	}
-	w.Add(app.StageSupport, "admission", controller.Run)
 
 	calls := voice.NewIntake(w.Jobs, w.History.Ledger, w.Config, w.Metrics)
 	if err := w.Prepare(ctx, calls.Prepare); err != nil {
