@@ -101,7 +101,8 @@ func (q Query) fitOf(list nameList) *fit {
 			tag = tags[i]
 		}
 		matches := len(allowed) == 0 || slices.Contains(allowed, tag)
-		if f.listed = f.listed && matches; i == q.CountBy {
+		f.listed = f.listed && matches
+		if i == q.CountBy {
 			f.countedAs = tag
 		} else {
 			f.counted = f.counted && matches
@@ -126,7 +127,8 @@ func (q Query) choose(newest uint64, labels iter.Seq2[address, *label]) selectio
 			f = q.fitOf(l.tags)
 			fits[l.tags] = f
 		}
-		if f.jobs++; !f.listed {
+		f.jobs++
+		if !f.listed {
 			continue
 		}
 		p := place{Part: 2, Since: l.since, Queue: a.queue, Key: a.key}
@@ -136,7 +138,8 @@ func (q Query) choose(newest uint64, labels iter.Seq2[address, *label]) selectio
 		if p.compare(q.After.Last) <= 0 || s.More && p.compare(s.Places[q.Limit-1]) > 0 {
 			continue
 		}
-		if s.Places = append(s.Places, p); len(s.Places) > 2*q.Limit {
+		s.Places = append(s.Places, p)
+		if len(s.Places) > 2*q.Limit {
 			trim()
 		}
 	}

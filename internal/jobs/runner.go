@@ -131,22 +131,11 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 	return nil
 }
 
-// Lost is closed when a kind's stream is next found to have lost jobs.
-func (s *Store) Lost(kind string) <-chan struct{} { return s.bus.Lost(streamName(kind)) }
-
 // readUntilLost builds the index from the stream. No message tells of jobs that are lost,
 // so it then has to be built again.
 func (r *Runner) readUntilLost(ctx context.Context, w *worker) error {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := bus.Until(ctx, r.store.Lost(w.kind))
 	defer cancel()
-	lost := r.store.Lost(w.kind)
-	go func() {
-		select {
-		case <-lost:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
 	w.index.forget()
 	labeler := r.store.kindStream(w.kind).labeler
 	return r.store.bus.Follow(ctx, bus.Following{

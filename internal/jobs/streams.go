@@ -73,3 +73,6 @@ func (s *Store) Prepare(ctx context.Context, kind string) error {
 		return ctx.Err()
 	}
 }
+
+// Lost is closed when a kind's stream is next found to have lost jobs.
+func (s *Store) Lost(kind string) <-chan struct{} { return s.bus.Lost(streamName(kind)) }

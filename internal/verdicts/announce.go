@@ -53,7 +53,7 @@ func (a *Announcer) record(ctx context.Context, o *verification.Order, c verific
 	r := c.Revision
 	notable := r.Degraded || len(r.Unheard) > 0 || r.Decision != string(fusion.Allow) || r.Revision > 1 || len(r.Rules) > 0
 	if o.Plan.Audit == config.AuditAll || o.Plan.Audit == config.AuditNotable && notable {
-		if err := a.Jobs.Record(ctx, RevisionID(r), records.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
+		if err := a.Jobs.Record(ctx, revisionID(r), records.TypeVerdict, r.DecidedAt, recordOf(o.Plan, c)); err != nil {
 			return fmt.Errorf("record a verdict: %w", err)
 		}
 	}
@@ -66,13 +66,13 @@ func (a *Announcer) record(ctx context.Context, o *verification.Order, c verific
 // RevokeFor makes the revocation for a veto that followed an allow. It can safely be repeated.
 func (a *Announcer) RevokeFor(ctx context.Context, r *verification.Revision) error {
 	return a.Revoke(ctx, r.Tenant, streams.Revocation{
-		ID: "late-veto-" + RevisionID(r), Phone: r.Phone, Reason: "A veto followed the allow of verification " + r.ID,
+		ID: "late-veto-" + revisionID(r), Phone: r.Phone, Reason: "A veto followed the allow of verification " + r.ID,
 	})
 }
 
-// RevisionID names a revision for ever. The time tells it from a later use of the
+// revisionID names a revision for ever. The time tells it from a later use of the
 // same id, after retention has dropped this one.
-func RevisionID(r *verification.Revision) string {
+func revisionID(r *verification.Revision) string {
 	return bus.Hash(r.Tenant, r.ID, strconv.Itoa(r.Revision), strconv.FormatInt(r.DecidedAt.UnixMilli(), 10))
 }
 

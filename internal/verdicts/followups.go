@@ -20,7 +20,7 @@ var ErrFull = jobs.ErrFull
 // FollowUp stores a follow-up, or returns ErrFull. Its key names the revision, so
 // a run that is repeated makes no second one.
 func (w *Writer) FollowUp(ctx context.Context, j *verification.Job) error {
-	job := jobs.Job{Kind: KindFollowUp, Key: RevisionID(j.Verdict)}
+	job := jobs.Job{Kind: KindFollowUp, Key: revisionID(j.Verdict)}
 	if err := WriteJob(&job, j); err != nil {
 		return err
 	}

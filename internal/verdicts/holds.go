@@ -37,8 +37,6 @@ func (s *Store) Hold(ctx context.Context, key string) (*verification.Job, error)
 	return hold, err
 }
 
-var errUnchanged = errors.New("unchanged")
-
 // changeHold stores what change makes of the hold, unless that is nil. It returns
 // bus.ErrNotFound if there is no hold.
 func (w *Writer) changeHold(ctx context.Context, change func(stored *verification.Job) *verification.Job) error {
@@ -51,20 +49,17 @@ func (w *Writer) changeHold(ctx context.Context, change func(stored *verificatio
 			if changed := change(stored); changed != nil {
 				return WriteJob(job, changed)
 			}
-			return errUnchanged
+			return jobs.ErrSkipWrite
 		})
-		switch {
-		case errors.Is(err, jobs.ErrNotFound):
+		if errors.Is(err, jobs.ErrNotFound) {
 			return bus.ErrNotFound
-		case errors.Is(err, errUnchanged):
-			return nil
 		}
 		return err
 	})
 }
 
-// keepHold stores a hold, and gives the copy of the verdict that stands. That is
-// another if a rival got as far, since a look-up may have seen the rival's.
+// keepHold stores a hold, and gives the verdict that stands in it. If a rival run has
+// stored that revision first, the rival's stands, since a look-up may have seen it.
 func (w *Writer) keepHold(ctx context.Context, hold *verification.Job) (*verification.Revision, error) {
 	job := jobs.Job{Kind: KindHold, Key: w.Key}
 	if err := WriteJob(&job, hold); err != nil {
@@ -78,7 +73,8 @@ func (w *Writer) keepHold(ctx context.Context, hold *verification.Job) (*verific
 		}
 		standing := hold
 		err := w.changeHold(ctx, func(stored *verification.Job) *verification.Job {
-			if standing = hold; stored.Order.BodyHash == w.order.BodyHash && stored.Verdict.Revision < hold.Verdict.Revision {
+			if stored.Order.BodyHash == w.order.BodyHash && stored.Verdict.Revision < hold.Verdict.Revision {
+				standing = hold
 				return hold
 			}
 			standing = stored

@@ -131,7 +131,7 @@ func (w *Writer) append(ctx context.Context, r *verification.Revision, first int
 		seq, err := w.put(ctx, r, cost, last)
 		stored := err == nil
 		if stored && r.Revision > 1 && r.Decision != string(fusion.Allow) {
-			_ = w.store.bus.Conn.Publish(bus.SubjectRevised, nil) // without it, the marks are 2 s late
+			_ = w.store.bus.Conn.Publish(bus.SubjectRevised, nil) // it only makes the check for lost data 2 s sooner
 		}
 		if stored && (last != 0 || w.streamSuffices()) {
 			w.seq = seq
@@ -140,8 +140,8 @@ func (w *Writer) append(ctx context.Context, r *verification.Revision, first int
 		if !stored && !errors.Is(err, bus.ErrConflict) {
 			return nil, err
 		}
-		// Either a rival came first, or the subject was trimmed. That fails a write after
-		// a revision that is gone, and passes one that should have met a rival's.
+		// Either a rival came first, or the subject was trimmed. After a trim, compare-and-set fails
+		// a write that follows a trimmed revision, and lets through one that a rival's should have stopped.
 		revisions, err := w.read(ctx, first)
 		// A conflict can be with its own attempt, which went unconfirmed and has the cost.
 		if !stored && !slices.ContainsFunc(revisions, r.Same) {

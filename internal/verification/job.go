@@ -53,7 +53,8 @@ func (j *Job) note(r *Revision) Announce {
 	if a.EndsHold {
 		j.EndedHolds++
 	}
-	if j.Verdict = r; r.Final {
+	j.Verdict = r
+	if r.Final {
 		j.WaitingFor, j.Manual = nil, nil
 	}
 	return a
@@ -93,8 +94,8 @@ func (j *Job) unheard(withEnded bool) (names []string) {
 	return names
 }
 
-// arrange gives each entry its part, now that the verdict is what it is: the
-// recheck's, a follow-up's, or none.
+// arrange sorts the pending providers by what the latest revision needs of each: a
+// recheck waits for it, or it is followed up, or it is dropped.
 func (j *Job) arrange(now time.Time) {
 	j.Pending = slices.DeleteFunc(j.Pending, func(p Pending) bool {
 		return !j.waitsFor(p.Provider) && p.watched(j.Order.Plan) == 0

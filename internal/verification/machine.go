@@ -108,10 +108,10 @@ func (m *Machine) resume(now time.Time, e Due) {
 		j.expect(now, name, unknownSight)
 	}
 	m.round = round{providers: e.Providers}
-	// The copy may have lost its place to a settlement. Its vetoes then follow that.
+	// A settlement may have taken the number of the job's copy. The copy's vetoes then make the next revision.
 	seen, rules := j.Verdict.findings(), newRuling(j.Order.Plan.Rules, e.Conditions)
 	rules.follow(j.Verdict)
-	if len(e.Found) > 0 && e.Found[0].Revision == 1 { // or to a second run, and then it allowed and held nothing
+	if len(e.Found) > 0 && e.Found[0].Revision == 1 { // a second run's first verdict stands, so the copy's allow or hold never did
 		j.Allowed, j.Held = false, false
 	}
 	j.Unannounced = false
@@ -244,7 +244,8 @@ func (m *Machine) learn(now time.Time, revisions []*Revision) {
 		if m.own && r.Revision == 1 && (proposed.swapChecked || proposed.swapHidden) && (policy.Vetoes() | policy.Require).Has(fusion.SIMSwap) {
 			m.do(CountSwapCheck{proposed.swapChecked, r.decision() == fusion.Allow})
 		}
-		if m.do(announce); announce.Overturns && m.order.Plan.Revoke {
+		m.do(announce)
+		if announce.Overturns && m.order.Plan.Revoke {
 			m.do(Revoke{r})
 		}
 	}

@@ -43,7 +43,8 @@ func RunAgain(now time.Time, taken Taken, recorded func(provider string) Recorde
 	var m Machine
 	var timer time.Time
 	calls := make([]rerunCall, 0, usualLegs)
-	// An unknown answer cannot lift a denial, unless it could have kept that from being heard.
+	// An unknown answer cannot lift a denial, unless it could have kept the denying call
+	// from being made or awaited.
 	denialStands := !taken.Order.Plan.GraceCutsAll
 	for event := Event(taken); ; {
 		unknown := func(c rerunCall) bool { return c.unknownAt(now) }
@@ -72,7 +73,8 @@ func RunAgain(now time.Time, taken Taken, recorded func(provider string) Recorde
 			}
 		}
 		at := timer
-		if event = (Timer{}); next >= 0 {
+		event = Timer{}
+		if next >= 0 {
 			at, event = calls[next].at, *calls[next].Ended
 			calls = slices.Delete(calls, next, next+1)
 		}

@@ -97,7 +97,8 @@ func (r *round) end(now time.Time, c *lookup, e LookupEnded) {
 		c.facts = r.factsIn(e.Answer)
 	}
 	if !c.facts.Known.Has(fusion.SIMSwap) && r.continuesEarlier(e) {
-		if c.facts.Set(fusion.SIMSwap, false); c.Reason == ReasonNoData {
+		c.facts.Set(fusion.SIMSwap, false)
+		if c.Reason == ReasonNoData {
 			c.Reason = ""
 		}
 	}

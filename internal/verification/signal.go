@@ -9,7 +9,7 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// signal is where a leg has got to: what is fused, and what the verdict says of it.
+// signal is what a leg has so far: the part that is fused, and what the verdict says of it.
 type signal struct {
 	fusion.Signal
 	source    string
@@ -86,7 +86,8 @@ func (r *round) signal(now time.Time, l *leg, mayBeStale bool) (s signal, asked 
 	}
 	// A recheck must not release a hold because the provider that found a fault is now away.
 	if earlier != nil && (s.Unavailable || !s.Answer.Empty()) {
-		if s.keep(badNews{answerIn(earlier).Bad, earlier.SwappedAt}); s.source == SourceNone && !s.Answer.Empty() {
+		s.keep(badNews{answerIn(earlier).Bad, earlier.SwappedAt})
+		if s.source == SourceNone && !s.Answer.Empty() {
 			s.source, s.Stale, s.asOf = SourceStale, true, earlier.AsOf
 		}
 	}

@@ -68,19 +68,19 @@ func (j *Job) succeed(now time.Time, today []Weighted, providers []Provider) suc
 			lost = p.Unheard
 		}
 		// New providers come first, since one of them may be the same under another name.
-		var heirs []string
+		var successors []string
 		left := lost
 		for _, name := range current {
 			if !slices.Contains(planned, name) && sees(name).Has(lost) {
-				heirs, left = append(heirs, name), left&^sees(name)
+				successors, left = append(successors, name), left&^sees(name)
 			}
 		}
-		if len(heirs) > 0 {
+		if len(successors) > 0 {
 			left &= watched
 		}
 		for _, name := range current {
 			if slices.Contains(planned, name) && sees(name).Has(left) {
-				heirs = append(heirs, name)
+				successors = append(successors, name)
 			}
 		}
 		if left.Has(watched) {
@@ -90,19 +90,20 @@ func (j *Job) succeed(now time.Time, today []Weighted, providers []Provider) suc
 		}
 
 		waited := j.waitsFor(p.Provider)
-		if j.pending(p.Provider).Unheard &= still; p.Unheard&still == 0 {
+		j.pending(p.Provider).Unheard &= still
+		if p.Unheard&still == 0 {
 			j.drop(p.Provider)
 		}
-		for _, name := range heirs {
-			if heir := j.expect(now, name, sees(name)); heir.Until.IsZero() && !j.waitsFor(name) {
-				heir.Until = p.Until
+		for _, name := range successors {
+			if successor := j.expect(now, name, sees(name)); successor.Until.IsZero() && !j.waitsFor(name) {
+				successor.Until = p.Until
 			}
 			if waited && !j.waitsFor(name) {
-				// Any answer of the heir's calls for the recheck, even one that it has given before.
+				// Any answer from a successor calls for the recheck, even one that it has given before.
 				j.WaitingFor, j.pending(name).Outage = append(j.WaitingFor, name), true
 			}
 		}
-		s.recheckNow = s.recheckNow || waited && len(heirs) == 0
+		s.recheckNow = s.recheckNow || waited && len(successors) == 0
 	}
 	return s
 }

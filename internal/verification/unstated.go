@@ -68,11 +68,13 @@ func (m *Machine) unstated(now time.Time) *Unstated {
 		case !c.done:
 			gap.AfterMS = now.Sub(c.asked).Milliseconds()
 		default:
-			if gap.Reason, gap.AfterMS = c.Reason, c.ended.Sub(c.asked).Milliseconds(); c.WindowTooLong {
+			gap.Reason, gap.AfterMS = c.Reason, c.ended.Sub(c.asked).Milliseconds()
+			if c.WindowTooLong {
 				gap.Reason = ReasonUnavailable
 			}
 		}
-		if u.Gaps = append(u.Gaps, gap); c.unavailable() {
+		u.Gaps = append(u.Gaps, gap)
+		if c.unavailable() {
 			u.MaxStale = o.Plan.MaxStale
 		}
 	}
