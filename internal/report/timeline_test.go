@@ -138,3 +138,23 @@ func TestAGapShowsInTheRangeThatItHides(t *testing.T) {
 		}
 	}
 }
+
+func TestDropSharedLeavesNoCountOfTheFleet(t *testing.T) {
+	timeline := Timeline{
+		Shedding:    []Shedding{{Shed: map[string]int64{"p3": 4711}}},
+		SwapOutages: []records.SwapOutage{{Country: "DE", Allowed: 4711}},
+		Incidents: []*Incident{{
+			Cause: "slow_p95", Why: "the P95 of 4711 calls was 9s",
+			Events: []Event{{Type: records.TypeTransition, From: "open", To: "closed", Cause: "reset", Summary: "reset by oncall: ticket 4711"}},
+		}},
+	}
+	timeline.DropShared()
+	var out strings.Builder
+	if err := timeline.WriteText(&out); err != nil {
+		t.Fatal(err)
+	}
+	text := out.String()
+	if strings.Contains(text, "4711") || !strings.Contains(text, "calls were too slow") || !strings.Contains(text, "open -> closed: reset by an operator") {
+		t.Errorf("got:\n%s", text)
+	}
+}
