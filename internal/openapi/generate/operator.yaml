@@ -8,10 +8,10 @@ x-shared:
   - &viewErrors
     '400': {$ref: '#/components/responses/BadRequest'}
     '401': {$ref: '#/components/responses/Unauthorized'}
+    '403': {$ref: '#/components/responses/Forbidden'}
     '503': {$ref: '#/components/responses/Unavailable'}
   - &actErrors
     <<: *viewErrors
-    '403': {$ref: '#/components/responses/Forbidden'}
     '413': {$ref: '#/components/responses/TooLarge'}
   - &notFound {$ref: '#/components/responses/NotFound'}
   - &text {schema: {type: string}}
@@ -76,7 +76,7 @@ paths:
       responses:
         <<: *viewErrors
         '200':
-          description: Each is closed, open or half_open. The country * is a whole provider.
+          description: Each is closed, open or half_open. The country * is a whole provider. A token that is confined to tenants gets no traffic, and only the countries where calls are stopped.
           content: {application/json: {schema: {$ref: '#/components/schemas/BreakerList'}}}
   /admin/v1/breakers/open:
     servers: *admin
@@ -257,7 +257,7 @@ paths:
       <<: *operator
       operationId: searchAllHistory
       summary: Find verdicts by number, account or id
-      description: It needs the operator role. The audit log first records who looked, and never the number or account.
+      description: It needs the analyst or operator role. The audit log first records who looked, and never the number or account.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/OperatorSearch'}}}
@@ -433,7 +433,7 @@ paths:
       <<: *operator
       operationId: exportAudit
       summary: Export audit records
-      description: CSV, and an export narrowed by anything but time and one tenant, carry no proof.
+      description: CSV, and an export narrowed by anything but time and one tenant, carry no proof, and are refused to a token that is confined to tenants.
       parameters:
         - *from
         - *to
@@ -541,7 +541,7 @@ paths:
     get:
       <<: *operator
       operationId: getSession
-      summary: Get the token's name and rights, and what this process offers
+      summary: Get the token's name, role, permissions and tenants, and what this process offers
       responses:
         <<: *viewErrors
         '200':
@@ -568,5 +568,6 @@ paths:
       security: []
       operationId: getMetrics
       summary: Get the process's Prometheus metrics
+      description: They need no token, and name every tenant.
       responses:
         '200': {description: The metrics., content: {text/plain: *text}}
