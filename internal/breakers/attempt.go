@@ -42,8 +42,6 @@ type Attempt struct {
 	Ignored bool
 	// OwnCredentials confines Throttled and AccountFault to the permit's country.
 	OwnCredentials bool
-	// Drill marks a failure that was injected on purpose.
-	Drill bool
 	// RetryAfter is the pause that a Throttled provider asked for, if any.
 	RetryAfter time.Duration
 	// Refused are the facts whose package the account may not use.
@@ -76,7 +74,7 @@ func (a Attempt) observation() Observation {
 	p, result := a.Permit, a.result()
 	o := Observation{
 		Outcome: health.Outcome{
-			Key: p.Key, Result: result.health(), Latency: a.Latency, OwnCredentials: a.OwnCredentials, Drill: a.Drill,
+			Key: p.Key, Result: result.health(), Latency: a.Latency, OwnCredentials: a.OwnCredentials,
 			Generation: p.Generation, WholeGeneration: p.WholeGeneration, Lease: p.Lease,
 		},
 		noData:     result == NoData,
