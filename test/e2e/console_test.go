@@ -134,9 +134,8 @@ func forceBreaker(b *browser) {
 func settleHold(b *browser, n *testbed.Node) {
 	n.Verify(streams.Request{ID: markup, Phone: german, Feature: "payout"})
 	b.press(`nav [href="#holds"]`)
-	b.sees("#hold-list", markup+`\s+hold\s+acme\s+payout\s+DE\s+twilio, vonage`)
-	b.look("holds")
-	b.press("#hold-list button")
+	b.sees("#hold-list", markup+`\s+hold.*acme\s+payout\s+DE\s+A recheck\s+when twilio or vonage answers`)
+	b.press("#hold-list button.small")
 	b.fill("dialog [name=reason]", "no decision is chosen"+kb.Enter)
 	b.await(focusIsOn("dialog[open] [name=choice]"))
 	b.act(0, "the customer says it was not them")
