@@ -32,7 +32,7 @@ func TestConsoleQueue(t *testing.T) {
 		Metadata: fmt.Appendf(nil, `{"amount": 1500, "%[1]s": "%[1]s", "reference": "%s"}`, markup, strings.Repeat("w", 90)),
 	})
 	for _, provider := range []string{sim.Twilio, sim.Vonage} {
-		n.Operate("breakers", "open", provider, "DE", "--reason", "an outage")
+		n.Operate("breaker", "open", provider, "DE", "--reason", "an outage")
 	}
 	for i := range 96 + 18 {
 		r := streams.Request{ID: fmt.Sprint("sign-in-", i), Phone: fmt.Sprintf("+4915123456%03d", i), Feature: "login"}
