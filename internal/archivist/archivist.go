@@ -63,7 +63,7 @@ type Archivist struct {
 	Deps
 	follower *follower.Follower[history.Event]
 	metrics  *metrics
-	catchUps catchUps
+	looks    looks
 	// archive is replaced by the copy of a peer's. One that is closed gives errors.
 	archive atomic.Pointer[archive.Archive]
 	// at is the archive's position. Only the follower uses it, while that runs.
@@ -78,7 +78,7 @@ type Archivist struct {
 
 // New makes an archivist that is not ready yet. Open, Prepare and Run must follow.
 func New(deps Deps) *Archivist {
-	a := &Archivist{Deps: deps, catchUps: catchUps{turn: make(chan struct{}, 1)}}
+	a := &Archivist{Deps: deps, looks: looks{turn: make(chan struct{}, 1)}}
 	a.follower = follower.New(follower.Options{
 		Bus: deps.Bus, Stream: bus.StreamVerdicts, Role: "archivist", Log: deps.Log, Dir: Folder(deps.DataDir), CheckEvery: checkEvery,
 		Metrics: deps.Metrics, MetricPrefix: "fuseline_history_",

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/verification"
 )
@@ -12,46 +13,47 @@ import (
 // tallyTimeout is about as long as a verification waits for the answer.
 const tallyTimeout = 500 * time.Millisecond
 
-// Tally waits for the stream, since fraud comes in bursts: the checks that matter most
-// are those that were answered a moment ago.
+// Tally waits for what the stream has about the number, since fraud comes in bursts: the
+// checks that matter most are those that were answered a moment ago.
 func (a answerer) Tally(ctx context.Context, q history.Tally) (verification.History, error) {
 	ctx, cancel := context.WithTimeout(ctx, tallyTimeout)
 	defer cancel()
-	err := a.catchUps.share(ctx, func() error {
-		_, err := a.current(ctx)
-		return err
-	})
+	end, err := a.looks.share(ctx, func() (bus.Position, error) { return a.Bus.End(ctx, bus.StreamVerdicts) })
 	if err != nil {
 		return verification.History{}, err
+	}
+	if !a.follower.AwaitThose(ctx, end, q.MayChangeWith) {
+		return verification.History{}, errLagging
 	}
 	return a.archive.Load().Tally(q)
 }
 
-// catchUps lets questions that come together share one look at the end of the stream.
+// looks lets questions that come together share one look at the end of the stream.
 // One for each verification would swamp JetStream's API.
-type catchUps struct {
+type looks struct {
 	turn  chan struct{}
 	begun atomic.Uint64
-	// succeeded is the number of the last that did. It needs the turn.
+	// succeeded is the number of the last that did, and end is what it saw. They need the turn.
 	succeeded uint64
+	end       bus.Position
 }
 
-// share returns nil once a call of catchUp that began after this call has succeeded.
-func (c *catchUps) share(ctx context.Context, catchUp func() error) error {
-	before := c.begun.Load()
+// share gives the result of a call of look that began after this call.
+func (l *looks) share(ctx context.Context, look func() (bus.Position, error)) (bus.Position, error) {
+	before := l.begun.Load()
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
 	case <-ctx.Done():
-		return errLagging
+		return bus.Position{}, errLagging
 	}
-	if c.succeeded > before {
-		return nil
+	if l.succeeded <= before {
+		number := l.begun.Add(1)
+		end, err := look()
+		if err != nil {
+			return bus.Position{}, err
+		}
+		l.succeeded, l.end = number, end
 	}
-	number := c.begun.Add(1)
-	if err := catchUp(); err != nil {
-		return err
-	}
-	c.succeeded = number
-	return nil
+	return l.end, nil
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -81,6 +82,7 @@ type Follower[T any] struct {
 	metrics  *metrics
 	halted   atomic.Pointer[Halt] // nil while all is well
 	progress progress
+	unstored unstored
 }
 
 // Halt is a reason to take no messages. Unlike an outage of NATS, it makes the process unready.
@@ -165,7 +167,10 @@ func (f *Follower[T]) follow(ctx context.Context) error {
 			if !open {
 				return errMoved
 			}
-			err = f.storeBatch(ctx, f.gather(first, messages))
+			batch := f.gather(first, messages)
+			if err = f.storeBatch(ctx, batch); err == nil {
+				f.unstored.drop(len(batch))
+			}
 		case <-checks:
 			if err = f.check(ctx, 0); err == nil && f.Tidy != nil {
 				f.Tidy(ctx)
@@ -198,6 +203,7 @@ func (f *Follower[T]) read(ctx context.Context) (_ <-chan bus.Message, stop func
 		Stream: f.Stream, After: f.store.Position().Position,
 		Replaced: func(*jetstream.StreamInfo) error { return errMoved },
 		Handle: func(m bus.Message) error {
+			f.unstored.add(m)
 			select {
 			case messages <- m:
 				return nil
@@ -214,6 +220,7 @@ func (f *Follower[T]) read(ctx context.Context) (_ <-chan bus.Message, stop func
 		cancel()
 		for range messages {
 		}
+		f.unstored.drop(math.MaxInt)
 	}
 }
 

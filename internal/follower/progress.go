@@ -48,7 +48,7 @@ func (f *Follower[T]) Await(ctx context.Context, seq uint64, reached func(Positi
 		if reached(at) {
 			return true
 		}
-		if h := f.halted.Load(); h != nil && h != ErrStarting {
+		if f.stuck() {
 			return false
 		}
 		f.progress.wanted.Store(seq)
@@ -67,5 +67,15 @@ func (f *Follower[T]) CatchUp(ctx context.Context, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	end, err := f.Bus.End(ctx, f.Stream)
-	return err == nil && f.Await(ctx, end.Seq, func(at Position) bool { return at.Epoch == end.Epoch && at.Seq >= end.Seq })
+	return err == nil && f.awaitEnd(ctx, end)
+}
+
+func (f *Follower[T]) awaitEnd(ctx context.Context, end bus.Position) bool {
+	return f.Await(ctx, end.Seq, func(at Position) bool { return at.Epoch == end.Epoch && at.Seq >= end.Seq })
+}
+
+// stuck reports whether a reader would wait in vain.
+func (f *Follower[T]) stuck() bool {
+	h := f.halted.Load()
+	return h != nil && h != ErrStarting
 }

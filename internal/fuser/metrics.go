@@ -18,6 +18,7 @@ type metrics struct {
 	outcomes, billable, fallbacks, verdicts *prometheus.CounterVec
 	rules                                   *prometheus.CounterVec
 	latency                                 *prometheus.HistogramVec
+	historyWait                             prometheus.Histogram
 	weight                                  *prometheus.GaugeVec
 	holdsRefused, followUpsRefused          prometheus.Counter
 }
@@ -38,6 +39,10 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Name: "fuseline_provider_duration_seconds", Help: "How long calls to providers took.",
 			Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2, 3, 5, 10},
 		}, []string{"provider"}),
+		historyWait: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "fuseline_rule_history_wait_seconds", Help: "How long requests waited for the history that their rules read.",
+			Buckets: []float64{.00025, .0005, .00075, .001, .0015, .002, .003, .005, .01, .05, .25, .5},
+		}),
 		weight: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "fuseline_provider_effective_weight", Help: "A provider's weight in the country's latest verdict.",
 		}, []string{"provider", "country"}),

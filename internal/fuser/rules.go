@@ -3,6 +3,7 @@ package fuser
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/fuseline/fuseline/internal/rules"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -26,8 +27,10 @@ func (f *Fuser) prepareRules(ctx context.Context, taken *verification.Taken) {
 	if set.Needs.Any() && len(taken.Found) == 0 {
 		ctx, cancel := context.WithTimeout(ctx, o.Deadline/2)
 		defer cancel()
+		began := time.Now()
 		var err error
 		taken.History, err = f.Verdicts.Tally(ctx, o, set.Needs)
+		f.metrics.historyWait.Observe(time.Since(began).Seconds())
 		if failedBefore := f.rules.noHistory.Swap(err != nil); err != nil && !failedBefore {
 			f.Log.Warn("history does not answer, so the rules that read it are undecided", "feature", o.Plan.Feature, "err", err)
 		}

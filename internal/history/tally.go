@@ -1,10 +1,12 @@
 package history
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/verification"
 )
 
@@ -20,6 +22,22 @@ type Tally struct {
 	// Counts each have the N at which counting may stop.
 	Counts        []verification.Count `json:"counts,omitempty"`
 	ReportedFraud bool                 `json:"reported_fraud,omitempty"`
+}
+
+// MayChangeWith is false for a message of the verdict stream that cannot change the answer.
+// It is far quicker than decoding.
+func (q Tally) MayChangeWith(m bus.Message) bool {
+	switch m.Subject {
+	case subjectFiller, subjectLateCost:
+		return false
+	case subjectFeedback: // it names a key, and no number
+		return q.ReportedFraud
+	case subjectErasure:
+		return true
+	default:
+		_, err := revisionFormat.Version(m.Header)
+		return err != nil || bytes.Contains(m.Data, []byte(q.Phone))
+	}
 }
 
 // Tally gives an answer that lacks no verdict or feedback that was stored before the call.
