@@ -99,7 +99,9 @@ var (
 // A query whose metric, label or value is misspelt is valid, and never fires.
 func TestQueriesUseWhatIsExported(t *testing.T) {
 	t.Parallel()
-	world := testbed.New(t, `tenants: {acme: {webhooks: [{name: main, url: $SIM/hook, secret: whsec_dGVzdA==}]}}`)
+	world := testbed.New(t, `
+providers: {hlr: {price: 0.01, daily_budget: 10}}
+tenants: {acme: {webhooks: [{name: main, url: $SIM/hook, secret: whsec_dGVzdA==}]}}`)
 	node := world.Serve()
 	node.Verify(streams.Request{Phone: cleanNumber})
 	for _, country := range []string{"*", "DE"} {
