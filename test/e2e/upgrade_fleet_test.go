@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"reflect"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -127,6 +128,34 @@ func watchTrim(w *testbed.World, natsURL string) (check func()) {
 		if roster.Trimming || info.State.FirstSeq != 1 {
 			t.Errorf("the roster is %+v, and the stream starts at number %d", roster, info.State.FirstSeq)
 		}
+	}
+}
+
+func TestAReleasedFuserLeavesAnOrderWithRulesOrStagesToAnUpgradedOne(t *testing.T) {
+	t.Parallel()
+	for _, release := range testbed.Releases(t) {
+		w, natsURL := testbed.New(t, upgradeConfig), bustest.NewServer(t).URL()
+		released := w.Command("fuser", "--nats-url", natsURL).BuiltFrom(release).Start()
+		w.Configure(upgradeConfig, `
+features:
+  ruled: {rules: [{name: abroad, when: "country == 'GB'", decision: deny}]}
+  staged: {stages: [[twilio]]}`)
+		ingest := w.Role("ingest", natsURL)
+		for _, feature := range []string{"ruled", "staged"} {
+			wantStatus(t, feature, ingest.Submit(streams.Request{ID: feature, Phone: clean, Feature: feature}), http.StatusAccepted)
+		}
+		w.Eventually("the release to refuse both twice, which shows that it left them in their lane", func() bool {
+			return strings.Count(released.Logs(), "format 3: written by a newer release") >= 4
+		})
+		if calls := w.Sim.CallsAbout(sim.All, clean); calls != 0 {
+			t.Errorf("the release made %d calls for orders that it cannot read", calls)
+		}
+		ingest.Verify(streams.Request{ID: "plain", Phone: swapped})
+		awaitVerdict(ingest, "plain", 1, "request vetoed deny final")
+
+		w.Role("fuser", natsURL)
+		awaitVerdict(ingest, "ruled", 1, "request flagged deny final")
+		awaitVerdict(ingest, "staged", 1, "request ok allow final")
 	}
 }
 
