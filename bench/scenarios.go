@@ -56,7 +56,7 @@ var scenarios = []scenario{
 	{"rechecks", "how soon the verdicts that an outage left are rechecked", inSmoke, single((*bench).rechecks, 4)},
 	{"stored", "memory, disk, P99 and restart time with millions of verdicts in history", inSmoke, single((*bench).stored, 6)},
 	{"backtest", "time and memory of a back-test over the archives of \"stored\"", inSmoke, single((*bench).backtest, 75)},
-	{"history-rule", "the P99 that a rule on history adds, with millions of verdicts", inSmoke, single((*bench).historyRule, 4.5)},
+	{"history-rule", "the P99 that a rule on history adds, with millions of verdicts", inSmoke, single((*bench).historyRule, 8.5)},
 	{"stages", "what stages save of the demo's bill, and which swaps they miss", inSmoke, (*bench).stageCases},
 	{"memory", "memory over a long flood", 0, func(b *bench) []benchCase { return []benchCase{{"", b.soak, b.memory}} }},
 }

@@ -251,12 +251,15 @@ type Stats struct {
 	DiskBytes     uint64
 	// Unscrubbed is the number of erasures whose data may still be in a file.
 	Unscrubbed int
+	// Compacting is set while the store merges its files.
+	Compacting bool
 }
 
 // Stats reads nothing from the disk.
 func (a *Archive) Stats() (s Stats) {
 	_ = a.use(func() error { // a closed archive has no size
-		s.DiskBytes = a.db.Metrics().DiskSpaceUsage()
+		m := a.db.Metrics()
+		s.DiskBytes, s.Compacting = m.DiskSpaceUsage(), m.Compact.NumInProgress > 0
 		return nil
 	})
 	a.mu.Lock()

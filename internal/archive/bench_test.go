@@ -93,7 +93,7 @@ func BenchmarkArchive(b *testing.B) {
 	a := must(Open(dir, Options{}))
 	before := cpuTime(syscall.RUSAGE_SELF)
 	samples, making := fill(b, a, n)
-	for a.db.Metrics().Compact.NumInProgress > 0 {
+	for a.Stats().Compacting {
 		time.Sleep(50 * time.Millisecond)
 	}
 	b.ReportMetric(float64((cpuTime(syscall.RUSAGE_SELF)-before-making).Microseconds())/float64(n), "cpu-µs/verdict")

@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/bench/internal/load"
 	"github.com/fuseline/fuseline/internal/archive"
 	"github.com/fuseline/fuseline/internal/archive/archivetest"
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/lanes"
 )
@@ -38,6 +39,10 @@ func FillArchive(ctx context.Context, dir string, count int) (err error) {
 			}
 			events = events[:0]
 		}
+	}
+	// Writing at ten times a service's peak leaves compactions undone. Each run would inherit them.
+	for busy := true; busy && bus.Pause(ctx, 100*time.Millisecond); {
+		busy = a.Stats().Compacting
 	}
 	return errors.Join(ctx.Err(), a.Sync())
 }
