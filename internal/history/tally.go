@@ -28,7 +28,7 @@ type Tally struct {
 // It is far quicker than decoding.
 func (q Tally) MayChangeWith(m bus.Message) bool {
 	switch m.Subject {
-	case subjectFiller, subjectLateCost:
+	case subjectFiller, subjectLateCost, NoteSubject:
 		return false
 	case subjectFeedback: // it names a key, and no number
 		return q.ReportedFraud
