@@ -27,6 +27,7 @@ export const grounds = (v) => [
   v.in_doubt && 'in doubt',
   v.findings.length > 0 && `found ${v.findings.join(', ')}`,
   v.rules && `rule ${v.rules.join(', ')}`,
+  v.unheard && `${v.unheard.join(', ')} unheard`,
   v.unknown.length > 0 && `unknown ${v.unknown.join(', ')}`,
 ].filter(Boolean).join('; ') || (v.status === 'ok' ? 'nothing against it' : words(v.status));
 
