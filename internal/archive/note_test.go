@@ -16,7 +16,6 @@ func TestNotesSurviveABackupAndLeaveTheFilesWithTheirVerification(t *testing.T) 
 	for name, remove := range map[string]func(*world, *Archive){
 		"erased": func(*world, *Archive) {},
 		"expired before the erasure": func(w *world, a *Archive) {
-			w.pass(time.Hour)
 			w.keep(Retention{Default: time.Hour})
 			check(w, a.expire(w.Context()))
 		},
@@ -28,8 +27,12 @@ func TestNotesSurviveABackupAndLeaveTheFilesWithTheirVerification(t *testing.T) 
 			noted := history.Verification{Revisions: []history.Revision{*first.Revision}}
 			note := history.Note{Author: "ana", Text: text, At: w.now()}
 			twice := []history.Event{w.event(history.Event{Note: noted.Annotate(note)}), w.event(history.Event{Note: noted.Annotate(note)})}
+			w.pass(time.Hour)
 			w.apply(a, slices.Concat([]history.Event{first}, twice, w.fresh("acme", 100))...)
 			check(t, a.purge(t.Context(), span{[]byte{0}, []byte{255}}))
+
+			// Or else the first compaction of the indexes would clear the note out by chance.
+			check(t, a.compactIndexes(t.Context(), 0, 0))
 
 			var backup bytes.Buffer
 			check(t, a.Backup(&backup))
