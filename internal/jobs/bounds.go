@@ -45,6 +45,9 @@ type usage struct {
 // as their Owner. Call it before the store is used.
 func (s *Store) ShareAmong(tenants *share.Tenants) { s.tenants = tenants }
 
+// SetLimit replaces MaxPerKind, for a test that fills a kind. Call it before the store is used.
+func (s *Store) SetLimit(jobs int) { s.limit = jobs }
+
 func (s *Store) owners() int {
 	if s.tenants == nil {
 		return 1
