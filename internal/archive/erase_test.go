@@ -192,7 +192,8 @@ func TestTombstoneLastsThirtyDays(t *testing.T) {
 	check(t, a.Maintain(t.Context()))
 	w.apply(a, w.event(first))
 	w.pass(24 * time.Hour)
-	w.apply(a, w.event(second))
+	second = w.event(second)
+	w.apply(a, second)
 	wantSame(t, "feed", wholeFeed(t, a, "acme"), revisionsOf([]history.Event{second}))
 }
 

@@ -76,6 +76,10 @@ func (w *world) event(e history.Event) history.Event {
 	w.pass(time.Millisecond)
 	w.seq++
 	e.Seq, e.Time = w.seq, w.now()
+	if e.Revision != nil { // as the archive must give it back
+		dated := *e.Revision
+		dated.Stored, e.Revision = e.Time.UTC(), &dated
+	}
 	return e
 }
 

@@ -90,6 +90,7 @@ func decodeRecord(place int64, value []byte) (record, error) {
 			r.JSON = bytes.Clone(data)
 		}
 	})
+	r.Stored = time.Unix(0, r.stored).UTC()
 	return r, err
 }
 

@@ -58,7 +58,7 @@ type Client struct {
 type Losses interface {
 	Vouch(context.Context, *streams.Verdict) error
 	VouchForPage(context.Context) error
-	Review(stored []byte) []byte
+	Review(verdict []byte, stored time.Time) []byte
 }
 
 // noLosses is for a Client that only writers use.
@@ -66,7 +66,7 @@ type noLosses struct{}
 
 func (noLosses) Vouch(context.Context, *streams.Verdict) error { return nil }
 func (noLosses) VouchForPage(context.Context) error            { return nil }
-func (noLosses) Review(stored []byte) []byte                   { return stored }
+func (noLosses) Review(verdict []byte, _ time.Time) []byte     { return verdict }
 
 // NewClient makes a Client.
 func NewClient(b *bus.Bus) *Client { return &Client{bus: b, Ledger: newLedger(b), Losses: noLosses{}} }
@@ -118,7 +118,7 @@ func (c *Client) forReaders(ctx context.Context, page Page, err error) (Page, er
 	}
 	page.Revisions = slices.DeleteFunc(page.Revisions, c.Ledger.hides)
 	for i := range page.Revisions {
-		page.Revisions[i].JSON = c.Losses.Review(page.Revisions[i].JSON)
+		page.Revisions[i].JSON = c.Losses.Review(page.Revisions[i].JSON, page.Revisions[i].Stored)
 	}
 	return page, nil
 }

@@ -69,6 +69,8 @@ type Revision struct {
 	Grounds    fusion.Grounds `json:"grounds,omitempty"`
 	// Received is when the request was. It is zero if the first release stored the revision.
 	Received time.Time `json:"received,omitzero"`
+	// Stored is when NATS stored it, by that server's clock. Only a revision that has been read back has it.
+	Stored time.Time `json:"stored,omitzero"`
 	// Cost is that of the calls that ended between the start of its run, or the revision before, and this one.
 	Cost money.Bill `json:"cost,omitempty"`
 	// Unstated is a verification.Unstated in JSON, or empty. Only a back-test reads it, inside the archivist.

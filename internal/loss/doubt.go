@@ -31,14 +31,17 @@ func revisable(v *streams.Verdict) bool {
 // Review gives a stored verdict's JSON as its readers may have it. If a later revision may
 // have been lost, it is in doubt, and an allow is a step_up. It costs one atomic load in a
 // fleet that has never lost a verdict.
-func (m *Monitor) Review(stored []byte) []byte {
+//
+// stored is when NATS stored it, or zero if that is unknown. The verdict's own time is by its
+// fuser's clock, which may be so fast that it seems to have come after the loss.
+func (m *Monitor) Review(verdict []byte, stored time.Time) []byte {
 	until := m.doubtUntil.Load()
-	if until == 0 || decidedAt(stored).UnixMilli() > until {
-		return stored
+	if until == 0 || (stored.IsZero() || stored.UnixMilli() > until) && decidedAt(verdict).UnixMilli() > until {
+		return verdict
 	}
 	var v streams.Verdict
-	if json.Unmarshal(stored, &v) != nil || !revisable(&v) {
-		return stored
+	if json.Unmarshal(verdict, &v) != nil || !revisable(&v) {
+		return verdict
 	}
 	v.InDoubt = true
 	if v.Decision == string(fusion.Allow) {

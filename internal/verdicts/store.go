@@ -53,6 +53,8 @@ type Found struct {
 	BodyHash string
 	// Received is zero for a revision that the first release stored.
 	Received time.Time
+	// stored is when NATS stored the revision. For a hold's copy it is the earliest that can be.
+	stored time.Time
 	// ConfigHash and Cost are those of a history.Revision. A hold's own copy has no cost.
 	ConfigHash string
 	Cost       money.Bill
@@ -84,14 +86,14 @@ func (s *Store) reviewed(ctx context.Context, found Found) (_ Found, err error) 
 	if err := s.history.Losses.Vouch(ctx, &found.Verdict); err != nil {
 		return Found{}, err
 	}
-	if data := s.Review(found.JSON); !bytes.Equal(data, found.JSON) {
+	if data := s.history.Losses.Review(found.JSON, found.stored); !bytes.Equal(data, found.JSON) {
 		found.Revision, err = decode(data, found.Grounds)
 	}
 	return found, err
 }
 
 // Review does for a verdict that a fuser has sent what Find does for one that it reads.
-func (s *Store) Review(verdict []byte) []byte { return s.history.Losses.Review(verdict) }
+func (s *Store) Review(verdict []byte) []byte { return s.history.Losses.Review(verdict, time.Time{}) }
 
 func (s *Store) find(ctx context.Context, key string, laneStreams []string) (Found, error) {
 	var found Found
@@ -115,7 +117,7 @@ func (s *Store) find(ctx context.Context, key string, laneStreams []string) (Fou
 	}
 	switch hold, err := s.hold(ctx, key); {
 	case err == nil:
-		found = Found{BodyHash: hold.Order.BodyHash, Received: hold.Order.Received, ConfigHash: hold.Order.Plan.ConfigHash, Revision: hold.Verdict}
+		found = Found{BodyHash: hold.Order.BodyHash, Received: hold.Order.Received, stored: hold.Order.Received, ConfigHash: hold.Order.Plan.ConfigHash, Revision: hold.Verdict}
 	case !errors.Is(err, bus.ErrNotFound):
 		return Found{}, err
 	}

@@ -40,7 +40,7 @@ func decode(data []byte, grounds fusion.Grounds) (*verification.Revision, error)
 
 func decodeStored(stored *history.Revision) (Found, error) {
 	r, err := decode(stored.JSON, stored.Grounds)
-	return Found{BodyHash: stored.BodyHash, Received: stored.Received, ConfigHash: stored.ConfigHash, Cost: stored.Cost, Revision: r}, err
+	return Found{BodyHash: stored.BodyHash, Received: stored.Received, stored: stored.Stored, ConfigHash: stored.ConfigHash, Cost: stored.Cost, Revision: r}, err
 }
 
 func decodeMessage(msg *jetstream.RawStreamMsg) (Found, error) {
@@ -48,6 +48,7 @@ func decodeMessage(msg *jetstream.RawStreamMsg) (Found, error) {
 	if err != nil {
 		return Found{}, err
 	}
+	stored.Stored = msg.Time
 	return decodeStored(stored)
 }
 

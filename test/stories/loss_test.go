@@ -17,8 +17,10 @@ import (
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/sim"
+	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/streams"
 	"github.com/fuseline/fuseline/test/testbed"
 )
@@ -197,6 +199,43 @@ func TestADenialIsMissedEvenIfItWasStoredAMomentAgo(t *testing.T) {
 		s.CrashAnd(rollBack)
 		if v := s.Lookup("id-1").Verdict(); v.Decision != "step_up" || !v.InDoubt {
 			s.T.Errorf("a look-up gives %+v", v)
+		}
+	})
+}
+
+func TestAFastClockTakesNoVerdictOutOfDoubt(t *testing.T) {
+	testbed.SimulateFleet(t, "tenants: {acme: {keys: [{secret: "+testbed.Key+", history: true}]}}", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Sim.Set("vonage", sim.All, down)
+		// There is only one clock, so the test stores what a fuser would that is an hour ahead.
+		v := s.Verify(numbered(1))
+		v.ID, v.Phone, v.DecidedAt = "ahead", german(2), v.DecidedAt.Add(time.Hour)
+		store := func() {
+			r := history.Revision{Key: verdicts.Key("acme", v.ID), BodyHash: "hash", Received: time.Now(), JSON: succeed(json.Marshal(v))}
+			succeed(jetStream(s).PublishMsg(s.T.Context(), r.Msg()))
+			time.Sleep(3 * time.Second)
+		}
+		store()
+		rollBack := keepMessages(s, bus.StreamVerdicts)
+		v.Revision, v.Decision = 2, "deny"
+		store()
+		s.CrashAnd(rollBack)
+
+		seen := map[string]streams.Verdict{"the stream": s.Lookup("ahead").Verdict()}
+		s.Eventually("the archivist", s.StartArchivist(s.T.TempDir()).Ready)
+		seen["the archive"] = s.Lookup("ahead").Verdict()
+		for route, body := range map[string]any{"search": map[string]string{"phone": german(2)}, "feed": "{}"} {
+			var page struct{ Verdicts []streams.Verdict }
+			must(s, json.Unmarshal(s.Post("/v1/history/"+route, body).Body, &page))
+			if len(page.Verdicts) == 0 {
+				s.T.Fatalf("the %s is empty", route)
+			}
+			seen["the "+route] = page.Verdicts[len(page.Verdicts)-1]
+		}
+		for source, v := range seen {
+			if v.ID != "ahead" || v.Decision != "step_up" || !v.InDoubt {
+				s.T.Errorf("%s gives %+v", source, v)
+			}
 		}
 	})
 }
