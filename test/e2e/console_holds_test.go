@@ -85,7 +85,7 @@ func pageThroughTheQueue(b *browser) {
 
 func settleFromTheQueue(b *browser, n *testbed.Node) {
 	b.press(`[aria-label="Settle payout-1"]`)
-	b.sees("dialog", `Number\s+\+4915123456096\s+Account\s+user-96\s+Metadata\s+amount: 100.*in revision 1`)
+	b.sees("dialog", `Number\s+\+4915123456096\s+Account\s+user-96\s+Metadata\s+amount: 100.*Revision\s+1`)
 	b.act(1, "the customer called")
 	b.sees("#hold-state", "18 held")
 	b.await(focusIsOn(`[aria-label="Open payout-2"]`))
@@ -96,7 +96,7 @@ func settleFromTheQueue(b *browser, n *testbed.Node) {
 
 func reviewACase(b *browser, n *testbed.Node) {
 	b.press(`[aria-label="Open big"]`)
-	b.sees("#hold-review", "Revision 1.*A person: it is not rechecked.*as deny.*Clean answers will not release it")
+	b.sees("#hold-review", "Revision 1.*A person: it is not rechecked.*deny.*Clean answers will not release it")
 	b.sees("#hold-case", `\+447400123456.*`+markup+`.*amount\s+1500.*other verdicts.*earlier`)
 	b.fill("#hold-case textarea", markup+kb.Tab+kb.Enter)
 	b.sees("#hold-case .note", markup)
@@ -109,7 +109,7 @@ func reviewACase(b *browser, n *testbed.Node) {
 
 	// A colleague finds a swap while the dialog is open.
 	b.press("#hold-settle")
-	b.sees("dialog", `Account\s+`+markup+`.*amount: 1500.*in revision 1`)
+	b.sees("dialog", `Account\s+`+markup+`.*amount: 1500.*Revision\s+1.*Not fully heard: vonage`)
 	b.look("settle")
 	n.Sim.SetNumber(british, sim.Number{SwappedAt: time.Now().Add(-time.Hour), SeenBy: []string{sim.Twilio}})
 	if said := n.Operate("holds", "recheck", "acme", "big"); !regexp.MustCompile(`(?s)hold \(vetoed\), revision 2.*twilio +bad_news +sim_swap`).MatchString(said) {

@@ -15,7 +15,6 @@ export function waitsFor(hold) {
 }
 
 const waitsForText = (hold) => waitsFor(hold).filter(Boolean).join(hold.needs_operator ? ': ' : ', ');
-const ends = (hold) => `${clock(hold.until)}, as ${hold.ends_as}`;
 const address = ({ tenant, id }) => new URLSearchParams({ tenant, id });
 
 // Each read of a case is audited, so none is polled.
@@ -32,7 +31,7 @@ export async function settle(hold, changed) {
 }
 
 // offer settles the very revision that it shows. It tells changed whether that was done.
-function offer({ hold, phone, account, metadata }, changed) {
+function offer({ hold, phone, account, metadata, recheck }, changed) {
   const action = (name, label, hint) => ({
     name, label, hint,
     async run(reason) {
@@ -54,12 +53,14 @@ function offer({ hold, phone, account, metadata }, changed) {
     ['Account', phone && (account ? h('b', {}, h('bdi', {}, account)) : 'none given')],
     ['Metadata', members.length > 0 && members],
     ['For', `${hold.tenant}, ${hold.feature}, ${country(hold.country)}`],
-    ['Decision', h('span', {}, decision(hold.decision), `, ${words(hold.status)}, in revision ${hold.revision}`)],
+    ['Decision', h('span', {}, decision(hold.decision), `, ${words(hold.status)}`)],
+    ['Revision', hold.revision],
     ['Findings', hold.findings.join(', ') || 'none'],
     ['Rules', hold.rules?.join(', ')],
     ['Still unknown', hold.unknown.join(', ')],
+    ['Last asked', recheck?.ended_at && [`${clock(recheck.ended_at)} `, summary(recheck)]],
     ['Waits for', waitsForText(hold)],
-    ['Ends', ends(hold)],
+    ['Ends', `${clock(hold.until)}, as ${hold.ends_as}`],
   ], [
     action('deny', 'Deny', 'The tenant should refuse it.'),
     action('step_up', 'Step up', 'The tenant should ask its user for more proof.'),
@@ -146,7 +147,7 @@ function draw(view) {
     open && h('dl', { class: 'facts pad' },
       fact('Decision', decision(hold.decision), h('small', {}, grounds(hold))),
       fact('Waits for', waitsForText(hold)),
-      fact('Unless it is settled, it ends', ends(hold))),
+      fact('If nothing ends it sooner', decision(hold.ends_as), h('small', {}, `at ${clock(hold.until)}`))),
     h('div', { class: 'row pad', key: 'actions' },
       open && button('Settle…', { class: 'primary', id: 'hold-settle' }, () => !view.busy && offer(view.found, settled)),
       open && button('Ask the providers now', { id: 'hold-ask' }, () => ask(view)),
@@ -164,16 +165,16 @@ function state({ found, asking, outdated }, unanswered) {
   if (found.final) return [mark('idle', 'This hold has ended as'), ' ', decision(found.hold.decision)];
   if (outdated) return mark('warn', 'It has been revised, or has ended, since you opened it.');
   if (unanswered) return mark('warn', `The providers were to be asked at ${clock(found.recheck.asked_at)}, and have not answered yet.`);
-  return h('span', { class: 'quiet' }, found.recheck ? summary(found) : `Asking makes live calls, which are billed. ${clean(found.hold)}`);
+  if (found.recheck) return [summary(found.recheck), found.hold.needs_operator && ' It still waits for a person.'];
+  return h('span', { class: 'quiet' }, `Asking makes live calls, which are billed. ${clean(found.hold)}`);
 }
 
 const clean = (hold) => (hold.needs_operator ? 'Clean answers will not release it.' : 'Clean answers from those that it waits for can end it.');
 
-function summary({ hold, recheck }) {
+function summary(recheck) {
   const named = (...results) => recheck.answers.filter((a) => results.includes(a.result)).map((a) => a.provider).join(', ');
   const [bad, unheard] = [named('bad_news'), named('not_heard', 'partly_heard')];
-  return [bad && `Bad news from ${bad}.`, unheard && `Not fully heard: ${unheard}.`, !bad && !unheard && 'Nobody reported bad news.',
-    hold.needs_operator && 'It still waits for a person.'].filter(Boolean).join(' ');
+  return [bad && mark('bad', `Bad news from ${bad}. `), unheard && mark('warn', `Not fully heard: ${unheard}.`), !bad && !unheard && 'Nobody reported bad news.'];
 }
 
 const tones = { bad_news: 'bad', clean: 'good', partly_heard: 'warn', not_heard: 'warn', no_data: 'idle' };
