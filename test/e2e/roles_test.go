@@ -14,6 +14,7 @@ import (
 	"github.com/fuseline/fuseline/internal/breakers"
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/deliver/delivertest"
+	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/report"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/internal/spend"
@@ -115,7 +116,7 @@ func (r operatorRoute) send(n *testbed.Node, token, tenant string) testbed.Respo
 }
 
 // twoTenants starts a service in which acme and globex each have a hold, a waiting delivery, a
-// dead letter, feedback and a budget. Only globex has met an outage, and has a customer in Spain.
+// dead letter, feedback and a budget. Only globex has met an outage, or has a customer in Spain.
 func twoTenants(t *testing.T) *testbed.Node {
 	receiver := delivertest.NewReceiver(t).Break(delivertest.Status(http.StatusInternalServerError))
 	tokens := fmt.Sprintf("admin:\n  tokens:\n  - {name: oncall, secret: %s, role: operator}\n", testbed.OperatorToken)
@@ -155,7 +156,7 @@ tenants:
 		post(testbed.OtherKey, "/v1/verifications", streams.Request{Phone: german[:len(german)-1] + string(digit)})
 	}
 	n.Operate("breaker", "open", "vonage", "FR", "--reason", "globex asked for it")
-	n.Eventually("both tenants' dead letters and holds, and the outage", func() bool {
+	n.Eventually("both tenants' dead letters, and the outage", func() bool {
 		dead := n.Operate("webhooks", "dead-letters")
 		return strings.Contains(dead, "acme/main") && strings.Contains(dead, "globex/main") &&
 			strings.Contains(n.Operate("audit", "timeline"), "twilio DE")
@@ -268,6 +269,9 @@ func confinedFigures(t *testing.T, n *testbed.Node) {
 	usage := answerTo[spend.Usage](t, n, token, "GET /admin/v1/usage", "")
 	if usage.Total.Calls != 6 || len(usage.Budgets) != 1 || usage.Budgets[0].Tenant != "acme" {
 		t.Errorf("usage: got %+v, want acme's 6 lookups and its own budget", usage)
+	}
+	if queue := answerTo[holds.Listing](t, n, token, "GET /admin/v1/holds", ""); queue.Counts != (holds.Counts{Hold: 1}) {
+		t.Errorf("the queue counts %+v, want acme's one hold", queue.Counts)
 	}
 	if tested := answerTo[backtest.Result](t, n, token, "POST /admin/v1/backtest", "{}"); tested.Verdicts != 2 {
 		t.Errorf("the back-test read %d verdicts, want acme's 2", tested.Verdicts)
