@@ -101,19 +101,21 @@ func (o *oracle) rulesAreTruthful() error {
 			known, bad = known|c.known, bad|c.bad
 		}
 	}
+	if slices.ContainsFunc(o.providers, func(p *provider) bool { return p.bad.Has(fusion.SIMSwap) }) {
+		known, bad = known|fusion.SIMSwap, bad|fusion.SIMSwap // a date tells of a swap outside swap_window too
+	}
 	for _, rule := range o.plan.Rules {
 		p := o.partsOf(rule)
 		held, undecided := slices.Contains(o.first.Rules, rule.Name), slices.Contains(o.first.UndecidedRules, rule.Name)
-		swapped := p.fact == fusion.SIMSwap && slices.ContainsFunc(o.providers, func(p *provider) bool { return p.bad.Has(fusion.SIMSwap) })
 		o.count("undecided rule", undecided)
 		switch {
-		case p.ruledOut() && (held || undecided), !p.known && held, held && p.fact != 0 && !bad.Has(p.fact) && !swapped:
+		case p.ruledOut() && (held || undecided), !p.known && held, held && p.facts&^bad != 0:
 			return fmt.Errorf("%s names %s, which does not hold", describe(o.first.Revision), rule.Name)
-		case p.known && p.holds && (!p.asks || o.first.findings().Has(p.fact)) && !held:
+		case p.holdsOn(o.first.findings()) && !held:
 			return fmt.Errorf("%s leaves out %s, which holds", describe(o.first.Revision), rule.Name)
-		case !p.ruledOut() && (!p.asks && !p.known || p.fact != 0 && !known.Has(p.fact) && !swapped) && !undecided:
+		case !p.ruledOut() && !p.score && (p.asks() || !p.known) && !known.Has(p.facts) && !undecided:
 			return fmt.Errorf("%s has settled %s, which nothing does", describe(o.first.Revision), rule.Name)
-		case held && !p.asks && rule.Decision == fusion.Deny:
+		case held && !p.asks() && rule.Decision == fusion.Deny:
 			if o.count("denial with no call", true); slices.ContainsFunc(o.calls, func(c *call) bool { return c.run != nil }) {
 				return fmt.Errorf("%s denies by itself, and a provider is asked", rule.Name)
 			}
@@ -128,16 +130,16 @@ func (o *oracle) lateRuleIsPublished() error {
 	}
 	for _, rule := range o.plan.Rules {
 		p := o.partsOf(rule)
-		if !p.known || !p.holds || rule.Decision == "" {
+		if !p.asks() || rule.Decision == "" {
 			continue
 		}
 		for _, c := range o.calls {
-			if c.run == nil || c.provider.weight == 0 || !c.bad.Has(p.fact) || o.reloadedBy(c.ended) {
+			if c.run == nil || c.provider.weight == 0 || !p.holdsOn(c.bad) || o.reloadedBy(c.ended) {
 				continue
 			}
 			o.count("rule that a late answer makes hold", slices.Contains(o.last.Rules, rule.Name) && !slices.Contains(o.first.Rules, rule.Name))
 			if !atLeast(o.last.decision(), rule.Decision) {
-				return fmt.Errorf("%s told run %d of %v, so %s holds, and it ends as %s", c.name, c.run.number, p.fact, rule.Name, describe(o.last.Revision))
+				return fmt.Errorf("%s told run %d of %v, so %s holds, and it ends as %s", c.name, c.run.number, p.facts, rule.Name, describe(o.last.Revision))
 			}
 		}
 	}
@@ -168,18 +170,21 @@ func (o *oracle) turnOf(p *provider) time.Duration {
 }
 
 func (o *oracle) skipsAreEarned() error {
-	matter := o.watched() | o.plan.Policy.Require
+	var ruled fusion.Facts
 	for _, rule := range o.plan.Rules {
 		if p := o.partsOf(rule); rule.Decision != "" && !p.ruledOut() {
-			matter |= p.fact
+			ruled |= p.facts
 		}
 	}
+	matter := o.watched() | o.plan.Policy.Require | ruled
 	var settled fusion.Facts
 	for _, c := range o.calls {
 		if o.inHand(c, o.first.made.tick) && o.clears(c.provider, o.first.Carrier != "") {
 			settled |= c.known
 		}
 	}
+	// An undecided rule spoils the ok, and that alone starts the next stage. Here only the fact is a reason to.
+	o.count("ok with a decided rule's fact unknown", o.first.Status == "ok" && ruled&^settled != 0 && o.stagesBefore(3, 0) > 1)
 	answers := 0
 	for _, s := range o.first.Signals {
 		if s.Source != verification.SourceNone {

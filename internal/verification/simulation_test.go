@@ -32,6 +32,7 @@ var cases = []string{
 	"stage skipped for an ok", "stage skipped for a denial", "stage that starts on the clock",
 	"manual recheck beside a cached answer", "manual recheck of a provider that is away", "finding of a manual recheck that is no veto",
 	"hold that a manual recheck revises and keeps", "hold that a manual recheck releases",
+	"ok with a decided rule's fact unknown",
 }
 
 // tally is what some lives came to.
