@@ -80,9 +80,19 @@ func (o *oracle) manualRechecksReleaseNothing() error {
 		if r.run.neededOperator {
 			return fmt.Errorf("%s ends a hold that was said to need an operator", describe(r.Revision))
 		}
-		if !before.Degraded && len(before.Unheard) == 0 {
+		if !o.lacksSomebody(before) {
 			return fmt.Errorf("%s follows %s, which lacked nobody", describe(r.Revision), describe(before.Revision))
 		}
 	}
 	return nil
+}
+
+// lacksSomebody takes in a provider that rejected the question about a require_all fact.
+// That is no outage, and Unheard names only those that see a watched fact.
+func (o *oracle) lacksSomebody(r *revision) bool {
+	return r.Degraded || len(r.Unheard) > 0 || slices.ContainsFunc(o.providers, func(p *provider) bool {
+		return p.sees.Has(o.plan.Policy.RequireAll) && slices.ContainsFunc(r.Signals, func(s streams.Signal) bool {
+			return s.Provider == p.name && s.Reason == string(verification.ReasonBadRequest)
+		})
+	})
 }
