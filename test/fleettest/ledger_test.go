@@ -202,11 +202,6 @@ func (tr *trial) checkAuditLog(t *testing.T) {
 	if latest[flapping].Generation == 0 {
 		t.Fatalf("%v never opened, so there is nothing to check", flapping)
 	}
-	for key, r := range latest {
-		if key != flapping {
-			t.Errorf("%v opened, by %s, though its provider was healthy", key, r.Origin)
-		}
-	}
 
 	export := tr.path("audit.jsonl")
 	await(t, "the auditor to catch up", func() error {
@@ -224,6 +219,26 @@ func (tr *trial) checkAuditLog(t *testing.T) {
 		t.Errorf("no fault so far should lose data, but the log has %+v (%v)", losses, err)
 	}
 	t.Logf("the log verifies, and holds each of %d transitions once", latest[flapping].Generation)
+	tr.wantNoHealthyBreakerOpened(t)
+}
+
+func (tr *trial) wantNoHealthyBreakerOpened(t *testing.T) {
+	transitions, err := audited[struct {
+		At time.Time `json:"occurred_at"`
+		records.Transition
+	}](tr, records.TypeTransition)
+	if err != nil || len(transitions) == 0 {
+		t.Fatalf("the log gave %d transitions (%v)", len(transitions), err)
+	}
+	for _, r := range transitions {
+		switch key := (health.Key{Provider: r.Provider, Country: r.Country}); {
+		case key == flappingBreaker() || r.To != health.Open:
+		case r.Origin == health.CauseSlow && r.At.Before(tr.upgraded): // the first release goes by the P95 of a small sample
+			t.Logf("a release's fuser opened %v by %s", key, r.Origin)
+		default:
+			t.Errorf("%v opened, by %s, though its provider was healthy", key, r.Origin)
+		}
+	}
 }
 
 // breakerStates has the state that each breaker entered at generation 1, 2 and so on.
