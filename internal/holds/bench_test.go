@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,7 +45,7 @@ func BenchmarkList(b *testing.B) {
 admin: {tokens: [{name: ana, secret: %s, role: analyst}]}
 tenants: {large: {keys: [{secret: %[2]s1}]}, small: {keys: [{secret: %[2]s2}]}}`, sim.ProvidersYAML("http://127.0.0.1:1"), token), b.TempDir(), vendors.Types())
 	must(b, err)
-	server, log := bustest.NewServer(b), slog.New(slog.DiscardHandler)
+	server, log := bustest.NewServer(b), slog.New(slog.NewTextHandler(os.Stderr, nil))
 	conn := server.Connect()
 	store, queue := newStores(b, conn)
 	fill(b, cfg, queue)
@@ -71,10 +71,10 @@ tenants: {large: {keys: [{secret: %[2]s1}]}, small: {keys: [{secret: %[2]s2}]}}`
 	_, fusers := newStores(b, server.Connect())
 	runner := jobs.NewRunner(fusers, "fuser", log, prometheus.NewRegistry())
 	runner.Handle(verdicts.KindHold, jobs.Options{}, func(context.Context, *jobs.Job) (bool, error) { return false, nil })
-	began, before := time.Now(), heapInUse()
+	began := time.Now()
 	bustest.Run(b, runner.Run)
 	bustest.Eventually(b, "the fuser's index", func() bool { return runner.Loaded(verdicts.KindHold) })
-	b.Logf("a fuser loads %d holds in %v, and keeps %d bytes for each", storedHolds, time.Since(began).Round(time.Millisecond), (heapInUse()-before)/storedHolds)
+	b.Logf("a fuser loads %d holds in %v", storedHolds, time.Since(began).Round(time.Millisecond))
 
 	b.Run("tenant with 20", list("tenant=small", storedHolds/smallEvery))
 	b.Run("tenant with the rest", list("tenant=large", 200))
@@ -119,13 +119,6 @@ func fill(b *testing.B, cfg *config.Config, queue *jobs.Store) {
 		})
 	}
 	must(b, writers.Wait())
-}
-
-func heapInUse() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
 }
 
 func must(b *testing.B, err error) {
