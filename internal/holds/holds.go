@@ -75,7 +75,7 @@ func summarize(hold *verification.Job) Summary {
 	v := hold.Verdict
 	s := Summary{
 		Tenant: v.Tenant, ID: v.ID, Revision: v.Revision, Feature: v.Feature, Country: v.Country, Status: v.Status, Decision: v.Decision,
-		Findings: v.Findings, Unknown: v.Unknown, Rules: v.Rules, WaitingFor: hold.WaitingFor, NeedsOperator: hold.NeedsOperator(),
+		Findings: v.Findings, Unknown: v.Unknown, Rules: v.Rules, WaitingFor: hold.Awaited(), NeedsOperator: hold.NeedsOperator(),
 		Since: verification.Stamp(hold.Order.Received), Until: hold.Order.HoldEnd(),
 	}
 	if !v.Final {
@@ -121,6 +121,8 @@ func explain(err error) error {
 		return streams.NewProblem(streams.CodeIDConflict, "the providers are being asked about it; look at it again when they have answered")
 	case errors.Is(err, verification.ErrUnannounced):
 		return wire.Unavailable("a revision of this verdict is being published; look at it again")
+	case errors.Is(err, verification.ErrRunning):
+		return wire.Unavailable("the providers were not asked, because a fuser is still at work on this verdict; ask again")
 	case errors.Is(err, verdicts.ErrRecheckDropped):
 		return wire.Unavailable("the providers were not asked, perhaps because a fuser of an older release took the hold; ask again")
 	}

@@ -89,6 +89,9 @@ func (j *Job) Started() {
 	}
 }
 
+// Running reports whether a runner had the job when it was read. An Update would drop that run's result.
+func (j *Job) Running() bool { return j.lease.holder != "" }
+
 // adopt takes from a handler's job all that the handler may change.
 func (j *Job) adopt(from *Job) {
 	j.Owner, j.Due, j.WaitsFor, j.State = from.Owner, from.Due, slices.Clone(from.WaitsFor), slices.Clone(from.State)

@@ -38,26 +38,28 @@ func (s *Store) Recheck(ctx context.Context, hold *verification.Job) (*verificat
 	return asked, nil
 }
 
-func (s *Store) requestRecheck(ctx context.Context, o *verification.Order) (asked *verification.Job, _ error) {
-	// Until its order leaves the lane, that order's run may write over the hold.
+// requestRecheck waits until no run has the hold.
+func (s *Store) requestRecheck(ctx context.Context, o *verification.Order) (*verification.Job, error) {
 	for {
-		inLane, err := s.InLane(ctx, o)
-		if err != nil {
-			return nil, err
-		}
-		if !inLane {
-			break
-		}
-		if !bus.Pause(ctx, recheckPoll) {
-			return nil, verification.ErrUnannounced
+		asked, err := s.tryRecheck(ctx, o)
+		if !errors.Is(err, verification.ErrRunning) || !bus.Pause(ctx, recheckPoll) {
+			return asked, err
 		}
 	}
-	err := s.jobs.Modify(ctx, KindHold, "", KeyOf(o), func(job *jobs.Job) error {
+}
+
+func (s *Store) tryRecheck(ctx context.Context, o *verification.Order) (asked *verification.Job, _ error) {
+	// Until its order leaves the lane, that order's run may write over the hold.
+	inLane, err := s.InLane(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	err = s.jobs.Modify(ctx, KindHold, "", KeyOf(o), func(job *jobs.Job) error {
 		hold, err := ReadJob(job)
 		if err != nil {
 			return err
 		}
-		if asked, err = verification.RecheckNow(time.Now(), hold); err != nil {
+		if asked, err = verification.RecheckNow(time.Now(), hold, inLane || job.Running()); err != nil {
 			return err
 		}
 		if asked == hold {

@@ -99,6 +99,7 @@ func (m *Machine) recheck(now time.Time, news bool) *conclusion {
 		}
 	}
 	next := m.conclude(now, CauseRecheck)
+	m.holdThroughOutage(next)
 	// Providers that take turns to fail must not be paid at full speed.
 	j.Rechecks++
 	for _, name := range next.waitingFor {
@@ -118,10 +119,15 @@ func (m *Machine) recheck(now time.Time, news bool) *conclusion {
 func (m *Machine) lateAnswer(now time.Time) *conclusion {
 	latest := m.job.Verdict
 	next := m.conclude(now, CauseLateAnswer)
-	if latest.Final { // it only ever tightens what was final, and opens no recheck of an allow
+	switch {
+	case latest.Final: // it only ever tightens what was final, and opens no recheck of an allow
 		if d := fusion.Stricter(latest.decision(), next.decision()); d != fusion.Hold {
 			next.end(m.order, d)
 		}
+	case m.lacksNobody(latest), m.from == fromHold && latest.decision() == fusion.Hold: // it waits for an operator, and bad news is no reason to stop
+		m.noMilder(next, nil)
+	default:
+		m.holdThroughOutage(next)
 	}
 	return next
 }

@@ -99,7 +99,7 @@ func live(w *world, trace *strings.Builder) *life {
 		l.schedule(s.at, func() { l.settle(s) })
 	}
 	for _, at := range w.manualRechecks {
-		l.schedule(at, l.recheckNow)
+		l.schedule(at, func() { l.recheckNow(at) })
 	}
 
 	for len(l.queue) > 0 && len(l.runs) < maxRuns && l.misuse == "" {

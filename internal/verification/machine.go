@@ -236,6 +236,8 @@ func (m *Machine) learn(now time.Time, revisions []*Revision) {
 		m.own = proposed != nil && r.Same(&proposed.Revision)
 		if m.own {
 			j.WaitingFor, m.rechecking, m.badNews = proposed.waitingFor, false, false
+		} else if m.lacksNobody(r) { // its maker may not have got to store that in the job
+			j.WaitingFor = nil
 		}
 		m.holdStored = m.holdStored || !r.Final
 		announce := j.note(r)

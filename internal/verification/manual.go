@@ -1,6 +1,7 @@
 package verification
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -30,18 +31,33 @@ type ManualRecheck struct {
 // Waits reports whether it has yet to end. A nil one does not.
 func (r *ManualRecheck) Waits() bool { return r != nil && r.EndedAt.IsZero() }
 
+// ErrRunning passes once the run that has the hold ends. To write the hold before
+// then would drop all that the run has done, and have it done again.
+var ErrRunning = errors.New("a fuser is at work on the hold")
+
 // RecheckNow gives a hold whose next run is a manual recheck. If one is waiting
 // already it gives the hold itself, so that two operators share the calls.
-func RecheckNow(now time.Time, hold *Job) (*Job, error) {
+func RecheckNow(now time.Time, hold *Job, running bool) (*Job, error) {
 	switch {
 	case hold.Verdict.Final:
 		return nil, ErrNotHeld
 	case hold.Manual.Waits():
 		return hold, nil
+	case running:
+		return nil, ErrRunning
 	}
 	asked := *hold
 	asked.Manual = &ManualRecheck{AskedAt: Stamp(now)}
 	return &asked, nil
+}
+
+// Awaited are those of WaitingFor that can still return. One that declined in the
+// subscriber's name is never asked again.
+func (j *Job) Awaited() []string {
+	return slices.DeleteFunc(slices.Clone(j.WaitingFor), func(name string) bool {
+		p := j.pending(name)
+		return p != nil && p.Declined
+	})
 }
 
 // NeedsOperator reports whether it is a hold that no clean answer will release.
@@ -55,7 +71,7 @@ func (j *Job) NeedsOperator() bool {
 			return true
 		}
 	}
-	return len(j.WaitingFor) == 0 ||
+	return len(j.Awaited()) == 0 ||
 		slices.ContainsFunc(plan.Rules, func(r Rule) bool { return r.Decision == fusion.Hold && slices.Contains(v.Rules, r.Name) })
 }
 
@@ -109,16 +125,7 @@ func (m *Machine) newFinding(now time.Time) bool {
 // tighten makes the revision for a manual recheck's bad news, when no awaited provider
 // is back. The verdict is no milder, and goes on waiting for whatever it did.
 func (m *Machine) tighten(now time.Time) *conclusion {
-	latest := m.job.Verdict
 	next := m.conclude(now, CauseRecheck)
-	d := fusion.Stricter(latest.decision(), next.decision())
-	if d != next.decision() {
-		next.Grounds |= latest.Grounds
-		if next.Status != string(fusion.Vetoed) && next.Status != string(fusion.Flagged) {
-			next.Status = latest.Status
-		}
-	}
-	next.waitingFor = m.job.WaitingFor
-	next.decide(m.order, d)
+	m.noMilder(next, m.job.WaitingFor)
 	return next
 }

@@ -64,35 +64,38 @@ func (o *oracle) manualFindingsArePublished() error {
 	return nil
 }
 
-// manualRechecksReleaseNothing allows only the release that a recheck would have made
-// unasked: that by the return of a provider which the hold lacked.
-func (o *oracle) manualRechecksReleaseNothing() error {
+// holdsAreReleasedByAnswers allows, beside a settlement, only the release by the return of a
+// provider that the hold lacked. So a manual recheck releases nothing that would not be released
+// unasked, and neither does an outage, a crash or bad news.
+func (o *oracle) holdsAreReleasedByAnswers() error {
 	for i, r := range o.stored {
-		if r.run == nil || !r.run.manual || r.Cause != verification.CauseRecheck || o.stored[i-1].decision() != fusion.Hold {
+		if i == 0 || r.run == nil || o.stored[i-1].decision() != fusion.Hold {
 			continue
 		}
-		before := o.stored[i-1]
-		o.count("hold that a manual recheck revises and keeps", r.decision() == fusion.Hold)
-		if atLeast(r.decision(), fusion.Hold) || o.reloadedBy(r.made) {
-			continue
-		}
-		o.count("hold that a manual recheck releases", true)
-		if r.run.neededOperator {
+		before, manual := o.stored[i-1], r.run.manual && r.Cause == verification.CauseRecheck
+		o.count("hold that a manual recheck revises and keeps", manual && r.decision() == fusion.Hold)
+		switch {
+		case atLeast(r.decision(), fusion.Hold):
+		case !r.Final:
+			return fmt.Errorf("%s ends a hold, though it still lacks a provider", describe(r.Revision))
+		case o.reloadedBy(r.made):
+		case r.run.neededOperator:
 			return fmt.Errorf("%s ends a hold that was said to need an operator", describe(r.Revision))
-		}
-		if !o.lacksSomebody(before) {
+		case !o.lacksSomebody(before):
 			return fmt.Errorf("%s follows %s, which lacked nobody", describe(r.Revision), describe(before.Revision))
+		default:
+			o.count("hold that a manual recheck releases", manual)
 		}
 	}
 	return nil
 }
 
-// lacksSomebody takes in a provider that rejected the question about a require_all fact.
-// That is no outage, and Unheard names only those that see a watched fact.
+// lacksSomebody reports an outage, or a provider that was unheard about a require_all fact.
+// One that is unheard about any other fact is followed up, and no hold waits for it.
 func (o *oracle) lacksSomebody(r *revision) bool {
-	return r.Degraded || len(r.Unheard) > 0 || slices.ContainsFunc(o.providers, func(p *provider) bool {
-		return p.sees.Has(o.plan.Policy.RequireAll) && slices.ContainsFunc(r.Signals, func(s streams.Signal) bool {
-			return s.Provider == p.name && s.Reason == string(verification.ReasonBadRequest)
-		})
+	required := o.plan.Policy.RequireAll
+	return r.Degraded || slices.ContainsFunc(o.providers, func(p *provider) bool {
+		return p.weight > 0 && (o.unheard(p, required, r.made.tick) != 0 ||
+			slices.ContainsFunc(r.run.calls, func(c *call) bool { return c.provider == p && (p.sees &^ c.heard).Has(required) }))
 	})
 }

@@ -45,7 +45,7 @@ var checks = []struct {
 	{"stages take turns", (*oracle).stagesTakeTurns},
 	{"a manual recheck asks afresh", (*oracle).manualRechecksAskAfresh},
 	{"a manual recheck's findings are published", (*oracle).manualFindingsArePublished},
-	{"a manual recheck releases nothing by itself", (*oracle).manualRechecksReleaseNothing},
+	{"only an awaited answer releases a hold", (*oracle).holdsAreReleasedByAnswers},
 }
 
 // judge gives the first check that a life fails.

@@ -214,12 +214,16 @@ func (l *life) settle(s settlement) {
 	})
 }
 
-func (l *life) recheckNow() {
+// recheckNow keeps trying for as long as the route does.
+func (l *life) recheckNow(since time.Duration) {
 	hold := l.hold()
-	if hold == nil || l.inLane {
+	if hold == nil {
 		return
 	}
-	if asked, err := verification.RecheckNow(l.clock(), hold.job); err == nil && asked != hold.job {
+	switch asked, err := verification.RecheckNow(l.clock(), hold.job, l.inLane || hold.running); {
+	case errors.Is(err, verification.ErrRunning) && l.now.at-since < verification.ManualRecheckWait:
+		l.schedule(l.now.at+50*ms, func() { l.recheckNow(since) })
+	case err == nil && asked != hold.job:
 		l.log(nil, "an operator has the providers asked")
 		l.write(hold, asked)
 		l.wake(hold, l.now.at)

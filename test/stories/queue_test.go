@@ -224,6 +224,23 @@ func TestAnAnalystAsksAfreshBeforeReleasing(t *testing.T) {
 	})
 }
 
+func TestAskingAfreshLetsARunningRecheckEnd(t *testing.T) {
+	testbed.Simulate(t, reviewed, func(s *testbed.Service) {
+		setSwapProviders(s, down)
+		verify(s, payout("big", clean, 5000), flagged)
+		setSwapProviders(s, taking(3*time.Second))
+		before := s.Sim.CallsAbout(sim.Vonage, clean)
+		s.Eventually("the hold's own recheck", func() bool { return s.Sim.CallsAbout(sim.Vonage, clean) > before })
+
+		c := holdsAnswer[holds.Case](s, askToRecheck(s, "big"))
+		if c.Hold.Revision != 2 || len(c.Hold.WaitingFor) > 0 || len(c.Recheck.Answers) != 3 {
+			s.T.Errorf("the case is %+v, with %+v", c.Hold, c.Recheck)
+		}
+		time.Sleep(time.Minute)
+		wantRevisions(s, "big", flagged, "2 recheck flagged hold (not final)")
+	})
+}
+
 func TestAskingAfreshHeedsBreakersAndBudgetsAndOutlastsAFuser(t *testing.T) {
 	testbed.Simulate(t, priced+reviewed, func(s *testbed.Service) {
 		verify(s, payout("big", clean, 5000), flagged)

@@ -10,7 +10,7 @@ import { grounds } from './verdicts.js';
 // waitsFor says what a hold waits for, as [what, how].
 export function waitsFor(hold) {
   const providers = hold.waiting_for?.join(' or ');
-  if (!hold.needs_operator) return ['A recheck', providers && `when ${providers} answers`];
+  if (!hold.needs_operator) return providers ? ['A recheck', `when ${providers} answers`] : ['Its end', 'since no provider is left to ask'];
   return ['A person', providers ? `a recheck by ${providers} cannot release it` : 'it is not rechecked'];
 }
 
