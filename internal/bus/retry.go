@@ -15,18 +15,21 @@ import (
 const AttemptTimeout = 2 * time.Second
 
 // Persist runs try, each time under AttemptTimeout, until it succeeds or ctx
-// ends. It gives up at once on ErrConflict, ErrNotFound and ErrNewerFormat,
-// which trying again cannot change.
+// ends. It gives up at once on an error that is Settled.
 func Persist(ctx context.Context, try func(context.Context) error) error {
 	for wait := 20 * time.Millisecond; ; wait = min(2*wait, 500*time.Millisecond) {
 		attempt, cancel := context.WithTimeout(ctx, AttemptTimeout)
 		err := try(attempt)
 		cancel()
-		settled := err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrNewerFormat)
-		if settled || !Pause(ctx, wait) {
+		if Settled(err) || !Pause(ctx, wait) {
 			return err
 		}
 	}
+}
+
+// Settled reports whether trying again cannot change a result.
+func Settled(err error) bool {
+	return err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrNewerFormat)
 }
 
 // Transient reports whether err is one that NATS gives while it is away or

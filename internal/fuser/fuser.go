@@ -16,6 +16,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/fuseline/fuseline/internal/admission"
 	"github.com/fuseline/fuseline/internal/breakers"
@@ -28,6 +29,7 @@ import (
 	"github.com/fuseline/fuseline/internal/tune"
 	"github.com/fuseline/fuseline/internal/unheard"
 	"github.com/fuseline/fuseline/internal/verdicts"
+	"github.com/fuseline/fuseline/internal/verification"
 	"github.com/fuseline/fuseline/lanes"
 )
 
@@ -70,6 +72,8 @@ type Fuser struct {
 	rules        ruleSource
 	revocations  *nats.Subscription
 
+	stallWarnings rate.Sometimes
+
 	// active counts the verifications that wait for providers.
 	active atomic.Int64
 	// refreshing is a semaphore. Once a recheck's missing provider has answered, it asks the
@@ -89,7 +93,7 @@ const (
 func New(deps Deps) *Fuser {
 	f := &Fuser{
 		Deps: deps, metrics: newMetrics(deps.Metrics), cache: newCache(deps.Config, deps.Erasures),
-		refreshing: make(chan struct{}, maxJobsUnseated),
+		refreshing: make(chan struct{}, maxJobsUnseated), stallWarnings: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	f.adapters = newAdapters(deps.Config, f.metrics)
 	f.connectivity = newConnectivity(deps, func(lookups []breakers.Attempt) { f.Breakers.Report(int(f.active.Load()), lookups...) })
@@ -150,6 +154,17 @@ func (f *Fuser) awaitStopTimeout(working context.Context) {
 
 // canStore is false while a provider would be paid for a verdict that cannot be stored.
 func (f *Fuser) canStore() bool { return !f.Bus.Failing(bus.StreamVerdicts) && !f.Bus.Away() }
+
+// writer gives a run its store. That tries a step for as long as it fails, so somebody must be told.
+func (f *Fuser) writer(o *verification.Order) *verdicts.Writer {
+	w := f.Verdicts.Writer(o)
+	w.Stalled = func(err error) {
+		f.stallWarnings.Do(func() {
+			f.Log.Warn("a verification cannot be stored or announced, and is still being tried", "tenant", o.Tenant, "err", err)
+		})
+	}
+	return w
+}
 
 // revokeAfterOutages treats every cached number as revoked, since a revocation may have been missed.
 func (f *Fuser) revokeAfterOutages(ctx context.Context) {

@@ -84,7 +84,7 @@ func (f *Fuser) runJob(ctx context.Context, stored *jobs.Job) (done bool, err er
 		stored.Due, stored.WaitsFor = time.Now().Add(lanePause), nil
 		return false, nil
 	}
-	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), work: lanes.FollowUp, arrived: time.Now(), start: start{notify: stored.Started}, calling: ctx}
+	r := &run{f: f, order: o, store: f.writer(o), work: lanes.FollowUp, arrived: time.Now(), start: start{notify: stored.Started}, calling: ctx}
 	if hold {
 		r.work = lanes.Recheck
 		if busy, err := f.Verdicts.InLane(ctx, o); busy || err != nil {

@@ -13,7 +13,7 @@ import (
 func (f *Fuser) runOrder(ctx context.Context, t *task, started func()) error {
 	o := t.order
 	// A stopping fuser still waits for its calls, which may bring a veto.
-	r := &run{f: f, order: o, store: f.Verdicts.Writer(o), arrived: t.arrived, start: start{notify: started}, calling: context.Background()}
+	r := &run{f: f, order: o, store: f.writer(o), arrived: t.arrived, start: start{notify: started}, calling: context.Background()}
 	taken := verification.Taken{Order: o, Skew: t.arrived.Sub(o.Received)}
 	if crashed := t.redelivered || t.late; crashed || !o.NewID {
 		var err error

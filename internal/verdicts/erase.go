@@ -32,21 +32,6 @@ func (s *Store) hides(f Found) bool {
 	return s.history.Ledger.Covers(history.Request{Tenant: f.Tenant, Phone: f.Phone, Account: f.Account, Received: cmp.Or(f.Received, f.DecidedAt)})
 }
 
-var errLedgerBehind = errors.New("the erasures that were made during an outage are not yet read")
-
-// Persist is bus.Persist, until the order is erased.
-func (w *Writer) Persist(ctx context.Context, try func(context.Context) error) error {
-	return bus.Persist(ctx, func(ctx context.Context) error {
-		if w.store.history.Ledger.Behind() {
-			return errLedgerBehind
-		}
-		if w.store.Erased(w.order) {
-			return ErrErased
-		}
-		return try(ctx)
-	})
-}
-
 // WaitingOf gives the keys of a person's orders that are in the lanes.
 func (s *Store) WaitingOf(ctx context.Context, person history.Person) (keys []string, _ error) {
 	err := s.eachOrderOf(ctx, person, func(o *verification.Order, _ uint64) error {

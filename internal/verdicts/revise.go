@@ -19,6 +19,8 @@ type Writer struct {
 	order *verification.Order
 	// Key is the order's.
 	Key string
+	// Stalled, if set, is told of each failure of a step that has failed for longer than an election takes.
+	Stalled func(error)
 	// seq is the place of the key's last message in the stream, as this run last read or wrote it.
 	seq uint64
 	// readAt is when the archive was last asked about the key. At first the ingest has asked.
@@ -29,6 +31,27 @@ type Writer struct {
 // Writer starts a run.
 func (s *Store) Writer(o *verification.Order) *Writer {
 	return &Writer{store: s, order: o, Key: KeyOf(o), readAt: o.Received}
+}
+
+var errLedgerBehind = errors.New("the erasures that were made during an outage are not yet read")
+
+// Persist is bus.Persist, until the order is erased.
+func (w *Writer) Persist(ctx context.Context, try func(context.Context) error) error {
+	began := time.Now()
+	return bus.Persist(ctx, func(ctx context.Context) (err error) {
+		switch {
+		case w.store.history.Ledger.Behind():
+			err = errLedgerBehind
+		case w.store.Erased(w.order):
+			return ErrErased
+		default:
+			err = try(ctx)
+		}
+		if !bus.Settled(err) && w.Stalled != nil && time.Since(began) > bus.LongestElection {
+			w.Stalled(err)
+		}
+		return err
+	})
 }
 
 // streamSuffices reports whether every revision that was stored since the archive was

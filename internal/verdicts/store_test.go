@@ -1,6 +1,7 @@
 package verdicts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -197,4 +198,33 @@ func TestARepeatedRunMakesOneFollowUp(t *testing.T) {
 	if n, err := s.jobs.Count(ctx, KindFollowUp, ""); n != 1 || err != nil {
 		t.Errorf("%d follow-ups, %v", n, err)
 	}
+}
+
+func TestAStepThatKeepsFailingIsReported(t *testing.T) {
+	bustest.Simulate(t, func(t *testing.T) {
+		s := newStored(t)
+		refused, w := errors.New("refused"), s.Writer(s.order)
+		var reported error
+		w.Stalled = func(err error) { reported = err }
+		failFor := func(d time.Duration, then error) {
+			end := time.Now().Add(d)
+			err := w.Persist(t.Context(), func(context.Context) error {
+				if time.Now().Before(end) {
+					return refused
+				}
+				return then
+			})
+			if !errors.Is(err, then) {
+				t.Fatalf("it ended with %v, want %v", err, then)
+			}
+		}
+		failFor(bus.LongestElection-time.Second, nil)
+		if reported != nil {
+			t.Errorf("an election's failures were reported: %v", reported)
+		}
+		failFor(bus.LongestElection+time.Second, bus.ErrConflict)
+		if !errors.Is(reported, refused) {
+			t.Errorf("a lasting failure was reported as %v", reported)
+		}
+	})
 }
