@@ -1,7 +1,9 @@
 package audit
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,7 +15,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -174,10 +175,10 @@ func contents(t *testing.T, disk vfs.FS, path string) []byte {
 	return append(all, data...)
 }
 
-// Pebble answers some errors by ending the process, so the writer that meets
-// them is a child: this test binary, with these set.
+// Pebble answers some errors by ending the process, so the writers that meet
+// them run in a child: this test binary, with these set.
 const (
-	failAtVariable = "AUDIT_TEST_FAIL_AT"
+	failAtVariable = "AUDIT_TEST_FAIL_AT" // the first operation to fail, and the step to the next
 	dirVariable    = "AUDIT_TEST_DIR"
 	exitNoFault    = 7 // the work had fewer operations than that
 )
@@ -209,80 +210,109 @@ func (unsyncedFile) Sync() error     { return nil }
 func (unsyncedFile) SyncData() error { return nil }
 
 func TestMain(m *testing.M) {
-	failAt, isChild := os.LookupEnv(failAtVariable)
-	if !isChild {
-		debug.SetGCPercent(400) // each of hundreds of recoveries opens a store and drops it
+	debug.SetGCPercent(400) // each of hundreds of recoveries opens a store and drops it
+	var failAt, step int64
+	if _, err := fmt.Sscan(os.Getenv(failAtVariable), &failAt, &step); err != nil {
 		disktest.KeepInMemory()
 		os.Exit(m.Run())
 	}
+	// Starting a process costs more than the writing, so one goes on for as long as Pebble lets it.
+	for writeWithFault(os.Getenv(dirVariable), failAt) {
+		failAt += step
+	}
+	os.Exit(exitNoFault)
+}
+
+// attempt is how far a writer got, whose file operation number FailAt failed.
+type attempt struct {
+	FailAt    int64
+	Confirmed progress
+	Finished  bool
+}
+
+func (a attempt) name() string { return strconv.FormatInt(a.FailAt, 10) }
+
+// writeWithFault writes a new log under dir, and prints its attempt at each change.
+// It reports whether the writer came as far as the fault.
+func writeWithFault(dir string, failAt int64) bool {
+	a, out := attempt{FailAt: failAt}, json.NewEncoder(os.Stdout)
+	tell := func() {
+		if err := out.Encode(a); err != nil {
+			panic(err)
+		}
+	}
 	var left atomic.Int64
-	n, _ := strconv.ParseInt(failAt, 10, 64)
-	left.Store(n)
-	f := onDisk(os.Getenv(dirVariable), quiet)
+	left.Store(failAt)
+	f := onDisk(filepath.Join(dir, a.name()), quiet)
 	f.fs = errorfs.Wrap(unsyncedFS{f.fs}, errorfs.InjectorFunc(func(errorfs.Op) error {
 		if left.Add(-1) == 0 {
 			return errorfs.ErrInjected
 		}
 		return nil
 	}))
-	if write(f, func(p progress) { fmt.Println(p.Appended, p.Released, p.Key) }) != nil {
-		os.Exit(1)
+	tell()
+	err := write(f, func(p progress) {
+		a.Confirmed = p
+		tell()
+	})
+	if err != nil && left.Load() > 0 {
+		panic(err) // no fault explains it
 	}
-	if left.Load() > 0 {
-		os.Exit(exitNoFault)
-	}
+	a.Finished = err == nil
+	tell()
+	return left.Load() <= 0
 }
 
 var ioStride = flag.Int("io-stride", 5, "TestIOErrors fails every nth file operation")
 
 func TestIOErrors(t *testing.T) {
 	t.Parallel()
+	const workers = 8
 	var (
-		tried, failures atomic.Int64
-		workers         sync.WaitGroup
-		stride          = int64(*ioStride * thinning())
+		failures atomic.Int64
+		working  sync.WaitGroup
+		stride   = int64(*ioStride * thinning())
 	)
-	for range 8 { // each mostly waits for the disk
-		workers.Go(func() {
-			for more := true; more && !t.Failed(); {
-				failAt := strconv.FormatInt(1+(tried.Add(1)-1)*stride, 10)
-				more = false // and stays so if -run leaves this one out
-				t.Run(failAt, func(t *testing.T) {
-					dir := filepath.Join(t.TempDir(), "audit")
-					confirmed, exitCode := writeInChild(t, dir, failAt)
-					if more = exitCode != exitNoFault; !more {
-						return
-					}
-					if exitCode != 0 {
-						failures.Add(1)
-					}
-					f := onDisk(dir, quiet)
-					f.fs = unsyncedFS{f.fs}
-					wantRecovery(t, f, confirmed)
-				})
+	failFrom := func(t *testing.T, failAt int64) {
+		for more := true; more && !t.Failed(); {
+			dir := t.TempDir()
+			var attempts []attempt
+			attempts, more = writeInChild(t, dir, failAt, workers*stride)
+			for _, a := range attempts {
+				failAt = a.FailAt + workers*stride
+				if !a.Finished {
+					failures.Add(1)
+				}
+				f := onDisk(filepath.Join(dir, a.name()), quiet)
+				f.fs = unsyncedFS{f.fs}
+				t.Run(a.name(), func(t *testing.T) { wantRecovery(t, f, a.Confirmed) })
 			}
-		})
+		}
 	}
-	workers.Wait()
+	for i := range int64(workers) {
+		working.Go(func() { t.Run(fmt.Sprint("worker ", i), func(t *testing.T) { failFrom(t, 1+i*stride) }) })
+	}
+	working.Wait()
 	if failures.Load() < 100/stride {
 		t.Errorf("only %d errors stopped the writer", failures.Load())
 	}
 }
 
-// writeInChild gives what a writer last confirmed before it ended.
-func writeInChild(t *testing.T, dir, failAt string) (confirmed progress, exitCode int) {
+// writeInChild gives the last word of each of a child's writers, and whether there are faults left to try.
+func writeInChild(t *testing.T, dir string, failAt, step int64) (attempts []attempt, more bool) {
 	t.Helper()
 	self, err := os.Executable()
 	check(t, err)
 	child := exec.CommandContext(t.Context(), self)
-	child.Env = append(os.Environ(), failAtVariable+"="+failAt, dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0", "GOGC=off")
+	child.Env = append(os.Environ(), fmt.Sprint(failAtVariable, "=", failAt, " ", step), dirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
 	out, err := child.Output()
-	if child.ProcessState == nil {
-		t.Fatal(err)
+	for line := range bytes.Lines(out) {
+		var a attempt
+		check(t, json.Unmarshal(line, &a))
+		attempts = append(slices.DeleteFunc(attempts, func(earlier attempt) bool { return earlier.FailAt == a.FailAt }), a)
 	}
-	for line := range strings.Lines(string(out)) {
-		_, err := fmt.Sscan(line, &confirmed.Appended, &confirmed.Released, &confirmed.Key)
-		check(t, err)
+	if len(attempts) == 0 {
+		t.Fatalf("the child began no log: %v", err)
 	}
-	return confirmed, child.ProcessState.ExitCode()
+	return attempts, child.ProcessState.ExitCode() != exitNoFault
 }
