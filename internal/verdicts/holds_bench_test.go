@@ -1,4 +1,4 @@
-package holds_test
+package verdicts_test
 
 import (
 	"context"
@@ -39,8 +39,9 @@ const (
 
 var token = strings.Repeat("t", 32)
 
-// BenchmarkList lists holds as a fleet does: in a process that is no fuser, and asks one over NATS.
-func BenchmarkList(b *testing.B) {
+// BenchmarkListHolds lists holds as a fleet does: in a process that is no fuser, and asks one over NATS.
+// Package holds has no tests of its own, and so no binary to link.
+func BenchmarkListHolds(b *testing.B) {
 	cfg, err := config.Parse(fmt.Appendf(nil, `%s
 admin: {tokens: [{name: ana, secret: %s, role: analyst}]}
 tenants: {large: {keys: [{secret: %[2]s1}]}, small: {keys: [{secret: %[2]s2}]}}`, sim.ProvidersYAML("http://127.0.0.1:1"), token), b.TempDir(), vendors.Types())
