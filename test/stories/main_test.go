@@ -1,6 +1,8 @@
 package stories_test
 
 import (
+	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"testing"
@@ -9,6 +11,13 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if processes := min(runtime.GOMAXPROCS(0), maxProcesses); processes > 1 && canSplit() {
+		if err := split(processes); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	// A simulated clock moves only when every goroutine waits, so a second core
 	// mostly spins. The flag -cpu gives it more.
 	runtime.GOMAXPROCS(1)
