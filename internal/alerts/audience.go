@@ -1,6 +1,7 @@
 package alerts
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -44,18 +45,19 @@ func (a *Audience) With(n Notice, channels []config.Alert, otherConfigs bool) *A
 	if n.Status == StatusFiring {
 		a = &Audience{}
 	}
-	if a == nil || n.Status == StatusResolved {
-		return a
+	if a == nil {
+		return nil
 	}
+	joins := n.Status != StatusResolved
 	next := &Audience{Channels: slices.Clone(a.Channels), Elsewhere: slices.Clone(a.Elsewhere)}
 	for _, c := range channels {
-		l := listener{Name: c.Name, Address: addressOf(c), First: a.first(c)}
-		if l.First == "" && c.Takes(n.Severity, n.Drill) {
+		l := listener{Name: c.Name, Address: addressOf(c), First: cmp.Or(a.first(c), a.inherited(c, channels))}
+		if joins && l.First == "" && c.Takes(n.Severity, n.Drill) {
 			l.First = n.ID
 		}
 		next.Channels = append(slices.DeleteFunc(next.Channels, func(old listener) bool { return old.Name == l.Name }), l)
 	}
-	if otherConfigs && !slices.ContainsFunc(a.Elsewhere, func(o offer) bool { return o.Severity == n.Severity && o.Drill == n.Drill }) {
+	if joins && otherConfigs && !slices.ContainsFunc(a.Elsewhere, func(o offer) bool { return o.Severity == n.Severity && o.Drill == n.Drill }) {
 		next.Elsewhere = append(next.Elsewhere, offer{n.ID, n.Severity, n.Drill})
 	}
 	return next
@@ -92,6 +94,19 @@ func (a *Audience) first(c config.Alert) string {
 	for _, o := range a.Elsewhere {
 		if c.Takes(o.Severity, o.Drill) {
 			return o.ID
+		}
+	}
+	return ""
+}
+
+// inherited is the First of a channel that had c's address and has left the config, as when
+// two are merged into one. That address has been told of the incident, and must get its end.
+func (a *Audience) inherited(c config.Alert, channels []config.Alert) string {
+	address := addressOf(c)
+	for _, l := range a.Channels {
+		stays := func(other config.Alert) bool { return other.Name == l.Name }
+		if l.Address == address && l.First != "" && !slices.ContainsFunc(channels, stays) {
+			return l.First
 		}
 	}
 	return ""
