@@ -51,7 +51,7 @@ func printCase(w io.Writer, c holds.Case) error {
 	var text strings.Builder
 	line := func(name, value string) {
 		if value != "" {
-			fmt.Fprintf(&text, "%-10s%s\n", name, value)
+			fmt.Fprintf(&text, "%-10s%s\n", name, oneLine(value))
 		}
 	}
 	line("Verdict", fmt.Sprintf("%s (%s), revision %d", h.Decision, h.Status, h.Revision))

@@ -49,3 +49,14 @@ func TestAHoldIsSettledThroughAnOlderReleaseUnlessARevisionIsGiven(t *testing.T)
 		t.Errorf("a revision that could not be checked was ignored: %s", said)
 	}
 }
+
+func TestAHoldsMetadataCannotSteerTheTerminal(t *testing.T) {
+	var out strings.Builder
+	// JSON need not escape this control character, which opens a terminal's commands.
+	if err := printCase(&out, holds.Case{Metadata: []byte("{\"payee\":\"\u009b2J\"}")}); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(out.String(), `{"payee":" 2J"}`) {
+		t.Errorf("got %q", &out)
+	}
+}

@@ -28,19 +28,23 @@ func (f outputFlag) print(w io.Writer, v any, text func() error) error {
 	return err
 }
 
-// printTable aligns rows under a header. Control characters in a cell, which
-// may be a user's text, become spaces.
+// oneLine turns control characters into spaces, so that others' text cannot steer the terminal.
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// printTable aligns rows under a header. A cell may be a user's text.
 func printTable(w io.Writer, header []string, rows [][]string) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range append([][]string{header}, rows...) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = strings.Map(func(r rune) rune {
-				if unicode.IsControl(r) {
-					return ' '
-				}
-				return r
-			}, cell)
+			cells[i] = oneLine(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"golang.org/x/sync/errgroup"
 
@@ -154,13 +153,11 @@ func printTrials(w io.Writer, reports []trial.Report) error {
 			}
 		}
 	}
-	// A response must not be able to steer the terminal.
-	_, err := io.WriteString(w, strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
-			return ' '
-		}
-		return r
-	}, text.String()))
+	lines := strings.Split(text.String(), "\n")
+	for i := range lines {
+		lines[i] = oneLine(lines[i])
+	}
+	_, err := io.WriteString(w, strings.Join(lines, "\n"))
 	return err
 }
 
