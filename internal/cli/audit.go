@@ -108,9 +108,8 @@ func (f rangeFlags) query(values url.Values) (report.Query, error) {
 	if err != nil {
 		return q, program.UsageError(errors.New(wire.AsProblem(err).Detail))
 	}
-	// An unset shell variable must not turn one tenant's export into everybody's.
 	if len(f.Tenant) > 0 && len(q.Tenants) == 0 {
-		return q, program.UsageError(errors.New("--tenant is empty; leave it out to take every tenant"))
+		return q, program.UsageError(errEmptyTenant)
 	}
 	return q, nil
 }

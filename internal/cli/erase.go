@@ -26,7 +26,11 @@ func (c *eraseCmd) Run(ctx context.Context, s *program.Stdio) error {
 	if err != nil {
 		return program.UsageError(err)
 	}
-	ask := historyapi.OperatorErasure{Erasure: streams.Erasure{Phone: number, Account: c.Account}, Tenant: c.Tenant, Reason: c.Reason}
+	tenant, err := c.tenant()
+	if err != nil {
+		return program.UsageError(err)
+	}
+	ask := historyapi.OperatorErasure{Erasure: streams.Erasure{Phone: number, Account: c.Account}, Tenant: tenant, Reason: c.Reason}
 	var answer streams.Erased
 	if err := c.request(ctx, http.MethodPost, historyapi.ErasePath, nil, ask, &answer); err != nil {
 		return err

@@ -14,8 +14,6 @@ import (
 
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/historyapi"
-	"github.com/fuseline/fuseline/internal/phone"
-	"github.com/fuseline/fuseline/internal/phonelist"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/when"
 	"github.com/fuseline/fuseline/streams"
@@ -30,36 +28,6 @@ type historyCmd struct {
 	AcceptLoss historyAcceptLossCmd `cmd:"" help:"Let an archivist serve without the verdicts that it cannot get."`
 }
 
-// personFlags name whom a command is about.
-type personFlags struct {
-	Number  []string `arg:"" optional:"" help:"The phone number."`
-	Country string   `placeholder:"CC" help:"The country of a number in national form, such as GB."`
-	Account string   `placeholder:"NAME" help:"The tenant's own name for the user, in place of a number."`
-	Tenant  string   `placeholder:"NAME" help:"Only this tenant. By default, all tenants of the config."`
-}
-
-// phone gives the number in E.164 form, or "" if there is none.
-func (f *personFlags) phone() (string, error) {
-	// A number typed with spaces arrives as several arguments.
-	text, country := strings.Join(f.Number, " "), phonelist.Country(f.Country)
-	if e164, ok := phone.Sandbox(text); ok {
-		return e164, nil
-	}
-	switch {
-	case f.Country != "" && len(f.Number) == 0:
-		return "", errors.New("--country goes with a phone number")
-	case f.Country != "" && country == "":
-		return "", errUnknownCountry
-	case len(f.Number) == 0:
-		return "", nil
-	}
-	number, problem := phonelist.ReadNumber(text, country)
-	if problem != nil {
-		return "", problem
-	}
-	return number.E164, nil
-}
-
 type historySearchCmd struct {
 	personFlags
 	ID    string `placeholder:"ID" help:"Show every revision of this verification, and its notes, in place of a number's verdicts."`
@@ -69,7 +37,7 @@ type historySearchCmd struct {
 }
 
 func (c *historySearchCmd) request() (ask historyapi.OperatorSearch, err error) {
-	ask = historyapi.OperatorSearch{Search: streams.Search{Account: c.Account}, Tenant: c.Tenant, ID: c.ID}
+	ask = historyapi.OperatorSearch{Search: streams.Search{Account: c.Account}, ID: c.ID}
 	given := slices.DeleteFunc([]bool{len(c.Number) > 0, c.Account != "", c.ID != ""}, func(set bool) bool { return !set })
 	switch {
 	case len(given) != 1:
@@ -78,6 +46,9 @@ func (c *historySearchCmd) request() (ask historyapi.OperatorSearch, err error) 
 		return ask, errors.New("--id shows every revision, so it takes no --from, --to or --limit")
 	case c.Limit < 0:
 		return ask, errors.New("--limit must be 1 or more")
+	}
+	if ask.Tenant, err = c.tenant(); err != nil {
+		return ask, err
 	}
 	if ask.Phone, err = c.phone(); err != nil {
 		return ask, err
