@@ -61,8 +61,8 @@ func checkListeners(o Options) (loopback bool, err error) {
 	return loopback, nil
 }
 
-// claimFolder refuses a folder with other data, since a real audit log would
-// keep the demo's records for ever.
+// claimFolder refuses a folder with other data, since a real audit log would keep the
+// demo's records for ever, and the demo's short retention would empty a real archive.
 func claimFolder(dir string) (string, error) {
 	if dir == "" {
 		return os.MkdirTemp("", "fuseline-demo-")
@@ -73,7 +73,7 @@ func claimFolder(dir string) (string, error) {
 	if _, err := os.Stat(filepath.Join(dir, configFile)); err == nil {
 		return dir, nil
 	}
-	for _, store := range []string{"nats", "audit"} {
+	for _, store := range []string{"nats", "audit", "history"} {
 		if _, err := os.Stat(filepath.Join(dir, store)); err == nil {
 			return "", fmt.Errorf("--data-dir: %s holds data that the demo did not make; name another folder", dir)
 		}

@@ -241,12 +241,18 @@ func TestDemoRefusals(t *testing.T) {
 	busy := demoOptions("")
 	busy.NATSListen = taken.Addr().String()
 
-	used := demoOptions(t.TempDir())
-	if err := os.Mkdir(filepath.Join(used.DataDir, "audit"), 0o700); err != nil {
-		t.Fatal(err)
+	refusals := map[string]demo.Options{busy.NATSListen + " is taken.*--nats-listen": busy}
+	for _, store := range []string{"nats", "audit", "history"} {
+		used := demoOptions(t.TempDir())
+		if err := os.Mkdir(filepath.Join(used.DataDir, store), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		refusals[regexp.QuoteMeta(used.DataDir)+" holds data that the demo did not make"] = used
 	}
-	for want, o := range map[string]demo.Options{busy.NATSListen + " is taken.*--nats-listen": busy, "data that the demo did not make": used} {
-		if err := demo.Run(t.Context(), o); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
+	stopped, stop := context.WithCancel(t.Context())
+	stop() // a demo that is not refused ends at once
+	for want, o := range refusals {
+		if err := demo.Run(stopped, o); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
