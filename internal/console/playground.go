@@ -109,9 +109,13 @@ func (d Deps) servePlayground(w http.ResponseWriter, r *admin.Request) error {
 	result := TrialResult{Runs: runs, Latency: percentilesOf(runs)}
 	if i := slices.IndexFunc(runs, func(r Run) bool { return r.verdict != nil }); i >= 0 {
 		result.Verdict = runs[i].verdict
-		// The explanation needs the stored revision. If that cannot be read, the verdict is shown without one.
+		// The explanation needs the stored revision, and the config of the ingest that took the
+		// request. If either cannot be read, the verdict is shown without one.
 		if found, err := d.Verdicts.Find(r.Context(), verdicts.Key(tenant.Name, result.Verdict.ID)); err == nil {
-			result.Verdict, result.Rules = &found.Verdict, found.Explain(verdicts.PlanFor(cfg, tenant, feature, found.Country))
+			result.Verdict = &found.Verdict
+			if plan, _ := d.Verdicts.PlanOf(r.Context(), found, cfg, nil); plan != nil {
+				result.Rules = found.Explain(plan)
+			}
 		}
 	}
 	wire.WriteJSON(w, http.StatusOK, result)

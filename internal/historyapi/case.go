@@ -13,7 +13,6 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/money"
-	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/verification"
@@ -95,16 +94,10 @@ func (c CaseID) check(r *admin.Request) error {
 	return r.CheckTenant(c.Tenant)
 }
 
+// record is for a verification that has been found. Until then the fields may hold a number
+// or an account that was typed in the wrong place, which the audit log would keep for ever.
 func (c CaseID) record(action string) records.Operator {
-	return records.Operator{Action: action, Tenant: c.Tenant, Target: auditable(c.ID)}
-}
-
-// auditable leaves out a number that was typed in place of an id, which would stay for ever.
-func auditable(id string) string {
-	if phone.Resembles(id) {
-		return ""
-	}
-	return id
+	return records.Operator{Action: action, Tenant: c.Tenant, Target: c.ID}
 }
 
 func (d Deps) whole(ctx context.Context, c CaseID) (verdicts.Whole, error) {
@@ -123,13 +116,13 @@ func (d Deps) serveCase(w http.ResponseWriter, r *admin.Request) error {
 	if err := ask.check(r); err != nil {
 		return err
 	}
-	if err := r.AuditLook(ask.record("history.case")); err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(r.Context(), caseTimeout)
 	defer cancel()
 	whole, err := d.whole(ctx, ask)
 	if err != nil {
+		return err
+	}
+	if err := r.AuditLook(ask.record("history.case")); err != nil {
 		return err
 	}
 	found, err := d.caseOf(ctx, whole)
@@ -175,17 +168,8 @@ func archiveStateOf(whole verdicts.Whole) ArchiveState {
 	return ArchiveKept
 }
 
-// explain uses a policy only if it is the very one that the revision was decided under.
-func (d Deps) explain(ctx context.Context, cfg *config.Config, held *verification.Plan, found verdicts.Found) (_ ExplainedRevision, err error) {
-	var plan *verification.Plan
-	switch tenant, feature := cfg.Tenants[found.Tenant], cfg.Features[found.Feature]; {
-	case found.ConfigHash == cfg.Hash && tenant != nil && feature != nil:
-		plan = verdicts.PlanFor(cfg, tenant, feature, found.Country)
-	case held != nil && (found.ConfigHash == held.ConfigHash || found.ConfigHash == ""): // the first release stored it only in the hold
-		plan = held
-	default:
-		plan, err = d.Verdicts.EarlierPlan(ctx, found)
-	}
+func (d Deps) explain(ctx context.Context, cfg *config.Config, held *verification.Plan, found verdicts.Found) (ExplainedRevision, error) {
+	plan, err := d.Verdicts.PlanOf(ctx, found, cfg, held)
 	if plan == nil {
 		return ExplainedRevision{Verdict: found.Verdict, ConfigHash: found.ConfigHash, Policy: policyUnknown, Rules: found.Outline()}, err
 	}

@@ -85,9 +85,6 @@ func (d Deps) search(w http.ResponseWriter, r *admin.Request) error {
 	if q.Tenants, err = d.tenants(r, ask.Tenant); err != nil {
 		return err
 	}
-	if err := r.AuditLook(ask.record()); err != nil {
-		return err
-	}
 
 	var page Page
 	if ask.ID != wire.Absent {
@@ -97,6 +94,9 @@ func (d Deps) search(w http.ResponseWriter, r *admin.Request) error {
 		found, err = d.History.Search(r.Context(), q)
 		page = PageOf(found)
 	}
+	if err == nil {
+		err = r.AuditLook(ask.record(page))
+	}
 	if err != nil {
 		return err
 	}
@@ -104,12 +104,15 @@ func (d Deps) search(w http.ResponseWriter, r *admin.Request) error {
 	return nil
 }
 
-// record says what kind of look it is, and not at whom.
-func (s OperatorSearch) record() records.Operator {
+// record says what kind of look it is, and not at whom. An id that finds nothing is left
+// out, since it may be a number or an account that was typed in the wrong place.
+func (s OperatorSearch) record(found Page) records.Operator {
 	look := records.Operator{Action: "history.search", Tenant: s.Tenant, Query: "all"}
 	switch {
 	case s.ID != wire.Absent:
-		look.Query, look.Target = "id", auditable(s.ID)
+		if look.Query = "id"; len(found.Verdicts) > 0 {
+			look.Target = s.ID
+		}
 	case s.Phone != wire.Absent:
 		look.Query = "phone"
 	case s.Account != wire.Absent:

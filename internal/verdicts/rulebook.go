@@ -60,10 +60,15 @@ func KeepRulebook(ctx context.Context, b *bus.Bus, cfg *config.Config) error {
 	return nil
 }
 
-// EarlierPlan gives the policy and rules that a revision was decided under, and no
-// more of its plan. It is nil if they were not kept.
-func (s *Store) EarlierPlan(ctx context.Context, found Found) (*verification.Plan, error) {
-	if found.ConfigHash == "" {
+// PlanOf gives at least the policy and rules that a revision was decided under, or nil if they
+// were not kept. cfg is the config in force, and held the plan of its hold, if it has one.
+func (s *Store) PlanOf(ctx context.Context, found Found, cfg *config.Config, held *verification.Plan) (*verification.Plan, error) {
+	switch tenant, feature := cfg.Tenants[found.Tenant], cfg.Features[found.Feature]; {
+	case found.ConfigHash == cfg.Hash && tenant != nil && feature != nil:
+		return PlanFor(cfg, tenant, feature, found.Country), nil
+	case held != nil && (found.ConfigHash == held.ConfigHash || found.ConfigHash == ""): // the first release stored it only in the hold
+		return held, nil
+	case found.ConfigHash == "":
 		return nil, nil
 	}
 	var book rulebook

@@ -15,6 +15,7 @@ import (
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/archive/archivetest"
 	"github.com/fuseline/fuseline/internal/bus"
+	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/records"
@@ -225,5 +226,51 @@ func TestACaseSaysWhatItsArchivistsCannotGive(t *testing.T) {
 		wantRefusal(s.T, "a note on a hold that has expired", leaveNote(&s.Caller, "id-2", "lost"), streams.CodeIDConflict)
 		second.Stop()
 		wantCase(s, "id-2", "unavailable 0: 1 hold current")
+	})
+}
+
+func TestALookIsAuditedWithItsIDOnlyIfThatIsOne(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		const order = "48213377" // an id, although it could be a phone number
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Verify(streams.Request{ID: order, Phone: german(1), Account: erikasAccount})
+		for _, typed := range []string{erikasAccount, "tel " + german(1), order} {
+			s.Admin(http.MethodPost, historyapi.SearchPath, historyapi.OperatorSearch{ID: typed})
+			s.Admin(http.MethodPost, historyapi.CasePath, historyapi.CaseID{Tenant: "acme", ID: typed})
+			s.Admin(http.MethodPost, historyapi.CasePath, historyapi.CaseID{Tenant: typed, ID: "swapped-fields"})
+			leaveNote(&s.Caller, typed, secretNote)
+		}
+		var got []string
+		for _, r := range audited[records.Operator](s, records.TypeOperator) {
+			got = append(got, r.Action+"/"+r.Tenant+"/"+r.Target)
+		}
+		wanted := []string{"history.search//", "history.search//", "history.search//" + order, "history.case/acme/" + order, "history.note/acme/" + order}
+		if !slices.Equal(got, wanted) {
+			s.T.Errorf("the audit log has %q, want %q", got, wanted)
+		}
+	})
+}
+
+func TestThePlaygroundExplainsByTheConfigThatDecided(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		behind := s.StartIngest()
+		s.ReloadIngest("tenants: {acme: {min_trust: 0.72}}")
+		// Either ingest may take a request, so this goes on until the one that has reloaded does.
+		for range 40 {
+			var result console.TrialResult
+			body := want(s, behind.Admin(http.MethodPost, "/admin/v1/playground", console.Trial{Key: testbed.Key, Phone: german(1)}), http.StatusOK)
+			if err := json.Unmarshal([]byte(body), &result); err != nil || result.Verdict == nil {
+				s.T.Fatal(body)
+			}
+			decided := openCase(s, result.Verdict.ID).Revisions[0]
+			if !slices.Equal(result.Rules, decided.Rules) {
+				s.T.Fatalf("the playground says %v, and history %v", result.Rules, decided.Rules)
+			}
+			if strings.Contains(fmt.Sprint(decided.Rules), "min_trust of 0.72") {
+				return
+			}
+		}
+		s.T.Error("the ingest that reloaded took no request")
 	})
 }
