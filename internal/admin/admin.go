@@ -6,9 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
@@ -85,10 +83,7 @@ func (r *Request) Decode(v any) error {
 	return nil
 }
 
-const (
-	maxReasonLength = 500
-	recordTimeout   = 5 * time.Second
-)
+const recordTimeout = 5 * time.Second
 
 // Audit records an action under the token's name, and refuses one that gives
 // no reason. Call it before acting, so that nothing happens unrecorded.
@@ -97,15 +92,6 @@ func (r *Request) Audit(action records.Operator) (err error) {
 		return err
 	}
 	return r.AuditLook(action)
-}
-
-// CheckReason gives an action's reason as it is recorded, or refuses it.
-func CheckReason(reason string) (string, error) {
-	reason = strings.TrimSpace(reason)
-	if reason == "" || utf8.RuneCountInString(reason) > maxReasonLength {
-		return "", wire.Invalid("reason", "must say why, in up to 500 characters")
-	}
-	return reason, nil
 }
 
 // AuditLook is Audit for a look at personal data, which needs no reason.

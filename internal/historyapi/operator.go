@@ -6,9 +6,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/admin"
@@ -16,7 +14,6 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/erasure"
 	"github.com/fuseline/fuseline/internal/history"
-	"github.com/fuseline/fuseline/internal/phone"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/verdicts"
 	"github.com/fuseline/fuseline/internal/wire"
@@ -173,8 +170,8 @@ func (d Deps) erase(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
-	if person.namedIn(reason) {
-		return wire.Invalid("reason", "must not hold the number or account, since the audit log keeps it for ever")
+	if err := admin.CheckImpersonal(reason, person.Phone, person.Account); err != nil {
+		return err
 	}
 	tenants, err := d.tenants(r, ask.Tenant)
 	if err != nil {
@@ -193,24 +190,4 @@ func (d Deps) erase(w http.ResponseWriter, r *admin.Request) error {
 	}
 	wire.WriteJSON(w, http.StatusOK, total)
 	return nil
-}
-
-const (
-	// telltaleDigits is how many digits end a number however it is written.
-	telltaleDigits = 7
-	// An account shorter than this, such as "7" or "ann", can be part of any other word.
-	shortAccount = 5
-)
-
-// namedIn reports whether text holds the person's number or account.
-func (p Person) namedIn(text string) bool {
-	if p.Phone != "" {
-		digits := strings.TrimPrefix(p.Phone, "+")
-		return strings.Contains(phone.Digits(text), digits[max(0, len(digits)-telltaleDigits):])
-	}
-	pattern := regexp.QuoteMeta(p.Account)
-	if len(p.Account) < shortAccount {
-		pattern = `(^|[^\pL\pN])` + pattern + `($|[^\pL\pN])`
-	}
-	return regexp.MustCompile("(?i)" + pattern).MatchString(text)
 }

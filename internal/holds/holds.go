@@ -100,7 +100,10 @@ func (h routes) settle(w http.ResponseWriter, r *admin.Request) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), settleTimeout)
 	defer cancel()
-	settled, err := h.Verdicts.Settle(ctx, verdicts.Key(ask.Tenant, ask.ID), ask.Decision, ask.Revision, func() error {
+	settled, err := h.Verdicts.Settle(ctx, verdicts.Key(ask.Tenant, ask.ID), ask.Decision, ask.Revision, func(o *verification.Order) error {
+		if err := checkReason(r, ask.Reason, o); err != nil {
+			return err
+		}
 		return r.Audit(records.Operator{Action: "hold." + string(ask.Decision), Reason: ask.Reason, Tenant: ask.Tenant, Target: ask.ID})
 	})
 	if err != nil {
@@ -108,6 +111,15 @@ func (h routes) settle(w http.ResponseWriter, r *admin.Request) error {
 	}
 	wire.WriteJSON(w, http.StatusOK, summarize(settled))
 	return nil
+}
+
+// checkReason keeps the number and the account, which whoever settles has in view, out of the audit log.
+func checkReason(r *admin.Request, reason string, o *verification.Order) error {
+	number := o.Phone
+	if r.Can(admin.Operate) { // the first release took any reason from an operator, and had no accounts
+		number = ""
+	}
+	return admin.CheckImpersonal(reason, number, o.Account)
 }
 
 // explain turns the store's refusals into answers.

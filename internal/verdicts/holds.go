@@ -109,7 +109,7 @@ func (w *Writer) UpdateHold(ctx context.Context, hold *verification.Job) error {
 // Settle ends the hold under key with an operator's decision: see
 // verification.Settle, whose errors it returns. It calls approve just before it
 // stores anything, and leaves announcing the revision to the hold's job.
-func (s *Store) Settle(ctx context.Context, key string, d fusion.Decision, seen int, approve func() error) (*verification.Job, error) {
+func (s *Store) Settle(ctx context.Context, key string, d fusion.Decision, seen int, approve func(*verification.Order) error) (*verification.Job, error) {
 	hold, err := s.Hold(ctx, key)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func (s *Store) Settle(ctx context.Context, key string, d fusion.Decision, seen 
 		w.wakeHold(ctx, nil)
 	}
 	if err == nil {
-		err = approve()
+		err = approve(hold.Order)
 	}
 	if err != nil {
 		return nil, err

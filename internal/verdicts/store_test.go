@@ -90,7 +90,7 @@ func (s *stored) dropVerdicts() {
 	must(s.t, s.bus.Stream(bus.StreamVerdicts).Purge(s.t.Context()))
 }
 
-func approved() error { return nil }
+func approved(*verification.Order) error { return nil }
 
 func TestTheLoserOfARevisionLearnsAllThatItMissed(t *testing.T) {
 	s, ctx := newStored(t), t.Context()
@@ -179,7 +179,7 @@ func TestASettlementAndARecheckNeverShareARevision(t *testing.T) {
 		s, ctx := newStored(t), t.Context()
 		w := s.Writer(s.order)
 		s.place(w)
-		_, err := s.Settle(ctx, s.key, fusion.Allow, 0, func() error {
+		_, err := s.Settle(ctx, s.key, fusion.Allow, 0, func(*verification.Order) error {
 			_, err := w.Revise(ctx, verification.Revise{Next: revision(2, fusion.Deny)})
 			return err
 		})

@@ -18,6 +18,7 @@ import (
 	"github.com/fuseline/fuseline/internal/console"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/historyapi"
+	"github.com/fuseline/fuseline/internal/holds"
 	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
@@ -272,5 +273,31 @@ func TestThePlaygroundExplainsByTheConfigThatDecided(t *testing.T) {
 			}
 		}
 		s.T.Error("the ingest that reloaded took no request")
+	})
+}
+
+func TestASettlementsReasonMayNotNameThePerson(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		const analyst = "analyst-secret-0123456789"
+		s.Reload(closed, fmt.Sprintf("admin: {tokens: [{name: oncall, secret: %s, role: operator}, {name: ana, secret: %s, role: analyst}]}", testbed.OperatorToken, analyst))
+		s.Sim.Set(sim.All, sim.All, fast)
+		setSwapProviders(s, down)
+		for _, id := range []string{"one", "two"} {
+			s.Verify(streams.Request{ID: id, Phone: german(1), Account: erikasAccount})
+		}
+		settle := func(token, id, reason string, status int) {
+			s.T.Helper()
+			body := holds.Settlement{Tenant: "acme", ID: id, Decision: fusion.Deny, Reason: reason}
+			want(s, s.Send(http.MethodPost, s.AdminURL+"/admin/v1/holds/settle", token, body), status)
+		}
+		rang := "rang 0" + german(1)[3:6] + " " + german(1)[6:]
+		settle(analyst, "one", rang, http.StatusBadRequest)
+		settle(analyst, "one", "asked "+erikasAccount, http.StatusBadRequest)
+		settle(testbed.OperatorToken, "one", "asked "+erikasAccount, http.StatusBadRequest)
+		settle(analyst, "one", "ticket 4711", http.StatusOK)
+		if actions := audited[records.Operator](s, records.TypeOperator); len(actions) != 1 || actions[0].Reason != "ticket 4711" {
+			s.T.Errorf("the audit log has %+v", actions)
+		}
+		settle(testbed.OperatorToken, "two", rang, http.StatusOK) // as in the first release
 	})
 }
