@@ -59,3 +59,31 @@ func checkSecretHash(r *report, hash *Secret) digest {
 	}
 	return sum
 }
+
+// digest is what credentials are looked up by. The time that a look-up takes
+// can then tell a caller only about hashes, which say nothing of the secrets.
+type digest [sha256.Size]byte
+
+func digestOf(secret string) digest {
+	var buf [128]byte // spares the usual key an allocation
+	return sha256.Sum256(append(buf[:0], secret...))
+}
+
+type tenantKey struct {
+	tenant *Tenant
+	key    *Key
+}
+
+// Authenticate finds the API key with this secret, or returns nils.
+func (c *Config) Authenticate(secret string) (*Tenant, *Key) {
+	found := c.keys[digestOf(secret)]
+	return found.tenant, found.key
+}
+
+// AdminToken finds the operator's token with this secret.
+func (c *Config) AdminToken(secret string) (Token, bool) {
+	if token, ok := c.tokens[digestOf(secret)]; ok {
+		return *token, true
+	}
+	return Token{}, false
+}

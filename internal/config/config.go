@@ -42,33 +42,6 @@ type Config struct {
 	tokens map[digest]*Token
 }
 
-// Admin configures the operator API, which is off without tokens.
-type Admin struct {
-	Tokens []Token `yaml:"tokens"`
-}
-
-// Token is an operator's credential. Its name goes into the audit log.
-type Token struct {
-	Name   string `yaml:"name"`
-	Secret Secret `yaml:"secret"`
-	// SecretSHA256 is in place of Secret, which is then empty.
-	SecretSHA256 Secret `yaml:"secret_sha256"`
-	Role         string `yaml:"role"`
-	// Tenants confines the token to these tenants. Without it, the token sees all of them.
-	Tenants []string `yaml:"tenants"`
-}
-
-// Confined reports whether the token sees only some tenants.
-func (t Token) Confined() bool { return len(t.Tenants) > 0 }
-
-// The roles of a [Token].
-const (
-	RoleViewer   = "viewer"
-	RoleAnalyst  = "analyst"
-	RoleAuditor  = "auditor"
-	RoleOperator = "operator"
-)
-
 // NATS configures the streams and the service's own login.
 type NATS struct {
 	Replicas int `yaml:"replicas"`
@@ -165,77 +138,6 @@ type CAEP struct {
 	// PrivateKey is an RSA key in PEM; empty means one made for the fleet.
 	PrivateKey Secret `yaml:"private_key"`
 }
-
-// Alert is a channel that operators are told through.
-type Alert struct {
-	// Name is unique, and defaults to the type (then "slack-2" and so on).
-	Name string `yaml:"name"`
-	Type string `yaml:"type"`
-	// URL is the whole endpoint. PagerDuty and Opsgenie have a default.
-	URL        Secret `yaml:"url"`
-	RoutingKey Secret `yaml:"routing_key"` // PagerDuty
-	APIKey     Secret `yaml:"api_key"`     // Opsgenie
-	Secret     Secret `yaml:"secret"`      // webhook; empty sends unsigned
-	// Severities limits what is sent. Empty means all.
-	Severities []string `yaml:"severities"`
-	Drills     bool     `yaml:"drills"`
-}
-
-// The types of an [Alert].
-const (
-	AlertSlack     = "slack"
-	AlertPagerDuty = "pagerduty"
-	AlertOpsgenie  = "opsgenie"
-	AlertWebhook   = "webhook"
-)
-
-// Voice configures verification calls, which are off without routes.
-type Voice struct {
-	Language string `yaml:"language"`
-	Voice    string `yaml:"voice"`
-	// Speaker is the voice in use: Voice if the file gives it, and otherwise one that speaks Language.
-	Speaker      string
-	BackupNotice string `yaml:"backup_notice,private"`
-	// Confirmation and Goodbye are spoken after an answer and after none, and
-	// Receipt is sent by SMS. They may hold {result} and {case_number}.
-	Confirmation string        `yaml:"confirmation,private"`
-	Goodbye      string        `yaml:"goodbye,private"`
-	Receipt      string        `yaml:"receipt,private"`
-	RingTimeout  time.Duration `yaml:"ring_timeout"`
-	InputTimeout time.Duration `yaml:"input_timeout"`
-	// EventTimeout is how late a carrier's event may be.
-	EventTimeout time.Duration `yaml:"event_timeout"`
-	// Routes are in order of preference.
-	Routes  []Route `yaml:"routes"`
-	Breaker Breaker `yaml:"breaker"`
-	// CountAsFailure lists further hangup causes to blame on the route.
-	CountAsFailure []string `yaml:"count_as_failure"`
-}
-
-// Route is one way to place a call.
-type Route struct {
-	Name               string           `yaml:"name"`
-	Type               string           `yaml:"type"`
-	BaseURL            string           `yaml:"base_url,private"`
-	ConnectionID       string           `yaml:"connection_id"`
-	From               string           `yaml:"from,private"`
-	MessagingProfileID string           `yaml:"messaging_profile_id"`
-	Timeout            time.Duration    `yaml:"timeout"`
-	Credentials        RouteCredentials `yaml:"credentials"`
-}
-
-// RouteCredentials are a Telnyx account's.
-type RouteCredentials struct {
-	APIKey Secret `yaml:"api_key"`
-	// PublicKey checks webhooks: 32 bytes of Ed25519 key in base64.
-	PublicKey Secret `yaml:"public_key"`
-}
-
-// RouteTelnyx is the only type of [Route].
-const RouteTelnyx = "telnyx"
-
-// VoicePrefix turns a route's name into the provider name of its breakers.
-const VoicePrefix = "voice-"
 
 // BreakerFor returns the breaker settings of a provider or of a voice route
 // ("voice-NAME"). An unknown name gets the top-level section.

@@ -34,7 +34,7 @@ func (c *Config) setDefaults(*Config) {
 			},
 		},
 		SwapWindow: day, Deadline: 2 * time.Second, Grace: 500 * time.Millisecond, HoldFor: day, Audit: AuditNotable,
-		FollowUp: DefaultFollowUp, OnLateVeto: LateVetoNone,
+		FollowUp: defaultFollowUp, OnLateVeto: LateVetoNone,
 	}}
 }
 
@@ -84,5 +84,7 @@ func (v *Voice) setDefaults(c *Config) {
 }
 
 func (r *Route) setDefaults(*Config) {
-	r.Type, r.BaseURL, r.Timeout = RouteTelnyx, "https://api.telnyx.com", 5*time.Second
+	r.Type, r.BaseURL, r.Timeout = routeTelnyx, "https://api.telnyx.com", 5*time.Second
 }
+
+func (a *Alert) setDefaults(*Config) { a.Drills = true }

@@ -17,8 +17,8 @@ const (
 	AuditNone    = "none"
 )
 
-// DefaultFollowUp is the default of [Feature.FollowUp].
-const DefaultFollowUp = time.Hour
+// defaultFollowUp is the default of [Feature.FollowUp].
+const defaultFollowUp = time.Hour
 
 // The values of [Feature.OnLateVeto].
 const (

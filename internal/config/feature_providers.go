@@ -68,11 +68,7 @@ func (f *Feature) checkPackages(r *report, c *Config, types providerTypes) {
 			r.fault(setting, "needs at least one of %s", strings.Join(kind.Packages, ", "))
 		default:
 			eachOneOf(r, packages, kind.Packages...)
-			for i, name := range packages {
-				if slices.Index(packages, name) < i {
-					r.reject(&packages[i], "is listed twice")
-				}
-			}
+			eachOnce(r, packages)
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (t *Tenant) ListsWith(e164 string) (names []string) {
 func (l *List) Digits() []uint64 { return l.members.sorted }
 
 // addList gives a list by its size and its private sum, however the file gave the numbers.
-func (all settings) addList(path string, l *List) {
+func (all flatConfig) addList(path string, l *List) {
 	all[join(path, "count")] = setting{text: strconv.Itoa(len(l.members.sorted))}
 	all[join(path, "numbers")] = setting{text: l.members.sum, private: true}
 }

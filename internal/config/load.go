@@ -70,7 +70,7 @@ func parse(text []byte, types []ProviderType, env environment) (*Config, error) 
 	for _, warning := range byLine(r.warnings) {
 		c.Warnings = append(c.Warnings, warning.String())
 	}
-	c.noteSights(byName)
+	c.resolveSees(byName)
 	c.Hash = hash(c)
 	return c, nil
 }

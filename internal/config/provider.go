@@ -165,3 +165,6 @@ func (p *Provider) WeightsFor(country string) (weight float64, byCarrier map[str
 		return 0, nil
 	}
 }
+
+// Sees gives the facts that the provider's own packages can report about a country's numbers.
+func (p *Provider) Sees(country string) fusion.Facts { return p.SiteFor(country).sees }

@@ -32,7 +32,7 @@ type ProviderType struct {
 // providerTypes are keyed by name.
 type providerTypes map[string]ProviderType
 
-// Checker lets a [ProviderType] apply the config's shared rules. Its methods
+// Checker lets a [ProviderType] apply the config's shared checks. Its methods
 // name a setting by a pointer to the field that holds it, which gives a fault
 // its line and path. Only a setting's first fault is reported.
 type Checker struct{ report *report }

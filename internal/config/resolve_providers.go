@@ -129,14 +129,10 @@ func (s *Site) resolve(r *report, kind ProviderType, parent Site) {
 	case kind.Packages != nil && len(s.Packages) == 0:
 		r.fault(&s.Packages, "needs at least one of %s", strings.Join(kind.Packages, ", "))
 	}
-	for i, name := range s.Packages {
-		if r.isSet(&s.Packages) && kind.Packages != nil {
-			oneOf(r, &s.Packages[i], name, kind.Packages...)
-		}
-		if slices.Index(s.Packages, name) < i {
-			r.reject(&s.Packages[i], "is listed twice")
-		}
+	if r.isSet(&s.Packages) && kind.Packages != nil {
+		eachOneOf(r, s.Packages, kind.Packages...)
 	}
+	eachOnce(r, s.Packages)
 }
 
 func (c *Country) resolveSite(r *report, p *Provider, kind ProviderType) {
@@ -178,5 +174,15 @@ func (c *Country) resolveWeights(r *report, p *Provider) {
 			c.byCarrier = map[string]float64{}
 		}
 		c.byCarrier[code] = carrier.Weight
+	}
+}
+
+// resolveSees works out once what [Provider.Sees] gives.
+func (c *Config) resolveSees(types providerTypes) {
+	for _, p := range c.Providers {
+		p.sees = types.sees(p, &p.Site)
+		for country := range p.Countries {
+			p.SiteFor(country).sees = types.sees(p, p.SiteFor(country))
+		}
 	}
 }

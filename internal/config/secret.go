@@ -2,7 +2,6 @@ package config
 
 import (
 	"crypto"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -48,32 +47,4 @@ func (s Secret) Signer() (crypto.Signer, error) {
 		}
 	}
 	return nil, errors.New("must be a private key in PEM, with no passphrase")
-}
-
-// digest is what credentials are looked up by. The time that a look-up takes
-// can then tell a caller only about hashes, which say nothing of the secrets.
-type digest [sha256.Size]byte
-
-func digestOf(secret string) digest {
-	var buf [128]byte // spares the usual key an allocation
-	return sha256.Sum256(append(buf[:0], secret...))
-}
-
-type tenantKey struct {
-	tenant *Tenant
-	key    *Key
-}
-
-// Authenticate finds the API key with this secret, or returns nils.
-func (c *Config) Authenticate(secret string) (*Tenant, *Key) {
-	found := c.keys[digestOf(secret)]
-	return found.tenant, found.key
-}
-
-// AdminToken finds the operator's token with this secret.
-func (c *Config) AdminToken(secret string) (Token, bool) {
-	if token, ok := c.tokens[digestOf(secret)]; ok {
-		return *token, true
-	}
-	return Token{}, false
 }

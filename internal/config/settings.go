@@ -29,7 +29,7 @@ var (
 	harmless = regexp.MustCompile(`^((19|20)\d\d-[01]\d-[0-3]\d|[1-9]\d{0,2}0{4,}(\.0)?|0\.\d+)$`)
 )
 
-// Settings gives c's. keyedHash must be one that no reader of them can compute,
+// Settings lists c's settings. keyedHash must be one that no reader of them can compute,
 // since there are few enough phone numbers to try them all.
 func (c *Config) Settings(keyedHash func(string) string) Settings {
 	all := Settings{}

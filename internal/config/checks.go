@@ -14,7 +14,7 @@ import (
 	"github.com/nyaruka/phonenumbers"
 )
 
-// This file holds the rules that several sections share.
+// This file holds the checks that several sections share.
 
 const (
 	minSecretLength = 16
@@ -67,6 +67,14 @@ func oneOf[T ~string](r *report, setting any, value T, allowed ...T) {
 func eachOneOf[T ~string](r *report, list []T, allowed ...T) {
 	for i := range list {
 		oneOf(r, &list[i], list[i], allowed...)
+	}
+}
+
+func eachOnce(r *report, list []string) {
+	for i, name := range list {
+		if slices.Index(list, name) < i {
+			r.reject(&list[i], "is listed twice")
+		}
 	}
 }
 
