@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"net/http"
 	"net/url"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -32,65 +29,6 @@ type auditCmd struct {
 	Backup     auditBackupCmd     `cmd:"" help:"Write the whole log and its signing key to one file."`
 	Restore    auditRestoreCmd    `cmd:"" help:"Make a data folder's log from a backup."`
 	StartOver  auditStartOverCmd  `cmd:"" help:"Begin a new log in place of one that is lost."`
-}
-
-// logSource is where the log is read: from a running auditor, or from the data
-// folder of a stopped one.
-type logSource struct {
-	adminFlags
-	DataDir string `placeholder:"DIR" help:"Use this data folder, whose auditor is stopped, and no running service."`
-}
-
-func warningsTo(s *program.Stdio) *slog.Logger {
-	return program.LogFlags{LogLevel: slog.LevelWarn}.Logger(s.Stderr)
-}
-
-// askAuditor copies the answer of an audit route to w.
-func (f *adminFlags) askAuditor(ctx context.Context, s *program.Stdio, w io.Writer, r auditRequest) error {
-	method := http.MethodGet
-	if r.body != nil {
-		method = http.MethodPost
-	}
-	resp, err := f.send(ctx, method, "/admin/v1/audit/"+r.route, r.query, r.body)
-	if err != nil && wire.AsProblem(err).Status == http.StatusNotFound {
-		return fmt.Errorf("%s runs no auditor: give the auditor's own --admin-url", f.AdminURL)
-	}
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if why := resp.Header.Get(auditor.BehindHeader); why != "" {
-		fmt.Fprintf(s.Stderr, "Warning: the newest records may be missing: %s.\n", why)
-	}
-	if _, err := io.Copy(w, resp.Body); err != nil {
-		return fmt.Errorf("the download was cut short: %w", err)
-	}
-	return nil
-}
-
-// auditRequest is one query in two forms: route, query and body ask a running
-// auditor, and offline answers it from a log on disk.
-type auditRequest struct {
-	route   string
-	query   url.Values
-	body    any
-	offline func(*audit.Log, io.Writer) error
-}
-
-// read writes the answer to w.
-func (l *logSource) read(ctx context.Context, s *program.Stdio, w io.Writer, r auditRequest) (err error) {
-	if l.DataDir == "" {
-		return l.askAuditor(ctx, s, w, r)
-	}
-	log, err := audit.OpenReadOnly(auditor.Folder(l.DataDir), warningsTo(s))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, log.Close()) }()
-	if waiting := log.Head().Size - log.Released(); waiting > 0 {
-		fmt.Fprintf(s.Stderr, "Warning: the newest %d records are left out. They are under no checkpoint until the auditor runs again.\n", waiting)
-	}
-	return r.offline(log, interruptibleWriter{ctx, w})
 }
 
 // rangeFlags choose records.
@@ -195,26 +133,6 @@ func (c *auditTimelineCmd) Run(ctx context.Context, s *program.Stdio, source *au
 		return err
 	}
 	return printReport[report.Timeline](s, c.outputFlag, answer.Bytes())
-}
-
-type weightsCmd struct {
-	adminFlags
-	rangeFlags
-	MinSamples int `default:"30" help:"How many cases each of fraud and of genuine use it takes to judge a provider (at least 30)."`
-	outputFlag
-}
-
-func (c *weightsCmd) Run(ctx context.Context, s *program.Stdio) error {
-	values := url.Values{}
-	if _, err := c.query(values); err != nil {
-		return err
-	}
-	values.Set("min_samples", strconv.Itoa(c.MinSamples))
-	var answer bytes.Buffer
-	if err := c.askAuditor(ctx, s, &answer, auditRequest{route: "weights", query: values}); err != nil {
-		return err
-	}
-	return printReport[report.Weights](s, c.outputFlag, answer.Bytes())
 }
 
 func printReport[T interface{ WriteText(io.Writer) error }](s *program.Stdio, output outputFlag, answer []byte) error {

@@ -12,10 +12,12 @@ import (
 	"github.com/fuseline/fuseline/internal/program"
 )
 
-type auditBackupCmd struct {
+type backupFlags struct {
 	Out    string `required:"" placeholder:"FILE" help:"Where to write; - is standard output."`
 	Reason string `help:"Why, for the audit log."`
 }
+
+type auditBackupCmd struct{ backupFlags }
 
 func (c *auditBackupCmd) Run(ctx context.Context, s *program.Stdio, source *auditCmd) error {
 	err := writeOutput(s, c.Out, 0o600, func(w io.Writer) error {

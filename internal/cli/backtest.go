@@ -15,7 +15,6 @@ import (
 	"github.com/fuseline/fuseline/internal/config"
 	"github.com/fuseline/fuseline/internal/money"
 	"github.com/fuseline/fuseline/internal/program"
-	"github.com/fuseline/fuseline/internal/wire"
 )
 
 type backtestCmd struct {
@@ -35,10 +34,7 @@ func (c *backtestCmd) Run(ctx context.Context, s *program.Stdio) error {
 	var result backtest.Result
 	body := backtest.Request{From: c.From, To: c.To, Tenant: c.Tenant, Policy: backtest.PolicyOf(cfg)}
 	if err := c.request(ctx, http.MethodPost, backtest.Path, nil, body, &result); err != nil {
-		if wire.AsProblem(err).Status == http.StatusNotFound {
-			return fmt.Errorf("%s runs no archivist: give an archivist's own --admin-url", c.AdminURL)
-		}
-		return err
+		return c.needsRole("archivist", err)
 	}
 	return c.print(s.Stdout, result, func() error { return printBacktest(s.Stdout, &result) })
 }

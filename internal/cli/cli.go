@@ -31,7 +31,7 @@ type commands struct {
 	Breaker     breakerCmd     `cmd:"" group:"Operate" help:"List the breakers; force one open, release it, reset it or drill it."`
 	Replay      replayCmd      `cmd:"" group:"Operate" help:"Show what another config's breakers would have done with the recorded calls."`
 	Backtest    backtestCmd    `cmd:"" group:"Operate" help:"Show what another config would have decided and paid, with the stored answers."`
-	Holds       holdsCmd       `cmd:"" group:"Operate" help:"List and settle held verdicts."`
+	Holds       holdsCmd       `cmd:"" group:"Operate" help:"List held verdicts; show, recheck or settle one."`
 	History     historyCmd     `cmd:"" group:"Operate" help:"Find the verdicts of a number, an account or an id."`
 	Erase       eraseCmd       `cmd:"" group:"Operate" help:"Erase a person, by number or by account."`
 	Shrink      shrinkCmd      `cmd:"" group:"Operate" help:"Lower the fleet's retention and replicas to those in one process's config."`

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/historyapi"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/when"
@@ -108,50 +107,6 @@ func (c *historySearchCmd) Run(ctx context.Context, s *program.Stdio, parent *hi
 	})
 }
 
-// tenantNote names its tenant, since several can have one id.
-type tenantNote struct {
-	Tenant string `json:"tenant"`
-	history.Note
-}
-
-// readNotes gives the notes on the verifications that these are the revisions of.
-func readNotes(ctx context.Context, s *program.Stdio, parent *historyCmd, revisions []json.RawMessage) (notes []tenantNote, _ error) {
-	var last historyapi.CaseID
-	for _, data := range revisions {
-		var id historyapi.CaseID
-		if err := json.Unmarshal(data, &id); err != nil {
-			return nil, fmt.Errorf("read a verdict: %w", err)
-		}
-		if id == last {
-			continue
-		}
-		last = id
-		var found historyapi.Case
-		if err := parent.request(ctx, http.MethodPost, historyapi.CasePath, nil, id, &found); err != nil {
-			return nil, err
-		}
-		if found.Archive == historyapi.ArchiveUnavailable {
-			fmt.Fprintf(s.Stderr, "No archivist answers, so any notes on %s's verification are left out.\n", id.Tenant)
-		}
-		for _, note := range found.Notes {
-			notes = append(notes, tenantNote{id.Tenant, note})
-		}
-	}
-	return notes, nil
-}
-
-func printNotes(s *program.Stdio, notes []tenantNote) error {
-	if len(notes) == 0 {
-		return nil
-	}
-	rows := make([][]string, len(notes))
-	for i, n := range notes {
-		rows[i] = []string{n.At.UTC().Format(time.RFC3339), n.Tenant, n.Author, n.Text}
-	}
-	fmt.Fprintln(s.Stdout)
-	return printTable(s.Stdout, []string{"WRITTEN", "TENANT", "AUTHOR", "NOTE"}, rows)
-}
-
 func printHistory(s *program.Stdio, verdicts []json.RawMessage) error {
 	if len(verdicts) == 0 {
 		_, err := fmt.Fprintln(s.Stdout, "No such verdict is kept.")
@@ -173,29 +128,29 @@ func printHistory(s *program.Stdio, verdicts []json.RawMessage) error {
 
 // explainVerdict says in one cell what stands behind a decision.
 func explainVerdict(v *streams.Verdict) string {
-	var notes []string
-	note := func(label string, names ...string) {
+	var grounds []string
+	add := func(label string, names ...string) {
 		if len(names) > 0 {
-			notes = append(notes, label+" "+strings.Join(names, ", "))
+			grounds = append(grounds, label+" "+strings.Join(names, ", "))
 		}
 	}
 	if v.Revision > 1 {
-		note("cause", v.Cause)
+		add("cause", v.Cause)
 	}
-	note("found", v.Findings...)
-	note("rule", v.Rules...)
-	note("undecided", v.UndecidedRules...)
-	note("unknown", v.Unknown...)
+	add("found", v.Findings...)
+	add("rule", v.Rules...)
+	add("undecided", v.UndecidedRules...)
+	add("unknown", v.Unknown...)
 	if v.Status == "low_confidence" {
-		note("confidence", strconv.FormatFloat(v.Confidence, 'f', 2, 64))
+		add("confidence", strconv.FormatFloat(v.Confidence, 'f', 2, 64))
 	}
 	for _, signal := range v.Signals {
 		if signal.Reason != "" && signal.Reason != "not_needed" {
-			note(signal.Provider, signal.Reason)
+			add(signal.Provider, signal.Reason)
 		}
 	}
 	if !v.HeldUntil.IsZero() {
-		note("held until", v.HeldUntil.UTC().Format(time.RFC3339))
+		add("held until", v.HeldUntil.UTC().Format(time.RFC3339))
 	}
-	return cmp.Or(strings.Join(notes, "; "), "-")
+	return cmp.Or(strings.Join(grounds, "; "), "-")
 }

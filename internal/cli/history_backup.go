@@ -10,28 +10,18 @@ import (
 	"github.com/fuseline/fuseline/internal/archive"
 	"github.com/fuseline/fuseline/internal/archivist"
 	"github.com/fuseline/fuseline/internal/program"
-	"github.com/fuseline/fuseline/internal/wire"
 )
 
-type historyBackupCmd struct {
-	Out    string `required:"" placeholder:"FILE" help:"Where to write; - is standard output."`
-	Reason string `help:"Why, for the audit log."`
-}
+type historyBackupCmd struct{ backupFlags }
 
 func (c *historyBackupCmd) Run(ctx context.Context, s *program.Stdio, parent *historyCmd) error {
 	err := writeOutput(s, c.Out, 0o600, func(w io.Writer) error {
 		resp, err := parent.send(ctx, http.MethodPost, "/admin/v1/history/backup", nil, admin.BackupRequest{Reason: c.Reason})
-		if err != nil && wire.AsProblem(err).Status == http.StatusNotFound {
-			return fmt.Errorf("%s runs no archivist: give an archivist's own --admin-url", parent.AdminURL)
-		}
 		if err != nil {
-			return err
+			return parent.needsRole("archivist", err)
 		}
 		defer resp.Body.Close()
-		if _, err := io.Copy(w, resp.Body); err != nil {
-			return fmt.Errorf("the download was cut short: %w", err)
-		}
-		return nil
+		return download(w, resp.Body)
 	})
 	if err == nil {
 		fmt.Fprintln(s.Stderr, "The backup holds phone numbers, and no erasure reaches it: keep it safe, and not for long.")

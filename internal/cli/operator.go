@@ -107,3 +107,23 @@ func (f *adminFlags) request(ctx context.Context, method, path string, query url
 	}
 	return nil
 }
+
+func refusedWith(err error, status int) bool {
+	problem, refused := errors.AsType[*streams.Problem](err)
+	return refused && problem.Status == status
+}
+
+// needsRole explains the 404 of a route that only one role's process has.
+func (f *adminFlags) needsRole(role string, err error) error {
+	if refusedWith(err, http.StatusNotFound) {
+		return fmt.Errorf("%s runs no %s: give the --admin-url of a process that does", f.AdminURL, role)
+	}
+	return err
+}
+
+func download(w io.Writer, body io.Reader) error {
+	if _, err := io.Copy(w, body); err != nil {
+		return fmt.Errorf("the download was cut short: %w", err)
+	}
+	return nil
+}

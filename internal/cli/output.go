@@ -3,11 +3,13 @@ package cli
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
 
+	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
@@ -64,4 +66,8 @@ func countOf(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprint(n, " ", noun)
+}
+
+func warningsTo(s *program.Stdio) *slog.Logger {
+	return program.LogFlags{LogLevel: slog.LevelWarn}.Logger(s.Stderr)
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -17,7 +16,6 @@ import (
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/spend"
 	"github.com/fuseline/fuseline/internal/wire"
-	"github.com/fuseline/fuseline/streams"
 )
 
 type statusCmd struct {
@@ -76,11 +74,6 @@ func (c *statusCmd) readFleet(ctx context.Context, status *fleetStatus) error {
 		return nil // the first release has no such route
 	}
 	return err
-}
-
-func refusedWith(err error, status int) bool {
-	problem, refused := errors.AsType[*streams.Problem](err)
-	return refused && problem.Status == status
 }
 
 func printAdmission(w io.Writer, a admission.Stats) error {

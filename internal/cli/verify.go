@@ -172,23 +172,23 @@ func printVerdict(w io.Writer, v *streams.Verdict) error {
 
 	var rows [][]string
 	for _, signal := range v.Signals {
-		var notes []string
+		var remarks []string
 		for _, fact := range slices.Sorted(maps.Keys(signal.Facts)) {
 			if signal.Facts[fact] {
-				notes = append(notes, fact)
+				remarks = append(remarks, fact)
 			}
 		}
 		if signal.Reason != "" {
-			notes = append(notes, signal.Reason)
+			remarks = append(remarks, signal.Reason)
 		}
 		if signal.Via != "" {
-			notes = append(notes, "via "+signal.Via)
+			remarks = append(remarks, "via "+signal.Via)
 		}
 		score := "-"
 		if signal.Score != nil {
 			score = strconv.FormatFloat(*signal.Score, 'f', 2, 64)
 		}
-		rows = append(rows, []string{signal.Provider, signal.Source, strconv.FormatFloat(signal.Weight, 'f', 2, 64), score, strings.Join(notes, ", ")})
+		rows = append(rows, []string{signal.Provider, signal.Source, strconv.FormatFloat(signal.Weight, 'f', 2, 64), score, strings.Join(remarks, ", ")})
 	}
 	return printTable(w, []string{"PROVIDER", "SOURCE", "WEIGHT", "SCORE", "NOTES"}, rows)
 }

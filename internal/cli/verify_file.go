@@ -73,7 +73,7 @@ func (c *verifyCmd) openList(r io.Reader) (*phonelist.List, error) {
 	return phonelist.Open(r, phonelist.Options{Column: c.Column, AccountColumn: c.AccountColumn, Country: phonelist.Country(c.Country), OpenWorkbook: xlsx.Open})
 }
 
-func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list *phonelist.List, out, notes io.Writer, bar *progressbar.ProgressBar) (err error) {
+func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list *phonelist.List, out, stderr io.Writer, bar *progressbar.ProgressBar) (err error) {
 	write := batch.JSON(out)
 	if c.Output != "json" {
 		if write, err = batch.CSV(out, list, c.WithRules); err != nil {
@@ -106,7 +106,7 @@ func (c *verifyCmd) verifyList(ctx context.Context, service *client.Client, list
 	})
 	_ = bar.Clear()
 	if err == nil || summary.Rows > 0 {
-		fmt.Fprintln(notes, summary)
+		fmt.Fprintln(stderr, summary)
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
