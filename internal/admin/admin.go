@@ -3,14 +3,11 @@
 package admin
 
 import (
-	"context"
 	"log/slog"
 	"net/http"
-	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
-	"github.com/fuseline/fuseline/internal/records"
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
@@ -58,49 +55,4 @@ func (m *Mux) Handle(pattern string, need Permission, reach Reach, h Handler) {
 		}
 		wire.WriteProblem(w, problem)
 	})
-}
-
-// Request is a request from a known token.
-type Request struct {
-	*http.Request
-	// Operator is the token's name.
-	Operator string
-
-	token config.Token
-	bus   *bus.Bus
-	w     http.ResponseWriter
-}
-
-// Decode reads the JSON body into v.
-func (r *Request) Decode(v any) error {
-	body, problem := wire.ReadBody(r.w, r.Request)
-	if problem == nil {
-		problem = wire.Unmarshal(body, v)
-	}
-	if problem != nil {
-		return problem
-	}
-	return nil
-}
-
-const recordTimeout = 5 * time.Second
-
-// Audit records an action under the token's name, and refuses one that gives
-// no reason. Call it before acting, so that nothing happens unrecorded.
-func (r *Request) Audit(action records.Operator) (err error) {
-	if action.Reason, err = CheckReason(action.Reason); err != nil {
-		return err
-	}
-	return r.AuditLook(action)
-}
-
-// AuditLook is Audit for a look at personal data, which needs no reason.
-func (r *Request) AuditLook(action records.Operator) error {
-	action.Operator = r.Operator
-	if own := r.token.Tenants; action.Tenant == "" && len(own) == 1 {
-		action.Tenant = own[0] // so that the tenant's own export has it
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), recordTimeout)
-	defer cancel()
-	return r.bus.Record(ctx, "", records.TypeOperator, time.Now(), action)
 }

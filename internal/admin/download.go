@@ -1,35 +1,16 @@
 package admin
 
 import (
-	"cmp"
 	"io"
 	"log/slog"
 	"net/http"
 	"time"
-
-	"github.com/fuseline/fuseline/internal/records"
 )
 
-// BackupRequest is the optional body of a request for a backup.
-type BackupRequest struct {
-	Reason string `json:"reason,omitempty"`
-}
-
-// AuditBackup is Audit for a request for a backup, which needs no reason.
-func (r *Request) AuditBackup(action string) error {
-	var body BackupRequest
-	if r.ContentLength != 0 {
-		if err := r.Decode(&body); err != nil {
-			return err
-		}
-	}
-	return r.Audit(records.Operator{Action: action, Reason: cmp.Or(body.Reason, "routine backup")})
-}
-
-// stallTimeout is how long a download may take no bytes.
+// stallTimeout is how long a download waits for a client that has stopped reading.
 const stallTimeout = 10 * time.Minute
 
-// AllowStall lets an answer be written, however long it took to make.
+// AllowStall renews the write deadline, which may have passed while a long answer was being made.
 func AllowStall(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTimeout)) // fails only where there are no deadlines
 }

@@ -25,11 +25,8 @@ type Applied struct {
 	Promoted []history.Revision
 }
 
-// maxFeedback is how many of a verification's latest reports are kept.
-const maxFeedback = 16
-
 // Apply stores events, in the stream's order, with position, which is the caller's
-// own note of how far it has read. It does not sync. After an error or a crash, apply
+// own record of how far it has read. It does not sync. After an error or a crash, apply
 // the events after [Archive.Position] again.
 //
 // It writes one batch, unless erasures remove so many thousands that this would not fit
@@ -136,7 +133,7 @@ func (c *change) begin(in *arrival, holder *verification) {
 	c.store(in)
 	t := c.tenant(in.summary.Tenant)
 	t.Verifications++
-	t.noteDelay(nanos(in.summary.DecidedAt), in.place)
+	t.addDelay(nanos(in.summary.DecidedAt), in.place)
 }
 
 // store writes a record. Each revision is indexed, in case only a later one names the account.
@@ -223,19 +220,4 @@ func promote(loser, latest []byte) (_ []byte, ok bool) {
 	}
 	promoted, err := wire.Marshal(&v)
 	return promoted, err == nil
-}
-
-func (c *change) addFeedback(f history.Feedback, now time.Time) error {
-	x, err := c.holder(c.sum(f.Key))
-	if err != nil || x == nil || c.expired(x, now) {
-		return err
-	}
-	// A publish that was tried again may be in the stream twice.
-	if slices.ContainsFunc(x.Feedback, func(kept history.Feedback) bool { return kept.Outcome == f.Outcome && kept.At.Equal(f.At) }) {
-		return nil
-	}
-	x.Feedback = append(x.Feedback, f)
-	x.Feedback = x.Feedback[max(len(x.Feedback)-maxFeedback, 0):]
-	c.setHead(x)
-	return c.indexFraud(x)
 }

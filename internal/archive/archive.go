@@ -209,9 +209,9 @@ func (a *Archive) Sync() error {
 	})
 }
 
-// NoteLoss records durably that events before until are missing. A feed cursor from
+// RecordLoss records durably that events before until are missing. A feed cursor from
 // before then expires, unless it was issued with the loss known.
-func (a *Archive) NoteLoss(until time.Time) error {
+func (a *Archive) RecordLoss(until time.Time) error {
 	err := a.write(func(c *change) error {
 		c.state.LostUntil = max(c.state.LostUntil, nanos(until))
 		return nil

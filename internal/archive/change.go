@@ -3,7 +3,6 @@ package archive
 import (
 	"encoding/json"
 	"errors"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -97,10 +96,6 @@ func (c *change) tenant(name string) *tenantState {
 		c.touched[name] = t
 	}
 	return t
-}
-
-func (v *view) expired(x *verification, now time.Time) bool {
-	return x.latest() <= v.retention.cutoff(x.tenant, now)
 }
 
 // remove deletes a verification, whose records these are, with all that leads to it.

@@ -26,7 +26,7 @@ func (a *Archive) Tally(q history.Tally) (h life.History, _ error) {
 }
 
 // TallyThen is what Tally gave when the verification at a place was asked for. It is
-// not whole if a count reaches back to what is no longer kept. That count is then a least.
+// not whole if a count reaches back to what is no longer kept. That count is then a lower bound.
 func (a *Archive) TallyThen(q history.Tally, place int64) (h life.History, whole bool, _ error) {
 	whole = true
 	err := a.read(func(v *view) (err error) {
@@ -70,18 +70,6 @@ func (v *view) tally(q history.Tally, before int64, now time.Time) (h life.Histo
 		return !h.ReportedFraud, err
 	})
 	return h, err
-}
-
-const outcomeFraud = "fraud"
-
-// outcomeBefore is that of the last report before a place, or empty.
-func (x *verification) outcomeBefore(place int64) string {
-	for _, report := range slices.Backward(x.Feedback) {
-		if nanos(report.At) < place {
-			return report.Outcome
-		}
-	}
-	return ""
 }
 
 func (p person) checksIn(window interval) span {
@@ -145,26 +133,4 @@ func (v *view) walkAccounts(p person, window interval, limit int, found accountS
 		more = it.SeekGE(pairKey(p.phone, account, next))
 	}
 	return more, errors.Join(it.Error(), it.Close())
-}
-
-func pairKey(phone digest, account []byte, first int64) []byte {
-	return withNumber(append(phone.key(pairPrefix), account[:accountBytes]...), first)
-}
-
-// indexFraud notes a verification's latest feedback, if that is fraud. The entry stays
-// when a report is taken back, for the sake of a back-test of the time between.
-func (c *change) indexFraud(x *verification) error {
-	if x.outcomeBefore(endOfTime) != outcomeFraud {
-		return nil
-	}
-	first, err := c.record(x.tenant, x.first)
-	if err != nil {
-		return err
-	}
-	s, err := summarize(first.JSON)
-	if err != nil {
-		return err
-	}
-	c.set(c.person(x.tenant, s.Phone, "").phone.keyAt(fraudPrefix, x.first), nil)
-	return nil
 }

@@ -17,7 +17,7 @@ type cursor struct {
 	kind byte
 	// place is the last that the reader has passed.
 	place int64
-	// knownLoss is the end of the latest loss that was noted before the reader began.
+	// knownLoss is the end of the latest loss that was recorded before the reader began.
 	knownLoss int64
 }
 

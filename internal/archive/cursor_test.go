@@ -76,7 +76,7 @@ func TestLossExpiresCursors(t *testing.T) {
 	w.apply(gapped, before...)
 	_, old, err := follow(gapped, history.Feed{Tenant: "acme"})
 	check(t, err)
-	check(t, gapped.NoteLoss(after[0].Time))
+	check(t, gapped.RecordLoss(after[0].Time))
 	w.apply(gapped, after...)
 	for _, events := range [][]history.Event{before, lost, after} {
 		w.apply(whole, events...)

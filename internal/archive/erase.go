@@ -155,7 +155,7 @@ func (a *Archive) EraseAgain(ctx context.Context, erasedAt func(history.Token) (
 // earliest time at which an erasure may take one of them, and the next key if any.
 func (a *Archive) tokensIn(s span) (tokens map[history.Token]int64, next []byte, _ error) {
 	tokens = map[history.Token]int64{}
-	note := func(token history.Token, since int64) {
+	add := func(token history.Token, since int64) {
 		if earliest, ok := tokens[token]; !ok || since < earliest {
 			tokens[token] = since
 		}
@@ -175,9 +175,9 @@ func (a *Archive) tokensIn(s span) (tokens map[history.Token]int64, next []byte,
 			if err == nil && r.first != r.place {
 				r, err = v.record(verdict.Tenant, r.first)
 			}
-			note(history.PhoneToken(verdict.Tenant, verdict.Phone), r.began())
+			add(history.PhoneToken(verdict.Tenant, verdict.Phone), r.began())
 			if verdict.Account != "" {
-				note(history.AccountToken(verdict.Tenant, verdict.Account), r.began())
+				add(history.AccountToken(verdict.Tenant, verdict.Account), r.began())
 			}
 			return true, err
 		})

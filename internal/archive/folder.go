@@ -55,7 +55,7 @@ func (a *Archive) storeOptions() *pebble.Options {
 // deleteLogs stops Pebble from reusing a write-ahead log, whose tail would keep
 // erased records. Pebble reuses none if its cleaner is a kind of ArchiveCleaner.
 type deleteLogs struct {
-	pebble.DeleteCleaner // being the nearer, it does the cleaning
+	pebble.DeleteCleaner // it is embedded less deeply, so its Clean is the one that runs
 	noReuse
 }
 

@@ -109,3 +109,7 @@ func (d digest) span(prefix byte) span { return span{d.keyAt(prefix, 0), d.keyAt
 func recordsAfter(tenant string, place int64) span {
 	return span{recordKey(tenant, min(place, endOfTime-1)+1), recordKey(tenant, endOfTime)}
 }
+
+func pairKey(phone digest, account []byte, first int64) []byte {
+	return withNumber(append(phone.key(pairPrefix), account[:accountBytes]...), first)
+}

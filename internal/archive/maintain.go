@@ -118,7 +118,7 @@ func (a *Archive) enforceMax(ctx context.Context) error {
 			return err
 		}
 		err := a.write(func(c *change) error {
-			for name, quota := range shareLoss(c.before, min(total(c.before)-limit, sweepBatch)) {
+			for name, quota := range shareDrops(c.before, min(total(c.before)-limit, sweepBatch)) {
 				if _, err := c.sweep(name, endOfTime, quota); err != nil {
 					return err
 				}
@@ -132,8 +132,8 @@ func (a *Archive) enforceMax(ctx context.Context) error {
 	return nil
 }
 
-// shareLoss takes n verifications, each from the tenant that then holds the most.
-func shareLoss(tenants map[string]tenantState, n int64) map[string]int {
+// shareDrops takes n verifications, each from the tenant that then holds the most.
+func shareDrops(tenants map[string]tenantState, n int64) map[string]int {
 	names := slices.Sorted(maps.Keys(tenants))
 	held := make([]int64, len(names))
 	for i, name := range names {

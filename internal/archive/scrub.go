@@ -33,7 +33,8 @@ func (c *change) queueScrub(prefix byte, tenant string, place int64) {
 	c.set(append(scrubKey(c.state.Erasures), placeKey(prefix, tenant, place-place%scrubSpan)...), nil)
 }
 
-// scrub is one whose compactions are done, and whose old files may still be there.
+// scrub is the clearing of erased data out of the files, from when its compactions are
+// done until the old files have gone.
 type scrub struct {
 	erasures int64
 	done     time.Time
@@ -163,7 +164,7 @@ func (a *Archive) purge(ctx context.Context, s span) error {
 	return nil
 }
 
-// compact takes in the span's end too.
+// compact treats the span's end as part of it, as Pebble does.
 func (a *Archive) compact(ctx context.Context, s span) error {
 	if err := ctx.Err(); err != nil {
 		return err

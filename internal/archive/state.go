@@ -65,7 +65,7 @@ const (
 	maxDelays   = 16
 )
 
-func (t *tenantState) noteDelay(decided, place int64) {
+func (t *tenantState) addDelay(decided, place int64) {
 	delay := interval{min(decided, place), max(decided, place)}
 	if delay.To-delay.From <= searchSlack {
 		return

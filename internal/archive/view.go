@@ -3,6 +3,7 @@ package archive
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -179,4 +180,8 @@ func (v *view) person(tenant, phone, account string) (p person) {
 		p.account = v.sum(string(history.AccountToken(tenant, account)))
 	}
 	return p
+}
+
+func (v *view) expired(x *verification, now time.Time) bool {
+	return x.latest() <= v.retention.cutoff(x.tenant, now)
 }

@@ -3,6 +3,7 @@ package archivist
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/archive"
@@ -18,11 +19,12 @@ var (
 	errLagging = errors.New("this archivist lags behind the stream")
 )
 
-// answerer is the archivist as its clients see it. It says nothing that another
-// archivist would know better.
+// answerer is the archivist as its clients see it. It stays silent when it may be
+// out of date, so that another archivist answers.
 type answerer struct{ *Archivist }
 
-func (a answerer) whole() (*archive.Archive, error) {
+// trusted gives the archive, unless the trim may have passed it.
+func (a answerer) trusted() (*archive.Archive, error) {
 	if time.Now().UnixNano() > a.member.answersUntil.Load() {
 		return nil, errLapsed
 	}
@@ -39,23 +41,18 @@ func (a answerer) current(ctx context.Context) (*archive.Archive, error) {
 }
 
 func (a answerer) HasAny(keys []string) (bool, error) {
-	kept, err := a.whole()
+	kept, err := a.trusted()
 	if err != nil {
 		return false, err
 	}
 	found, err := kept.Has(keys)
-	for _, has := range found {
-		if has {
-			return true, err
-		}
-	}
-	return false, err
+	return slices.Contains(found, true), err
 }
 
 // Get waits for the stream only if the archive has the key already. If it has not, nothing
 // of that key has been trimmed, and the asker can read the stream.
 func (a answerer) Get(ctx context.Context, q history.Get) (history.Kept, error) {
-	kept, err := a.whole()
+	kept, err := a.trusted()
 	if err != nil {
 		return history.Kept{}, err
 	}

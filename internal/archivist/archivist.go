@@ -35,7 +35,7 @@ const checkEvery = 5 * time.Second
 // Folder is where the archive is kept within a data folder.
 func Folder(dataDir string) string { return filepath.Join(dataDir, "history") }
 
-// Erasures are those that were ever made.
+// Erasures lists every erasure ever made, as a [history.Ledger] does.
 type Erasures interface {
 	All(context.Context) (erasedAt func(history.Token) (time.Time, bool), _ error)
 }

@@ -52,7 +52,7 @@ func (a *Archivist) serveCopies() (stop func(), _ error) {
 }
 
 func (a *Archivist) sendCopy(ctx context.Context, request *nats.Msg) error {
-	kept, err := answerer{a}.whole()
+	kept, err := answerer{a}.trusted()
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/follower"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/when"
 )
 
 const (
@@ -46,7 +47,7 @@ type syncedPosition struct {
 	at time.Time
 }
 
-// done notes a position that is on disk, and gives the latest that has been for a whole window.
+// done remembers a position that is on disk, and gives the latest that has been for a whole window.
 func (m *member) done(now time.Time, p bus.Position) (_ bus.Position, found bool) {
 	if n := len(m.synced); n > 0 && (m.synced[n-1].Epoch != p.Epoch || m.synced[n-1].Seq > p.Seq) {
 		m.synced = nil // the stream has been replaced
@@ -82,7 +83,7 @@ func (a *Archivist) keepRoster(ctx context.Context) {
 	}
 }
 
-// beat syncs the archive, and says so in the roster. It returns errBehindTrim if it may not.
+// beat syncs the archive, and says so in the roster. It returns errBehindTrim if the trim has passed the archive.
 func (a *Archivist) beat(ctx context.Context) (bus.Roster, error) {
 	at, _ := a.follower.Shown()
 	if err := a.archive.Load().Sync(); err != nil {
@@ -141,15 +142,8 @@ func (a *Archivist) enter(r *bus.Roster, now time.Time) bus.Archivist {
 	own := r.Archivists[id]
 	own.Seen = now.UTC()
 	r.Archivists[id] = own
-	r.DuplicateAt = later(r.DuplicateAt, m.duplicateAt)
+	r.DuplicateAt = when.Latest(r.DuplicateAt, m.duplicateAt)
 	return own
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // advanceTrim decides how far the stream may be trimmed. It needs the member's lock.
@@ -214,8 +208,8 @@ func (a *Archivist) changeRoster(ctx context.Context, change func(r *bus.Roster,
 	}
 }
 
-// trim gives the stream the limits that the roster calls for. If it has them, it is purged
-// up to where the roster says, for as long as there is until then.
+// trim gives the stream the limits that the roster calls for. If it has them already, trim
+// purges it as far as the roster allows, and stops early at the time until.
 func (a *Archivist) trim(ctx context.Context, r bus.Roster, until time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, until.Add(bus.AttemptTimeout))
 	defer cancel()

@@ -23,7 +23,7 @@ func (a *Archivist) Routes(mux *admin.Mux) {
 	})
 }
 
-// serveBackup is an action, since a backup holds everybody's personal data.
+// serveBackup needs an operator and is audited, since a backup holds everybody's personal data.
 func (a *Archivist) serveBackup(w http.ResponseWriter, r *admin.Request) error {
 	if err := r.AuditBackup("history.backup"); err != nil {
 		return err

@@ -117,7 +117,7 @@ func (a *Archivist) lose(ctx context.Context, gap *records.Gap, next time.Time) 
 	if _, err := kept.EraseAgain(ctx, erasedAt); err != nil {
 		return err
 	}
-	if err := kept.NoteLoss(next); err != nil {
+	if err := kept.RecordLoss(next); err != nil {
 		return &follower.Halt{Err: err}
 	}
 	return nil

@@ -127,7 +127,7 @@ func (a *Auditor) serveWeights(w http.ResponseWriter, r *admin.Request) error {
 	return err
 }
 
-// serveBackup is an action, since a backup holds the signing key.
+// serveBackup needs an operator and is audited, since a backup holds the signing key.
 func (a *Auditor) serveBackup(w http.ResponseWriter, r *admin.Request) error {
 	if err := r.AuditBackup("audit.backup"); err != nil {
 		return err

@@ -148,12 +148,12 @@ func decodeEntry(header nats.Header, data []byte, at time.Time) (entry, error) {
 func (l *Ledger) take(m bus.Message) error {
 	e, err := decodeEntry(m.Header, m.Data, m.Time)
 	if err == nil {
-		l.note(e)
+		l.remember(e)
 	}
 	return err
 }
 
-func (l *Ledger) note(e entry) {
+func (l *Ledger) remember(e entry) {
 	l.mu.Lock()
 	if !e.at.After(l.recent[e.mark]) {
 		l.mu.Unlock()
@@ -188,7 +188,7 @@ func (l *Ledger) Add(ctx context.Context, person Token) (Erasure, error) {
 	if err != nil {
 		return Erasure{}, fmt.Errorf("read the time of an erasure: %w", err)
 	}
-	l.note(entry{mark, stored.Time.UTC()})
+	l.remember(entry{mark, stored.Time.UTC()})
 	return Erasure{Person: person, At: stored.Time.UTC()}, nil
 }
 

@@ -11,8 +11,8 @@ import (
 func TestTheLedgerCoversOnlyThatTenantsEarlierRequests(t *testing.T) {
 	l, at := newLedger(nil), time.Date(2026, 3, 1, 12, 0, 0, 500_000, time.UTC)
 	const phone = "+4915123456789"
-	l.note(entry{l.Mark(PhoneToken("acme", phone)), at})
-	l.note(entry{l.Mark(AccountToken("acme", "erika")), at.Add(time.Hour)})
+	l.remember(entry{l.Mark(PhoneToken("acme", phone)), at})
+	l.remember(entry{l.Mark(AccountToken("acme", "erika")), at.Add(time.Hour)})
 	for r, want := range map[Request]bool{
 		{"acme", phone, "", at.Add(-time.Hour)}:            true,
 		{"acme", phone, "", at.Add(400_000)}:               true, // a stored revision could not tell it from an earlier one
@@ -34,13 +34,13 @@ func TestTheLedgerCoversOnlyThatTenantsEarlierRequests(t *testing.T) {
 func TestTheLedgerRemembersOnlyTheLatestErasures(t *testing.T) {
 	l, at := newLedger(nil), time.Now()
 	once, twice := AccountToken("acme", "once"), AccountToken("acme", "twice")
-	l.note(entry{l.Mark(once), at})
-	l.note(entry{l.Mark(twice), at})
-	l.note(entry{l.Mark(twice), at.Add(time.Second)})
+	l.remember(entry{l.Mark(once), at})
+	l.remember(entry{l.Mark(twice), at})
+	l.remember(entry{l.Mark(twice), at.Add(time.Second)})
 	for i := range uint32(maxRecent - 1) {
 		var other Mark
 		binary.BigEndian.PutUint32(other[:], i)
-		l.note(entry{other, at})
+		l.remember(entry{other, at})
 	}
 	_, hasOnce := l.Recent(once)
 	if _, hasTwice := l.Recent(twice); hasOnce || !hasTwice || len(l.recent) != maxRecent {

@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -45,7 +44,7 @@ type Annotation struct {
 	Key      string    `json:"key"`
 	BodyHash string    `json:"body_hash"`
 	Received time.Time `json:"received,omitzero"`
-	// By these an erasure finds the message.
+	// An erasure finds the message by these.
 	Tenant  string `json:"tenant"`
 	Phone   string `json:"phone"`
 	Account string `json:"account,omitempty"`
@@ -73,20 +72,5 @@ func (a *Annotation) Msg() (*nats.Msg, error) { return noteFormat.Encode(NoteSub
 func (c *Client) AddNote(ctx context.Context, a *Annotation) error {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	msg, err := a.Msg()
-	if err == nil {
-		_, err = c.bus.Append(ctx, msg)
-	}
-	return err
-}
-
-// Whole gives what is kept under a key, notes included. It lacks nothing that was stored before the call.
-func (c *Client) Whole(ctx context.Context, key string) (v Verification, _ error) {
-	if err := c.ask(ctx, opWhole, aboutMany, key, &v); err != nil {
-		return Verification{}, c.explain(ctx, err)
-	}
-	if slices.ContainsFunc(v.Revisions, c.Ledger.hides) {
-		return Verification{}, nil
-	}
-	return v, nil
+	return c.add(ctx, a.Msg)
 }

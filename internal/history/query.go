@@ -74,3 +74,10 @@ type Page struct {
 	// Next is a cursor that every archivist understands. Only a search's last page has none.
 	Next string `json:"next,omitempty"`
 }
+
+// Past is a verification as a walk through an archive meets it.
+type Past struct {
+	Verification
+	// Place is that of its first revision, in the archive's own order.
+	Place int64
+}

@@ -15,7 +15,7 @@ type Request struct {
 	Received               time.Time
 }
 
-// Tokens gives those of its number and its account, as far as it has them.
+// Tokens gives the tokens of its number and its account, if it has them.
 func (r Request) Tokens() (tokens []Token) {
 	if r.Phone != "" {
 		tokens = append(tokens, PhoneToken(r.Tenant, r.Phone))
@@ -34,7 +34,7 @@ func (e Erasure) Covers(r Request) bool {
 	return r.before(e.At) && slices.Contains(r.Tokens(), e.Person)
 }
 
-// Request reads it from the revision. It is empty if the JSON is no verdict.
+// Request is the revision's verification as an erasure sees it. It is empty if the JSON is no verdict.
 func (r *Revision) Request() Request {
 	var v struct {
 		Tenant    string    `json:"tenant"`

@@ -82,7 +82,7 @@ func (d Deps) serveNote(w http.ResponseWriter, r *admin.Request) (err error) {
 	return nil
 }
 
-// addNote reads the note back, since the archive drops one that lost a race with an erasure or for the last place.
+// addNote reads the note back, since the archive drops it if an erasure came first, or if other notes took the last place.
 func (d Deps) addNote(ctx context.Context, v history.Verification, note history.Note) ([]history.Note, error) {
 	annotation := v.Annotate(note)
 	if err := d.History.AddNote(ctx, annotation); errors.Is(err, bus.ErrNotStored) {

@@ -1,0 +1,58 @@
+package historyapi
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/fuseline/fuseline/internal/admin"
+	"github.com/fuseline/fuseline/internal/erasure"
+	"github.com/fuseline/fuseline/internal/wire"
+	"github.com/fuseline/fuseline/streams"
+)
+
+// OperatorErasure is the body of a POST to ErasePath, whose answer is a streams.Erased.
+type OperatorErasure struct {
+	streams.Erasure
+	// Tenant is empty for all tenants that the token sees.
+	Tenant string `json:"tenant,omitempty"`
+	Reason string `json:"reason"`
+}
+
+// EraseTimeout bounds the erasure of one person in one tenant.
+const EraseTimeout = 30 * time.Second
+
+func (d Deps) serveErase(w http.ResponseWriter, r *admin.Request) error {
+	ask := OperatorErasure{Erasure: blankErasure}
+	if err := r.Decode(&ask); err != nil {
+		return err
+	}
+	person, problem := checkErasure(ask.Erasure)
+	if problem != nil {
+		return problem
+	}
+	reason, err := admin.CheckReason(ask.Reason)
+	if err != nil {
+		return err
+	}
+	if err := admin.CheckImpersonal(reason, person.Phone, person.Account); err != nil {
+		return err
+	}
+	tenants, err := d.tenants(r, ask.Tenant)
+	if err != nil {
+		return err
+	}
+	var total streams.Erased
+	for _, tenant := range tenants {
+		// An erasure that has begun is finished even if the operator hangs up.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), EraseTimeout)
+		erased, err := d.Erasures.Erase(ctx, erasure.Request{Tenant: tenant, Phone: person.Phone, Account: person.Account, By: r.Operator, Reason: reason})
+		cancel()
+		if err != nil {
+			return err
+		}
+		total.Erased += erased
+	}
+	wire.WriteJSON(w, http.StatusOK, total)
+	return nil
+}
