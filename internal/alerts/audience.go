@@ -12,14 +12,14 @@ import (
 // notice that passes its filter, and then gets every later one, whatever becomes of the
 // severity or the filter. A nil Audience, as an earlier release leaves, has every channel.
 type Audience struct {
-	Channels []listener `json:"channels,omitempty"`
+	Channels []member `json:"channels,omitempty"`
 	// Elsewhere has the first notice of each sort that was also offered to the
 	// channels of other processes' configs, which are not in Channels.
 	Elsewhere []offer `json:"elsewhere,omitempty"`
 }
 
-// listener is a channel that the config had when a notice was made.
-type listener struct {
+// member is a channel that the config had when a notice was made.
+type member struct {
 	Name string `json:"name"`
 	// Address is a hash. With it a channel is known again under another name.
 	Address string `json:"address"`
@@ -29,6 +29,7 @@ type listener struct {
 
 const fromTheStart = "start"
 
+// offer is as much of a notice as a filter reads.
 type offer struct {
 	ID       string `json:"id"`
 	Severity string `json:"severity"`
@@ -51,11 +52,11 @@ func (a *Audience) With(n Notice, channels []config.Alert, otherConfigs bool) *A
 	joins := n.Status != StatusResolved
 	next := &Audience{Channels: slices.Clone(a.Channels), Elsewhere: slices.Clone(a.Elsewhere)}
 	for _, c := range channels {
-		l := listener{Name: c.Name, Address: addressOf(c), First: cmp.Or(a.first(c), a.inherited(c, channels))}
-		if joins && l.First == "" && c.Takes(n.Severity, n.Drill) {
-			l.First = n.ID
+		m := member{Name: c.Name, Address: addressOf(c), First: cmp.Or(a.first(c), a.inherited(c, channels))}
+		if joins && m.First == "" && c.Takes(n.Severity, n.Drill) {
+			m.First = n.ID
 		}
-		next.Channels = append(slices.DeleteFunc(next.Channels, func(old listener) bool { return old.Name == l.Name }), l)
+		next.Channels = append(slices.DeleteFunc(next.Channels, func(old member) bool { return old.Name == m.Name }), m)
 	}
 	if joins && otherConfigs && !slices.ContainsFunc(a.Elsewhere, func(o offer) bool { return o.Severity == n.Severity && o.Drill == n.Drill }) {
 		next.Elsewhere = append(next.Elsewhere, offer{n.ID, n.Severity, n.Drill})
@@ -73,16 +74,16 @@ func (a *Audience) NoticeFor(c config.Alert, n Notice) (Notice, bool) {
 	return n, first != ""
 }
 
-// first is a channel's listener.First, also if the audience does not list it.
+// first gives the id of a channel's first notice, as member.First does, even for one that is not listed.
 func (a *Audience) first(c config.Alert) string {
 	if a == nil {
 		return fromTheStart
 	}
 	address := addressOf(c)
-	for _, same := range []func(listener) bool{
-		func(l listener) bool { return l.Name == c.Name && l.Address == address },
-		func(l listener) bool { return l.Address == address },
-		func(l listener) bool { return l.Name == c.Name },
+	for _, same := range []func(member) bool{
+		func(m member) bool { return m.Name == c.Name && m.Address == address },
+		func(m member) bool { return m.Address == address },
+		func(m member) bool { return m.Name == c.Name },
 	} {
 		if i := slices.IndexFunc(a.Channels, same); i >= 0 {
 			return a.Channels[i].First
@@ -103,10 +104,10 @@ func (a *Audience) first(c config.Alert) string {
 // two are merged into one. That address has been told of the incident, and must get its end.
 func (a *Audience) inherited(c config.Alert, channels []config.Alert) string {
 	address := addressOf(c)
-	for _, l := range a.Channels {
-		stays := func(other config.Alert) bool { return other.Name == l.Name }
-		if l.Address == address && l.First != "" && !slices.ContainsFunc(channels, stays) {
-			return l.First
+	for _, m := range a.Channels {
+		stays := func(other config.Alert) bool { return other.Name == m.Name }
+		if m.Address == address && m.First != "" && !slices.ContainsFunc(channels, stays) {
+			return m.First
 		}
 	}
 	return ""

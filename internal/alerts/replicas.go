@@ -87,7 +87,7 @@ func stillBehind(ctx context.Context, b *bus.Bus, before map[string]time.Time) m
 	return since
 }
 
-// keepsUp takes an Active of zero for what it means: that the leader has never heard from it.
+// keepsUp is false for an Active of zero, which means that the leader has never heard from the replica.
 func keepsUp(replica *jetstream.PeerInfo) bool {
 	heard := replica.Active > 0 && replica.Active < maxReplicaSilence
 	return !replica.Offline && heard && replica.Lag <= maxReplicaLag

@@ -17,7 +17,7 @@ import (
 
 var errUnchecked = wire.Unavailable("the store is being checked for lost verdicts")
 
-// answered are the reasons of a provider from which nothing more can come.
+// answered are the reasons in a signal whose provider can send no late answer.
 var answered = []verification.Reason{"", verification.ReasonNoData, verification.ReasonBadRequest, verification.ReasonNotNeeded}
 
 // revisable reports whether a later revision can follow v: by a recheck, a settlement,

@@ -44,7 +44,7 @@ type Monitor struct {
 	// clock dates losses, since they are compared with the times that NATS gives messages and marks.
 	clock *bus.Clock
 
-	// turn has one place, for whoever uses the fields below it. A mutex could not be given up on.
+	// turn is the lock on the fields below it. It is a channel, so that a context can end the wait.
 	turn      chan struct{}
 	marks     map[string]*mark
 	erasedAt  time.Time // of the latest erasure
@@ -78,7 +78,7 @@ func (m *Monitor) Prepare(ctx context.Context) error {
 	}
 	m.load()
 	// Roles cannot start while a key of the state bucket is unreadable.
-	if err := m.scrub(ctx, bus.StreamState); err != nil {
+	if err := m.readThrough(ctx, bus.StreamState); err != nil {
 		return err
 	}
 	return m.look(ctx)
@@ -164,7 +164,7 @@ func (m *Monitor) look(ctx context.Context) error {
 	return errors.Join(faults...)
 }
 
-// start is what was so just before the streams were asked for their state.
+// start has the time and the counters from just before a look asked the streams for their state.
 type start struct {
 	at      time.Time
 	outages uint64

@@ -91,7 +91,7 @@ func (e entry) with(f finding) entry {
 	return e
 }
 
-// merged has each stream's later entry. Copies part only when NATS loses its own.
+// merged has each stream's later entry. Copies differ only after NATS has lost the stored one.
 func (r register) merged(other register) register {
 	all := register{}
 	maps.Copy(all, r)

@@ -40,13 +40,6 @@ func lateVeto(v verdict) bool {
 	return v.Revision > 1 && v.Status == string(fusion.Vetoed) && (v.Cause == verification.CauseLateAnswer || v.Cause == verification.CauseRecheck)
 }
 
-// rawID is a verdict's id up to its first quote, escaped or not.
-func (r record) rawID() []byte {
-	_, rest, _ := bytes.Cut(r, []byte(`,"id":"`))
-	id, _, _ := bytes.Cut(rest, []byte(`"`))
-	return id
-}
-
 func (x *vetoes) find(r record) error {
 	if r.recordType() != records.TypeVerdict || !bytes.Contains(r, []byte(`"`+fusion.Vetoed+`"`)) {
 		return nil
@@ -67,11 +60,11 @@ func (x *vetoes) outside(r record) (*vetoHistory, verdict, error) {
 		return nil, v, nil
 	}
 	err := r.decode(&v)
-	p := x.histories[verificationKey{v.Tenant, v.ID}]
-	if p != nil && v.Revision <= 1 {
-		*p = vetoHistory{begun: true}
+	h := x.histories[verificationKey{v.Tenant, v.ID}]
+	if h != nil && v.Revision <= 1 {
+		*h = vetoHistory{begun: true}
 	}
-	return p, v, err
+	return h, v, err
 }
 
 func (b *timelineBuilder) addBeforeRange(r record) error {
@@ -82,8 +75,8 @@ func (b *timelineBuilder) addBeforeRange(r record) error {
 }
 
 func (b *timelineBuilder) addAfterRange(r record) error {
-	p, v, err := b.vetoes.outside(r)
-	if err == nil && p != nil && p.begun && v.Revision > 1 {
+	h, v, err := b.vetoes.outside(r)
+	if err == nil && h != nil && h.begun && v.Revision > 1 {
 		b.revise(v)
 	}
 	return err
@@ -91,8 +84,8 @@ func (b *timelineBuilder) addAfterRange(r record) error {
 
 // remember keeps where a first verdict was counted, if a late veto will follow it.
 func (b *timelineBuilder) remember(v verdict, where counts) {
-	p := b.vetoes.histories[verificationKey{v.Tenant, v.ID}]
-	if p == nil {
+	h := b.vetoes.histories[verificationKey{v.Tenant, v.ID}]
+	if h == nil {
 		return
 	}
 	if len(where.counted) == 0 {
@@ -105,36 +98,36 @@ func (b *timelineBuilder) remember(v verdict, where counts) {
 		}
 		where = b.countsFor(v, lacked, 0)
 	}
-	*p = vetoHistory{begun: true, allowed: v.Decision == string(fusion.Allow), where: where}
+	*h = vetoHistory{begun: true, allowed: v.Decision == string(fusion.Allow), where: where}
 }
 
 // revise counts a revision if it overturns an allow. Released fusers do not set
 // Overturned, so their vetoes are paired with an earlier revision.
 func (b *timelineBuilder) revise(v verdict) {
-	p := b.vetoes.histories[verificationKey{v.Tenant, v.ID}]
-	if p == nil {
+	h := b.vetoes.histories[verificationKey{v.Tenant, v.ID}]
+	if h == nil {
 		return
 	}
-	if !lateVeto(v) || !p.allowed && !v.Overturned {
-		p.allowed = p.allowed || v.Decision == string(fusion.Allow)
+	if !lateVeto(v) || !h.allowed && !v.Overturned {
+		h.allowed = h.allowed || v.Decision == string(fusion.Allow)
 		return
 	}
-	if !p.begun {
+	if !h.begun {
 		var reporters []string
 		for _, s := range v.Signals {
 			if len(s.Findings) > 0 {
 				reporters = append(reporters, s.Provider)
 			}
 		}
-		p.where = b.countsFor(v, reporters, aftermath)
+		h.where = b.countsFor(v, reporters, aftermath)
 	}
-	p.where.each(func(v *Verdicts) { v.Overturned++ })
-	for _, m := range p.where.misses {
+	h.where.each(func(v *Verdicts) { v.Overturned++ })
+	for _, m := range h.where.misses {
 		if m.incident == nil {
 			m.overturned++
 		}
 	}
-	*p = vetoHistory{begun: true}
+	*h = vetoHistory{begun: true}
 }
 
 // countsFor finds the counts for a verdict that is not among the degraded ones: the

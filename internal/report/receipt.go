@@ -12,8 +12,8 @@ import (
 	"github.com/fuseline/fuseline/internal/wire"
 )
 
-// decisions are the types of record that show a verification to have existed. Anybody
-// can look up an id, or send feedback on one.
+// decisions are the types of record that show a verification to have existed. Feedback
+// does not, since it can be sent for any id.
 var decisions = []string{records.TypeVerdict, records.TypeHoldPlaced, records.TypeHoldSettled}
 
 // policySection names the records of one section of one config.

@@ -37,10 +37,10 @@ func wire(ctx context.Context, w *app.Wiring, classes []lanes.Class) error {
 	w.Peers.JoinAsFuser()
 	servesP0, servesOthers := slices.Contains(classes, lanes.P0), slices.Max(classes) > lanes.P0
 
-	if err := w.Prepare(ctx, w.Losses.ScrubTables); err != nil {
+	if err := w.Prepare(ctx, w.Losses.ReadTablesThrough); err != nil {
 		return err
 	}
-	w.Add(app.StageJobs, "scrub", w.Losses.Scrub)
+	w.Add(app.StageJobs, "read-through", w.Losses.ReadOthersThrough)
 
 	health := breakers.NewConsumer(breakers.Deps{
 		ID: w.ID, Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics,

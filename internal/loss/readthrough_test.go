@@ -43,12 +43,12 @@ func TestARepairThatIsCutShortLosesNoMore(t *testing.T) {
 		dying := s.Bus.Conn
 		_, err = dying.Subscribe(name+".>", func(*nats.Msg) { dying.Close() })
 		must(t, err)
-		if s.ScrubTables(t.Context()) == nil {
+		if s.ReadTablesThrough(t.Context()) == nil {
 			t.Fatal("the repair was not cut short")
 		}
 
 		s = newTable(t, server.Connect(), name)
-		must(t, s.ScrubTables(t.Context()))
+		must(t, s.ReadTablesThrough(t.Context()))
 		must(t, s.refresh(t.Context()))
 		if loss := s.known()[name].Loss; loss.Cause != causeDamaged || loss.Missing != 1 {
 			t.Errorf("the register has %+v", loss)
