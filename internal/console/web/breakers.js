@@ -2,7 +2,7 @@
 
 import { can, now, post } from './api.js';
 import { openDialog } from './dialog.js';
-import { $, h, mark, note, render, table } from './dom.js';
+import { $, aside, h, mark, render, table } from './dom.js';
 import { clock, country, ms, percent, plural, span, words } from './format.js';
 
 // defaultRows is how many countries are shown, unless more are in trouble.
@@ -60,7 +60,7 @@ export function showBreakers(breakers, refresh) {
     table('Breakers', ['Country', ...providers], (showAll ? rows : usual).map(([code, row]) => h('tr', { key: code },
       h('th', { scope: 'row' }, code === '*' ? 'All' : code, ' ', h('small', { class: 'beside' }, code === '*' ? 'whole provider' : country(code))),
       providers.map((name) => cellOf(name, row.find((b) => b.provider === name))))), 'grid'),
-    usual.length < rows.length && note(h('button', { class: 'small', onclick: toggle },
+    usual.length < rows.length && aside(h('button', { class: 'small', onclick: toggle },
       showAll ? 'Show fewer countries' : `Show ${rows.length - usual.length} more, all closed`)));
 }
 

@@ -1,8 +1,8 @@
 // One verification, whole: whom it is about, each revision on the "Why" screen, its notes, and the number's other verdicts.
 
 import { post } from './api.js';
-import { card, cell, decision, failure, h, mark, note, render, table, tile } from './dom.js';
-import { amount, clock, country, words } from './format.js';
+import { aside, card, cell, decision, fact, failure, h, mark, render, table, tile } from './dom.js';
+import { amount, clock, country, jsonText, words } from './format.js';
 import { grounds, search, verdictTable } from './verdicts.js';
 import { asJSON, verdictTiles, why } from './why.js';
 
@@ -21,7 +21,7 @@ export async function showCase(container, tenant, id) {
   const turn = { tenant, id, form: same ? before.form : undefined };
   shown.set(container, turn);
   container.classList.add('stack', 'case');
-  if (!same) container.replaceChildren(note('Reading…'));
+  if (!same) container.replaceChildren(aside('Reading…'));
   let found;
   try {
     found = await post('history/case', { tenant, id });
@@ -54,8 +54,6 @@ function gaps({ archive, revisions: all }) {
   ].map((text) => text && h('p', { class: 'headline warn' }, text));
 }
 
-const fact = (name, ...value) => h('div', {}, h('dt', {}, name), h('dd', {}, value));
-
 const subject = (v, feedback) => card('The request', `${v.tenant}, ${v.feature}, ${v.class}`,
   h('dl', { class: 'facts pad' },
     fact('Number', h('b', {}, v.phone), h('small', {}, [country(v.country), v.line_type, v.carrier && `carrier ${v.carrier}`].filter(Boolean).join(', '))),
@@ -68,9 +66,8 @@ const subject = (v, feedback) => card('The request', `${v.tenant}, ${v.feature},
 
 function metadata(value) {
   const entries = Object.entries(value ?? {});
-  const text = (member) => (typeof member === 'string' ? member : JSON.stringify(member));
   return entries.length > 0 && h('div', { class: 'metadata pad' }, h('h3', {}, 'Metadata'),
-    h('dl', { class: 'facts' }, entries.map(([name, member]) => fact(name, h('code', {}, text(member))))));
+    h('dl', { class: 'facts' }, entries.map(([name, member]) => fact(name, h('code', {}, jsonText(member))))));
 }
 
 const causes = {
@@ -124,7 +121,7 @@ function caveats({ verdict, rules, policy, config_hash: hash }) {
 
 function notes(found, form) {
   const list = h('div', {});
-  const draw = (all) => render(list, all.length === 0 && note('There are none yet.'), all.map((n) => h('div', { class: 'note' },
+  const draw = (all) => render(list, all.length === 0 && aside('There are none yet.'), all.map((n) => h('div', { class: 'note' },
     h('p', {}, h('b', {}, n.author), ' ', h('time', { class: 'quiet', datetime: n.at }, clock(n.at))), h('p', { class: 'text', dir: 'auto' }, n.text))));
   draw(found.notes);
   form.onsaved = draw;
@@ -157,12 +154,12 @@ function noteForm(tenant, id) {
 }
 
 function others({ tenant, id, phone }) {
-  const list = h('div', { class: 'others' }, note('Reading…'));
+  const list = h('div', { class: 'others' }, aside('Reading…'));
   search({ tenant, phone }, maxOthers + 1).then(({ verdicts, next }) => {
     const rest = verdicts.filter((v) => v.id !== id);
     render(list,
-      rest.length > 0 ? verdictTable('This number’s other verdicts', rest.slice(0, maxOthers), { samePerson: true }) : !next && note('No other is kept.'),
-      (next || rest.length > maxOthers) && note('There are older ones. Search for the number on the History page.'));
+      rest.length > 0 ? verdictTable('This number’s other verdicts', rest.slice(0, maxOthers), { samePerson: true }) : !next && aside('No other is kept.'),
+      (next || rest.length > maxOthers) && aside('There are older ones. Search for the number on the History page.'));
   }, (error) => render(list, failure(error)));
   return card('This number’s other verdicts', `Those of ${tenant}, newest first.`, list);
 }

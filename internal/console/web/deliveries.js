@@ -2,7 +2,7 @@
 
 import { can, get, poll, post } from './api.js';
 import { openDialog } from './dialog.js';
-import { $, cell, failure, h, mark, note, numberCell, render, table } from './dom.js';
+import { $, aside, cell, failure, h, mark, numberCell, render, table } from './dom.js';
 import { clock, count, ms, plural, words } from './format.js';
 
 const limit = 100;
@@ -15,13 +15,13 @@ export function startDeliveries() {
     const unhealthy = endpoints.filter((e) => e.state !== 'ok').length;
     const letters = endpoints.reduce((sum, e) => sum + e.dead_letters, 0);
     render($('deliveries-count'), unhealthy > 0 ? `${unhealthy} down` : letters > 0 && count(letters));
-    render($('endpoints'), endpoints.length === 0 ? note(can('all-tenants') ? 'The config has no webhooks, receivers or alerts.' : 'Your tenants have no webhooks or receivers.')
+    render($('endpoints'), endpoints.length === 0 ? aside(can('all-tenants') ? 'The config has no webhooks, receivers or alerts.' : 'Your tenants have no webhooks or receivers.')
       : table('Endpoints', ['Endpoint', 'State', 'Host', '#Waiting', '#Dead letters', 'Action'], endpoints.map((e) => endpointRow(e, refresh))));
     if (!dead) return;
     render($('dead-letters'),
-      dead.deliveries.length === 0 ? note('There are no dead letters.')
+      dead.deliveries.length === 0 ? aside('There are no dead letters.')
         : table('Dead letters', ['Event', 'Endpoint', 'Made', 'Why', 'State', 'Action'], dead.deliveries.map((d) => letterRow(d, refresh))),
-      dead.more && note(`Only ${limit} are shown. An endpoint’s replay takes in all of its own.`));
+      dead.more && aside(`Only ${limit} are shown. An endpoint’s replay takes in all of its own.`));
   }, (error) => {
     render($('deliveries-count'), '?');
     render($('endpoints'), failure(error));

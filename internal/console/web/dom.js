@@ -60,11 +60,16 @@ export const mark = (tone, text) => h('span', { class: `mark ${tone}` }, text);
 const decisionTones = { allow: 'good', step_up: 'warn', hold: 'warn', deny: 'bad' };
 export const decision = (name) => mark(decisionTones[name] ?? 'idle', name);
 
-export const note = (...text) => h('p', { class: 'pad quiet' }, text);
+export const aside = (...text) => h('p', { class: 'pad quiet' }, text);
 
 export const failure = (error) => h('p', { class: 'pad' }, mark('bad', `Could not be read: ${error.message}`));
 
 export const card = (title, remark, ...content) => h('section', { class: 'card' }, h('header', {}, h('h2', {}, title), h('p', {}, remark)), content);
+
+export const fact = (name, ...value) => h('div', {}, h('dt', {}, name), h('dd', {}, value));
+
+// pageButton turns to a page with go. Without go it keeps its place in the tab order, so that the focus is not lost at the last page.
+export const pageButton = (label, go) => h('button', { class: 'small', key: label, 'aria-disabled': !go && 'true', onclick: go || undefined }, label);
 
 export const tile = (title, figure, remark) => h('div', {}, h('dt', {}, title), h('dd', { class: 'figure' }, figure), h('dd', {}, remark));
 

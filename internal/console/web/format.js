@@ -26,6 +26,9 @@ export function clock(time) {
   return `${new Date().toISOString().startsWith(day) ? '' : `${day} `}${rest.slice(0, 8)} UTC`;
 }
 
+// jsonText shows a value of a tenant's metadata: a string as it is, and anything else as JSON.
+export const jsonText = (value) => (typeof value === 'string' ? value : JSON.stringify(value));
+
 export const words = (name) => name.replaceAll('_', ' ');
 
 const regions = new Intl.DisplayNames('en', { type: 'region' });

@@ -2,7 +2,7 @@
 
 import { post, session } from './api.js';
 import { showCase } from './case.js';
-import { $, h, mark, note, render } from './dom.js';
+import { $, aside, h, mark, pageButton, render } from './dom.js';
 import { count, plural } from './format.js';
 import { search, verdictTable } from './verdicts.js';
 
@@ -73,7 +73,7 @@ async function showPage(query, cursors) {
     render($('history-state'), mark('bad', `Could not search: ${error.message}.`));
     // A page that failed leaves the one before in view, so that it can be asked for again.
     if (cursors.length === 1) render($('history-results'), error.message.includes('archivist') && h('section', { class: 'card' },
-      note('Only an archivist can search. A hold, or a verdict that is still in the stream, can be found by its id without one.')));
+      aside('Only an archivist can search. A hold, or a verdict that is still in the stream, can be found by its id without one.')));
     return;
   }
   if (turn !== latest) return;
@@ -81,12 +81,11 @@ async function showPage(query, cursors) {
   const { verdicts, next } = page;
   const paged = next || cursors.length > 1;
   const none = next ? 'None in this stretch of history. There may be older ones.' : 'No such verdict is kept. It may have expired or been erased.';
-  // A button that is not in use keeps its place in the tab order, so that the focus is not lost at the last page.
-  const pager = (label, to) => h('button', { class: 'small', key: label, 'aria-disabled': !to && 'true', onclick: to && (() => showPage(query, to)) }, label);
+  const pager = (label, to) => pageButton(label, to && (() => showPage(query, to)));
   render($('history-state'), paged ? `Page ${count(cursors.length)}, with ${plural(verdicts.length, 'verdict')}.` : `Found ${plural(verdicts.length, 'verdict')}.`);
   render($('history-results'), h('section', { class: 'card' },
     h('header', {}, h('h2', {}, 'Verdicts'), paged
       ? h('div', { class: 'row' }, pager('Newer', cursors.length > 1 ? cursors.slice(0, -1) : undefined), pager('Older', next && [...cursors, next]))
       : h('p', {}, 'Newest first, each at its latest revision.')),
-    verdicts.length > 0 ? verdictTable('Verdicts', verdicts) : note(none)));
+    verdicts.length > 0 ? verdictTable('Verdicts', verdicts) : aside(none)));
 }

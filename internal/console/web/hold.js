@@ -3,8 +3,8 @@
 import { can, get, post } from './api.js';
 import { showCase } from './case.js';
 import { notify, openDialog } from './dialog.js';
-import { $, cell, decision, failure, h, mark, render, table } from './dom.js';
-import { clock, country, words } from './format.js';
+import { $, cell, decision, fact, failure, h, mark, render, table } from './dom.js';
+import { clock, country, jsonText, words } from './format.js';
 import { grounds } from './verdicts.js';
 
 // waitsFor says what a hold waits for, as [what, how].
@@ -47,7 +47,7 @@ function offer({ hold, phone, account, metadata, recheck }, changed) {
     },
   });
   const members = Object.entries(metadata ?? {}).map(([name, value]) =>
-    h('div', {}, h('bdi', {}, name), ': ', h('b', {}, h('bdi', {}, typeof value === 'string' ? value : JSON.stringify(value)))));
+    h('div', {}, h('bdi', {}, name), ': ', h('b', {}, h('bdi', {}, jsonText(value)))));
   openDialog(`Verdict ${hold.id}`, [
     ['Number', phone && h('b', {}, phone)],
     ['Account', phone && (account ? h('b', {}, h('bdi', {}, account)) : 'none given')],
@@ -140,7 +140,6 @@ function draw(view) {
   const unanswered = found?.recheck && !found.recheck.ended_at;
   const button = (label, attributes, onclick) => h('button', { key: label, 'aria-disabled': view.asking && 'true', ...attributes, onclick }, label);
   const settled = (done) => (done ? view.close() : load(view, readCase));
-  const fact = (name, ...value) => h('div', {}, h('dt', {}, name), h('dd', {}, value));
   const hadFocus = $('hold-review').contains(document.activeElement);
   render($('hold-review'),
     h('header', {}, h('h2', {}, 'Hold ', h('bdi', {}, hold.id)), h('p', {}, open && `Revision ${hold.revision}`)),

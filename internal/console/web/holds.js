@@ -1,7 +1,7 @@
 // The review queue: verdicts that are not final, with those that are held first.
 
 import { can, get, now, poll, session } from './api.js';
-import { $, cell, decision, failure, h, note, numberCell, render, table } from './dom.js';
+import { $, aside, cell, decision, failure, h, numberCell, pageButton, render, table } from './dom.js';
 import { count, span } from './format.js';
 import { openHold, settle, waitsFor } from './hold.js';
 import { grounds } from './verdicts.js';
@@ -61,14 +61,13 @@ function show({ holds, counts, next, error }) {
   const part = (title, remark, rows) => rows.length > 0 && h('section', { class: 'card', key: title },
     h('header', {}, h('h2', {}, title), h('p', {}, remark)),
     table(title, ['Id', 'Decision', 'Tenant', 'Feature', 'Country', 'Waits for', '#Age', '#Ends', 'Action'], rows.map(row)));
-  // A button that is not in use keeps its place in the tab order, so that the focus is not lost at the last page.
-  const pager = (label, to) => h('button', { class: 'small', key: label, 'aria-disabled': !to && 'true', onclick: to ? () => turnTo(to) : undefined }, label);
+  const pager = (label, to) => pageButton(label, to && (() => turnTo(to)));
   const rows = () => [...list.querySelectorAll('tbody tr')];
   const focusedRow = rows().findIndex((tr) => tr.contains(document.activeElement));
   render(list,
     (next || cursors.length > 1) && h('div', { class: 'row pages' },
       pager('Previous', cursors.length > 1 && cursors.slice(0, -1)), pager('Next', next && [...cursors, next]), `Page ${count(cursors.length)}`),
-    holds.length === 0 && h('section', { class: 'card' }, note(filtered ? 'No hold matches.' : 'Nothing is held.')),
+    holds.length === 0 && h('section', { class: 'card' }, aside(filtered ? 'No hold matches.' : 'Nothing is held.')),
     part('Held', 'The tenant waits for these. Oldest first.', holds.filter((hold) => hold.decision === 'hold')),
     part('Only rechecked', 'The tenant has its answer, which a recheck may still overturn. They need nobody.', holds.filter((hold) => hold.decision !== 'hold')));
   // Whoever settles a row by keyboard goes on from the one that takes its place.

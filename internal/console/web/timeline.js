@@ -1,19 +1,19 @@
 // Incidents, from the audit log.
 
 import { can, poll, read, session } from './api.js';
-import { $, failure, h, mark, note, render } from './dom.js';
+import { $, aside, failure, h, mark, render } from './dom.js';
 import { clock, count, country, span } from './format.js';
 
 const maxEntries = 50;
 
-const elsewhere = () => note('The timeline comes from the audit log. Open the console on the admin listener of the process that keeps it, or run ',
+const elsewhere = () => aside('The timeline comes from the audit log. Open the console on the admin listener of the process that keeps it, or run ',
   h('code', {}, 'fuseline audit timeline'), ' against that address.');
 
 // startTimeline returns a function that refreshes it.
 export function startTimeline() {
   if (!session.auditor) {
     $('range').hidden = true;
-    render($('timeline'), note('This process runs no auditor.'), elsewhere());
+    render($('timeline'), aside('This process runs no auditor.'), elsewhere());
     return () => {};
   }
   const refresh = poll(15_000, () => read(`audit/timeline?from=${$('range').value}`, 120_000), show,
@@ -38,10 +38,10 @@ function show({ body, headers }) {
     ...body.gaps.map((g) => ({ at: g.at, ongoing: false, draw: () => gap(g) })),
   ].sort((a, b) => b.ongoing - a.ongoing || Date.parse(b.at) - Date.parse(a.at));
   render($('timeline'),
-    behind && note(mark('warn', `The newest records may be missing: ${behind}.`)),
+    behind && aside(mark('warn', `The newest records may be missing: ${behind}.`)),
     entries.slice(0, maxEntries).map((entry) => entry.draw()),
-    entries.length === 0 && note(`No breaker opened ${can('all-tenants') ? 'and nothing was shed ' : ''}in this time.`),
-    entries.length > maxEntries && note(`${count(entries.length - maxEntries)} older ones are left out. `, h('code', {}, 'fuseline audit timeline'), ' has them all.'));
+    entries.length === 0 && aside(`No breaker opened ${can('all-tenants') ? 'and nothing was shed ' : ''}in this time.`),
+    entries.length > maxEntries && aside(`${count(entries.length - maxEntries)} older ones are left out. `, h('code', {}, 'fuseline audit timeline'), ' has them all.'));
 }
 
 const time = (at) => h('time', { datetime: at }, clock(at));
