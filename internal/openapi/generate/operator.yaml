@@ -257,7 +257,7 @@ paths:
       <<: *operator
       operationId: searchAllHistory
       summary: Find verdicts by number, account or id
-      description: It needs the analyst or operator role. The audit log first records who looked, and never the number or account.
+      description: It needs the analyst or operator role. The audit log records who looked, and never the number or account.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/OperatorSearch'}}}
