@@ -16,6 +16,9 @@ type lookup struct {
 	sees fusion.Facts
 	// facts is what Answer says about the run's question.
 	facts fusion.Answer
+	// badBefore are the bad facts of the call that this one repeats, which ended at endedBefore.
+	badBefore   fusion.Facts
+	endedBefore time.Time
 
 	asked, ended         time.Time
 	seated, done, cached bool

@@ -85,7 +85,10 @@ func (r *round) start(now time.Time, provider string, plainWindow bool) (*lookup
 
 // startAgain asks about swap_window, in place of a call that asked about more.
 func (r *round) startAgain(c *lookup) Ask {
-	*c = lookup{LookupEnded: LookupEnded{Provider: c.Provider}, sees: c.sees, asked: c.asked, plainWindow: true}
+	*c = lookup{
+		LookupEnded: LookupEnded{Provider: c.Provider}, sees: c.sees, asked: c.asked, plainWindow: true,
+		badBefore: c.facts.Bad, endedBefore: c.ended,
+	}
 	r.running++
 	return Ask{c.Provider, r.order.Plan.SwapWindow}
 }

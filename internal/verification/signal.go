@@ -42,6 +42,14 @@ func (s *signal) keep(news badNews) {
 	}
 }
 
+// standIn is keep for a signal that may have no answer. The news is then its stale answer.
+func (s *signal) standIn(news badNews, asOf time.Time) {
+	s.keep(news)
+	if s.source == SourceNone && !s.Answer.Empty() {
+		s.source, s.Stale, s.asOf = SourceStale, true, asOf
+	}
+}
+
 // signal walks a leg's chain. Only unavailability moves down it. It reports false
 // for a provider that neither this round nor the earlier revision has asked.
 func (r *round) signal(now time.Time, l *leg, mayBeStale bool) (s signal, asked bool) {
@@ -84,12 +92,10 @@ func (r *round) signal(now time.Time, l *leg, mayBeStale bool) (s signal, asked 
 	if !s.Answer.Empty() {
 		s.keep(r.badNewsIn(now, cached))
 	}
+	s.standIn(badNews{facts: p.badBefore}, Stamp(p.endedBefore))
 	// A recheck must not release a hold because the provider that found a fault is now away.
 	if earlier != nil && (s.Unavailable || !s.Answer.Empty()) {
-		s.keep(badNews{answerIn(earlier).Bad, earlier.SwappedAt})
-		if s.source == SourceNone && !s.Answer.Empty() {
-			s.source, s.Stale, s.asOf = SourceStale, true, earlier.AsOf
-		}
+		s.standIn(badNews{answerIn(earlier).Bad, earlier.SwappedAt}, earlier.AsOf)
 	}
 	return s, true
 }
