@@ -14,7 +14,7 @@ import (
 type Audience struct {
 	Channels []member `json:"channels,omitempty"`
 	// Elsewhere has the first notice of each sort that was also offered to the
-	// channels of other processes' configs, which are not in Channels.
+	// channels of other processes' configs.
 	Elsewhere []offer `json:"elsewhere,omitempty"`
 }
 
@@ -25,6 +25,9 @@ type member struct {
 	Address string `json:"address"`
 	// First is the id of its first notice, or fromTheStart. It is empty if it has had none.
 	First string `json:"first,omitempty"`
+	// Offers is how many of Elsewhere came before it was last listed. A process that
+	// lacks this channel may have made later ones.
+	Offers int `json:"offers,omitempty"`
 }
 
 const fromTheStart = "start"
@@ -51,15 +54,15 @@ func (a *Audience) With(n Notice, channels []config.Alert, otherConfigs bool) *A
 	}
 	joins := n.Status != StatusResolved
 	next := &Audience{Channels: slices.Clone(a.Channels), Elsewhere: slices.Clone(a.Elsewhere)}
+	if joins && otherConfigs && !slices.ContainsFunc(a.Elsewhere, func(o offer) bool { return o.Severity == n.Severity && o.Drill == n.Drill }) {
+		next.Elsewhere = append(next.Elsewhere, offer{n.ID, n.Severity, n.Drill})
+	}
 	for _, c := range channels {
-		m := member{Name: c.Name, Address: addressOf(c), First: cmp.Or(a.first(c), a.inherited(c, channels))}
+		m := member{Name: c.Name, Address: addressOf(c), First: cmp.Or(a.first(c), a.inherited(c, channels)), Offers: len(next.Elsewhere)}
 		if joins && m.First == "" && c.Takes(n.Severity, n.Drill) {
 			m.First = n.ID
 		}
 		next.Channels = append(slices.DeleteFunc(next.Channels, func(old member) bool { return old.Name == m.Name }), m)
-	}
-	if joins && otherConfigs && !slices.ContainsFunc(a.Elsewhere, func(o offer) bool { return o.Severity == n.Severity && o.Drill == n.Drill }) {
-		next.Elsewhere = append(next.Elsewhere, offer{n.ID, n.Severity, n.Drill})
 	}
 	return next
 }
@@ -86,13 +89,17 @@ func (a *Audience) first(c config.Alert) string {
 		func(m member) bool { return m.Name == c.Name },
 	} {
 		if i := slices.IndexFunc(a.Channels, same); i >= 0 {
-			return a.Channels[i].First
+			return cmp.Or(a.Channels[i].First, firstTaken(c, a.Elsewhere[a.Channels[i].Offers:]))
 		}
 	}
 	if !c.Filtered() {
 		return fromTheStart
 	}
-	for _, o := range a.Elsewhere {
+	return firstTaken(c, a.Elsewhere)
+}
+
+func firstTaken(c config.Alert, offers []offer) (id string) {
+	for _, o := range offers {
 		if c.Takes(o.Severity, o.Drill) {
 			return o.ID
 		}
