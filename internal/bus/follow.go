@@ -39,6 +39,8 @@ type Following struct {
 	// Replaced, if set, is called when the stream is not the one read so far,
 	// or has been rolled back. Reading then starts at its beginning.
 	Replaced func(now *jetstream.StreamInfo) error
+	// Began, if set, is called once per connection, before its first message.
+	Began func(*jetstream.StreamInfo)
 	// CaughtUp, if set, is called once per connection, when nothing waits.
 	CaughtUp func()
 }
@@ -121,6 +123,9 @@ func (b *Bus) consumerFor(ctx context.Context, f *Following) (jetstream.Consumer
 		f.After.Seq = 0
 	}
 	f.After.Epoch = Epoch(info)
+	if f.Began != nil {
+		f.Began(info)
+	}
 
 	c := jetstream.ConsumerConfig{
 		FilterSubjects: f.Subjects, HeadersOnly: f.HeadersOnly, AckPolicy: jetstream.AckNonePolicy,

@@ -73,6 +73,11 @@ func (s *Store) recount(ctx context.Context, kind string, u *usage) error {
 		return fmt.Errorf("count %s jobs: %w: %w", kind, bus.ErrNotStored, err)
 	}
 	total := int(stream.CachedInfo().State.Msgs)
+	if total > s.limit/3 { // only then does one message matter
+		if c, err := s.recentCensus(ctx, kind); err == nil && c.revision != 0 {
+			total-- // it is no job
+		}
+	}
 	var byOwner map[string]int
 	// No share is used up before the stream is half full.
 	crowded := total > s.limit/3 && s.owners() > 1

@@ -34,7 +34,7 @@ import (
 // renewal of any lease, and the job has no owner and runs at its due time.
 //
 // A finished job is replaced by a tombstone: an empty message without Fl-Due,
-// which tells the runners that the job is gone and then expires.
+// which tells the runners that the job is gone and then expires. See census for what follows.
 const (
 	dueHeader      = "Fl-Due"
 	holderHeader   = "Fl-Holder"
@@ -116,8 +116,10 @@ func encode(format bus.Format, j Job) (*nats.Msg, error) {
 	return msg, nil
 }
 
-func tombstone(j Job) *nats.Msg {
-	msg := tombstoneFormat.NewMsg(j.subject(), nil)
+func tombstone(j Job) *nats.Msg { return tombstoneAt(j.subject()) }
+
+func tombstoneAt(subject string) *nats.Msg {
+	msg := tombstoneFormat.NewMsg(subject, nil)
 	msg.Header.Set(jetstream.MsgTTLHeader, bus.TombstoneTTL.String())
 	return msg
 }

@@ -23,6 +23,10 @@ type index struct {
 	newest uint64            // the highest revision noted
 	queues map[string]*queue // by hashed name; dropped when idle
 	active sync.WaitGroup
+
+	reading reading
+	// uncounted is the revision of the last tombstone, until a census has reached it.
+	uncounted uint64
 }
 
 // seat is the right to run one job. A queue has only so many.
@@ -220,7 +224,7 @@ func (x *index) markLoaded() {
 func (x *index) forget() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.newest = 0
+	x.newest, x.uncounted = 0, 0
 	for _, q := range x.queues {
 		maps.DeleteFunc(q.entries, func(_ string, e *entry) bool { return !e.running() })
 		q.waiting = waitlist{}

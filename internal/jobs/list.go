@@ -18,6 +18,11 @@ import (
 // other error ends the list.
 func (s *Store) List(ctx context.Context, kind, queue string) iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
+		c, err := s.recentCensus(ctx, kind)
+		if err != nil {
+			yield(Job{}, fmt.Errorf("list %s jobs: %w", kind, err))
+			return
+		}
 		// A job that is rewritten meanwhile comes round again.
 		seen := map[string]bool{}
 		for after := uint64(0); ; {
@@ -30,7 +35,7 @@ func (s *Store) List(ctx context.Context, kind, queue string) iter.Seq2[Job, err
 				return
 			}
 			after = msg.Sequence
-			if isTombstone(msg.Header) || seen[msg.Subject] {
+			if c.hides(msg.Header, msg.Sequence, msg.Time) || seen[msg.Subject] {
 				continue
 			}
 			seen[msg.Subject] = true

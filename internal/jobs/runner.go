@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -135,14 +136,24 @@ func (r *Runner) follow(ctx context.Context, w *worker) error {
 // so it then has to be built again.
 func (r *Runner) readUntilLost(ctx context.Context, w *worker) error {
 	ctx, cancel := bus.Until(ctx, r.store.Lost(w.kind))
+	var upkeep sync.WaitGroup
+	defer upkeep.Wait()
 	defer cancel()
 	w.index.forget()
-	labeler := r.store.kindStream(w.kind).labeler
+	caughtUp := make(chan struct{}, 1)
+	upkeep.Go(func() { w.keepCensus(ctx) })
+	upkeep.Go(func() { w.keepBurying(ctx, caughtUp) })
+	labeler, censusAt := r.store.kindStream(w.kind).labeler, censusSubject(w.kind)
 	return r.store.bus.Follow(ctx, bus.Following{
-		Stream: streamName(w.kind), HeadersOnly: labeler == nil, CaughtUp: w.index.markLoaded,
+		Stream: streamName(w.kind), HeadersOnly: labeler == nil,
+		Began:    func(info *jetstream.StreamInfo) { w.index.began(info, r.store.bus.Outages()) },
+		CaughtUp: func() { w.index.markLoaded(); bus.Notify(caughtUp) },
 		Replaced: func(*jetstream.StreamInfo) error { w.index.forget(); return nil },
 		Handle: func(m bus.Message) error {
 			w.index.note(parseAddress(w.kind, m.Subject), parsePosition(m.Seq, m.Header), labeler.of(m))
+			if isTombstone(m.Header) && m.Subject != censusAt {
+				w.index.noteEnd(m.Seq)
+			}
 			return nil
 		},
 	})

@@ -74,18 +74,18 @@ func (s *Store) Create(ctx context.Context, j Job) error {
 	return err
 }
 
-// create writes j where there is nothing, or only a tombstone.
+// create writes j where there is nothing, or only a tombstone or a ghost.
 func (s *Store) create(ctx context.Context, j *Job) error {
 	for last := uint64(0); ; {
 		if err := s.replace(ctx, j, last); !errors.Is(err, ErrChanged) {
 			return err
 		}
-		switch msg, err := s.last(ctx, j.Kind, j.subject()); {
+		switch msg, isJob, err := s.current(ctx, j.Kind, j.subject()); {
 		case errors.Is(err, ErrNotFound):
 			last = 0
 		case err != nil:
 			return err
-		case isTombstone(msg.Header):
+		case !isJob:
 			last = msg.Sequence
 		default:
 			return ErrExists
@@ -99,11 +99,11 @@ func (s *Store) Get(ctx context.Context, kind, queue, key string) (Job, error) {
 }
 
 func (s *Store) read(ctx context.Context, kind string, a address) (Job, error) {
-	msg, err := s.last(ctx, kind, a.subject(kind))
+	msg, isJob, err := s.current(ctx, kind, a.subject(kind))
 	if err != nil {
 		return Job{}, err
 	}
-	if isTombstone(msg.Header) {
+	if !isJob {
 		return Job{}, ErrNotFound
 	}
 	return decode(s.format(kind), kind, msg)

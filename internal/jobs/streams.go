@@ -26,6 +26,9 @@ type kindStream struct {
 	// labeler is nil until LabelWith. Whoever scans for labels holds the one place in scanning.
 	labeler  Labeler
 	scanning chan struct{}
+	// census is the copy last read, if any.
+	census        atomic.Pointer[census]
+	readingCensus atomic.Bool
 }
 
 func (s *Store) kindStream(kind string) *kindStream {

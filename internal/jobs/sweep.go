@@ -20,17 +20,19 @@ const (
 // scanPasses is how often a scan reads on, since a job that is rewritten moves to the stream's end.
 const scanPasses = 3
 
-// scan hands over the messages of a kind's stream, tombstones included. A job that is
+// scan hands over the messages of a kind's stream, tombstones included, but no ghosts. A job that is
 // rewritten meanwhile may come twice.
 func (s *Store) scan(ctx context.Context, kind string, handle func(bus.Message)) error {
-	if err := s.Prepare(ctx, kind); err != nil {
+	c, err := s.recentCensus(ctx, kind)
+	if err != nil {
 		return err
 	}
 	for pass, after := 0, uint64(0); pass < scanPasses; pass++ {
 		before := after
 		err := s.bus.Scan(ctx, streamName(kind), after, func(m bus.Message) error {
-			after = m.Seq
-			handle(m)
+			if after = m.Seq; isTombstone(m.Header) || !c.hides(m.Header, m.Seq, m.Time) {
+				handle(m)
+			}
 			return nil
 		})
 		if err != nil || after == before {
