@@ -127,6 +127,35 @@ func TestACensusKeepsTheJobsThatItsRunnerHasMissed(t *testing.T) {
 	})
 }
 
+// A leader that wakes from a pause answers reads until it learns that it was replaced.
+func TestACensusKeepsAJobThatAStaleReadDidNotFind(t *testing.T) {
+	for name, stale := range map[string]position{"not found": {gone: true}, "an older revision": {revision: 1, due: inAWeek().UnixMilli()}} {
+		t.Run(name, func(t *testing.T) {
+			bustest.Simulate(t, func(t *testing.T) {
+				ctx := t.Context()
+				p := newProcess(t, bustest.NewServer(t).Connect()).run(t, 1, counting(new(atomic.Int64)))
+				must(t, p.Create(ctx, Job{Kind: kind, Key: "waits", Due: inAWeek()}))
+				must(t, p.Modify(ctx, kind, "", "waits", func(*Job) error { return nil }))
+				must(t, p.Create(ctx, Job{Kind: kind, Key: "other", Due: inAWeek()})) // a census of none would expire
+				synctest.Wait()
+
+				x, a := p.runner.workers[kind].index, addressOf("", "waits")
+				x.mu.Lock()
+				q := x.queues[a.queue]
+				e := q.entries[a.key]
+				q.waiting.take(e, time.Now().UnixMilli())
+				x.occupySeat(q)
+				x.mu.Unlock()
+				x.release(&seat{address: a, seen: e.position}, runResult{stale, true})
+
+				must(t, p.Create(ctx, Job{Kind: kind, Key: "ends"}))
+				time.Sleep(pastTombstones)
+				p.wantKeys(t, "other", "waits")
+			})
+		})
+	}
+}
+
 func TestACensusHidesNoJobOfAStreamThatIsRolledBack(t *testing.T) {
 	bustest.Simulate(t, func(t *testing.T) {
 		ctx, server := t.Context(), bustest.NewServer(t)

@@ -24,8 +24,9 @@ var errStreamChanged = errors.New("the stream is not the one that the index has 
 type reading struct {
 	epoch   string
 	outages uint64
-	// start is where the stream had got to. The index has heard of every job written since. Of the
-	// earlier ones it may lack some: its replica may be damaged, or their numbers were used twice.
+	// start is where the stream had got to, or a later revision that a read did not find. The index
+	// has every job written since. Of the earlier ones it may lack some: its replica may be damaged,
+	// their numbers were used twice, or the read was answered by a leader that had been replaced.
 	start uint64
 }
 

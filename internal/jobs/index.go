@@ -186,6 +186,9 @@ func (x *index) release(s *seat, result runResult) {
 	unchanged := e.position == s.seen
 	switch {
 	case result.known && (unchanged || result.revision > e.revision):
+		if result.revision < e.revision { // the read may have been stale, so a census must ask again
+			x.reading.start = max(x.reading.start, e.revision)
+		}
 		e.moveTo(result.position)
 		q.schedule(e)
 	case unchanged:
