@@ -49,8 +49,11 @@ func (p *Process) warnOfLimits(cfg *config.Config) {
 	}
 }
 
+// shrinkTimeout lets a busy cluster take replicas from every stream, one after another.
+const shrinkTimeout = time.Minute
+
 func (p *Process) shrink(ctx context.Context, from bus.Limits, cfg *config.Config, cause string) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
+	ctx, cancel := context.WithTimeout(ctx, shrinkTimeout)
 	defer cancel()
 	return p.bus.Shrink(ctx, from, limitsOf(cfg), func(cuts []string) error {
 		p.log.Warn("the fleet's limits are lowered, and what is beyond them is deleted", "cause", cause, "limits", cuts)
@@ -73,6 +76,7 @@ func (p *Process) serveShrink(w http.ResponseWriter, r *admin.Request) error {
 		cuts = p.bus.Limits().Cuts(limitsOf(cfg))
 	} else if err = r.Audit(records.Operator{Action: "storage.shrink", Reason: order.Reason}); err == nil {
 		cuts, err = p.shrink(context.WithoutCancel(r.Context()), unbounded, cfg, "operator")
+		admin.AllowStall(w)
 	}
 	if err != nil {
 		return err

@@ -283,7 +283,11 @@ func (b *Bus) dropReplicas(ctx context.Context, replicas int) error {
 	for name, info := range streams {
 		if info.Config.Replicas > replicas {
 			info.Config.Replicas = replicas
-			if _, err := b.JS.UpdateStream(ctx, info.Config); err != nil {
+			err := Persist(ctx, func(ctx context.Context) error {
+				_, err := b.JS.UpdateStream(ctx, info.Config)
+				return err
+			})
+			if err != nil {
 				return fmt.Errorf("drop replicas of %s: %w", name, err)
 			}
 		}

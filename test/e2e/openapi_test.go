@@ -260,13 +260,17 @@ func (d *documented) everyRoute() {
 			d.expect(400, secret, request, `{"reason": "`+strings.Repeat("x", 17<<10)+`"}`)
 		case route.Method == http.MethodPost:
 			d.expect(413, secret, request, `{"reason": "`+strings.Repeat("x", 17<<10)+`"}`)
+		case pattern == "GET /admin/v1/holds/case": // it needs a hold's name, and shows a number
+			d.expect(400, secret, request, "")
+			d.expect(403, testbed.ViewerToken, request, "")
 		case request == pattern:
 			d.expect(200, secret, request, "")
 		}
 		if route.Method == http.MethodPost && secret != "" {
 			d.expect(400, secret, request, `{"unknown": 1}`)
 		}
-		if secret == testbed.OperatorToken && route.Operation.Responses.Status(403) != nil {
+		// A replay changes nothing. TestRoles has the other roles.
+		if secret == testbed.OperatorToken && route.Method == http.MethodPost && pattern != "POST /admin/v1/replay" {
 			d.expect(403, testbed.ViewerToken, request, "{}")
 		}
 		if !d.succeeded[pattern] {
