@@ -3,6 +3,7 @@ package cli
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,7 +15,7 @@ func TestAnEmptyTenantDoesNotMeanEveryTenant(t *testing.T) {
 	defer server.Close()
 	for _, command := range [][]string{{"erase", "--reason=ticket"}, {"history"}} {
 		var out strings.Builder
-		args := append(command, "--account=user-42", "--tenant", "", "--admin-url="+server.URL, "--admin-token=token")
+		args := slices.Concat(command, []string{"--account=user-42", "--tenant", "", "--admin-url=" + server.URL, "--admin-token=token"})
 		if code := Program.Run(t.Context(), args, &program.Stdio{Stdout: &out, Stderr: &out}); code != 2 || !strings.Contains(out.String(), "--tenant is empty") {
 			t.Errorf("%s: exit code %d: %s", command[0], code, &out)
 		}

@@ -283,7 +283,7 @@ func confinedFigures(t *testing.T, n *testbed.Node) {
 	var stopped []string
 	for _, b := range answerTo[breakers.Listing](t, n, token, "GET /admin/v1/breakers", "").Breakers {
 		if b.Country != "*" || b.Traffic != nil {
-			stopped = append(stopped, b.Key.String()+": "+b.Why)
+			stopped = append(stopped, b.String()+": "+b.Why)
 		}
 	}
 	want := []string{"twilio/DE: too many calls failed", "vonage/FR: forced open by an operator"}
