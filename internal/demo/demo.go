@@ -45,8 +45,8 @@ type demo struct {
 	clients   *clients
 	traffic   *traffic
 
-	// erikasSignIn is its verdict during the outage, and nil if that scene went wrong.
-	erikasSignIn *streams.Verdict
+	// hiddenSwapVerdict is the first verdict on hiddenSwap, during the outage, and nil if that scene went wrong.
+	hiddenSwapVerdict *streams.Verdict
 }
 
 // Run serves until ctx ends.

@@ -160,11 +160,11 @@ func (d *demo) germanOutage(ctx context.Context) error {
 	if err := d.awaitBreaker(ctx, sim.Vonage, false); err != nil {
 		return err
 	}
-	first, err := d.expect(ctx, "Erika's German sign-in", erika, "allow")
+	first, err := d.expect(ctx, "A customer's German sign-in", hiddenSwap, "allow")
 	if err != nil {
 		return err
 	}
-	d.erikasSignIn = first
+	d.hiddenSwapVerdict = first
 	d.pause(ctx, 2)
 
 	restoreTwilio := d.simulators.inject(twilioGermany)

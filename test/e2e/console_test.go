@@ -232,9 +232,9 @@ func TestDemoInTheConsole(t *testing.T) {
 	b.look("demo")
 	b.sees("#story", "A flood")
 	b.press(`nav [href="#history"]`)
-	b.fill(searchKind, kb.ArrowDown+kb.Tab+"erika"+kb.Enter)
+	b.fill(searchKind, kb.ArrowDown+kb.Tab+"user-42"+kb.Enter)
 	b.press("#history-results button.link")
-	b.sees("#history-case", `Revision 2\s+deny\s+A late answer.*Revision 1\s+allow.*vonage unheard.*vonage reported sim_swap.*She did not ask.*No other is kept`)
+	b.sees("#history-case", `Revision 2\s+deny\s+A late answer.*Revision 1\s+allow.*vonage unheard.*vonage reported sim_swap.*No new SIM was ordered.*No other is kept`)
 	b.look("demo-history")
 	b.press(`nav [href="#overview"]`)
 

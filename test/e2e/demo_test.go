@@ -125,7 +125,7 @@ func TestDemoTellsItsStory(t *testing.T) {
 		`takes the allow back: deny, in revision 2, by late_answer \(.*vonage [\d.]+ saw a swap`,
 		`finds \+4915123999003: allow, then deny`,
 		`Why: vonage reported sim_swap`,
-		`leaves a note: "She did not ask`,
+		`leaves a note: "No new SIM was ordered`,
 		`and [1-9]\d* were shed`,
 		`on primary: route_failed(?s:.*)on backup: answered`,
 		`export verifies.*[1-9]\d* of them breaker transitions`,

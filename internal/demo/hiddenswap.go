@@ -13,20 +13,20 @@ import (
 	"github.com/fuseline/fuseline/streams"
 )
 
-// erika is the sign-in of a customer whose SIM was swapped, which only Vonage can see.
-var erika = streams.Request{Phone: germany + sim.EndSwappedVonage, Account: "erika"}
+// hiddenSwap is the sign-in of a customer whose SIM was swapped, which only Vonage can see.
+var hiddenSwap = streams.Request{Phone: germany + sim.EndSwappedVonage, Account: "user-42"}
 
 var errNoSignIn = errors.New("it needs the sign-in that was allowed during the outage")
 
 func (d *demo) hiddenSwap(ctx context.Context) error {
-	first := d.erikasSignIn
+	first := d.hiddenSwapVerdict
 	if first == nil {
 		return errNoSignIn
 	}
 	if len(first.Unheard) == 0 {
 		return errors.New("the sign-in's verdict should have named a provider as unheard")
 	}
-	d.narrator.say("Erika's sign-in was allowed with %s unheard, so the service kept the question open.", strings.Join(first.Unheard, " and "))
+	d.narrator.say("The customer's sign-in was allowed with %s unheard, so the service kept the question open.", strings.Join(first.Unheard, " and "))
 	var v streams.Verdict
 	err := await(ctx, "the sign-in to be revised", func() (found bool, _ error) {
 		v, found = d.simulators.revisedWebhook(first.ID)
@@ -44,16 +44,16 @@ func (d *demo) hiddenSwap(ctx context.Context) error {
 }
 
 func (d *demo) supportLookUp(ctx context.Context) error {
-	if d.erikasSignIn == nil {
+	if d.hiddenSwapVerdict == nil {
 		return errNoSignIn
 	}
 	var page streams.Page
-	if err := d.clients.post(ctx, historyapi.SearchPath, historyapi.OperatorSearch{Search: streams.Search{Account: erika.Account}}, &page); err != nil {
+	if err := d.clients.post(ctx, historyapi.SearchPath, historyapi.OperatorSearch{Search: streams.Search{Account: hiddenSwap.Account}}, &page); err != nil {
 		return err
 	}
-	i := slices.IndexFunc(page.Verdicts, func(v streams.Verdict) bool { return v.ID == d.erikasSignIn.ID })
+	i := slices.IndexFunc(page.Verdicts, func(v streams.Verdict) bool { return v.ID == d.hiddenSwapVerdict.ID })
 	if i < 0 {
-		return errors.New("a search for her account should have found her sign-in")
+		return errors.New("a search for the account should have found its sign-in")
 	}
 	id := historyapi.CaseID{Tenant: page.Verdicts[i].Tenant, ID: page.Verdicts[i].ID}
 	var found historyapi.Case
@@ -64,7 +64,7 @@ func (d *demo) supportLookUp(ctx context.Context) error {
 	for _, r := range slices.Backward(found.Revisions) {
 		revisions = append(revisions, r.Verdict.Decision)
 	}
-	d.narrator.say("Erika rings to ask why she was signed out. Support searches for her account, and finds %s: %s.",
+	d.narrator.say("The customer rings to ask about being signed out. Support searches for the account, and finds %s: %s.",
 		page.Verdicts[i].Phone, strings.Join(revisions, ", then "))
 	d.pause(ctx, 1)
 
@@ -75,10 +75,10 @@ func (d *demo) supportLookUp(ctx context.Context) error {
 	d.narrator.say("Why: %s", rules[i].Why)
 
 	var notes historyapi.Notes
-	note := historyapi.NewNote{CaseID: id, Text: "She did not ask for a new SIM. Told her to ring her carrier."}
+	note := historyapi.NewNote{CaseID: id, Text: "No new SIM was ordered. Told the customer to ring the carrier."}
 	if err := d.clients.post(ctx, historyapi.NotesPath, note, &notes); err != nil {
 		return fmt.Errorf("leave a note: %w", err)
 	}
-	d.narrator.say("Support leaves a note: %q To see it all, search for the account %s on the console's History page.", notes.Notes[len(notes.Notes)-1].Text, erika.Account)
+	d.narrator.say("Support leaves a note: %q To see it all, search for the account %s on the console's History page.", notes.Notes[len(notes.Notes)-1].Text, hiddenSwap.Account)
 	return nil
 }
