@@ -3,7 +3,9 @@ package stories_test
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -104,7 +106,15 @@ tenants:
 		}
 		before := effects()
 
-		s.CrashAnd(func() {})
+		// The server writes its index at random times, and rebuilds only a stream that has been written to since.
+		s.CrashAnd(func() {
+			must(s, filepath.WalkDir(s.DataDir, func(path string, _ fs.DirEntry, err error) error {
+				if err == nil && filepath.Base(path) == "index.db" && strings.Contains(path, "JOBS_") {
+					return os.Remove(path)
+				}
+				return err
+			}))
+		})
 		for _, when := range []string{"at once", "a minute later"} {
 			// No archivist answers, so only a hold's copy could give a verdict.
 			for _, id := range []string{"swapped", "settled"} {
