@@ -227,7 +227,7 @@ func (x *index) markLoaded() {
 func (x *index) forget() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.newest, x.uncounted = 0, 0
+	x.loaded, x.newest, x.uncounted = false, 0, 0
 	for _, q := range x.queues {
 		maps.DeleteFunc(q.entries, func(_ string, e *entry) bool { return !e.running() })
 		q.waiting = waitlist{}

@@ -146,6 +146,17 @@ func TestPagesSkipAndRepeatNothingWhileJobsChange(t *testing.T) {
 	}
 }
 
+func TestAnIndexThatIsBeingRebuiltGivesNoPageAndNoCount(t *testing.T) {
+	w := &worker{index: &index{queues: map[string]*queue{}}}
+	w.index.markLoaded()
+	w.index.forget()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if w.index.countByOwner() != nil || w.catchUp(ended) {
+		t.Error("the index answers before it has read the stream again")
+	}
+}
+
 func TestOnlyAWholeCursorIsRead(t *testing.T) {
 	a := addressOf("", "key")
 	cursor := Cursor{Began: 7, Last: place{Part: 2, Since: -5, Queue: a.queue, Key: a.key}}
