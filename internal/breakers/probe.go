@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -55,18 +56,39 @@ func (v *View) ClaimProbe(ctx context.Context, p Permit, timeout time.Duration) 
 	a, err := v.ask(waiting, Entry{Claim: &claim}, v.post)
 	granted := Permit{Allowed: true, Key: p.Key, Generation: a.Last.Generation, WholeGeneration: a.Whole.Generation, Lease: claim.Lease, Background: p.Background}
 	switch {
-	case errors.Is(err, errUnanswered) && ctx.Err() == nil && v.consumerLags.Load():
+	case errors.Is(err, errUnanswered) && ctx.Err() == nil && v.consumerLags.Load() && !v.isProbing(probed):
+		v.deps.Log.Warn("the health consumer lags, so a probe is made without its answer", "provider", p.Provider, "country", p.Country)
 		granted.Generation, granted.WholeGeneration, pause = p.Generation, p.WholeGeneration, claim.For // its report ends the pause
-		return granted
 	case err != nil:
 		v.Report(0, Attempt{Permit: granted, Ignored: true}) // frees the lease, in case it is granted later
 		return p
 	case a.Refusal != "":
 		p.RetryAt = a.Last.RetryAt()
 		return p
-	default:
-		return granted
 	}
+	v.beginProbe(probed, ownProbe{lease: claim.Lease, until: time.Now().Add(claim.For)})
+	return granted
+}
+
+// ownProbe is a probe that this process has begun and not reported. Another
+// process may report it, as with a voice call, so it also ends with its lease.
+type ownProbe struct {
+	lease uint64
+	until time.Time
+}
+
+func (v *View) beginProbe(probed []*replica, probe ownProbe) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, r := range probed {
+		r.probe = probe
+	}
+}
+
+func (v *View) isProbing(probed []*replica) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.ContainsFunc(probed, func(r *replica) bool { return time.Now().Before(r.probe.until) })
 }
 
 // beginClaim checks again, since the caller has waited for a seat. If a probe
@@ -109,8 +131,12 @@ func (v *View) probesEnded(attempts []Attempt) {
 			v.announceLiveProbe(a.Permit.Key)
 		}
 		v.mu.Lock()
-		v.replicaOf(a.Permit.Key).nextClaim = time.Time{}
-		v.replicaOf(a.Permit.Whole()).nextClaim = time.Time{}
+		for _, r := range [...]*replica{v.replicaOf(a.Permit.Key), v.replicaOf(a.Permit.Whole())} {
+			r.nextClaim = time.Time{}
+			if r.probe.lease == a.Permit.Lease {
+				r.probe = ownProbe{}
+			}
+		}
 		v.mu.Unlock()
 	}
 }

@@ -47,6 +47,7 @@ type replica struct {
 	// no other is made before nextClaim.
 	claiming  bool
 	nextClaim time.Time
+	probe     ownProbe
 	// backgroundWaitsUntil keeps a half-open breaker's probes for live traffic.
 	backgroundWaitsUntil time.Time
 }

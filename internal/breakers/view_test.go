@@ -90,7 +90,11 @@ func TestRecoveryNeedsNoTrafficToBeginAndIsRecorded(t *testing.T) {
 }
 
 func TestManyRequestsOverThreeFusersSendOneProbe(t *testing.T) {
-	f := newFleet(t, breakerstest.Quick)
+	bustest.Simulate(t, manyRequestsSendOneProbe) // on the real clock, a busy machine makes the consumer lag
+}
+
+func manyRequestsSendOneProbe(t *testing.T) {
+	f := newSerialFleet(t, breakerstest.Quick)
 	f.consumer()
 	views := []*process{f.view(), f.view(), f.view()}
 	views[0].calls("DE", 10, failed)
@@ -204,6 +208,29 @@ func TestAClaimThatWasGivenUpFreesItsLease(t *testing.T) {
 	}
 	f.consumer()
 	p.claim("DE", time.Hour)
+}
+
+func TestAFuserThatIsProbingMakesNoSecondProbeWhenTheConsumerLags(t *testing.T) {
+	bustest.Simulate(t, func(t *testing.T) {
+		f := newSerialFleet(t, breakerstest.Quick)
+		consumer, p := f.consumer(), f.view()
+		p.calls("DE", 10, failed)
+		p.await("DE", health.HalfOpen, 2)
+		first := p.claim("DE", time.Hour)
+		consumer.stop()
+		p.consumerLags.Store(true)
+		claim := func() bool {
+			time.Sleep(claimBackoff)
+			return p.ClaimProbe(t.Context(), p.Check("vonage", "DE"), time.Hour).Allowed
+		}
+		if claim() || claim() {
+			t.Fatal("a second probe began beside the first")
+		}
+		p.Report(1, Attempt{Permit: first, Result: Good})
+		if !claim() {
+			t.Error("no probe began after the first had ended")
+		}
+	})
 }
 
 func TestWhatIsNoFailureOpensNothing(t *testing.T) {
