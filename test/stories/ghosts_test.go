@@ -28,7 +28,7 @@ func TestJobsThatHadEndedStayEndedWhenNATSIsKilled(t *testing.T) {
 		o, phones := &outside{}, telnyx.New(telnyx.Options{WebhookURL: s.URL + "/v1/carrier-events/telnyx"})
 		s.Telnyx = phones
 		s.Reload(mayErase, telnyx.VoiceYAML(s.Host(phones)), fmt.Sprintf(`
-retention: {calls: 1m, verdicts: 10m, dead_letters: 10m}
+retention: {calls: 1m, verdicts: 3m, dead_letters: 3m}
 features:
   strict: {posture: closed}
   lax: {posture: open}
@@ -74,7 +74,7 @@ tenants:
 			s.T.Fatalf("its recheck gave %+v", v)
 		}
 		revoke("revoked", german(3))
-		time.Sleep(9 * time.Minute)
+		time.Sleep(2 * time.Minute)
 
 		revoke("kept", britishPhone)
 		callErika(s, "forgotten")
