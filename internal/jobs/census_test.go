@@ -178,3 +178,27 @@ func TestACensusHidesNoJobOfAStreamThatIsRolledBack(t *testing.T) {
 		writer.wantMessages(t, uint64(len(keys))+1)
 	})
 }
+
+func TestACensusIsTakenOfAStreamThatWasReplacedDuringARun(t *testing.T) {
+	bustest.Simulate(t, func(t *testing.T) {
+		ctx, server := t.Context(), bustest.NewServer(t)
+		p := newProcess(t, server.Connect()).run(t, 4, func(ctx context.Context, j *Job) (bool, error) {
+			if j.Key == "runs" {
+				<-ctx.Done()
+			}
+			return true, nil
+		})
+		must(t, p.Create(ctx, Job{Kind: kind, Key: "runs"}))
+		time.Sleep(time.Minute) // its renewals take it past every revision that the next stream has
+
+		must(t, p.bus.JS.DeleteStream(ctx, streamName(kind)))
+		must(t, p.bus.SetUpAgain(ctx))
+		p.bus.NoteLoss(streamName(kind), time.Now())
+		must(t, p.Create(ctx, Job{Kind: kind, Key: "waits", Due: inAWeek()}))
+		must(t, p.Create(ctx, Job{Kind: kind, Key: "ends"}))
+		time.Sleep(time.Minute)
+		p.stop()
+		image(t, server)()
+		newProcess(t, server.Connect()).wantKeys(t, "waits")
+	})
+}

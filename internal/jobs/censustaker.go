@@ -81,9 +81,12 @@ func (x *index) counted(through uint64) {
 	}
 }
 
-func (x *index) headcount() headcount {
+// headcount needs the stream's last revision, since a run that began in an earlier stream can put start far beyond it.
+func (x *index) headcount(last uint64) headcount {
 	x.mu.Lock()
-	h := headcount{reading: x.reading, through: max(x.newest, x.reading.start)}
+	h := headcount{reading: x.reading}
+	h.start = min(h.start, max(last, x.newest))
+	h.through = max(x.newest, h.start)
 	for _, q := range x.queues {
 		for _, e := range q.entries {
 			if !e.gone && e.revision != 0 && e.revision <= h.through {
@@ -125,7 +128,11 @@ func (w *worker) keepCensus(ctx context.Context) {
 func (w *worker) takeCensus(ctx context.Context, last *census) (*census, error) {
 	ctx, cancel := w.store.bus.UntilReconnect(ctx)
 	defer cancel()
-	h := w.index.headcount()
+	info, err := w.store.info(ctx, w.kind)
+	if err != nil {
+		return nil, err
+	}
+	h := w.index.headcount(info.State.LastSeq)
 	if h.through < last.through {
 		return nil, errStreamChanged
 	}
@@ -146,7 +153,7 @@ func (w *worker) takeCensus(ctx context.Context, last *census) (*census, error) 
 			}
 		}
 	}
-	err := leader.eachUnlisted(ctx, next, last.through, h.start, func(m bus.Message) error {
+	err = leader.eachUnlisted(ctx, next, last.through, h.start, func(m bus.Message) error {
 		unlisted = append(unlisted, m.Seq)
 		return nil
 	})
