@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/bus/bustest"
 )
@@ -200,5 +202,52 @@ func TestACensusIsTakenOfAStreamThatWasReplacedDuringARun(t *testing.T) {
 		p.stop()
 		image(t, server)()
 		newProcess(t, server.Connect()).wantKeys(t, "waits")
+	})
+}
+
+// staleSeeks has the next few reads by sequence answered by a replaced leader, which lacks the stream's end.
+type staleSeeks struct {
+	jetstream.JetStream
+	left atomic.Int64
+}
+
+func (js *staleSeeks) CreateStream(ctx context.Context, c jetstream.StreamConfig) (jetstream.Stream, error) {
+	stream, err := js.JetStream.CreateStream(ctx, c)
+	return staleStream{stream, &js.left}, err
+}
+
+type staleStream struct {
+	jetstream.Stream
+	left *atomic.Int64
+}
+
+func (s staleStream) GetMsg(ctx context.Context, seq uint64, opts ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {
+	if s.left.Add(-1) >= 0 {
+		return nil, jetstream.ErrMsgNotFound
+	}
+	return s.Stream.GetMsg(ctx, seq, opts...)
+}
+
+func TestACensusKeepsAJobThatItsOwnStaleReadDidNotFind(t *testing.T) {
+	bustest.Simulate(t, func(t *testing.T) {
+		ctx, b := t.Context(), bustest.NewServer(t).Connect()
+		js := &staleSeeks{JetStream: b.JS}
+		b.JS = js
+		p := newProcess(t, b)
+		must(t, p.Create(ctx, Job{Kind: kind, Key: "other", Due: inAWeek()}))
+		must(t, p.Create(ctx, Job{Kind: kind, Queue: "missed", Key: "waits", Due: inAWeek()}))
+		p.run(t, 1, counting(new(atomic.Int64)))
+		synctest.Wait()
+		x := p.runner.workers[kind].index
+		x.mu.Lock()
+		delete(x.queues, bus.Hash("missed")) // as after a stale read, or before it has caught up
+		x.mu.Unlock()
+
+		js.left.Store(3)
+		must(t, p.Create(ctx, Job{Kind: kind, Key: "ends"}))
+		time.Sleep(time.Minute)
+		js.left.Store(0)
+		p.wantKeys(t, "other", "waits")
+		p.wantMessages(t, 3) // and a census was taken after all
 	})
 }

@@ -142,7 +142,7 @@ func (w *worker) takeCensus(ctx context.Context, last *census) (*census, error) 
 	next := &census{through: h.through, live: slices.DeleteFunc(h.live, last.ended)}
 
 	var unlisted []uint64
-	leader := seeker{store: w.store, kind: w.kind}
+	leader := seeker{store: w.store, kind: w.kind, doubtsEnd: true}
 	for _, revision := range last.live {
 		if next.ended(revision) {
 			if err := leader.seek(ctx, revision); err != nil {

@@ -97,6 +97,9 @@ func (x *index) dropEnded(c *census) {
 type seeker struct {
 	store *Store
 	kind  string
+	// doubtsEnd takes no read's word that nothing follows. A leader that was replaced says that of all
+	// that it has missed, and any server does when its store fails. So a tombstone is written, and must be found.
+	doubtsEnd bool
 	// Message is the last one read. Past the stream's end, its Seq is the highest there can be.
 	bus.Message
 }
@@ -107,9 +110,19 @@ func (s *seeker) seek(ctx context.Context, from uint64) (err error) {
 		return nil
 	}
 	s.Message, err = s.store.bus.Next(ctx, streamName(s.kind), ">", from-1)
-	if errors.Is(err, bus.ErrNotFound) {
-		s.Seq, err = math.MaxUint64, nil
+	if !errors.Is(err, bus.ErrNotFound) {
+		return err
 	}
+	if !s.doubtsEnd {
+		s.Seq = math.MaxUint64
+		return nil
+	}
+	attempt, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
+	defer cancel()
+	if _, err := s.store.bus.Append(attempt, tombstoneAt(address{"census", "end"}.subject(s.kind))); err != nil {
+		return err
+	}
+	s.Message, err = s.store.bus.Next(ctx, streamName(s.kind), ">", from-1)
 	return err
 }
 
