@@ -129,9 +129,44 @@ func TestACensusKeepsTheJobsThatItsRunnerHasMissed(t *testing.T) {
 	})
 }
 
-// A leader that wakes from a pause answers reads until it learns that it was replaced.
+// staleReads are what a leader that wakes from a pause answers, until it learns that it was replaced.
+func staleReads() map[string]position {
+	return map[string]position{"not found": {gone: true}, "an older revision": {revision: 1, due: inAWeek().UnixMilli()}}
+}
+
+// readStale has the runner look at a job, and get that answer.
+func (p *process) readStale(key string, stale position) {
+	x, a := p.runner.workers[kind].index, addressOf("", key)
+	x.mu.Lock()
+	q := x.queues[a.queue]
+	e := q.entries[a.key]
+	q.waiting.take(e, time.Now().UnixMilli())
+	x.occupySeat(q)
+	x.mu.Unlock()
+	x.release(&seat{address: a, seen: e.position}, runResult{stale, true})
+}
+
+func TestAJobRunsAfterAStaleReadOfIt(t *testing.T) {
+	for name, stale := range staleReads() {
+		t.Run(name, func(t *testing.T) {
+			bustest.Simulate(t, func(t *testing.T) {
+				var runs atomic.Int64
+				p := newProcess(t, bustest.NewServer(t).Connect()).run(t, 1, counting(&runs))
+				must(t, p.Create(t.Context(), Job{Kind: kind, Key: "soon", Due: inAWeek()}))
+				must(t, p.Modify(t.Context(), kind, "", "soon", func(j *Job) error { j.Due = time.Now().Add(time.Second); return nil }))
+				synctest.Wait()
+				p.readStale("soon", stale)
+				time.Sleep(bus.LongestElection + time.Second)
+				if runs.Load() != 1 {
+					t.Errorf("the job ran %d times", runs.Load())
+				}
+			})
+		})
+	}
+}
+
 func TestACensusKeepsAJobThatAStaleReadDidNotFind(t *testing.T) {
-	for name, stale := range map[string]position{"not found": {gone: true}, "an older revision": {revision: 1, due: inAWeek().UnixMilli()}} {
+	for name, stale := range staleReads() {
 		t.Run(name, func(t *testing.T) {
 			bustest.Simulate(t, func(t *testing.T) {
 				ctx := t.Context()
@@ -141,14 +176,8 @@ func TestACensusKeepsAJobThatAStaleReadDidNotFind(t *testing.T) {
 				must(t, p.Create(ctx, Job{Kind: kind, Key: "other", Due: inAWeek()})) // a census of none would expire
 				synctest.Wait()
 
-				x, a := p.runner.workers[kind].index, addressOf("", "waits")
-				x.mu.Lock()
-				q := x.queues[a.queue]
-				e := q.entries[a.key]
-				q.waiting.take(e, time.Now().UnixMilli())
-				x.occupySeat(q)
-				x.mu.Unlock()
-				x.release(&seat{address: a, seen: e.position}, runResult{stale, true})
+				p.readStale("waits", stale)
+				p.readStale("waits", stale) // the second is believed
 
 				must(t, p.Create(ctx, Job{Kind: kind, Key: "ends"}))
 				time.Sleep(pastTombstones)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/fuseline/fuseline/internal/bus"
 )
 
 // index knows when each job of one kind is due, and starts those that are, as
@@ -185,6 +187,10 @@ func (x *index) release(s *seat, result runResult) {
 	q.lastEnded = time.Now()
 	unchanged := e.position == s.seen
 	switch {
+	case result.known && unchanged && result.revision < e.revision && !e.doubted:
+		// A leader that was replaced may have answered, and no message would correct it.
+		e.doubted = true
+		q.postpone(e, bus.LongestElection)
 	case result.known && (unchanged || result.revision > e.revision):
 		if result.revision < e.revision { // the read may have been stale, so a census must ask again
 			x.reading.start = max(x.reading.start, e.revision)

@@ -35,6 +35,8 @@ type entry struct {
 	hurried bool
 	// untried holds from when the job is first noted until it is next written.
 	untried bool
+	// doubted says that a read has found the job older than this, or not at all.
+	doubted bool
 }
 
 func (e *entry) running() bool { return e.group == nil }
@@ -45,7 +47,7 @@ func (e *entry) moveTo(p position) {
 	if p.leased() {
 		e.at = leaseTiming.Expiry(time.UnixMilli(e.at), e.renewal, p.renewal).UnixMilli()
 	}
-	e.position = p
+	e.position, e.doubted = p, false
 }
 
 // schedule puts an entry that is not on the waitlist where its position says.

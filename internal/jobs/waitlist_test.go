@@ -32,7 +32,7 @@ func newSimulation(t *testing.T) *simulation {
 		s.ran = append(s.ran, seat.key)
 		s.guard.Unlock()
 		time.Sleep(runTakes)
-		return runResult{position{gone: true}, true}
+		return runResult{position{revision: seat.seen.revision + 1, gone: true}, true}
 	}
 	s.start(t.Context())
 	t.Cleanup(s.stop)
