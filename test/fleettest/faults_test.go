@@ -175,6 +175,10 @@ func (tr *trial) suffer(f fault) {
 		heal()
 	}
 	from = time.Now()
+	for _, node := range tr.nodes {
+		// A leader that was cut off undoes its unconfirmed writes one at a time, about 2 s apart.
+		awaitFor(tr.t, 4*patience, node.name+" to catch up", node.ready)
+	}
 	awaitReady(tr.t, tr.members()...)
 	r.allReady = time.Since(from)
 	r.after = tr.load.recovery(tr.t, from)
