@@ -237,7 +237,7 @@ func (m *Machine) learn(now time.Time, revisions []*Revision) {
 		if m.own {
 			j.WaitingFor, m.rechecking, m.badNews = proposed.waitingFor, false, false
 		} else if m.lacksNobody(r) { // its maker may not have got to store that in the job
-			j.WaitingFor = nil
+			j.WaitingFor, m.rechecking = nil, false
 		}
 		m.holdStored = m.holdStored || !r.Final
 		announce := j.note(r)

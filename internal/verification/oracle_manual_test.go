@@ -92,10 +92,14 @@ func (o *oracle) holdsAreReleasedByAnswers() error {
 
 // lacksSomebody reports an outage, or a provider that was unheard about a require_all fact.
 // One that is unheard about any other fact is followed up, and no hold waits for it.
+// A follow-up's clean answer is in no revision, so a later one still shows the rejection before it.
 func (o *oracle) lacksSomebody(r *revision) bool {
 	required := o.plan.Policy.RequireAll
 	return r.Degraded || slices.ContainsFunc(o.providers, func(p *provider) bool {
-		return p.weight > 0 && (o.unheard(p, required, r.made.tick) != 0 ||
+		rejected := p.sees.Has(required) && slices.ContainsFunc(r.Signals, func(s streams.Signal) bool {
+			return s.Provider == p.name && s.Reason == string(verification.ReasonBadRequest)
+		})
+		return p.weight > 0 && (rejected || o.unheard(p, required, r.made.tick) != 0 ||
 			slices.ContainsFunc(r.run.calls, func(c *call) bool { return c.provider == p && (p.sees &^ c.heard).Has(required) }))
 	})
 }
