@@ -80,7 +80,7 @@ func (m *Machine) startManual(now time.Time) {
 	m.round.providers = slices.Clone(m.round.providers)
 	for i := range m.round.providers {
 		p := &m.round.providers[i]
-		p.Cached = p.Cached.Revoked(now)
+		p.Cached = p.Cached.Revoked(now.Add(time.Nanosecond)) // an answer of this very instant too
 	}
 	m.manual = true
 	m.askAll(now)

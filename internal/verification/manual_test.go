@@ -32,3 +32,25 @@ func TestAHoldAwaitsNoProviderThatDeclined(t *testing.T) {
 		t.Errorf("with nobody left to ask, it awaits %v, and needing an operator is %t", hold.Awaited(), hold.NeedsOperator())
 	}
 }
+
+func TestAManualRecheckReusesNoAnswerOfTheSameInstant(t *testing.T) {
+	w := &world{}
+	w.configure(t, "{posture: closed, reuse_for: 1h}")
+	w.plan.Providers = []verification.Weighted{{Name: "a", Weight: 1}}
+	answer := &verification.Answer{Asked: fusion.VoIP, AskedAt: received}
+	answer.Facts.Set(fusion.VoIP, false)
+	held := &verification.Revision{}
+	held.Decision = string(fusion.Hold)
+	var m verification.Machine
+	commands := m.Step(received, verification.Due{
+		Hold: true, KeepPlan: true,
+		Job: &verification.Job{
+			Order:   &verification.Order{Received: received, Plan: &w.plan},
+			Verdict: held, Manual: &verification.ManualRecheck{AskedAt: received},
+		},
+		Providers: []verification.Provider{{Name: "a", Sees: fusion.VoIP, Cached: verification.Cached{}.Add(answer)}},
+	})
+	if !slices.ContainsFunc(commands, func(c verification.Command) bool { _, asks := c.(verification.Ask); return asks }) {
+		t.Errorf("it asked nobody: %+v", commands)
+	}
+}
