@@ -223,8 +223,10 @@ func TestAFuserThatIsProbingMakesNoSecondProbeWhenTheConsumerLags(t *testing.T) 
 			time.Sleep(claimBackoff)
 			return p.ClaimProbe(t.Context(), p.Check("vonage", "DE"), time.Hour).Allowed
 		}
-		if claim() || claim() {
-			t.Fatal("a second probe began beside the first")
+		for range 2 { // giving up the first claim must not end the probe
+			if claim() {
+				t.Fatal("a second probe began beside the first")
+			}
 		}
 		p.Report(1, Attempt{Permit: first, Result: Good})
 		if !claim() {
