@@ -43,22 +43,26 @@ type cachedAnswers struct {
 	users *users
 }
 
-// maxUsers bounds the marks kept for one tenant's number.
-const maxUsers = 16
+// maxUsers bounds the marks kept for one tenant's number. Past it, anybody's erasure drops the
+// number's bad news, so it is far above the accounts that a fraudster puts on one number.
+const maxUsers = 1024
+
+// shortMark is the start of a history.Mark. Two that collide only cost an entry of the cache.
+type shortMark [4]byte
 
 // users has the keyed hashes of the number, and of each account whose requests used
 // the entry. An erasure carries only such a hash, so this is how it finds the entry.
 type users struct {
 	mu    sync.Mutex
-	marks []history.Mark
+	marks []shortMark
 }
 
 func (u *users) add(marks []history.Mark) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for _, mark := range marks {
-		if len(u.marks) < maxUsers && !slices.Contains(u.marks, mark) {
-			u.marks = append(u.marks, mark)
+		if len(u.marks) < maxUsers && !slices.Contains(u.marks, shortMark(mark[:])) {
+			u.marks = append(u.marks, shortMark(mark[:]))
 		}
 	}
 }
@@ -67,7 +71,7 @@ func (u *users) add(marks []history.Mark) {
 func (u *users) mayInclude(mark history.Mark) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return len(u.marks) == maxUsers || slices.Contains(u.marks, mark)
+	return len(u.marks) == maxUsers || slices.Contains(u.marks, shortMark(mark[:]))
 }
 
 func newCache(cfg *config.Live, erasures *history.Ledger) *cache {

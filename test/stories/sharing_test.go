@@ -150,3 +150,25 @@ func TestEachTenantHasItsOwnCache(t *testing.T) {
 		}
 	})
 }
+
+func TestAnErasureLeavesTheBadNewsAboutANumberOfManyAccounts(t *testing.T) {
+	testbed.Simulate(t, "features: {default: {posture: open, max_stale: 1h}}\n"+mayErase, func(s *testbed.Service) {
+		globex := func(account string) string {
+			return s.Send(http.MethodPost, s.URL+"/v1/verifications", testbed.OtherKey, streams.Request{Phone: german(1), Account: account}).Verdict().Decision
+		}
+		s.Sim.Set(sim.All, sim.All, fast)
+		s.Sim.SetNumber(german(1), sim.Number{SwappedAgo: time.Hour})
+		for i := range 20 {
+			globex(fmt.Sprint("mule-", i))
+		}
+		setSwapProviders(s, down)
+		erase(s, streams.Erasure{Account: "erika"}, 0)
+		if got := globex("mule-0"); got != "deny" {
+			s.T.Errorf("after another tenant's erasure, a known swap gives %s", got)
+		}
+		want(s, s.Admin(http.MethodPost, "/admin/v1/history/erase", `{"account": "mule-19", "reason": "asked"}`), http.StatusOK)
+		if got := globex("mule-0"); got != "allow" {
+			s.T.Errorf("after the erasure of its last account, the number gives %s", got)
+		}
+	})
+}
