@@ -104,6 +104,11 @@ func (r *run) lookup(c *lookup, target *target) {
 		return
 	}
 
+	if r.f.Verdicts.Erased(r.order) { // a request that shares the call then makes its own
+		seat.Release(false)
+		c.result.Reason = verification.ReasonBulkheadFull
+		return
+	}
 	permit := r.permitStep(ctx, c, target) // it may have opened during the wait
 	if !permit.Allowed {
 		seat.Release(false)

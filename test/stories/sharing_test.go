@@ -172,3 +172,15 @@ func TestAnErasureLeavesTheBadNewsAboutANumberOfManyAccounts(t *testing.T) {
 		}
 	})
 }
+
+func TestASharerAsksNoProviderOnceItIsErased(t *testing.T) {
+	testbed.Simulate(t, reusing+mayErase, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, taking(1800*time.Millisecond)) // so slow that the sharer hedges
+		r := streams.Request{Phone: german(1)}
+		begin(s, r, 50*time.Millisecond)
+		begin(s, r, 50*time.Millisecond)
+		erase(s, streams.Erasure{Phone: r.Phone}, 2)
+		s.StopFuser() // which waits for their calls
+		wantTwilioCalls(s, r.Phone, 1)
+	})
+}
