@@ -109,6 +109,7 @@ func (c *change) revise(revision *history.Revision, now time.Time, applied *Appl
 	switch {
 	case kept == nil:
 		c.begin(in, holder)
+		return c.adoptEarlyFeedback(in, now)
 	case continues:
 		return c.follow(in, holder, kept, applied)
 	default:

@@ -86,3 +86,21 @@ func TestFraudIsReportedUntilItIsTakenBackErasedOrExpired(t *testing.T) {
 	w.pass(time.Hour)
 	want("retention", false, 1)
 }
+
+func TestEarlyFeedbackWaitsForItsOwnRequest(t *testing.T) {
+	w := newWorld(t)
+	a := w.open()
+	asked := w.now().Add(time.Microsecond)
+	for _, id := range []string{"slow", "taken-again", "never"} {
+		w.apply(a, w.event(history.Event{Feedback: &history.Feedback{Key: keyOf("acme", id), Outcome: "fraud", At: asked, Received: asked}}))
+	}
+	w.apply(a, w.revision(w.verdict("acme", "slow", counted), asked.Truncate(time.Millisecond)), w.revision(w.verdict("acme", "taken-again", counted), w.now()))
+	wantSame(t, "its request's", must(a.Get(keyOf("acme", "slow"))).Feedback, []history.Feedback{{Key: keyOf("acme", "slow"), Outcome: "fraud", At: asked}})
+	wantSame(t, "a later request's", must(a.Get(keyOf("acme", "taken-again"))).Feedback, nil)
+
+	w.pass(time.Duration(tombstoneLife))
+	check(t, a.Maintain(t.Context()))
+	check(t, a.read(func(v *view) error {
+		return v.scan(prefixSpan(earlyPrefix), func(_, value []byte) (bool, error) { return false, fmt.Errorf("%s still waits", value) })
+	}))
+}

@@ -14,6 +14,7 @@
 // # Format 1
 //
 //	a HASH FIRST       the index by account; the value is an indexEntry
+//	d HASH RECEIVED    feedback that waits for its request's verdict, as JSON
 //	e HASH AT          an erasure's tombstone; the value is how many it removed
 //	f HASH FIRST       the index by number of what was ever reported as fraud; it has no value
 //	h TENANT FIRST     a head, as JSON; most verifications have one revision and no head

@@ -11,9 +11,14 @@ import (
 const maxFeedback = 16
 
 func (c *change) addFeedback(f history.Feedback, now time.Time) error {
-	x, err := c.holder(c.sum(f.Key))
-	if err != nil || x == nil || c.expired(x, now) {
+	key, received := c.sum(f.Key), f.Received
+	f.Received = time.Time{}
+	x, err := c.holder(key)
+	switch {
+	case err != nil:
 		return err
+	case x == nil || c.expired(x, now):
+		return c.keepEarlyFeedback(key, received, f)
 	}
 	// A publish that was tried again may be in the stream twice.
 	if slices.ContainsFunc(x.Feedback, func(kept history.Feedback) bool { return kept.Outcome == f.Outcome && kept.At.Equal(f.At) }) {
@@ -23,6 +28,43 @@ func (c *change) addFeedback(f history.Feedback, now time.Time) error {
 	x.Feedback = x.Feedback[max(len(x.Feedback)-maxFeedback, 0):]
 	c.setHead(x)
 	return c.indexFraud(x)
+}
+
+// earlyKey goes by the millisecond, since a revision has its request's time no finer.
+func earlyKey(key digest, received time.Time) []byte {
+	return key.keyAt(earlyPrefix, nanos(received.Truncate(time.Millisecond)))
+}
+
+// keepEarlyFeedback keeps a report on a request that has no verdict yet. One that names no request is dropped.
+func (c *change) keepEarlyFeedback(key digest, received time.Time, f history.Feedback) error {
+	if received.IsZero() {
+		return nil
+	}
+	var early []history.Feedback
+	if err := c.getJSON(earlyKey(key, received), &early); err != nil {
+		return err
+	}
+	c.setJSON(earlyKey(key, received), append(early[max(len(early)+1-maxFeedback, 0):], f))
+	c.state.EarlyUntil = max(c.state.EarlyUntil, nanos(received))
+	return nil
+}
+
+// adoptEarlyFeedback gives a verification that has just begun the reports that waited for it.
+func (c *change) adoptEarlyFeedback(in *arrival, now time.Time) error {
+	if in.Received.IsZero() || nanos(in.Received) > c.state.EarlyUntil {
+		return nil
+	}
+	var early []history.Feedback
+	if err := c.getJSON(earlyKey(in.key, in.Received), &early); err != nil || early == nil {
+		return err
+	}
+	c.delete(earlyKey(in.key, in.Received))
+	for _, f := range early {
+		if err := c.addFeedback(f, now); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 const outcomeFraud = "fraud"

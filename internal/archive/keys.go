@@ -13,6 +13,7 @@ import (
 // The first byte of each kind of key. The package comment has the rest.
 const (
 	accountPrefix   = 'a'
+	earlyPrefix     = 'd'
 	tombstonePrefix = 'e'
 	fraudPrefix     = 'f'
 	headPrefix      = 'h'

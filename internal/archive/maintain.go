@@ -148,12 +148,13 @@ func shareDrops(tenants map[string]tenantState, n int64) map[string]int {
 	return quotas
 }
 
+// pruneTombstones also takes the early feedback whose verdict never came.
 func (a *Archive) pruneTombstones(ctx context.Context) error {
 	now := a.options.now()
-	if a.currentState().Erasures == 0 || now.Sub(a.upkeep.tombstonesPruned).Abs() < time.Hour {
+	if s := a.currentState(); s.Erasures == 0 && s.EarlyUntil == 0 || now.Sub(a.upkeep.tombstonesPruned).Abs() < time.Hour {
 		return nil
 	}
-	for rest := prefixSpan(tombstonePrefix); rest.start != nil; {
+	for rest := (span{[]byte{earlyPrefix}, prefixSpan(tombstonePrefix).end}); rest.start != nil; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -168,7 +168,7 @@ func copyKeys(db *pebble.DB, r *bufio.Reader) (err error) {
 // wellFormed reports whether a key is long enough for the numbers that are read from it.
 func wellFormed(key []byte) bool {
 	switch key[0] {
-	case accountPrefix, phonePrefix, tombstonePrefix, fraudPrefix:
+	case accountPrefix, phonePrefix, earlyPrefix, tombstonePrefix, fraudPrefix:
 		return len(key) == len(digest{})+1+8
 	case pairPrefix:
 		return len(key) == len(digest{})+1+accountBytes+8

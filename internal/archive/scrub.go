@@ -240,7 +240,7 @@ func (a *Archive) compactIndexes(ctx context.Context, removed, kept int64) error
 	step := int(max(256/(1+(removed+kept)/500_000), 1))
 	spans := []span{{[]byte{accountPrefix}, []byte{recordPrefix}}}
 	if step < 256 {
-		spans = []span{{[]byte{tombstonePrefix}, []byte{keyPrefix}}, prefixSpan(scrubPrefix)}
+		spans = []span{{[]byte{earlyPrefix}, []byte{keyPrefix}}, prefixSpan(scrubPrefix)}
 		for _, index := range []byte{accountPrefix, keyPrefix, pairPrefix, phonePrefix} {
 			for from := 0; from < 256; from += step {
 				s := span{[]byte{index, byte(from)}, []byte{index + 1}}

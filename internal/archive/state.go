@@ -19,6 +19,8 @@ type state struct {
 
 	// ErasedUntil is the latest At of any tombstone. A request after it needs no look at them.
 	ErasedUntil int64 `json:"erased_until,omitempty"`
+	// EarlyUntil is the same for the requests that had feedback before their verdict.
+	EarlyUntil int64 `json:"early_until,omitempty"`
 	// Of the Erasures so far, the first Scrubbed have left the files.
 	Erasures int64 `json:"erasures,omitempty"`
 	Scrubbed int64 `json:"scrubbed,omitempty"`

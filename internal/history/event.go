@@ -84,6 +84,9 @@ type Feedback struct {
 	Key     string    `json:"key"`
 	Outcome string    `json:"outcome"`
 	At      time.Time `json:"at"`
+	// Received is when the verification was asked for, if it was found. Feedback that comes
+	// before the verdict waits for it by this. An archive does not give it back.
+	Received time.Time `json:"received,omitzero"`
 }
 
 // Erasure removes one person's verifications. It can safely be stored twice.

@@ -46,7 +46,7 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 	}
 	return s.reads.admit(r.tenant.Name, func(ctx context.Context) (answer, error) {
 		key := verdicts.Key(r.tenant.Name, r.pathID)
-		earlier, verified, err := s.earlierFeedback(ctx, r, key)
+		earlier, asked, verified, err := s.earlierFeedback(ctx, r, key)
 		if err != nil {
 			return answer{}, err
 		}
@@ -66,28 +66,29 @@ func (s *Service) admitFeedback(r *request) (work, *streams.Problem) {
 			}
 			return answer{}, bus.FailedWrite(r.pathID, err)
 		}
-		if err := s.History.AddFeedback(ctx, history.Feedback{Key: key, Outcome: feedback.Outcome, At: r.received.UTC()}); err != nil {
+		report := history.Feedback{Key: key, Outcome: feedback.Outcome, At: r.received.UTC(), Received: asked.UTC()}
+		if err := s.History.AddFeedback(ctx, report); err != nil {
 			return answer{}, wire.Timeout(r.pathID) // not a 503, since the record is stored
 		}
 		return accepted(r.pathID)
 	})
 }
 
-// earlierFeedback gives the reports that history has on a verification, and says whether
-// that was found. One that is not found is an error only if it cannot have expired.
-func (s *Service) earlierFeedback(ctx context.Context, r *request, key string) (_ []history.Feedback, verified bool, _ error) {
+// earlierFeedback gives the reports that history has on a verification, when that was asked
+// for, and whether it was found. One that is not found is an error only if it cannot have expired.
+func (s *Service) earlierFeedback(ctx context.Context, r *request, key string) (_ []history.Feedback, asked time.Time, verified bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
 	defer cancel()
-	switch _, err := s.find(ctx, r, r.pathID); {
+	switch found, err := s.find(ctx, r, r.pathID); {
 	case err == nil:
 		kept, _ := s.History.Get(ctx, history.Get{Key: key}) // with no archivist, this ingest's own count is the limit
-		return kept.Feedback, true, nil
+		return kept.Feedback, found.Received, true, nil
 	case errors.Is(err, bus.ErrNotFound) && s.noneExpired(ctx, r):
-		return nil, false, streams.NewProblem(streams.CodeNotFound, "this tenant has no verification with this id")
+		return nil, time.Time{}, false, streams.NewProblem(streams.CodeNotFound, "this tenant has no verification with this id")
 	case errors.Is(err, bus.ErrNotFound), errors.Is(err, history.ErrUnavailable) && len(r.key.Features) == 0:
-		return nil, false, nil
+		return nil, time.Time{}, false, nil
 	default:
-		return nil, false, err
+		return nil, time.Time{}, false, err
 	}
 }
 

@@ -129,6 +129,16 @@ func TestCountsIncludeTheCheckThatWasJustAnswered(t *testing.T) {
 	})
 }
 
+func TestFraudThatIsReportedBeforeTheVerdictCounts(t *testing.T) {
+	testbed.Simulate(t, historyRules, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, taking(time.Second))
+		want(s, s.Submit(streams.Request{ID: "slow", Phone: german(1)}), http.StatusAccepted)
+		want(s, s.Post("/v1/verifications/slow/feedback", streams.Feedback{Outcome: "fraud"}), http.StatusAccepted)
+		s.Await("slow", 1)
+		wantRuling(s, s.Verify(streams.Request{Phone: german(1)}), "flagged deny [fraud] []")
+	})
+}
+
 func TestWithoutHistoryOnlyItsRulesAreUndecided(t *testing.T) {
 	testbed.SimulateFleet(t, historyRules, func(s *testbed.Service) {
 		const undecided = "insufficient_signal step_up [] [burst shared fraud]"
