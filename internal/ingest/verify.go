@@ -144,6 +144,10 @@ func (s *Service) storeOnce(o *verification.Order, key string, plan verdicts.Enc
 				o.ArchiveSilent = true
 			case !errors.Is(err, bus.ErrNotFound):
 				return found.Revision, false, err
+			default:
+				if err := s.Verdicts.RepeatErasures(ctx, o); err != nil {
+					return nil, false, err
+				}
 			}
 		}
 		if err = s.enqueue(ctx, o, key, plan); !errors.Is(err, bus.ErrConflict) {

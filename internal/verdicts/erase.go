@@ -32,6 +32,20 @@ func (s *Store) hides(f Found) bool {
 	return s.history.Ledger.Covers(history.Request{Tenant: f.Tenant, Phone: f.Phone, Account: f.Account, Received: cmp.Or(f.Received, f.DecidedAt)})
 }
 
+// RepeatErasures tells the archivists of the recent erasures of an order's person, before the order
+// takes an id that one of those has freed. If the erasure broke off they still have the id's
+// old verdict, and would drop the new one as its duplicate.
+func (s *Store) RepeatErasures(ctx context.Context, o *verification.Order) error {
+	for _, person := range RequestOf(o).Tokens() {
+		if at, ok := s.history.Ledger.Recent(person); ok {
+			if err := s.history.AddErasure(ctx, history.Erasure{Person: person, At: at}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // WaitingOf gives the keys of a person's orders that are in the lanes.
 func (s *Store) WaitingOf(ctx context.Context, person history.Person) (keys []string, _ error) {
 	err := s.eachOrderOf(ctx, person, func(o *verification.Order, _ uint64) error {

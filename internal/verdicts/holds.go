@@ -73,7 +73,8 @@ func (w *Writer) keepHold(ctx context.Context, hold *verification.Job) (*verific
 		}
 		standing := hold
 		err := w.changeHold(ctx, func(stored *verification.Job) *verification.Job {
-			if stored.Order.BodyHash == w.order.BodyHash && stored.Verdict.Revision < hold.Verdict.Revision {
+			// An erased hold that is yet to be swept has freed its id.
+			if w.store.Erased(stored.Order) || stored.Order.BodyHash == w.order.BodyHash && stored.Verdict.Revision < hold.Verdict.Revision {
 				standing = hold
 				return hold
 			}

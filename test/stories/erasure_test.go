@@ -379,3 +379,27 @@ func TestAnErasureThatBreaksOffIsFinishedAndLeavesNoCopyOnDisk(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIDThatIsUsedAgainOutlastsAnErasureThatBrokeOff(t *testing.T) {
+	const review = `features: {review: {rules: [{name: all, when: "true", decision: hold}]}}`
+	testbed.Simulate(t, review+"\n"+mayErase, func(s *testbed.Service) {
+		requests := []streams.Request{erikas("final", ""), erikas("held", "review")}
+		for _, r := range requests {
+			s.Verify(r)
+		}
+		in := s.StartIngest()
+		_, release := in.Delay("fl.verdict.erasure")
+		defer release()
+		want(s, in.Post("/v1/history/erase", streams.Erasure{Phone: erikasPhone}), http.StatusServiceUnavailable)
+		erased := time.Now().Add(-time.Millisecond)
+
+		for _, r := range slices.Backward(requests) {
+			if v := s.Verify(r); v.DecidedAt.Before(erased) {
+				s.T.Errorf("the erased verdict came back: %+v", v)
+			}
+			want(s, s.Lookup(r.ID), http.StatusOK)
+		}
+		want(s, allowHold(s, doomed+"held", 1), http.StatusOK)
+		wantPage(s.T, "the feed", s.Post(feedRoute, "{}"), doomed+"held/1 "+doomed+"final/1 "+doomed+"held/2")
+	})
+}
