@@ -14,7 +14,7 @@ import (
 // OperatorErasure is the body of a POST to ErasePath, whose answer is a streams.Erased.
 type OperatorErasure struct {
 	streams.Erasure
-	// Tenant is empty for all tenants that the token sees.
+	// Tenant is left out for all tenants that the token sees.
 	Tenant string `json:"tenant,omitempty"`
 	Reason string `json:"reason"`
 }
@@ -23,9 +23,15 @@ type OperatorErasure struct {
 const EraseTimeout = 30 * time.Second
 
 func (d Deps) serveErase(w http.ResponseWriter, r *admin.Request) error {
-	ask := OperatorErasure{Erasure: blankErasure}
+	ask := OperatorErasure{Erasure: blankErasure, Tenant: wire.Absent}
 	if err := r.Decode(&ask); err != nil {
 		return err
+	}
+	switch ask.Tenant {
+	case "": // a script's unset variable must not erase the person in every tenant
+		return wire.Invalid("tenant", "is empty; leave it out to take every tenant")
+	case wire.Absent:
+		ask.Tenant = ""
 	}
 	person, problem := checkErasure(ask.Erasure)
 	if problem != nil {

@@ -206,6 +206,7 @@ func TestBadRequestsAboutHistoryNameTheirField(t *testing.T) {
 			{erase, number, "reason"},
 			{erase, `"reason": "ticket 12"`, "phone"},
 			{erase, number + `, "reason": "ticket 12", "tenant": "acne"`, "tenant"},
+			{erase, number + `, "reason": "ticket 12", "tenant": ""`, "tenant"},
 			{erase, number + `, "reason": "asked by 01512 / 300 00 01"`, "reason"},
 			{erase, `"account": "ann", "reason": "Ann's letter"`, "reason"},
 		} {

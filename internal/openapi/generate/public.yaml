@@ -459,7 +459,7 @@ components:
       required: [reason]
       properties:
         <<: *person
-        tenant: *anyTenant
+        tenant: {<<: *anyTenant, minLength: 1}
         reason: {type: string, maxLength: 500, description: For the audit log. It must not hold the number or account.}
     Revocation:
       type: object
