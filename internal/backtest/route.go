@@ -72,7 +72,7 @@ func (s *server) serve(w http.ResponseWriter, r *admin.Request) error {
 	}
 	from, to, err := when.Range(req.From, req.To, now)
 	if err != nil {
-		return streams.NewProblem(streams.CodeInvalidRequest, err.Error())
+		return wire.InvalidRange(err)
 	}
 	if to.IsZero() {
 		to = now.AddDate(1, 0, 0) // whatever the fusers' clocks say

@@ -101,7 +101,7 @@ type period struct{ start, end time.Time }
 func parsePeriod(from, to string) (period, error) {
 	start, end, err := when.Range(from, to, time.Now())
 	if err != nil {
-		return period{}, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
+		return period{}, wire.InvalidRange(err)
 	}
 	return period{start, end}, nil
 }

@@ -45,7 +45,7 @@ func ParseQuery(values url.Values, now time.Time) (q Query, err error) {
 	q.Types, q.Providers, q.Tenants = list(values["type"]...), list(values["provider"]...), list(values["tenant"]...)
 	q.Countries = list(strings.ToUpper(strings.Join(values["country"], ",")))
 	if q.From, q.To, err = when.Range(values.Get("from"), values.Get("to"), now); err != nil {
-		return q, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
+		return q, wire.InvalidRange(err)
 	}
 	if slices.ContainsFunc(q.Countries, func(c string) bool { return len(c) != 2 && c != anyCountry }) {
 		return q, wire.Invalid("country", "must be a two-letter code, such as DE")

@@ -96,7 +96,7 @@ func parseQuery(values url.Values, now time.Time) (q query, _ error) {
 	}
 	from, to, err := when.Range(values.Get("from"), values.Get("to"), now)
 	if err != nil {
-		return q, streams.NewProblem(streams.CodeInvalidRequest, err.Error())
+		return q, wire.InvalidRange(err)
 	}
 	today := now.UTC().Truncate(day)
 	if q.last = today; values.Get("to") != "" {

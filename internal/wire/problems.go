@@ -24,6 +24,15 @@ func Invalid(field, cause string) *streams.Problem {
 	return Fault(streams.CodeInvalidRequest, field, cause)
 }
 
+// InvalidRange is the Problem for an error of when.Range, which begins with the end that is at fault.
+func InvalidRange(err error) *streams.Problem {
+	p := streams.NewProblem(streams.CodeInvalidRequest, err.Error())
+	if p.Field = "from"; strings.HasPrefix(p.Detail, "to") {
+		p.Field = "to"
+	}
+	return p
+}
+
 // Unavailable says that nothing was stored and that the caller should try again.
 func Unavailable(detail string) *streams.Problem {
 	p := streams.NewProblem(streams.CodeUnavailable, detail)

@@ -234,6 +234,22 @@ func TestBadRequestsAboutHistoryNameTheirField(t *testing.T) {
 	})
 }
 
+func TestEveryBadRangeNamesItsEnd(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		for _, bad := range []struct{ from, to, field string }{{"soon", "now", "from"}, {"1h", "soon", "to"}, {"1h", "2h", "from"}} {
+			answers := map[string]testbed.Response{"backtest": s.Admin(http.MethodPost, "/admin/v1/backtest", map[string]string{"from": bad.from, "to": bad.to})}
+			for _, route := range []string{"usage", "audit/export", "webhooks/dead-letters"} {
+				answers[route] = s.Admin(http.MethodGet, "/admin/v1/"+route+"?from="+bad.from+"&to="+bad.to, nil)
+			}
+			for route, resp := range answers {
+				if resp.Status != http.StatusBadRequest || resp.Problem().Field != bad.field {
+					s.T.Errorf("%s from %s to %s gave %s, want a 400 about %s", route, bad.from, bad.to, resp, bad.field)
+				}
+			}
+		}
+	})
+}
+
 func TestAKeyReadsOnlyItsOwnFeatures(t *testing.T) {
 	testbed.Simulate(t, historyKeys, func(s *testbed.Service) {
 		check := func(state, id string, allowed bool) {
