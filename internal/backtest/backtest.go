@@ -76,7 +76,8 @@ func (r *run) test(tenant string, batch []history.Past) error {
 		if err != nil {
 			return errUnreadable // the cause may quote a number
 		}
-		if recording.DecidedAt.Before(r.from) || !recording.DecidedAt.Before(r.to) {
+		// A hold can outlive its first revision, and the oldest that is kept is then no first decision.
+		if recording.Revision > 1 || recording.DecidedAt.Before(r.from) || !recording.DecidedAt.Before(r.to) {
 			continue
 		}
 		f, err := r.examine(recording)

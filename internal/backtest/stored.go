@@ -16,6 +16,7 @@ import (
 // of its work, so this leaves out what it can.
 type verdict struct {
 	ID        string          `json:"id"`
+	Revision  int             `json:"revision"`
 	Final     bool            `json:"final"`
 	Phone     string          `json:"phone"`
 	Account   string          `json:"account"`

@@ -277,3 +277,15 @@ func TestABacktestBlamesNoConfigForHistoryThatDidNotAnswer(t *testing.T) {
 		}
 	})
 }
+
+func TestABacktestTakesNoSettlementForAFirstDecision(t *testing.T) {
+	const review = `features: {default: {rules: [{name: review, when: "true", decision: hold}]}}`
+	testbed.Simulate(t, review+"\ntenants: {acme: {retention: 2s}}", func(s *testbed.Service) {
+		wantRuling(s, s.Verify(streams.Request{ID: "held", Phone: german(1)}), "flagged hold [review] []")
+		s.Eventually("the first revision to expire", func() bool { return backTest(s, backtest.Request{}).Verdicts == 0 })
+		want(s, allowHold(s, "held", 1), http.StatusOK)
+		if r := backTest(s, backtest.Request{}); r.Verdicts != 0 {
+			s.T.Errorf("the back-test gave %+v", r)
+		}
+	})
+}
