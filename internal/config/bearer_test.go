@@ -60,3 +60,19 @@ func TestMistakesWithAHash(t *testing.T) {
 		}
 	}
 }
+
+func TestALimitedKeyThatIsAlsoTheNATSLoginGetsAWarning(t *testing.T) {
+	const limited, other = "{secret: abc, features: [login]}", "{secret: def}"
+	for tenant, want := range map[string]bool{
+		"keys: [" + limited + ", " + other + "]":                      true,
+		"keys: [" + limited + ", {secret: def, features: [default]}]": true,
+		"keys: [" + limited + ", {secret: def, features: [login]}]":   false,
+		"keys: [" + other + ", " + limited + "]":                      false,
+		"keys: [" + limited + ", " + other + "], nats_password: ghi":  false,
+	} {
+		c := parse(t, providers+"features: {login: {}}\ntenants:\n  t: {"+tenant+"}\n")
+		if said := strings.Join(c.Warnings, "\n"); strings.Contains(said, "features that it lacks") != want {
+			t.Errorf("with %s, the warnings are %q", tenant, said)
+		}
+	}
+}

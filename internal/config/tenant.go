@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -143,6 +144,9 @@ func (t *Tenant) resolve(r *report, name string) {
 	if len(t.Keys) == 0 {
 		r.fault(&t.Keys, "at least one key is required")
 	} else {
+		if t.NATSPassword == "" && t.Keys[0].Secret != "" && t.firstKeyIsLimited() {
+			r.warn(&t.NATSPassword, "is not set, so the first key is the NATS login, and can subscribe to the verdicts of features that it lacks")
+		}
 		t.NATSPassword = cmp.Or(t.NATSPassword, t.Keys[0].Secret)
 		if t.NATSPassword == "" && t.Keys[0].SecretSHA256 != "" {
 			r.warn(&t.NATSPassword, "is not set, and NATS cannot check the first key against its secret_sha256, so this tenant can use HTTP but cannot log in to NATS")
@@ -168,6 +172,14 @@ func (t *Tenant) resolve(r *report, name string) {
 		checkPrintable(r, &receiver.Authorization)
 		positive(r, &receiver.Timeout)
 	}
+}
+
+// firstKeyIsLimited reports whether another key may use a feature that the first may not.
+func (t *Tenant) firstKeyIsLimited() bool {
+	first := t.Keys[0].Features
+	return len(first) > 0 && slices.ContainsFunc(t.Keys[1:], func(k *Key) bool {
+		return len(k.Features) == 0 || slices.ContainsFunc(k.Features, func(f string) bool { return !slices.Contains(first, f) })
+	})
 }
 
 func (w *Webhook) resolve(r *report) {
