@@ -20,11 +20,11 @@ type Request struct {
 	w     http.ResponseWriter
 }
 
-// Decode reads the JSON body into v.
-func (r *Request) Decode(v any) error {
+// Decode reads the JSON body into v, as [wire.Unmarshal] does.
+func (r *Request) Decode(v any, notNull ...string) error {
 	body, problem := wire.ReadBody(r.w, r.Request)
 	if problem == nil {
-		problem = wire.Unmarshal(body, v)
+		problem = wire.Unmarshal(body, v, notNull...)
 	}
 	if problem != nil {
 		return problem

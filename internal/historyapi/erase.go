@@ -3,6 +3,7 @@ package historyapi
 import (
 	"context"
 	"net/http"
+	"regexp"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/admin"
@@ -22,9 +23,11 @@ type OperatorErasure struct {
 // EraseTimeout bounds the erasure of one person in one tenant.
 const EraseTimeout = 30 * time.Second
 
+var internationalNumber = regexp.MustCompile(`\+(?:[ ()./-]*\d){8}`)
+
 func (d Deps) serveErase(w http.ResponseWriter, r *admin.Request) error {
 	ask := OperatorErasure{Erasure: blankErasure, Tenant: wire.Absent}
-	if err := r.Decode(&ask); err != nil {
+	if err := r.Decode(&ask, "tenant"); err != nil {
 		return err
 	}
 	switch ask.Tenant {
@@ -43,6 +46,9 @@ func (d Deps) serveErase(w http.ResponseWriter, r *admin.Request) error {
 	}
 	if err := admin.CheckImpersonal(reason, person.Phone, person.Account); err != nil {
 		return err
+	}
+	if internationalNumber.MatchString(reason) { // it may be one that the account has used
+		return wire.Invalid("reason", "must not hold a phone number, since the audit log keeps it for ever")
 	}
 	tenants, err := d.tenants(r, ask.Tenant)
 	if err != nil {

@@ -5,7 +5,6 @@ package historyapi
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/fuseline/fuseline/fusion"
@@ -33,7 +32,7 @@ func PageOf(found history.Page) Page {
 	return page
 }
 
-// An empty phone or account is refused, and not taken for a missing one: it is a
+// An empty or null phone or account is refused, and not taken for a missing one: it is a
 // bug in the caller, which would show one customer the verdicts of all.
 var (
 	blankSearch  = streams.Search{Phone: wire.Absent, Account: wire.Absent, Limit: defaultPageLimit}
@@ -43,7 +42,7 @@ var (
 // ReadSearch reads a streams.Search. The caller sets the tenants and features.
 func ReadSearch(body []byte, now time.Time) (history.Search, *streams.Problem) {
 	s := blankSearch
-	if problem := wire.Unmarshal(body, &s); problem != nil {
+	if problem := wire.Unmarshal(body, &s, "phone", "account"); problem != nil {
 		return history.Search{}, problem
 	}
 	return checkSearch(s, now)
@@ -133,15 +132,10 @@ func checkLimit(limit int) *streams.Problem {
 
 func readRange(from, to string, now time.Time) (start, end time.Time, _ *streams.Problem) {
 	start, end, err := when.Range(from, to, now)
-	if err == nil {
-		return clamp(start), clamp(end), nil
+	if err != nil {
+		return start, end, wire.InvalidRange(err)
 	}
-	// The error begins with the name of the end that is at fault.
-	problem := streams.NewProblem(streams.CodeInvalidRequest, err.Error())
-	if problem.Field = "from"; strings.HasPrefix(problem.Detail, "to") {
-		problem.Field = "to"
-	}
-	return start, end, problem
+	return clamp(start), clamp(end), nil
 }
 
 // clamp brings a time such as 9999-12-31, which people write for "no limit",

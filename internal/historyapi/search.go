@@ -28,7 +28,7 @@ type OperatorSearch struct {
 
 func (d Deps) serveSearch(w http.ResponseWriter, r *admin.Request) error {
 	ask := OperatorSearch{Search: blankSearch, ID: wire.Absent}
-	if err := r.Decode(&ask); err != nil {
+	if err := r.Decode(&ask, "phone", "account", "id"); err != nil {
 		return err
 	}
 	q, problem := checkSearch(ask.Search, time.Now())

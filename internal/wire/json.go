@@ -33,8 +33,9 @@ const Absent = "\xff"
 
 // Unmarshal reads one JSON object into v. An unknown field is an error, since
 // a misspelt "feature" would otherwise be judged by the wrong policy. The
-// Problem names the field and never repeats a value.
-func Unmarshal(body []byte, v any) *streams.Problem {
+// Problem names the field and never repeats a value. A null is as if the field
+// were left out, except for the fields in notNull.
+func Unmarshal(body []byte, v any, notNull ...string) *streams.Problem {
 	if len(body) > streams.MaxRequestBytes {
 		return tooLarge()
 	}
@@ -52,6 +53,22 @@ func Unmarshal(body []byte, v any) *streams.Problem {
 	}
 	if dec.InputOffset() != int64(len(body)) {
 		return streams.NewProblem(streams.CodeInvalidRequest, "the body has more after its JSON object")
+	}
+	return refuseNull(body, notNull)
+}
+
+func refuseNull(body []byte, names []string) *streams.Problem {
+	if len(names) == 0 {
+		return nil
+	}
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(body, &fields) // it has just been read as an object
+	for _, name := range names {
+		for given, value := range fields {
+			if strings.EqualFold(given, name) && string(value) == "null" { // encoding/json ignores case too
+				return Invalid(name, "is null; give it a value, or leave it out")
+			}
+		}
 	}
 	return nil
 }

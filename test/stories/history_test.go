@@ -178,6 +178,10 @@ func TestBadRequestsAboutHistoryNameTheirField(t *testing.T) {
 			{searchRoute, `"phone": ""`, "phone"},
 			{searchRoute, `"phone": "01512 3000001"`, "phone"},
 			{searchRoute, `"account": ""`, "account"},
+			{searchRoute, `"phone": null`, "phone"},
+			{searchRoute, `"Account" : null`, "account"},
+			{look, `"phone": null`, "phone"},
+			{look, `"id": null`, "id"},
 			{searchRoute, number + `, "country": "Deutschland"`, "country"},
 			{searchRoute, `"country": "DE"`, "country"},
 			{searchRoute, `"decision": "denied"`, "decision"},
@@ -209,6 +213,8 @@ func TestBadRequestsAboutHistoryNameTheirField(t *testing.T) {
 			{erase, number + `, "reason": "ticket 12", "tenant": ""`, "tenant"},
 			{erase, number + `, "reason": "asked by 01512 / 300 00 01"`, "reason"},
 			{erase, `"account": "ann", "reason": "Ann's letter"`, "reason"},
+			{erase, `"account": "ann", "reason": "asked from +49 (1512) 3000001"`, "reason"},
+			{erase, number + `, "reason": "ticket 12", "tenant": null`, "tenant"},
 		} {
 			body, began := "{"+bad.body+"}", time.Now()
 			var answers []testbed.Response
