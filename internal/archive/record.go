@@ -7,11 +7,11 @@ import (
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/history"
+	"github.com/fuseline/fuseline/internal/wire"
 )
 
 var errDamaged = errors.New("the archive is damaged")
@@ -109,13 +109,10 @@ type summary struct {
 	DecidedAt time.Time `json:"decided_at"`
 }
 
-// A tenant's metadata may hold anything that encoding/json accepts.
-var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // summarize checks all of the JSON, with the package that encoding/json/v2 comes from,
 // which is quick to skip a field. Its error does not quote the verdict.
 func summarize(verdict []byte) (s summary, _ error) {
-	if jsonv2.Unmarshal(verdict, &s, lenient) != nil || s.Tenant == "" {
+	if jsonv2.Unmarshal(verdict, &s, wire.Lenient) != nil || s.Tenant == "" {
 		return s, errDamaged
 	}
 	return s, nil

@@ -144,21 +144,32 @@ func (s *search) match(src *source) (*record, error) {
 	if err != nil || s.expired(x, s.now) {
 		return nil, err
 	}
-	verdict, err := summarize(first.JSON)
-	if err != nil || len(s.Features) > 0 && !slices.Contains(s.Features, verdict.Feature) ||
-		!s.From.IsZero() && verdict.DecidedAt.Before(s.From) || !s.To.IsZero() && !verdict.DecidedAt.Before(s.To) {
-		return nil, err
-	}
 	latest := first
 	if x.latest() != x.first {
-		if latest, err = s.record(src.tenant, x.latest()); err == nil {
-			verdict, err = summarize(latest.JSON)
+		if latest, err = s.record(src.tenant, x.latest()); err != nil {
+			return nil, err
 		}
 	}
-	if err != nil || s.Decision != "" && verdict.Decision != s.Decision {
+	if passes, err := s.passes(&first, &latest); !passes {
 		return nil, err
 	}
 	return &latest, nil
+}
+
+// passes applies the filters that no index has. Most searches have none, and so decode no verdict.
+func (s *search) passes(first, latest *record) (bool, error) {
+	if len(s.Features) == 0 && s.From.IsZero() && s.To.IsZero() && s.Decision == "" {
+		return true, nil
+	}
+	verdict, err := summarize(first.JSON)
+	if err != nil || len(s.Features) > 0 && !slices.Contains(s.Features, verdict.Feature) ||
+		!s.From.IsZero() && verdict.DecidedAt.Before(s.From) || !s.To.IsZero() && !verdict.DecidedAt.Before(s.To) {
+		return false, err
+	}
+	if s.Decision != "" && latest.place != first.place {
+		verdict, err = summarize(latest.JSON)
+	}
+	return err == nil && (s.Decision == "" || verdict.Decision == s.Decision), err
 }
 
 func (s *search) candidate(src *source) (record, error) {

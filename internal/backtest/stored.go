@@ -6,10 +6,10 @@ import (
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/wire"
 )
 
 // verdict is the part of a streams.Verdict that a back-test reads. Decoding is most
@@ -74,10 +74,7 @@ func (f *facts) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// A tenant's metadata may hold anything that encoding/json accepts.
-var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 func decodeVerdict(data []byte) (*verdict, error) {
 	v := &verdict{Signals: make([]signal, 0, 3)}
-	return v, jsonv2.Unmarshal(data, v, lenient)
+	return v, jsonv2.Unmarshal(data, v, wire.Lenient)
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -108,9 +107,7 @@ func (c *Client) askOnce(ctx context.Context, op string, wait timeouts, question
 
 func decodeAnswer(reply *nats.Msg, answer any) error {
 	if reply.Header.Get(problemHeader) == "" {
-		// A page is mostly verdicts that are only passed on, and jsonv2 skips over those
-		// several times as fast. Their metadata may hold anything that encoding/json accepts.
-		return jsonv2.Unmarshal(reply.Data, answer, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		return jsonv2.Unmarshal(reply.Data, answer, wire.Lenient) // it is quick to skip a page's verdicts
 	}
 	problem := &streams.Problem{}
 	if err := unmarshal(reply.Data, problem); err != nil {

@@ -125,7 +125,7 @@ func answer[Question, Answer any](s *server, msg *nats.Msg, find func(context.Co
 	if problem, ok := errors.AsType[*streams.Problem](err); ok {
 		reply.Header, reply.Data, err = nats.Header{problemHeader: {problem.Code}}, wire.ProblemBody(problem), nil
 	} else if err == nil {
-		reply.Data, err = wire.Marshal(found)
+		reply.Data, err = wire.Relay(found)
 	}
 	if err == nil {
 		err = s.conn.PublishMsg(reply)

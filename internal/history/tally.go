@@ -3,7 +3,6 @@ package history
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/bus"
@@ -42,12 +41,8 @@ func (q Tally) MayChangeWith(m bus.Message) bool {
 
 // Tally gives an answer that lacks no verdict or feedback that was stored before the call.
 func (c *Client) Tally(ctx context.Context, q Tally) (*verification.History, error) {
-	var answer json.RawMessage // the decoder of pages takes no durations
-	if err := c.askAboutKeys(ctx, opTally, q, &answer); err != nil {
-		return nil, err
-	}
 	h := &verification.History{}
-	if err := unmarshal(answer, h); err != nil {
+	if err := c.askAboutKeys(ctx, opTally, q, h); err != nil {
 		return nil, err
 	}
 	return h, nil

@@ -67,7 +67,8 @@ func pageAnswer(page history.Page, err error) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	return jsonAnswer(http.StatusOK, historyapi.PageOf(page))
+	body, err := wire.Relay(historyapi.PageOf(page))
+	return answer{http.StatusOK, body}, err
 }
 
 // admitErasure takes no account of the key's features: a person is erased whole.

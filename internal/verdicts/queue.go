@@ -5,11 +5,11 @@ import (
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fuseline/fuseline/fusion"
 	"github.com/fuseline/fuseline/internal/jobs"
 	"github.com/fuseline/fuseline/internal/verification"
+	"github.com/fuseline/fuseline/internal/wire"
 )
 
 // HoldQuery asks for a page of holds. An empty list matches any value.
@@ -48,7 +48,7 @@ func labelHold(state []byte) (_ jobs.Label, listed bool) {
 		} `json:"verdict"`
 	}
 	// A hold that cannot be read is listed all the same, so that reading it tells the operator.
-	_ = jsonv2.Unmarshal(state, &s, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_ = jsonv2.Unmarshal(state, &s, wire.Lenient)
 	v := s.Verdict
 	tags := []string{v.Decision, v.Tenant, v.Feature, v.Country, v.Status}
 	return jobs.Label{Tags: tags, First: v.Decision == string(fusion.Hold), Since: s.Order.Received}, !v.Final

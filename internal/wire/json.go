@@ -13,6 +13,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"github.com/fuseline/fuseline/streams"
 )
 
@@ -26,6 +30,16 @@ func Marshal(v any) ([]byte, error) {
 	}
 	return buf.Bytes()[:buf.Len()-1], nil
 }
+
+// Lenient lets the package that encoding/json/v2 comes from take all that encoding/json
+// does, as a tenant's metadata may need, and write it as it was.
+var Lenient = jsonv2.JoinOptions(
+	jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true), jsonv1.FormatDurationAsNano(true),
+)
+
+// Relay is Marshal for a value that is mostly json.RawMessage, which it passes on several
+// times as fast. It leaves a map unsorted, and omitempty does not drop a zero or a false.
+func Relay(v any) ([]byte, error) { return jsonv2.Marshal(v, Lenient) }
 
 // Absent is put in a field before a body is decoded, to tell a missing string from an
 // empty one. No JSON string decodes to it.
