@@ -39,9 +39,9 @@ func pace(current int) {
 func gcPercent(live uint64) int {
 	const (
 		extra = 64 << 20
-		most  = 136 << 20 // but half of the live heap, if that is more
+		goal  = 240 << 20 // for the whole heap, unless that leaves less than half of the live heap for garbage
 	)
 	live = max(live, 4<<20) // Go's smallest heap, which it also scales by GOGC
-	garbage := min(live+extra, max(most, live/2))
+	garbage := min(live+extra, max(goal-min(live, goal), live/2))
 	return int(garbage * 100 / live)
 }
