@@ -39,12 +39,10 @@ func (b *bench) stored() {
 	archiveOf, cleanUp := b.fillArchives(sizes)
 	defer cleanUp()
 	setup := b.setup(fastSeats, fast)
-	flood := func(r *rig.Rig) load.Stats {
-		return b.send(r, b.fastWarmUp(), b.at(10, b.step)).Phase(1).After(b.pause(time.Second)).Stats()
-	}
 	r := b.start(setup)
-	empty := flood(r)
-	b.note("empty: P99 %s at 10×, goodput %.0f a second, resident %.0f MB", ms(empty.P99), empty.Goodput, b.residentMB(r))
+	b.send(r, b.fastWarmUp(), b.at(0.5, b.step)) // as the others get in timeHistory, so that no flood meets a new heap
+	empty, peakMB := b.longFlood(r)
+	b.note("empty: P99 %s at 10×, goodput %.0f a second, a peak of %.0f MB resident", ms(empty.P99), empty.Goodput, peakMB)
 
 	var resident []float64
 	for _, count := range sizes {
@@ -53,11 +51,11 @@ func (b *bench) stored() {
 		r := b.start(setup)
 		b.judge(what("bytes of disk each"), ratio(b.metric(r, "fuseline_history_disk_bytes ")/float64(count)), under(ratio(400)))
 		b.timeHistory(r, count, what)
-		full := flood(r)
+		full, peakMB := b.longFlood(r)
 		b.judge(what("P99 at 10× over an empty store's"), ratio(over(full.P99, empty.P99)), atMost(ratio(1.1))).
 			beside("%s, goodput %.0f a second", ms(full.P99), full.Goodput)
-		resident = append(resident, b.residentMB(r))
-		b.judge(what("MB resident after the flood"), ratio(resident[len(resident)-1]), under(ratio(400)))
+		resident = append(resident, peakMB)
+		b.judge(what("peak MB resident in the flood"), ratio(peakMB), under(ratio(400)))
 		took, err := r.Restart(b.ctx, false)
 		must(err)
 		b.judge(what("ready after kill -9"), seconds(took), atMost(seconds(5*time.Second)))
@@ -65,24 +63,45 @@ func (b *bench) stored() {
 	b.judge("resident memory, the most over the least", ratio(slices.Max(resident)/slices.Min(resident)), atMost(ratio(1.2)))
 }
 
-func (b *bench) residentMB(r *rig.Rig) float64 { return b.resident(r) * (1 << 20) / 1e6 }
+// longFlood lasts until the verdict stream's window is full and the archive has flushed and
+// compacted. A shorter one shows less memory, and a P99 that is mostly noise.
+func (b *bench) longFlood(r *rig.Rig) (_ load.Stats, peakMB float64) {
+	flood := b.at(10, b.length(time.Minute))
+	flood.Begin = func() error {
+		for end := time.Now().Add(flood.For); time.Now().Before(end); time.Sleep(b.pause(time.Second)) {
+			mib, err := r.ResidentMiB(b.ctx)
+			if err != nil {
+				return err
+			}
+			peakMB = max(peakMB, mib*mbInMiB)
+		}
+		return nil
+	}
+	stats := b.send(r, b.fastWarmUp(), flood).Phase(1).After(b.pause(time.Second)).Stats()
+	return stats, peakMB
+}
+
+const mbInMiB = (1 << 20) / 1e6
+
+func (b *bench) residentMB(r *rig.Rig) float64 { return b.resident(r) * mbInMiB }
 
 // timeHistory asks about stored verdicts at random, first alone and then beside half load.
 // There the generator and the simulator take much of the CPU, so those times are only shown.
+// So are those of the first seconds, in which the heap grows and most searches wait for new pages.
 func (b *bench) timeHistory(r *rig.Rig, count int, what func(string) string) {
 	half := b.at(0.5, b.step)
-	var warmUp, alone, loaded historyTimes
-	must(warmUp.take(b.ctx, r, count, b.pause(3*time.Second)))
+	var first, alone, loaded historyTimes
+	must(first.take(b.ctx, r, count, b.pause(10*time.Second)))
 	must(alone.take(b.ctx, r, count, half.For))
 	half.Begin = func() error { return loaded.take(b.ctx, r, count, half.For-time.Second/10) }
 	b.send(r, b.fastWarmUp(), half)
-	judge := func(question string, alone, loaded []time.Duration) {
+	judge := func(question string, first, alone, loaded []time.Duration) {
 		b.judge(what("P99 of a "+question), ms(load.Percentile(alone, 99)), under(ms(5*time.Millisecond))).
-			beside("median %s of %d; at half load, median %s and P99 %s", ms(load.Percentile(alone, 50)), len(alone),
-				ms(load.Percentile(loaded, 50)), ms(load.Percentile(loaded, 99)))
+			beside("median %s of %d; P99 %s just after the start; at half load, median %s and P99 %s", ms(load.Percentile(alone, 50)), len(alone),
+				ms(load.Percentile(first, 99)), ms(load.Percentile(loaded, 50)), ms(load.Percentile(loaded, 99)))
 	}
-	judge("look-up by id", alone.lookUps, loaded.lookUps)
-	judge("search by number", alone.searches, loaded.searches)
+	judge("look-up by id", first.lookUps, alone.lookUps, loaded.lookUps)
+	judge("search by number", first.searches, alone.searches, loaded.searches)
 }
 
 type historyTimes struct{ lookUps, searches []time.Duration }
