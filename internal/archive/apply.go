@@ -130,6 +130,7 @@ func (c *change) begin(in *arrival, holder *verification) {
 		c.setHead(holder)
 	}
 	in.first = in.place
+	c.filter.add(in.key)
 	c.setEntry(in.key.key(keyPrefix), indexEntry{tenant: in.summary.Tenant, first: in.first})
 	c.store(in)
 	t := c.tenant(in.summary.Tenant)

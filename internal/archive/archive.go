@@ -96,6 +96,7 @@ type Archive struct {
 
 	acceptsLoss atomic.Bool
 	cuts        atomic.Pointer[[][]byte]
+	filter      atomic.Pointer[keyFilter] // replaced only while writing is held
 	backups     backups
 	upkeep      upkeep
 }

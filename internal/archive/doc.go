@@ -1,6 +1,6 @@
 // Package archive keeps every revision of every verdict in a Pebble store, finds
 // them by key, number or account, and erases a person on request. It does no NATS
-// I/O. An Archive is safe for concurrent use, and none of its memory grows with the
+// I/O. An Archive is safe for concurrent use, and its memory is bounded whatever the
 // number of verdicts.
 //
 // # Order

@@ -29,9 +29,8 @@ func (a *Archive) storeOptions() *pebble.Options {
 	options := &pebble.Options{
 		// Named, so that a newer Pebble does not change what format 1 means.
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		// Two memtables are charged to the cache, which without cgo is on the heap. The rest
-		// holds the filters of the index by key, at 10 bits each, for about 30 million keys.
-		CacheSize:    80 << 20,
+		// Two memtables are charged to the cache, which without cgo is on the heap.
+		CacheSize:    56 << 20,
 		MemTableSize: cmp.Or(a.options.memTable, 16<<20),
 		// Tables are small, and opening one again costs a search several reads. This is for 30 GB.
 		MaxOpenFiles: 8192,
@@ -41,7 +40,7 @@ func (a *Archive) storeOptions() *pebble.Options {
 		L0StopWritesThreshold: 24,
 	}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
-	// Nearly every key that is looked up is new. Deeper levels inherit these.
+	// A key that is looked up is in one level at most. Deeper levels inherit these.
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	options.Levels[0].BlockSize = 16 << 10
 	// Small tables at every level, since a scrub rewrites each table that it touches.

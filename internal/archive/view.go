@@ -2,6 +2,7 @@ package archive
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,11 +17,12 @@ type view struct {
 	*hasher
 	retention Retention
 	points    *pebble.Iterator
+	filter    *keyFilter
 	// stale is set when a change has written what points does not see yet.
 	stale bool
 }
 
-// Unlike Get, an iterator can use the filters of the last level, where most keys are.
+// Unlike Get, an iterator can use the filters of the last level. Most verifications have no head.
 var pointOptions = pebble.IterOptions{UseL6Filters: true}
 
 func (a *Archive) read(f func(*view) error) error {
@@ -32,7 +34,7 @@ func (a *Archive) viewOf(source pebble.Reader, f func(*view) error) error {
 	if err != nil {
 		return err
 	}
-	v := &view{hasher: a.hashers.Get().(*hasher), retention: a.options.Retention(), points: points}
+	v := &view{hasher: a.hashers.Get().(*hasher), retention: a.options.Retention(), points: points, filter: a.filter.Load()}
 	defer a.hashers.Put(v.hasher)
 	err = f(v)
 	if closeErr := points.Close(); err == nil {
@@ -98,8 +100,7 @@ func (v *view) scanRecords(tenant string, after int64, visit func(record) (more 
 	})
 }
 
-// record reads one that must be there. Unlike get it loads no filter, which leaves
-// the cache to those of the index by key.
+// record reads one that must be there. Unlike get it loads none of the tables' filters.
 func (v *view) record(tenant string, place int64) (r record, _ error) {
 	found := false
 	err := v.scan(span{recordKey(tenant, place), recordKey(tenant, place+1)}, func(_, value []byte) (_ bool, err error) {
@@ -145,12 +146,19 @@ func (v *view) verification(tenant string, first int64) (*verification, error) {
 
 // holder returns the verification that has a key, even if it has expired, or nil.
 func (v *view) holder(key digest) (*verification, error) {
-	value, found, err := v.get(key.key(keyPrefix))
-	if !found {
+	if v.filter.rulesOut(key) {
+		return nil, nil
+	}
+	// This does without the filters of the last level, which are many times the size of the block that has the key.
+	it, err := v.iterate(prefixSpan(keyPrefix))
+	if err != nil {
 		return nil, err
 	}
-	entry, err := decodeIndexEntry(value)
-	if err != nil {
+	if !it.SeekPrefixGE(key.key(keyPrefix)) {
+		return nil, it.Close()
+	}
+	entry, err := decodeIndexEntry(it.Value())
+	if err := errors.Join(err, it.Close()); err != nil {
 		return nil, err
 	}
 	return v.verification(entry.tenant, entry.first)

@@ -39,7 +39,7 @@ func pace(current int) {
 func gcPercent(live uint64) int {
 	const (
 		extra = 64 << 20
-		goal  = 240 << 20 // for the whole heap, unless that leaves less than half of the live heap for garbage
+		goal  = 256 << 20 // for the whole heap, unless that leaves less than half of the live heap for garbage
 	)
 	live = max(live, 4<<20) // Go's smallest heap, which it also scales by GOGC
 	garbage := min(live+extra, max(goal-min(live, goal), live/2))

@@ -8,7 +8,7 @@ import (
 )
 
 func TestGarbageIsBoundedAtBothEnds(t *testing.T) {
-	for liveMiB, want := range map[uint64]int{0: 1700, 16: 500, 64: 200, 100: 140, 140: 71, 200: 50, 2000: 50} {
+	for liveMiB, want := range map[uint64]int{0: 1700, 16: 500, 64: 200, 100: 156, 140: 82, 200: 50, 2000: 50} {
 		if got := gcPercent(liveMiB << 20); got != want {
 			t.Errorf("GOGC is %d with %d MiB live, want %d", got, liveMiB, want)
 		}

@@ -1,0 +1,80 @@
+package archive
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"testing"
+
+	"github.com/fuseline/fuseline/internal/history"
+)
+
+func wantKept(t *testing.T, a *Archive, events []history.Event) {
+	t.Helper()
+	for _, e := range events {
+		if !must(a.Has([]string{e.Revision.Key}))[0] {
+			t.Errorf("the verdict of sequence %d is not found", e.Seq)
+			return
+		}
+	}
+}
+
+func TestNoKeyIsMissedWhileTheFilterIsMadeAgain(t *testing.T) {
+	w := newWorld(t)
+	a := w.open()
+	events := w.fresh("acme", 1500)
+	w.apply(a, events[:1000]...)
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := a.renewFilter(cancelled); err == nil {
+		t.Error("a filter was made after its context had ended")
+	}
+	wantKept(t, a, events[:1000])
+
+	writing, done := context.WithCancel(t.Context())
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for writing.Err() == nil {
+			a.filter.Load().room.Store(0)
+			if err := a.renewFilter(t.Context()); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for i := 1000; i < 1400; i++ {
+		w.apply(a, events[i])
+		wantKept(t, a, events[i-1:i+1])
+	}
+	done()
+	renewing.Wait()
+
+	check(t, a.Maintain(t.Context()))
+	w.apply(a, events[1400:]...)
+	wantKept(t, a, events)
+}
+
+func TestAFullFilterRulesOutMostNewKeysAndIsThenMadeAgain(t *testing.T) {
+	a := newWorld(t).open()
+	check(t, a.Maintain(t.Context()))
+	f, random := a.filter.Load(), rand.NewChaCha8([32]byte{1})
+	next := func() (key digest) {
+		must(random.Read(key[:]))
+		return key
+	}
+	for range 2 * minFilterKeys { // the most that one of this size ever holds
+		f.add(next())
+	}
+	passed := 0
+	for range 10_000 {
+		if !f.rulesOut(next()) {
+			passed++
+		}
+	}
+	if passed > 400 {
+		t.Errorf("%d of 10,000 new keys passed", passed)
+	}
+	if check(t, a.Maintain(t.Context())); a.filter.Load() == f {
+		t.Error("the full filter is still in use")
+	}
+}
