@@ -43,6 +43,7 @@ func (b *bench) stored() {
 	b.send(r, b.fastWarmUp(), b.at(0.5, b.step)) // as the others get in timeHistory, so that no flood meets a new heap
 	empty, peakMB := b.longFlood(r)
 	b.note("empty: P99 %s at 10×, goodput %.0f a second, a peak of %.0f MB resident", ms(empty.P99), empty.Goodput, peakMB)
+	b.judge("empty, requests that failed in the flood", empty.Failed, atMost(0))
 
 	var resident []float64
 	for _, count := range sizes {
@@ -54,6 +55,7 @@ func (b *bench) stored() {
 		full, peakMB := b.longFlood(r)
 		b.judge(what("P99 at 10× over an empty store's"), ratio(over(full.P99, empty.P99)), atMost(ratio(1.1))).
 			beside("%s, goodput %.0f a second", ms(full.P99), full.Goodput)
+		b.judge(what("requests that failed in the flood"), full.Failed, atMost(0))
 		resident = append(resident, peakMB)
 		b.judge(what("peak MB resident in the flood"), ratio(peakMB), under(ratio(400)))
 		took, err := r.Restart(b.ctx, false)
