@@ -78,3 +78,22 @@ func TestAFullFilterRulesOutMostNewKeysAndIsThenMadeAgain(t *testing.T) {
 		t.Error("the full filter is still in use")
 	}
 }
+
+func TestAFilterThatIsMadeDuringAChangeHasItsKeys(t *testing.T) {
+	w := newWorld(t)
+	a := w.open()
+	// So many that a renewal which did not wait would read the index before they are in it.
+	events := w.fresh("acme", 3000)
+	renewed := make(chan error, 1)
+	check(t, a.write(func(c *change) error {
+		go func() { renewed <- a.renewFilter(t.Context()) }()
+		for _, e := range events {
+			if _, err := c.apply(e, &Applied{}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+	check(t, <-renewed)
+	wantKept(t, a, events)
+}
