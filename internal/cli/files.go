@@ -28,6 +28,25 @@ func writeOutput(s *program.Stdio, path string, mode fs.FileMode, write func(io.
 	return replaceFile(path, mode, write)
 }
 
+// isStdout reports whether path is "-", or another name of standard output, such as /dev/stdout.
+func isStdout(s *program.Stdio, path string) bool {
+	stdout, isFile := s.Stdout.(*os.File)
+	if path == "-" || !isFile {
+		return path == "-"
+	}
+	own, ownErr := stdout.Stat()
+	named, err := os.Stat(path)
+	return ownErr == nil && err == nil && os.SameFile(own, named)
+}
+
+// countingWriter is the number of bytes that it was given.
+type countingWriter int64
+
+func (n *countingWriter) Write(p []byte) (int, error) {
+	*n += countingWriter(len(p))
+	return len(p), nil
+}
+
 // writePrivate replaces the file at path with one that only its owner can read.
 func writePrivate(path, text string) error {
 	err := replaceFile(path, 0o600, func(w io.Writer) error {

@@ -14,19 +14,29 @@ import (
 
 type historyBackupCmd struct{ backupFlags }
 
+type historyBackedUp struct {
+	File  string `json:"file"`
+	Bytes int64  `json:"bytes"`
+}
+
 func (c *historyBackupCmd) Run(ctx context.Context, s *program.Stdio, parent *historyCmd) error {
+	var written countingWriter
 	err := writeOutput(s, c.Out, 0o600, func(w io.Writer) error {
 		resp, err := parent.send(ctx, http.MethodPost, "/admin/v1/history/backup", nil, admin.BackupRequest{Reason: c.Reason})
 		if err != nil {
 			return parent.needsRole("archivist", err)
 		}
 		defer resp.Body.Close()
-		return download(w, resp.Body)
+		return download(io.MultiWriter(w, &written), resp.Body)
 	})
-	if err == nil {
-		fmt.Fprintln(s.Stderr, "The backup holds phone numbers, and no erasure reaches it: keep it safe, and not for long.")
+	if err != nil {
+		return err
 	}
-	return err
+	fmt.Fprintln(s.Stderr, "The backup holds phone numbers, and no erasure reaches it: keep it safe, and not for long.")
+	if isStdout(s, c.Out) { // a restore refuses a backup that anything follows
+		return nil
+	}
+	return parent.print(s.Stdout, historyBackedUp{File: c.Out, Bytes: int64(written)}, func() error { return nil })
 }
 
 type archiveFlag struct {
@@ -43,12 +53,20 @@ func (*historyRestoreCmd) Help() string {
 		"If neither has it, it records the loss, applies later erasures again, and serves."
 }
 
-func (c *historyRestoreCmd) Run(ctx context.Context, s *program.Stdio) error {
+type historyRestored struct {
+	Folder string `json:"folder"`
+}
+
+func (c *historyRestoreCmd) Run(ctx context.Context, s *program.Stdio, parent *historyCmd) error {
 	err := readInput(ctx, s, c.File, func(backup io.Reader) error { return archivist.Restore(backup, c.DataDir, warningsTo(s)) })
-	if err == nil {
-		_, err = fmt.Fprintf(s.Stdout, "Restored history in %s.\n", archivist.Folder(c.DataDir))
+	if err != nil {
+		return err
 	}
-	return err
+	restored := historyRestored{Folder: archivist.Folder(c.DataDir)}
+	return parent.print(s.Stdout, restored, func() error {
+		_, err := fmt.Fprintf(s.Stdout, "Restored history in %s.\n", restored.Folder)
+		return err
+	})
 }
 
 type historyAcceptLossCmd struct{ archiveFlag }
