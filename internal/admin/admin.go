@@ -42,9 +42,10 @@ func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTT
 func (m *Mux) Handle(pattern string, need Permission, reach Reach, h Handler) {
 	m.patterns = append(m.patterns, pattern)
 	m.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		token, err := Authorize(m.config.Get(), r, need, reach)
+		cfg := m.config.Get()
+		token, err := Authorize(cfg, r, need, reach)
 		if err == nil {
-			err = h(w, &Request{Request: r, Operator: token.Name, token: token, bus: m.bus, w: w})
+			err = h(w, &Request{Request: r, Operator: token.Name, token: token, config: cfg, bus: m.bus, w: w})
 		}
 		if err == nil {
 			return

@@ -3,6 +3,7 @@ package admin
 import (
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/config"
@@ -15,9 +16,10 @@ type Request struct {
 	// Operator is the token's name.
 	Operator string
 
-	token config.Token
-	bus   *bus.Bus
-	w     http.ResponseWriter
+	token  config.Token
+	config *config.Config
+	bus    *bus.Bus
+	w      http.ResponseWriter
 }
 
 // Decode reads the JSON body into v, as [wire.Unmarshal] does.
@@ -82,4 +84,17 @@ func (r *Request) Narrow(named ...string) ([]string, error) {
 		}
 	}
 	return named, nil
+}
+
+// UnknownTenantHeader has, in quotes, each tenant that a query named and the config lacks.
+const UnknownTenantHeader = "Fuseline-Unknown-Tenant"
+
+// MarkUnknown sets [UnknownTenantHeader]. Such a tenant may be misspelt, but is not
+// refused, since one that was removed from the config still has its data.
+func (r *Request) MarkUnknown(named ...string) {
+	for _, tenant := range named {
+		if tenant != "" && r.Sees(tenant) && r.config.Tenants[tenant] == nil {
+			r.w.Header().Add(UnknownTenantHeader, strconv.QuoteToASCII(tenant))
+		}
+	}
 }

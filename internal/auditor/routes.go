@@ -73,6 +73,7 @@ func (a *Auditor) serveExport(w http.ResponseWriter, r *admin.Request) error {
 	if err != nil {
 		return err
 	}
+	r.MarkUnknown(query.Tenants...)
 	if query.Tenants, err = r.Narrow(query.Tenants...); err != nil {
 		return err
 	}

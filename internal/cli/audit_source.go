@@ -59,5 +59,7 @@ func (f *adminFlags) askAuditor(ctx context.Context, s *program.Stdio, w io.Writ
 	if why := resp.Header.Get(auditor.BehindHeader); why != "" {
 		fmt.Fprintf(s.Stderr, "Warning: the newest records may be missing: %s.\n", why)
 	}
+	// An export is passed on unread, and has gaps and a proof in any case, so this warns even if it has records.
+	warnOfUnknownTenants(s, resp.Header)
 	return download(w, resp.Body)
 }

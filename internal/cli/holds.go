@@ -42,8 +42,12 @@ func (c *holdsListCmd) Run(ctx context.Context, s *program.Stdio, parent *holdsC
 		"tenant": {c.Tenant}, "feature": c.Feature, "country": c.Country, "decision": c.Decision, "status": c.Status,
 		"limit": {strconv.Itoa(c.Limit)}, "after": {c.After},
 	}
-	if err := parent.request(ctx, http.MethodGet, "/admin/v1/holds", query, nil, &listing); err != nil {
+	header, err := parent.exchange(ctx, http.MethodGet, "/admin/v1/holds", query, nil, &listing)
+	if err != nil {
 		return err
+	}
+	if len(listing.Holds) == 0 {
+		warnOfUnknownTenants(s, header)
 	}
 	return parent.print(s.Stdout, listing, func() error {
 		if len(listing.Holds) == 0 {

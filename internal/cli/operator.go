@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/admin"
 	"github.com/fuseline/fuseline/internal/program"
 	"github.com/fuseline/fuseline/internal/wire"
 	"github.com/fuseline/fuseline/streams"
@@ -97,15 +98,28 @@ func (f *adminFlags) send(ctx context.Context, method, path string, query url.Va
 
 // request sends a request, and decodes the JSON response into answer.
 func (f *adminFlags) request(ctx context.Context, method, path string, query url.Values, body, answer any) error {
+	_, err := f.exchange(ctx, method, path, query, body, answer)
+	return err
+}
+
+// exchange is request, for a caller that needs the response's header too.
+func (f *adminFlags) exchange(ctx context.Context, method, path string, query url.Values, body, answer any) (http.Header, error) {
 	resp, err := f.send(ctx, method, path, query, body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer resp.Body.Close()
 	if err := json.NewDecoder(resp.Body).Decode(answer); err != nil {
-		return fmt.Errorf("read the operator API's answer: %w", err)
+		return nil, fmt.Errorf("read the operator API's answer: %w", err)
 	}
-	return nil
+	return resp.Header, nil
+}
+
+// warnOfUnknownTenants keeps the answer about a misspelt tenant from passing for that of an idle one.
+func warnOfUnknownTenants(s *program.Stdio, answer http.Header) {
+	if names := answer.Values(admin.UnknownTenantHeader); len(names) > 0 {
+		fmt.Fprintf(s.Stderr, "Warning: the running config has no tenant %s.\n", oneLine(strings.Join(names, " or ")))
+	}
 }
 
 func refusedWith(err error, status int) bool {

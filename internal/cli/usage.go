@@ -29,8 +29,12 @@ type usageCmd struct {
 func (c *usageCmd) Run(ctx context.Context, s *program.Stdio) error {
 	var usage spend.Usage
 	query := url.Values{"from": {c.From}, "to": {c.To}, "by": c.By, "tenant": {c.Tenant}}
-	if err := c.request(ctx, http.MethodGet, spend.Path, query, nil, &usage); err != nil {
+	header, err := c.exchange(ctx, http.MethodGet, spend.Path, query, nil, &usage)
+	if err != nil {
 		return err
+	}
+	if len(usage.Rows) == 0 {
+		warnOfUnknownTenants(s, header)
 	}
 	if c.Output == "csv" {
 		return writeUsageCSV(s.Stdout, &usage)

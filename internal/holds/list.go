@@ -53,6 +53,7 @@ func (h routes) list(w http.ResponseWriter, r *admin.Request) error {
 	if err := r.CheckFilter(tenant); err != nil {
 		return err
 	}
+	r.MarkUnknown(tenant)
 	q, err := parseQuery(values)
 	if err != nil {
 		return err

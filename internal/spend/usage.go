@@ -131,6 +131,7 @@ func (l *Ledger) Routes(mux *admin.Mux) {
 		if q.tenants, err = r.Narrow(r.URL.Query().Get("tenant")); err != nil {
 			return err
 		}
+		r.MarkUnknown(r.URL.Query().Get("tenant"))
 		ctx, cancel := context.WithTimeout(r.Context(), usageTimeout)
 		defer cancel()
 		usage, err := l.usage(ctx, q)

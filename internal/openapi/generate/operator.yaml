@@ -24,6 +24,8 @@ x-shared:
   - &tenant {name: tenant, in: query, <<: *text}
   - &behind
     Fuseline-Audit-Behind: {description: 'Set when the answer may lack the newest records, and says why.', <<: *text}
+  - &unknownTenant
+    Fuseline-Unknown-Tenant: {description: 'Each tenant that was asked for and is not in the config, in quotes.', <<: *text}
   - &noAuditor
     description: 'not_found: only the admin listener of the process that runs the auditor has this route.'
     content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
@@ -55,6 +57,7 @@ paths:
         <<: *viewErrors
         '200':
           description: Every day that the range touches, or the last 30, and today's budgets.
+          headers: *unknownTenant
           content: {application/json: {schema: {$ref: '#/components/schemas/Usage'}}}
   /admin/v1/processes:
     servers: *admin
@@ -182,6 +185,7 @@ paths:
         <<: *viewErrors
         '200':
           description: The holds, without their numbers.
+          headers: *unknownTenant
           content: {application/json: {schema: {$ref: '#/components/schemas/HoldList'}}}
   /admin/v1/holds/case:
     servers: *admin
@@ -448,7 +452,7 @@ paths:
         <<: *viewErrors
         '200':
           description: JSON Lines whose last line is the proof, or CSV.
-          headers: *behind
+          headers: {<<: [*behind, *unknownTenant]}
           content: {application/jsonl: *text, text/csv: *text}
         '404': *noAuditor
   /admin/v1/audit/timeline:
