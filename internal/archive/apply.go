@@ -51,7 +51,7 @@ func (a *Archive) Apply(events []history.Event, position []byte) (applied Applie
 }
 
 func (c *change) apply(e history.Event, applied *Applied) (done bool, err error) {
-	if c.state.Partial && e.Seq <= c.state.Seq && nanos(e.Time) <= c.state.Place {
+	if c.state.Partial && !markOf(e).isAfter(mark{c.state.Seq, c.state.Place}) {
 		return true, nil
 	}
 	if e.Erasure != nil {
@@ -63,13 +63,13 @@ func (c *change) apply(e history.Event, applied *Applied) (done bool, err error)
 	c.state.advance(e.Seq, e.Time)
 	switch {
 	case e.Revision != nil:
-		err = c.revise(e.Revision, e.Time, applied)
+		err = c.revise(e, applied)
 	case e.Feedback != nil:
 		err = c.addFeedback(*e.Feedback, e.Time)
 	case e.Note != nil:
 		err = c.addNote(e.Note, e.Time)
 	case e.LateCost != nil:
-		err = c.addLateCost(e.LateCost, e.Time)
+		err = c.addLateCost(e)
 	}
 	return true, err
 }
@@ -77,20 +77,22 @@ func (c *change) apply(e history.Event, applied *Applied) (done bool, err error)
 // arrival is a revision that is being applied.
 type arrival struct {
 	record
+	event   mark
 	summary summary
 	key     digest
 	person  person
 }
 
-func (c *change) revise(revision *history.Revision, now time.Time, applied *Applied) error {
+func (c *change) revise(e history.Event, applied *Applied) error {
+	revision, now := e.Revision, e.Time
 	s, err := summarize(revision.JSON)
 	if err != nil {
 		applied.Unreadable++
 		return nil //nolint:nilerr // one bad message must not stop the stream
 	}
 	in := &arrival{
-		record:  record{Revision: *revision, place: c.state.Place, stored: nanos(now)},
-		summary: s, key: c.sum(revision.Key), person: c.person(s.Tenant, s.Phone, s.Account),
+		record: record{Revision: *revision, place: c.state.Place, stored: nanos(now)},
+		event:  markOf(e), summary: s, key: c.sum(revision.Key), person: c.person(s.Tenant, s.Phone, s.Account),
 	}
 	holder, err := c.holder(in.key)
 	if err != nil {
@@ -178,7 +180,7 @@ func (c *change) follow(in *arrival, x *verification, kept []record, applied *Ap
 		newDenial := decision == fusion.Deny && latest.Decision != string(fusion.Deny) &&
 			in.summary.Status == string(fusion.Flagged) && addsTo(latest.Rules, in.summary.Rules)
 		if !newVeto && !newDenial {
-			c.charge(x, in.Cost) // its calls were paid for all the same
+			c.charge(x, in.Cost, in.event) // its calls were paid for all the same
 			return nil
 		}
 		var ok bool
@@ -187,6 +189,7 @@ func (c *change) follow(in *arrival, x *verification, kept []record, applied *Ap
 			return nil
 		}
 		applied.Promoted = append(applied.Promoted, in.Revision)
+		x.Charged = in.event // its record has the cost
 	}
 	in.first = x.first
 	c.store(in)

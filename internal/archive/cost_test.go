@@ -6,6 +6,7 @@ import (
 
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/money"
+	"github.com/fuseline/fuseline/streams"
 )
 
 func TestAVerificationsCostIsThatOfAllItsCalls(t *testing.T) {
@@ -32,4 +33,33 @@ func TestAVerificationsCostIsThatOfAllItsCalls(t *testing.T) {
 			return true, nil
 		})
 	}))
+}
+
+func TestAStreamThatIsReadAgainAddsNoCost(t *testing.T) {
+	w := newWorld(t)
+	a, key, phone := w.open(), keyOf("acme", "a"), "+447700900001"
+	costing := func(provider string, v streams.Verdict) history.Event {
+		v.DecidedAt = w.now()
+		e := w.revision(v, epoch)
+		e.Revision.Cost = money.Bill{provider: 1}
+		return e
+	}
+	late := func() history.Event {
+		return w.event(history.Event{LateCost: &history.LateCost{Key: key, Cost: money.Bill{"late": 1}}})
+	}
+	allow, veto := w.verdict("acme", "a", phone), w.verdict("acme", "a", phone)
+	veto.Status, veto.Decision, veto.Findings = "vetoed", "deny", []string{"sim_swap"}
+	events := []history.Event{costing("first", allow), costing("rival", allow), late(), costing("promoted", veto)}
+	if applied := w.apply(a, events...); len(applied.Promoted) != 1 {
+		t.Fatalf("applied %+v", applied)
+	}
+
+	afterRollback := late()
+	afterRollback.Seq = events[len(events)-1].Seq
+	w.apply(a, events...)
+	w.apply(a, afterRollback)
+	kept := must(a.Get(key))
+	if want := (money.Bill{"first": 1, "rival": 1, "promoted": 1, "late": 2}); !maps.Equal(kept.Cost(), want) {
+		t.Errorf("it cost %v, want %v", kept.Cost(), want)
+	}
 }

@@ -120,6 +120,8 @@ type head struct {
 	Later    []int64            `json:"later,omitempty"`
 	Feedback []history.Feedback `json:"feedback,omitempty"`
 	LateCost money.Bill         `json:"cost,omitempty"`
+	// Charged is the last event that had a late cost, or a revision that lost its number.
+	Charged mark `json:"charged,omitzero"`
 	// Noted is set if it has notes.
 	Noted bool `json:"noted,omitempty"`
 	// Displaced is set once another verification has taken over the key.
