@@ -39,7 +39,7 @@ type Store[T any] interface {
 	// Decode reads a message. One that it cannot read becomes a gap, unless the error
 	// is bus.ErrNewerFormat, which halts the follower.
 	Decode(bus.Message) (T, error)
-	// Commit stores the entries and the position, all or nothing.
+	// Commit stores the entries and the position, all or nothing. Any gaps come first.
 	Commit(ctx context.Context, entries []Entry[T], to Position) error
 	// Check is called before the first read, and then every Options.CheckEvery.
 	Check(context.Context) error

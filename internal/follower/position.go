@@ -44,7 +44,8 @@ func (p Position) hole(next uint64) *records.Gap {
 // errMoved ends a read whose place in the stream no longer holds.
 var errMoved = errors.New("the position in the stream must be taken up again")
 
-// storeBatch commits a batch of messages, with a gap wherever some are missing.
+// storeBatch commits a batch of messages, with a gap wherever some are missing. It commits
+// what comes before a gap first, since a store may go over all that it has when it meets one.
 func (f *Follower[T]) storeBatch(ctx context.Context, batch []bus.Message) error {
 	if same, err := f.sameStream(ctx); err != nil || !same {
 		return errors.Join(errMoved, err)
@@ -58,8 +59,15 @@ func (f *Follower[T]) storeBatch(ctx context.Context, batch []bus.Message) error
 			unread = Haltf("message %d of %s was written by a newer release: upgrade the %s", m.Seq, f.Stream, f.Role)
 			break
 		}
-		if g := to.hole(m.Seq); g != nil {
-			entries = append(entries, Entry[T]{Gap: g, Time: m.Time})
+		hole := to.hole(m.Seq)
+		if (hole != nil || err != nil) && len(entries) > 0 {
+			if err := f.commit(ctx, entries, to); err != nil {
+				return err
+			}
+			entries = entries[:0]
+		}
+		if hole != nil {
+			entries = append(entries, Entry[T]{Gap: hole, Time: m.Time})
 		}
 		if err == nil {
 			entries = append(entries, Entry[T]{Value: value, Time: m.Time})
