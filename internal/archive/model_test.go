@@ -25,8 +25,13 @@ type model struct {
 	all       []*modelled
 	byKey     map[string]*modelled
 	log       []logged
-	erased    map[history.Erasure]int
+	erased    map[erasure]int
 	applied   Applied
+}
+
+type erasure struct {
+	Person history.Token
+	At     time.Time
 }
 
 type modelled struct {
@@ -70,13 +75,13 @@ func (m *model) apply(e history.Event) {
 			x.Feedback = append(x.Feedback, *e.Feedback)
 		}
 	default:
-		m.erased[*e.Erasure] += 0
+		m.erased[erasure{e.Erasure.Person, e.Erasure.At}] += 0
 		for _, x := range m.all {
 			received, at := x.Revisions[0].Received, e.Erasure.At
 			theirs := slices.ContainsFunc(x.verdicts, func(v streams.Verdict) bool { return isOf(v, e.Erasure.Person) })
 			if theirs && m.kept(x, e.Time) && (!x.stored.After(at) || !received.IsZero() && !received.After(at)) {
 				x.erased = true
-				m.erased[*e.Erasure]++
+				m.erased[erasure{e.Erasure.Person, e.Erasure.At}]++
 			}
 		}
 	}
@@ -235,7 +240,7 @@ func TestAgainstModel(t *testing.T) {
 
 func runModel(t *testing.T, seed uint64) {
 	d := &dice{Rand: rand.New(rand.NewPCG(seed, 1)), world: newWorld(t)}
-	m := &model{byKey: map[string]*modelled{}, erased: map[history.Erasure]int{},
+	m := &model{byKey: map[string]*modelled{}, erased: map[erasure]int{},
 		retention: Retention{Default: 6 * time.Minute, ByTenant: map[string]time.Duration{"b": 90 * time.Second}}}
 	d.keep(m.retention)
 	o := d.options(vfs.NewMem())
@@ -314,7 +319,7 @@ func compareLookups(d *dice, m *model, archives []*Archive) {
 			wantSame(d, "has", must(a.Has([]string{"unknown", key})), []bool{false, want.Revisions != nil})
 		}
 		for e, want := range m.erased {
-			wantSame(d, "erased", []int{must(a.Erased(e))}, []int{want})
+			wantSame(d, "erased", []int{must(a.Erased(history.Erasure{Person: e.Person, At: e.At}))}, []int{want})
 		}
 	}
 }

@@ -66,8 +66,10 @@ type Archivist struct {
 	looks    looks
 	// archive is replaced by the copy of a peer's. One that is closed gives errors.
 	archive atomic.Pointer[archive.Archive]
-	// at is the archive's position. Only the follower uses it, while that runs.
+	// at is the archive's position, and wipes the holes that are known to lie ahead.
+	// Only the follower uses them, while that runs.
 	at     follower.Position
+	wipes  history.Wipes
 	member member
 	kept   atomic.Pointer[keptRetention]
 	// caughtUp is set once the stream has been read to its end.

@@ -1,9 +1,7 @@
 package history
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"strconv"
 	"time"
 
@@ -94,8 +92,8 @@ type Erasure struct {
 	Person Token `json:"person"`
 	// At is by the clock of NATS. Requests that come after it are kept as usual.
 	At time.Time `json:"at"`
-	// Wiped is how many earlier messages are taken out of the stream once this one is stored.
-	Wiped uint64 `json:"wiped,omitempty"`
+	// Wipes are the earlier messages that are taken out of the stream once this one is stored.
+	Wipes Wipes `json:"wipes,omitempty"`
 }
 
 // Msg makes the revision's message.
@@ -122,23 +120,6 @@ func (f *Feedback) Msg() (*nats.Msg, error) { return feedbackFormat.Encode(subje
 
 // Msg makes the erasure's message.
 func (e *Erasure) Msg() (*nats.Msg, error) { return erasureFormat.Encode(subjectErasure, e) }
-
-// Wiped reports whether the erasures after a sequence of the verdict stream account for n missing messages.
-func Wiped(ctx context.Context, b *bus.Bus, after, n uint64) (bool, error) {
-	for wiped := uint64(0); wiped < n; {
-		m, err := b.Next(ctx, bus.StreamVerdicts, subjectErasure, after)
-		if errors.Is(err, bus.ErrNotFound) {
-			return false, nil
-		} else if err != nil {
-			return false, err
-		}
-		if e, err := Decode(m); err == nil { // the follower reports one that cannot be read
-			wiped += e.Erasure.Wiped
-		}
-		after = m.Seq
-	}
-	return true, nil
-}
 
 // Decode reads any message of the verdict stream.
 func Decode(m bus.Message) (e Event, err error) {

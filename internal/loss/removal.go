@@ -102,10 +102,8 @@ func (c *comparison) missingFromLog(ctx context.Context) (uint64, error) {
 	if err != nil || missing() == 0 {
 		return 0, err
 	}
-	if wiped, err := history.Wiped(ctx, c.Bus, was.First-1, missing()); wiped || err != nil {
-		return 0, err
-	}
-	return missing(), nil
+	wipes, err := history.WipesAfter(ctx, c.Bus, explained)
+	return minus(missing(), uint64(len(wipes))), err
 }
 
 // earliestTime is the earliest at which the message with this sequence can have been stored.

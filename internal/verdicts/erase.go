@@ -129,18 +129,22 @@ func (s *Store) EraseRevisions(ctx context.Context, person history.Person, at ti
 	}
 	slices.Sort(doomed)
 	doomed = slices.Compact(doomed) // the scan meets some of them again
-	// An archivist takes a hole in the stream for a loss, unless an erasure accounts for it.
-	e.Wiped = uint64(len(doomed))
-	if err := s.history.AddErasure(ctx, e); err != nil {
-		return err
-	}
-	for _, seq := range doomed {
-		if err := s.wipe(ctx, bus.StreamVerdicts, seq); err != nil {
+	// An archivist takes a hole in the stream for a loss, unless an erasure names it.
+	for e.Wipes = range slices.Chunk(doomed, wipesInMessage) {
+		if err := s.history.AddErasure(ctx, e); err != nil {
 			return err
+		}
+		for _, seq := range e.Wipes {
+			if err := s.wipe(ctx, bus.StreamVerdicts, seq); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
+
+// wipesInMessage keeps an erasure's message far below the largest that NATS takes.
+const wipesInMessage = 2000
 
 func (s *Store) wipe(ctx context.Context, stream string, seq uint64) error {
 	if err := s.bus.Wipe(ctx, stream, seq); !errors.Is(err, bus.ErrNotFound) {
