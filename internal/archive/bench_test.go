@@ -102,6 +102,7 @@ func BenchmarkArchive(b *testing.B) {
 		b.Log("\n", a.db.Metrics())
 	}
 
+	check(b, a.renewFilter(b.Context()))
 	reportP99(b, "miss", samples, func(s sample) bool { return !must(a.Has([]string{s.key + "x"}))[0] })
 	reportP99(b, "get", samples, func(s sample) bool { return len(must(a.Get(s.key)).Revisions) == 1 })
 	reportP99(b, "search", samples[:len(samples)/4], func(s sample) bool {

@@ -20,7 +20,7 @@ type keyFilter struct {
 
 const (
 	// A filter starts with two bytes for each key, and is made again when they have doubled.
-	// It then lets 1 in 25 new keys through.
+	// It then lets 1 in 25 new keys through, or more once it has its largest size.
 	minFilterKeys  = 1 << 20
 	maxFilterBytes = 24 << 20
 	// Past this many keys, the largest filter would let most new ones through.

@@ -27,12 +27,12 @@ type upkeep struct {
 	pending          *scrub
 }
 
-// Maintain removes what has expired or is over MaxVerdicts, clears removed data out of
-// the files, and keeps the filter of keys. Call it about once a second. It returns ctx's error if that ends first.
+// Maintain keeps the filter of keys, removes what has expired or is over MaxVerdicts, and clears
+// removed data out of the files. Call it every few seconds. It returns ctx's error if that ends first.
 func (a *Archive) Maintain(ctx context.Context) error {
 	a.upkeep.Lock()
 	defer a.upkeep.Unlock()
-	for _, step := range []func(context.Context) error{a.expire, a.enforceMax, a.pruneTombstones, a.clearFiles, a.renewFilter} {
+	for _, step := range []func(context.Context) error{a.renewFilter, a.expire, a.enforceMax, a.pruneTombstones, a.clearFiles} {
 		if err := step(ctx); err != nil {
 			return fmt.Errorf("maintain the archive: %w", err)
 		}
