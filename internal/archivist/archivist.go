@@ -190,7 +190,8 @@ func (a *Archivist) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.trim(ctx, roster, time.Now()); err != nil { // with no time to purge, it only sets the stream's limits
+	roster.Trimming = false // a start only sets the stream's limits, and does not wait for a purge
+	if err := a.trim(ctx, roster); err != nil {
 		return err
 	}
 	if err := errors.Join(a.archive.Load().ClearAcceptLoss(), a.removeLeftovers()); err != nil {

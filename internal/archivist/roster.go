@@ -8,21 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/follower"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/when"
 )
 
-const (
-	// firstReleaseTimeout outlasts the restart of a process, which is silent meanwhile.
-	firstReleaseTimeout = time.Minute
-	// A purge stops the stream's writers while it runs, so the trim goes in small steps.
-	trimStep  = 500
-	trimPause = 20 * time.Millisecond
-)
+// firstReleaseTimeout outlasts the restart of a process, which is silent meanwhile.
+const firstReleaseTimeout = time.Minute
 
 var errBehindTrim = errors.New("the stream no longer has verdicts that this archive lacks")
 
@@ -75,7 +68,7 @@ func (a *Archivist) keepRoster(ctx context.Context) {
 			err = a.Bus.RefreshLimits(ctx)
 		}
 		if err == nil {
-			err = a.trim(ctx, roster, next)
+			err = a.trim(ctx, roster)
 		}
 		if err != nil {
 			a.Log.Debug("the verdict stream was not trimmed", "err", err)
@@ -206,30 +199,4 @@ func (a *Archivist) changeRoster(ctx context.Context, change func(r *bus.Roster,
 			return r, err
 		}
 	}
-}
-
-// trim gives the stream the limits that the roster calls for. If it has them already, trim
-// purges it as far as the roster allows, and stops early at the time until.
-func (a *Archivist) trim(ctx context.Context, r bus.Roster, until time.Time) error {
-	ctx, cancel := context.WithDeadline(ctx, until.Add(bus.AttemptTimeout))
-	defer cancel()
-	stream, err := a.Bus.JS.Stream(ctx, bus.StreamVerdicts)
-	if err != nil {
-		return err
-	}
-	info := stream.CachedInfo()
-	if bounded := info.Config.MaxMsgs > 0; bounded != r.Upgrading {
-		return a.Bus.SetUpAgain(ctx)
-	}
-	if !r.Trimming || bus.Epoch(info) != r.Trimmed.Epoch {
-		return nil
-	}
-	for first := max(info.State.FirstSeq, 1); first <= r.Trimmed.Seq && time.Now().Before(until); {
-		first = min(first+trimStep, r.Trimmed.Seq+1)
-		if err := stream.Purge(ctx, jetstream.WithPurgeSequence(first)); err != nil {
-			return err
-		}
-		bus.Pause(ctx, trimPause)
-	}
-	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/fuseline/fuseline/internal/archive"
+	"github.com/fuseline/fuseline/internal/archive/archivetest"
 	"github.com/fuseline/fuseline/internal/archivist"
 	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
@@ -109,6 +110,23 @@ func TestAVerdictOutlivesTheWindowAndLastsAsLongAsItsTenantKeepsIt(t *testing.T)
 			s.T.Errorf("the id was not free again: %+v", v)
 		}
 		wantAlerts(s, "", 0, 0)
+	})
+}
+
+func TestATrimStopsTheStreamsWritersOnlyOnce(t *testing.T) {
+	testbed.Simulate(t, "", func(s *testbed.Service) {
+		purges := succeed(s.ConnectAsService().SubscribeSync("$JS.API.STREAM.PURGE." + bus.StreamVerdicts))
+		js := jetStream(s)
+		time.Sleep(time.Second)
+		for n := range 1500 {
+			_, revision := archivetest.Verdict(n, time.Now())
+			succeed(js.PublishMsg(s.T.Context(), revision.Msg()))
+		}
+		time.Sleep(pastWindow)
+		wantInStream(s, 0)
+		if count, _, err := purges.Pending(); count != 1 || err != nil {
+			s.T.Errorf("the stream was purged %d times (%v)", count, err)
+		}
 	})
 }
 
