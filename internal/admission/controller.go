@@ -181,6 +181,7 @@ func (c *Controller) decide(r Request, limits []limit, resources []string) (tick
 		asked := lanes.Request{Class: r.Class, Tenant: r.Tenant.Name, Awaited: r.Awaited, Queued: r.Queued}
 		if ticket, why = c.gate.AdmitTo(now, asked, resources); why != lanes.NotRefused {
 			if c.gate.Stalled(now) {
+				c.tally.stalled++
 				return 0, stalled, 0
 			}
 			c.tally.shed(now, r.Class)
@@ -307,6 +308,7 @@ func (c *Controller) summarise() {
 
 	c.pubsub.publish(subjectSummaries, summary)
 	c.recorder.noteShedding(now, summary.Tally)
+	c.recorder.noteStall(summary.Tally.stalled)
 	c.recorder.noteQuotas(now, summary.Quotas)
 	c.recorder.noteSLO(now, c.fleet.Snapshot())
 }

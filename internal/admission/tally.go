@@ -21,6 +21,8 @@ type tally struct {
 	Own      histogram `json:"own,omitempty"`   // less the wait on providers
 
 	firstShed, lastShed time.Time
+	// stalled counts the 503s. Like those times, it stays in its own process.
+	stalled int
 }
 
 func (t *tally) shed(now time.Time, class lanes.Class) {
