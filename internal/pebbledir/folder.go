@@ -138,7 +138,7 @@ func (f Folder) Open(options *pebble.Options, log *slog.Logger) (*pebble.DB, err
 		return nil, err
 	}
 	logger := newLogger(log, f.Label)
-	options.FS, options.Logger = f.FS, logger
+	options.FS, options.Logger = newPacedFS(f.FS), logger
 	options.EventListener = &pebble.EventListener{
 		// The default ends the process, though the read fails by itself.
 		DataCorruption: func(info pebble.DataCorruptionInfo) { logger.Errorf("%s", info) },
