@@ -29,14 +29,17 @@ func (a *Archive) storeOptions() *pebble.Options {
 	options := &pebble.Options{
 		// Named, so that a newer Pebble does not change what format 1 means.
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		// Two memtables are charged to the cache, which without cgo is on the heap.
-		CacheSize:    56 << 20,
-		MemTableSize: cmp.Or(a.options.memTable, 16<<20),
+		// Two memtables are charged to the cache. Without cgo it is on the heap, where
+		// it leaves less room for garbage, and so makes collections more frequent.
+		CacheSize:    40 << 20,
+		MemTableSize: cmp.Or(a.options.memTable, 8<<20),
 		// Tables are small, and opening one again costs a search several reads. This is for 30 GB.
 		MaxOpenFiles: 8192,
 		Cleaner:      deleteLogs{},
-		// Every flush overlaps all of the indexes, so the level that takes it is kept small.
+		// Every flush overlaps all of the indexes, so the level that takes it is kept small,
+		// and takes four at a time: Pebble counts each twice against its threshold.
 		LBaseMaxBytes:         16 << 20,
+		L0CompactionThreshold: 8,
 		L0StopWritesThreshold: 24,
 	}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
@@ -47,6 +50,8 @@ func (a *Archive) storeOptions() *pebble.Options {
 	for level := range options.TargetFileSizes {
 		options.TargetFileSizes[level] = 4 << 20
 	}
+	// Reads fall on random keys, so rewriting the tables that they have read helps no later one.
+	options.Experimental.ReadSamplingMultiplier = -1
 	options.Experimental.SpanPolicyFunc = a.nextCut
 	return options
 }
