@@ -54,7 +54,7 @@ var scenarios = []scenario{
 	{"all-open", "a verdict with every breaker open", 0, single((*bench).allOpen, 0.5)},
 	{"swaps", "swaps that only one slow carrier sees, at half load", inSmoke, (*bench).swapCases},
 	{"rechecks", "how soon the verdicts that an outage left are rechecked", inSmoke, single((*bench).rechecks, 4)},
-	{"stored", "memory, disk, P99 and restart time with millions of verdicts in history", inSmoke, single((*bench).stored, 33)},
+	{"stored", "memory, disk, P99 and restart time with millions of verdicts in history", inSmoke, single((*bench).stored, 35)},
 	{"backtest", "time and memory of a back-test over the archives of \"stored\"", inSmoke, single((*bench).backtest, 75)},
 	{"history-rule", "the P99 that a rule on history adds, with millions of verdicts", inSmoke, single((*bench).historyRule, 8.5)},
 	{"stages", "what stages save of the demo's bill, and which swaps they miss", inSmoke, (*bench).stageCases},

@@ -40,7 +40,10 @@ func (b *bench) stored() {
 	defer cleanUp()
 	setup := b.setup(fastSeats, fast)
 	r := b.start(setup)
-	b.send(r, b.fastWarmUp(), b.at(0.5, b.step)) // as the others get in timeHistory, so that no flood meets a new heap
+	// As long as timeHistory takes, and with its load. Each flood then meets a heap that has grown,
+	// and as many trims of the verdict stream, which begin 40 s after a start.
+	time.Sleep(b.pause(firstQuestions) + b.step)
+	b.send(r, b.fastWarmUp(), b.at(0.5, b.step))
 	empty, peakMB := b.longFlood(r)
 	b.note("empty: P99 %s at 10×, goodput %.0f a second, a peak of %.0f MB resident", ms(empty.P99), empty.Goodput, peakMB)
 	b.judge("empty, requests that failed in the flood", empty.Failed, atMost(0))
@@ -83,6 +86,8 @@ func (b *bench) longFlood(r *rig.Rig) (_ load.Stats, peakMB float64) {
 	return stats, peakMB
 }
 
+const firstQuestions = 10 * time.Second
+
 const mbInMiB = (1 << 20) / 1e6
 
 func (b *bench) residentMB(r *rig.Rig) float64 { return b.resident(r) * mbInMiB }
@@ -93,7 +98,7 @@ func (b *bench) residentMB(r *rig.Rig) float64 { return b.resident(r) * mbInMiB 
 func (b *bench) timeHistory(r *rig.Rig, count int, what func(string) string) {
 	half := b.at(0.5, b.step)
 	var first, alone, loaded historyTimes
-	must(first.take(b.ctx, r, count, b.pause(10*time.Second)))
+	must(first.take(b.ctx, r, count, b.pause(firstQuestions)))
 	must(alone.take(b.ctx, r, count, half.For))
 	half.Begin = func() error { return loaded.take(b.ctx, r, count, half.For-time.Second/10) }
 	b.send(r, b.fastWarmUp(), half)
