@@ -25,10 +25,26 @@ func (a *Archivist) trim(ctx context.Context, r bus.Roster) error {
 	if !r.Trimming || bus.Epoch(info) != r.Trimmed.Epoch || first > r.Trimmed.Seq {
 		return nil
 	}
-	return stream.Purge(ctx, jetstream.WithPurgeSequence(min(first+purgeSize(info.State.Msgs), r.Trimmed.Seq+1)))
+	size := purgeSize(info.State.Msgs, r.Trimmed.Seq+1-first)
+	if size == 0 {
+		return nil
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSequence(first+size))
 }
 
-// purgeSize is the most that one purge takes from a stream of so many messages. A purge stops
-// the stream's writers while NATS writes an index of every subject that is left, so a small one
-// takes almost as long as a large one. Only a backlog goes in parts, which keeps each pause short.
-func purgeSize(messages uint64) uint64 { return max(messages/4, 50_000) }
+// purgeSize is how many to take now from a stream that holds so many, and may lose so many.
+//
+// A purge stops the stream's writers while NATS writes an index of every subject that is left,
+// which takes about a second for 2 million. So a backlog goes a third at a time: smaller parts
+// would each stop them almost as long, and a larger one would outlast a request's deadline.
+func purgeSize(held, allowed uint64) uint64 {
+	const backlog = 150_000
+	switch third := held / 3; {
+	case held < backlog:
+		return allowed
+	case allowed < third:
+		return 0
+	default:
+		return third
+	}
+}
