@@ -2,9 +2,16 @@ package archive
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/fuseline/fuseline/internal/history"
 )
@@ -96,4 +103,24 @@ func TestAFilterThatIsMadeDuringAChangeHasItsKeys(t *testing.T) {
 	}))
 	check(t, <-renewed)
 	wantKept(t, a, events)
+}
+
+func TestAFilterThatCannotBeMadeStopsNoExpiry(t *testing.T) {
+	w, dir := newWorld(t), t.TempDir()
+	a := w.openWith(dir, w.options(vfs.Default))
+	w.apply(a, w.fresh("acme", 50)...)
+	check(t, a.db.Flush())
+	indexes := must(a.db.SSTables(pebble.WithKeyRangeFilter([]byte{keyPrefix}, []byte{keyPrefix + 1})))[0][0]
+	path := filepath.Join(a.folder.StoreDir(), fmt.Sprintf("%s.sst", indexes.BackingSSTNum))
+	check(t, a.Close())
+	table := must(os.ReadFile(path))
+	table[0]++
+	check(t, os.WriteFile(path, table, 0o600))
+
+	a = w.openWith(dir, w.options(vfs.Default))
+	w.keep(Retention{Default: time.Minute})
+	w.pass(time.Hour)
+	if err := a.Maintain(t.Context()); err == nil || a.Stats().Verifications != 0 {
+		t.Errorf("%d verifications are left, and the error is %v", a.Stats().Verifications, err)
+	}
 }

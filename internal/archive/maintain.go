@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,10 +33,13 @@ type upkeep struct {
 func (a *Archive) Maintain(ctx context.Context) error {
 	a.upkeep.Lock()
 	defer a.upkeep.Unlock()
+	// A step that keeps failing, as on a damaged block, must not stop expiry or a scrub.
+	var err error
 	for _, step := range []func(context.Context) error{a.renewFilter, a.expire, a.enforceMax, a.pruneTombstones, a.clearFiles} {
-		if err := step(ctx); err != nil {
-			return fmt.Errorf("maintain the archive: %w", err)
-		}
+		err = errors.Join(err, step(ctx))
+	}
+	if err != nil {
+		return fmt.Errorf("maintain the archive: %w", err)
 	}
 	return nil
 }
