@@ -69,7 +69,7 @@ type Archivist struct {
 	// at is the archive's position, and wipes the holes that are known to lie ahead.
 	// Only the follower uses them, while that runs.
 	at     follower.Position
-	wipes  history.Wipes
+	wipes  history.WipeReader
 	member member
 	kept   atomic.Pointer[keptRetention]
 	// caughtUp is set once the stream has been read to its end.
@@ -83,7 +83,7 @@ func New(deps Deps) *Archivist {
 	a := &Archivist{Deps: deps, looks: looks{turn: make(chan struct{}, 1)}}
 	a.follower = follower.New(follower.Options{
 		Bus: deps.Bus, Stream: bus.StreamVerdicts, Role: "archivist", Log: deps.Log, Dir: Folder(deps.DataDir), CheckEvery: checkEvery,
-		Metrics: deps.Metrics, MetricPrefix: "fuseline_history_",
+		Metrics: deps.Metrics, MetricPrefix: "fuseline_history_", CommitBeforeGap: true,
 	}, a)
 	return a
 }
@@ -116,7 +116,7 @@ func (a *Archivist) open() error {
 	if err != nil {
 		return err
 	}
-	a.at = follower.Position{}
+	a.at, a.wipes = follower.Position{}, history.WipeReader{}
 	if stored := opened.Position(); stored != nil {
 		if err := json.Unmarshal(stored, &a.at); err != nil {
 			return errors.Join(fmt.Errorf("the archive's position: %w", err), opened.Close())

@@ -97,25 +97,16 @@ func (a *Archivist) crossGap(ctx context.Context, gap *records.Gap, next time.Ti
 		if gap.FirstSeq == 1 && gap.After.IsZero() { // retention took them before there was an archivist
 			return nil
 		}
-		if wiped, err := a.wasWiped(ctx, gap); wiped || err != nil {
+		if wiped, err := a.wipes.Count(ctx, a.Bus, gap.FirstSeq, gap.FirstSeq+gap.Missing, gap.Missing); wiped == gap.Missing || err != nil {
 			return err
 		}
 	}
 	return a.lose(ctx, gap, next)
 }
 
-// wasWiped reports whether erasures made all of a hole. One may make thousands, so it
-// reads them again only for a hole that they did not name before.
-func (a *Archivist) wasWiped(ctx context.Context, hole *records.Gap) (_ bool, err error) {
-	if !a.wipes.Cover(hole.FirstSeq, hole.Missing) {
-		a.wipes, err = history.WipesAfter(ctx, a.Bus, hole.FirstSeq-1)
-	}
-	return a.wipes.Cover(hole.FirstSeq, hole.Missing), err
-}
-
 // lose goes on without the events before the time next. Erasures may be among them.
 func (a *Archivist) lose(ctx context.Context, gap *records.Gap, next time.Time) error {
-	a.wipes = nil // the stream may use their numbers again
+	a.wipes = history.WipeReader{} // the stream may use their numbers again
 	if err := a.ReportGap(ctx, bus.StreamVerdicts, gap, next); err != nil {
 		return err
 	}

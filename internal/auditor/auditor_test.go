@@ -1,6 +1,7 @@
 package auditor
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -298,6 +299,20 @@ func TestBackupTooOldToCatchUp(t *testing.T) {
 		t.Errorf("the new log's key is %s, and was announced as %s", fresh.log.Key(), key)
 	}
 	f.start(lost.DataDir).halts("another log")
+}
+
+func TestANewLogReportsNoLossBetweenTheRecordsThatATrimSpared(t *testing.T) {
+	f := newFleet(t)
+	f.record(0, 5)
+	for _, seq := range []uint64{1, 3} {
+		check(t, f.bus.Stream(bus.StreamRecords).DeleteMsg(t.Context(), seq))
+	}
+	f.start(t.TempDir(), func(a *Auditor) {
+		a.ReportGap = func(_ context.Context, _ string, gap *records.Gap, _ time.Time) error {
+			t.Errorf("a loss was reported: %+v", gap)
+			return nil
+		}
+	}).tells("stream_truncated:1 1 stream_truncated:1 3 4")
 }
 
 func TestForkIsNeverReleased(t *testing.T) {

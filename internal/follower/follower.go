@@ -39,7 +39,7 @@ type Store[T any] interface {
 	// Decode reads a message. One that it cannot read becomes a gap, unless the error
 	// is bus.ErrNewerFormat, which halts the follower.
 	Decode(bus.Message) (T, error)
-	// Commit stores the entries and the position, all or nothing. Any gaps come first.
+	// Commit stores the entries and the position, all or nothing.
 	Commit(ctx context.Context, entries []Entry[T], to Position) error
 	// Check is called before the first read, and then every Options.CheckEvery.
 	Check(context.Context) error
@@ -66,6 +66,8 @@ type Options struct {
 	Metrics    prometheus.Registerer
 	// MetricPrefix is such as "fuseline_audit_".
 	MetricPrefix string
+	// CommitBeforeGap is for a store that goes over all that it has when it meets a gap.
+	CommitBeforeGap bool
 	// Tidy, if set, is called after each check that found nothing wrong.
 	Tidy func(context.Context)
 	// Backlog, if set, gives the lag to show while the follower is halted.

@@ -44,8 +44,7 @@ func (p Position) hole(next uint64) *records.Gap {
 // errMoved ends a read whose place in the stream no longer holds.
 var errMoved = errors.New("the position in the stream must be taken up again")
 
-// storeBatch commits a batch of messages, with a gap wherever some are missing. It commits
-// what comes before a gap first, since a store may go over all that it has when it meets one.
+// storeBatch commits a batch of messages, with a gap wherever some are missing.
 func (f *Follower[T]) storeBatch(ctx context.Context, batch []bus.Message) error {
 	if same, err := f.sameStream(ctx); err != nil || !same {
 		return errors.Join(errMoved, err)
@@ -60,7 +59,7 @@ func (f *Follower[T]) storeBatch(ctx context.Context, batch []bus.Message) error
 			break
 		}
 		hole := to.hole(m.Seq)
-		if (hole != nil || err != nil) && len(entries) > 0 {
+		if f.CommitBeforeGap && (hole != nil || err != nil) && len(entries) > 0 {
 			if err := f.commit(ctx, entries, to); err != nil {
 				return err
 			}

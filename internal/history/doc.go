@@ -9,5 +9,5 @@ package history
 
 import "time"
 
-// Window is how long the verdict stream keeps a message after every archivist has it.
+// Window is how long the verdict stream keeps a message, at least, after every archivist has it.
 const Window = 30 * time.Second

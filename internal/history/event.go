@@ -93,7 +93,7 @@ type Erasure struct {
 	// At is by the clock of NATS. Requests that come after it are kept as usual.
 	At time.Time `json:"at"`
 	// Wipes are the earlier messages that are taken out of the stream once this one is stored.
-	Wipes Wipes `json:"wipes,omitempty"`
+	Wipes []uint64 `json:"wipes,omitempty"`
 }
 
 // Msg makes the revision's message.

@@ -8,32 +8,34 @@ import (
 	"github.com/fuseline/fuseline/internal/bus"
 )
 
-// Wipes are sequences of the verdict stream, in order. They tell an erasure's holes from a loss.
-type Wipes []uint64
+// WipeReader tells the holes that erasures make in the verdict stream from a loss. It reads
+// each erasure once, even across errors, so ask it about holes in their order. The zero value is ready.
+type WipeReader struct {
+	// named are the sequences, in order, that the erasures up to read have wiped.
+	named []uint64
+	read  uint64
+}
 
-// WipesAfter gives all those after a sequence that the erasures in the stream name.
-func WipesAfter(ctx context.Context, b *bus.Bus, seq uint64) (all Wipes, _ error) {
-	for read := seq; ; {
-		m, err := b.Next(ctx, bus.StreamVerdicts, subjectErasure, read)
+// Count is how many of the sequences from first, and before end, an erasure names. It stops at enough.
+func (r *WipeReader) Count(ctx context.Context, b *bus.Bus, first, end, enough uint64) (uint64, error) {
+	for r.read = max(r.read, first-1); ; {
+		from, _ := slices.BinarySearch(r.named, first)
+		r.named = r.named[from:]
+		count, _ := slices.BinarySearch(r.named, end)
+		if uint64(count) >= enough {
+			return enough, nil
+		}
+		m, err := b.Next(ctx, bus.StreamVerdicts, subjectErasure, r.read)
 		if errors.Is(err, bus.ErrNotFound) {
-			slices.Sort(all)
-			return slices.Compact(all).from(seq + 1), nil
+			return uint64(count), nil
 		} else if err != nil {
-			return nil, err
+			return 0, err
 		}
-		if e, err := Decode(m); err == nil { // the follower reports one that cannot be read
-			all = append(all, e.Erasure.Wipes...)
+		if e, err := Decode(m); err == nil && len(e.Erasure.Wipes) > 0 { // the follower reports one that cannot be read
+			r.named = append(r.named, e.Erasure.Wipes...)
+			slices.Sort(r.named)
+			r.named = slices.Compact(r.named)
 		}
-		read = m.Seq
+		r.read = m.Seq
 	}
-}
-
-// Cover reports whether they include each of the n sequences from first on.
-func (w Wipes) Cover(first, n uint64) bool {
-	return uint64(len(w.from(first))-len(w.from(first+n))) == n
-}
-
-func (w Wipes) from(seq uint64) Wipes {
-	i, _ := slices.BinarySearch(w, seq)
-	return w[i:]
 }

@@ -102,8 +102,11 @@ func (c *comparison) missingFromLog(ctx context.Context) (uint64, error) {
 	if err != nil || missing() == 0 {
 		return 0, err
 	}
-	wipes, err := history.WipesAfter(ctx, c.Bus, explained)
-	return minus(missing(), uint64(len(wipes))), err
+	wiped, err := new(history.WipeReader).Count(ctx, c.Bus, explained+1, now.Last+1, missing())
+	if err != nil {
+		return 0, err
+	}
+	return missing() - wiped, nil
 }
 
 // earliestTime is the earliest at which the message with this sequence can have been stored.
