@@ -308,7 +308,7 @@ func (c *Controller) summarise() {
 
 	c.pubsub.publish(subjectSummaries, summary)
 	c.recorder.noteShedding(now, summary.Tally)
-	c.recorder.noteStall(summary.Tally.stalled)
+	c.recorder.noteStall(now, summary.Tally.stalled)
 	c.recorder.noteQuotas(now, summary.Quotas)
 	c.recorder.noteSLO(now, c.fleet.Snapshot())
 }

@@ -29,8 +29,8 @@ type recorder struct {
 	// lull is what has happened since the episode's latest summary with any
 	// shedding. It joins the episode only if shedding resumes.
 	lull tally
-	// stalled counts the 503s of the stall in progress.
-	stalled int
+
+	stall stall
 
 	slo condition.Tracker
 	// sloInherited tells noteSLO that run has found the mark of an earlier ingest.

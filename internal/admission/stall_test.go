@@ -31,7 +31,9 @@ func TestThe503sOfAStallAreLoggedOnce(t *testing.T) {
 				t.Fatalf("the refusal is %v", problem)
 			}
 			c.summarise()
+			c.summarise() // a moment with no refusal does not end it
 		}
+		time.Sleep(episodeGap)
 		c.summarise()
 		c.summarise()
 		lines := strings.Split(strings.TrimSpace(logged.String()), "\n")
