@@ -120,7 +120,7 @@ func (f Folder) Sync() error {
 func (f Folder) StoreDir() string { return f.FS.PathJoin(f.Dir, storeFolder) }
 
 // Open opens the store, and first makes the folder unless options are read-only.
-// It sets the options' file system, logger and event listener.
+// It sets the options' logger and event listener, and a file system that paces compactions.
 func (f Folder) Open(options *pebble.Options, log *slog.Logger) (*pebble.DB, error) {
 	exists, err := f.Exists()
 	switch {
