@@ -23,7 +23,7 @@ func TestThe503sOfAStallAreLoggedOnce(t *testing.T) {
 		c := NewController(Deps{Bus: b, Config: live, Log: log, Metrics: prometheus.NewRegistry(), Fleet: NewFleet(b.Conn, live, log), Breakers: openBreakers{}})
 		r := request(cfg, lanes.P1)
 		for range 10 {
-			c.Admit(r)
+			_, _ = c.Admit(r)
 		}
 		time.Sleep(4 * cfg.Admission.SLO) // there is room for them, and none starts
 		for range 2 {
