@@ -53,7 +53,7 @@ func (*historyRestoreCmd) Help() string {
 		"If neither has it, it records the loss, applies later erasures again, and serves."
 }
 
-type historyRestored struct {
+type historyFolder struct {
 	Folder string `json:"folder"`
 }
 
@@ -62,7 +62,7 @@ func (c *historyRestoreCmd) Run(ctx context.Context, s *program.Stdio, parent *h
 	if err != nil {
 		return err
 	}
-	restored := historyRestored{Folder: archivist.Folder(c.DataDir)}
+	restored := historyFolder{Folder: archivist.Folder(c.DataDir)}
 	return parent.print(s.Stdout, restored, func() error {
 		_, err := fmt.Fprintf(s.Stdout, "Restored history in %s.\n", restored.Folder)
 		return err
@@ -76,6 +76,13 @@ func (*historyAcceptLossCmd) Help() string {
 		"If no other will return and there is no backup, this lets it record the loss at its next start, and serve what it has."
 }
 
-func (c *historyAcceptLossCmd) Run(s *program.Stdio) error {
-	return archive.AcceptLoss(archivist.Folder(c.DataDir), warningsTo(s))
+func (c *historyAcceptLossCmd) Run(s *program.Stdio, parent *historyCmd) error {
+	marked := historyFolder{Folder: archivist.Folder(c.DataDir)}
+	if err := archive.AcceptLoss(marked.Folder, warningsTo(s)); err != nil {
+		return err
+	}
+	return parent.print(s.Stdout, marked, func() error {
+		_, err := fmt.Fprintf(s.Stdout, "At its next start, the archivist of %s may record a loss and serve what it has.\n", marked.Folder)
+		return err
+	})
 }

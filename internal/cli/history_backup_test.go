@@ -39,6 +39,7 @@ func TestHistoryBackupAndRestorePrintJSONButNeverIntoTheBackup(t *testing.T) {
 		{"backup --out - -o json", backup.String()},
 		{"restore plain --data-dir one", "Restored history in " + filepath.Join("one", "history") + ".\n"},
 		{"restore saved --data-dir two -o json", fmt.Sprintf(`{"folder":%q}`+"\n", filepath.Join("two", "history"))},
+		{"accept-loss --data-dir three -o json", fmt.Sprintf(`{"folder":%q}`+"\n", filepath.Join("three", "history"))},
 	} {
 		if got, _ := expectExit(t, 0, "", command(c.line)...); got != c.want {
 			t.Errorf("%s printed %q, want %q", c.line, got, c.want)
