@@ -99,6 +99,7 @@ type Archive struct {
 	filter      atomic.Pointer[keyFilter] // replaced only while writing is held
 	backups     backups
 	upkeep      upkeep
+	erasedAgain erasedAgain
 }
 
 var errClosed = errors.New("the archive is closed")

@@ -1,9 +1,7 @@
 package archive
 
 import (
-	"context"
 	"encoding/binary"
-	"fmt"
 	"time"
 
 	"github.com/fuseline/fuseline/internal/history"
@@ -118,69 +116,4 @@ func (a *Archive) Erased(e history.Erasure) (n int, _ error) {
 		return err
 	})
 	return n, err
-}
-
-// EraseAgain applies the erasures that a restored archive has missed, and returns how
-// many verifications they removed. It asks erasedAt about each token of each kept
-// revision, so it reads the whole archive. It syncs before it returns.
-func (a *Archive) EraseAgain(ctx context.Context, erasedAt func(history.Token) (time.Time, bool)) (removed int, _ error) {
-	for rest := prefixSpan(recordPrefix); rest.start != nil; {
-		if err := ctx.Err(); err != nil {
-			return removed, err
-		}
-		tokens, next, err := a.tokensIn(rest)
-		if err != nil {
-			return removed, fmt.Errorf("erase again: %w", err)
-		}
-		rest.start = next
-		for token, earliest := range tokens {
-			at, erased := erasedAt(token)
-			for done := !erased || earliest > nanos(at); !done; {
-				var n int
-				err := a.write(func(c *change) (err error) {
-					n, done, err = c.erase(history.Erasure{Person: token, At: at}, a.options.now())
-					return err
-				})
-				if err != nil {
-					return removed, fmt.Errorf("erase again: %w", err)
-				}
-				removed += n
-			}
-		}
-	}
-	return removed, a.Sync()
-}
-
-// tokensIn reads the first records of a span. It returns their tokens, each with the
-// earliest time at which an erasure may take one of them, and the next key if any.
-func (a *Archive) tokensIn(s span) (tokens map[history.Token]int64, next []byte, _ error) {
-	tokens = map[history.Token]int64{}
-	add := func(token history.Token, since int64) {
-		if earliest, ok := tokens[token]; !ok || since < earliest {
-			tokens[token] = since
-		}
-	}
-	scanned := 0
-	err := a.read(func(v *view) error {
-		return v.scan(s, func(key, value []byte) (bool, error) {
-			if scanned++; scanned > a.options.scanLimit {
-				next = append(next, key...)
-				return false, nil
-			}
-			r, err := decodeRecord(lastNumber(key), value)
-			if err != nil {
-				return false, err
-			}
-			verdict, err := summarize(r.JSON)
-			if err == nil && r.first != r.place {
-				r, err = v.record(verdict.Tenant, r.first)
-			}
-			add(history.PhoneToken(verdict.Tenant, verdict.Phone), r.began())
-			if verdict.Account != "" {
-				add(history.AccountToken(verdict.Tenant, verdict.Account), r.began())
-			}
-			return true, err
-		})
-	})
-	return tokens, next, err
 }

@@ -209,9 +209,9 @@ func TestEraseAgain(t *testing.T) {
 	later := w.marked()
 	w.apply(a, later)
 	for _, want := range []int{3, 0} {
-		n, err := a.EraseAgain(t.Context(), func(person history.Token) (time.Time, bool) {
+		n, err := a.EraseAgain(t.Context(), history.Erasures{Last: at, Of: func(person history.Token) (time.Time, bool) {
 			return at, person == history.AccountToken("acme", markedAccount)
-		})
+		}})
 		if n != want || err != nil {
 			t.Errorf("erased %d, %v; want %d", n, err, want)
 		}
@@ -220,5 +220,35 @@ func TestEraseAgain(t *testing.T) {
 	wantSame(t, "feed", wholeFeed(t, a, "acme"), revisionsOf(append(others, later)))
 	if a.Stats().Unscrubbed == 0 {
 		t.Error("no scrub is due")
+	}
+}
+
+func TestLossesInARowReadEachRevisionOnce(t *testing.T) {
+	w := newWorld(t)
+	a := w.openWith("/archive", w.options(vfs.NewMem()))
+	w.apply(a, w.fresh("acme", 20)...)
+	w.apply(a, w.fresh("globex", 20)...)
+	inFlight, at := w.marked(), w.now()
+	lose := func(ledgerEnd time.Time) (asked, removed int) {
+		removed = must(a.EraseAgain(t.Context(), history.Erasures{Last: ledgerEnd, Of: func(person history.Token) (time.Time, bool) {
+			asked++
+			return at, person == history.AccountToken("acme", markedAccount)
+		}}))
+		return asked, removed
+	}
+
+	if asked, _ := lose(time.Time{}); asked != 0 {
+		t.Errorf("an empty ledger was asked about %d people", asked)
+	}
+	everybody, _ := lose(at)
+	if everybody < 40 {
+		t.Fatalf("the first loss asked about %d people", everybody)
+	}
+	w.apply(a, w.event(inFlight))
+	if asked, removed := lose(at); asked != 2 || removed != 1 {
+		t.Errorf("after one more verdict, %d were asked about and %d removed; want its number and account, and itself", asked, removed)
+	}
+	if asked, _ := lose(at.Add(time.Second)); asked != everybody {
+		t.Errorf("a ledger that has grown was asked about %d of %d people", asked, everybody)
 	}
 }

@@ -37,7 +37,7 @@ func Folder(dataDir string) string { return filepath.Join(dataDir, "history") }
 
 // Erasures lists every erasure ever made, as a [history.Ledger] does.
 type Erasures interface {
-	All(context.Context) (erasedAt func(history.Token) (time.Time, bool), _ error)
+	All(context.Context) (history.Erasures, error)
 }
 
 // Deps are what an archivist works with.

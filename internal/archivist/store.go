@@ -110,12 +110,12 @@ func (a *Archivist) lose(ctx context.Context, gap *records.Gap, next time.Time) 
 	if err := a.ReportGap(ctx, bus.StreamVerdicts, gap, next); err != nil {
 		return err
 	}
-	erasedAt, err := a.Erasures.All(ctx)
+	erasures, err := a.Erasures.All(ctx)
 	if err != nil {
 		return err
 	}
 	kept := a.archive.Load()
-	if _, err := kept.EraseAgain(ctx, erasedAt); err != nil {
+	if _, err := kept.EraseAgain(ctx, erasures); err != nil {
 		return err
 	}
 	if err := kept.RecordLoss(next); err != nil {

@@ -74,7 +74,7 @@ func NewService(d Deps) *Service {
 }
 
 // All reads every erasure ever made, for an archivist that was restored from a backup.
-func (s *Service) All(ctx context.Context) (erasedAt func(history.Token) (time.Time, bool), err error) {
+func (s *Service) All(ctx context.Context) (history.Erasures, error) {
 	return s.history.Ledger.All(ctx)
 }
 

@@ -80,11 +80,11 @@ func (s *Service) runJob(ctx context.Context, j *jobs.Job) (done bool, _ error) 
 		roll := jobs.Job{Kind: jobKind, Queue: rollQueue, Due: time.Now().Add(rollAfter)}
 		return true, s.jobs.ModifyOrCreate(ctx, roll, func(*jobs.Job) error { return nil })
 	}
-	erasedAt, err := s.All(ctx) // this process's own copy may lag
+	erasures, err := s.All(ctx) // this process's own copy may lag
 	if err != nil {
 		return false, err
 	}
-	at, _ := erasedAt(t.Person.Token)
+	at, _ := erasures.Of(t.Person.Token)
 	if !at.After(t.Earlier) {
 		return true, nil // it never reached the ledger, and its caller was not told that it had
 	}

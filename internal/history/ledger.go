@@ -240,19 +240,28 @@ func (l *Ledger) Watch(watch func(Mark)) {
 	l.watchers = append(l.watchers, watch)
 }
 
-// All reads every erasure ever made. The function gives the time of a person's latest.
-func (l *Ledger) All(ctx context.Context) (erasedAt func(Token) (time.Time, bool), _ error) {
+// Erasures is the whole ledger as it was at one moment.
+type Erasures struct {
+	// Last is the At of the last entry, or zero if there is none. It changes with the ledger.
+	Last time.Time
+	// Of gives the time of a person's latest erasure.
+	Of func(Token) (at time.Time, erased bool)
+}
+
+// All reads every erasure ever made.
+func (l *Ledger) All(ctx context.Context) (Erasures, error) {
 	all := map[Mark]time.Time{}
+	var last time.Time
 	err := l.bus.Scan(ctx, LedgerStream, 0, func(m bus.Message) error {
 		e, err := decodeEntry(m.Header, m.Data, m.Time)
-		all[e.mark] = e.at
+		all[e.mark], last = e.at, e.at
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return Erasures{}, err
 	}
-	return func(person Token) (time.Time, bool) {
+	return Erasures{Last: last, Of: func(person Token) (time.Time, bool) {
 		at, ok := all[l.Mark(person)]
 		return at, ok
-	}, nil
+	}}, nil
 }
