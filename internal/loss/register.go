@@ -112,7 +112,9 @@ func (r register) merged(other register) register {
 // ReportGap reports messages that the follower of a stream found missing before the time next.
 func (m *Monitor) ReportGap(ctx context.Context, stream string, gap *records.Gap, next time.Time) error {
 	f := recentFinding(records.StorageLoss{Stream: stream, Cause: gap.Cause, Missing: gap.Missing, After: gap.After}, m.now(ctx))
-	f.Before, f.exact = next.UTC(), true
+	if gap.Cause != records.GapRolledBack { // there, next is only where the follower starts again
+		f.Before, f.exact = next.UTC(), true
+	}
 	// A follower's own loss is no other's, however long ago it began.
 	if !gap.After.IsZero() && gap.Cause != records.GapArchiveBehind {
 		f.wholeAt = gap.After
@@ -186,6 +188,13 @@ func (m *Monitor) learn(r register) {
 			m.Bus.NoteLoss(stream, e.FoundAt)
 		}
 	}
+}
+
+// LostVerdicts gives the cause of the verdict stream's latest loss, and the latest time at which
+// any lost verdict can have been stored. That is zero if none was ever lost.
+func (m *Monitor) LostVerdicts() (cause string, until time.Time) {
+	e := m.known()[bus.StreamVerdicts]
+	return e.Loss.Cause, e.Until
 }
 
 func (m *Monitor) knows(stream, signature string) bool {
