@@ -224,6 +224,9 @@ func (a *Archive) RecordLoss(until time.Time) error {
 	return a.Sync()
 }
 
+// LostUntil is the latest time that RecordLoss was given.
+func (a *Archive) LostUntil() time.Time { return time.Unix(0, a.currentState().LostUntil) }
+
 // AcceptLoss flags the archive in dir, which it makes if need be, as one that may
 // serve although events are missing. No process may have it open.
 func AcceptLoss(dir string, log *slog.Logger) error {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,15 +38,28 @@ func (a *Archive) EraseAgain(ctx context.Context, ledger history.Erasures) (remo
 	a.mu.Lock()
 	tenants, place := slices.Sorted(maps.Keys(a.tenants)), a.state.Place
 	a.mu.Unlock()
+	var faults error // one tenant's damaged record must not spare the others
 	for _, tenant := range tenants {
 		n, err := a.eraseIn(ctx, recordsAfter(tenant, done.place), ledger)
-		if removed += n; err != nil {
-			return removed, fmt.Errorf("erase again: %w", err)
-		}
+		removed, faults = removed+n, errors.Join(faults, err)
+	}
+	if faults != nil {
+		return removed, fmt.Errorf("erase again: %w", faults)
 	}
 	done.place = place
 	return removed, a.Sync()
 }
+
+// RecordErasedAgain notes that the losses up to a time need EraseAgain no more.
+func (a *Archive) RecordErasedAgain(lostUntil time.Time) error {
+	return a.write(func(c *change) error {
+		c.state.ErasedAgainFor = max(c.state.ErasedAgainFor, nanos(lostUntil))
+		return nil
+	})
+}
+
+// ErasedAgainFor is the latest time that RecordErasedAgain was given.
+func (a *Archive) ErasedAgainFor() time.Time { return time.Unix(0, a.currentState().ErasedAgainFor) }
 
 // eraseIn applies the erasures of the people whom a span of records names.
 func (a *Archive) eraseIn(ctx context.Context, rest span, ledger history.Erasures) (removed int, _ error) {

@@ -91,7 +91,7 @@ func TestErasureLeavesNoFile(t *testing.T) {
 			w.pass(time.Hour)
 			w.apply(a, w.fresh("acme", 10)...)
 			w.keep(Retention{Default: time.Hour})
-			check(w, a.expire(w.Context()))
+			check(w, a.drop(w.Context()))
 			w.apply(a, w.erasure(markedToken))
 			return a
 		},

@@ -35,7 +35,7 @@ func (a *Archive) Maintain(ctx context.Context) error {
 	defer a.upkeep.Unlock()
 	// A step that keeps failing, as on a damaged block, must not stop expiry or a scrub.
 	var err error
-	for _, step := range []func(context.Context) error{a.renewFilter, a.expire, a.enforceMax, a.pruneTombstones, a.clearFiles} {
+	for _, step := range []func(context.Context) error{a.renewFilter, a.drop, a.pruneTombstones, a.clearFiles} {
 		err = errors.Join(err, step(ctx))
 	}
 	if err != nil {
@@ -50,20 +50,29 @@ func (a *Archive) currentTenants() map[string]tenantState {
 	return maps.Clone(a.tenants)
 }
 
-func (a *Archive) expire(ctx context.Context) error {
+// drop keeps to MaxVerdicts only once nothing expired is left, or live verifications would go in its place.
+func (a *Archive) drop(ctx context.Context) error {
+	if done, err := a.expire(ctx); !done || err != nil {
+		return err
+	}
+	return a.enforceMax(ctx)
+}
+
+// expire goes on with the other tenants if one's records are damaged.
+func (a *Archive) expire(ctx context.Context) (done bool, faults error) {
 	if a.upkeep.oldest == nil {
 		a.upkeep.oldest = map[string]int64{}
 	}
-	retention, now := a.options.Retention(), a.options.now()
-	for range sweepBatches {
-		idle := true
+	retention, now, failed := a.options.Retention(), a.options.now(), map[string]bool{}
+	for round := 0; round < sweepBatches && !done; round++ {
+		done = true
 		for name, t := range a.currentTenants() {
 			cutoff := retention.cutoff(name, now)
-			if t.Verifications == 0 || cutoff <= t.Swept || cutoff < a.upkeep.oldest[name] {
+			if failed[name] || t.Verifications == 0 || cutoff <= t.Swept || cutoff < a.upkeep.oldest[name] {
 				continue
 			}
 			if err := ctx.Err(); err != nil {
-				return err
+				return false, err
 			}
 			var next int64
 			err := a.write(func(c *change) (err error) {
@@ -71,15 +80,13 @@ func (a *Archive) expire(ctx context.Context) error {
 				return err
 			})
 			if err != nil {
-				return err
+				failed[name], faults = true, errors.Join(faults, err)
+				continue
 			}
-			a.upkeep.oldest[name], idle = next, idle && next > cutoff
-		}
-		if idle {
-			break
+			a.upkeep.oldest[name], done = next, done && next > cutoff
 		}
 	}
-	return nil
+	return done, faults
 }
 
 // sweep drops up to quota of a tenant's oldest verifications, none of them revised

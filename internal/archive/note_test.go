@@ -17,7 +17,7 @@ func TestNotesSurviveABackupAndLeaveTheFilesWithTheirVerification(t *testing.T) 
 		"erased": func(*world, *Archive) {},
 		"expired before the erasure": func(w *world, a *Archive) {
 			w.keep(Retention{Default: time.Hour})
-			check(w, a.expire(w.Context()))
+			check(w, a.drop(w.Context()))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

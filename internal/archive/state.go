@@ -16,6 +16,8 @@ type state struct {
 	Partial bool `json:"partial,omitempty"`
 	// LostUntil ends the latest stretch of missing events.
 	LostUntil int64 `json:"lost_until,omitempty"`
+	// ErasedAgainFor ends the latest loss after which the ledger's erasures were applied again.
+	ErasedAgainFor int64 `json:"erased_again_for,omitempty"`
 
 	// ErasedUntil is the latest At of any tombstone. A request after it needs no look at them.
 	ErasedUntil int64 `json:"erased_until,omitempty"`

@@ -15,8 +15,9 @@ import (
 const catchUpTimeout = 3 * time.Second
 
 var (
-	errLapsed  = errors.New("this archivist has not been heard for so long that the trim may have passed it")
-	errLagging = errors.New("this archivist lags behind the stream")
+	errLapsed    = errors.New("this archivist has not been heard for so long that the trim may have passed it")
+	errLagging   = errors.New("this archivist lags behind the stream")
+	errUnchecked = errors.New("this archivist cannot tell yet whether the stream has lost its end")
 )
 
 // answerer is the archivist as its clients see it. It stays silent when it may be
@@ -102,6 +103,10 @@ func (a answerer) Feed(ctx context.Context, q history.Feed) (history.Page, error
 	}
 	for {
 		_, changed := a.follower.Shown()
+		// A cursor that got past a lost end before that was recorded would never expire.
+		if a.Losses.VouchForPage(ctx) != nil || a.recordLostEnd() != nil {
+			return history.Page{}, errUnchecked
+		}
 		page, err := kept.Feed(q)
 		if err != nil || len(page.Revisions) > 0 {
 			return page, err

@@ -35,21 +35,16 @@ const checkEvery = 5 * time.Second
 // Folder is where the archive is kept within a data folder.
 func Folder(dataDir string) string { return filepath.Join(dataDir, "history") }
 
-// Erasures lists every erasure ever made, as a [history.Ledger] does.
-type Erasures interface {
-	All(context.Context) (history.Erasures, error)
-}
-
 // Deps are what an archivist works with.
 type Deps struct {
-	Bus       *bus.Bus
-	Config    *config.Live
-	Log       *slog.Logger
-	Metrics   prometheus.Registerer
-	DataDir   string
-	Verdicts  *verdicts.Store
-	Erasures  Erasures
-	ReportGap follower.ReportGap
+	Bus      *bus.Bus
+	Config   *config.Live
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
+	DataDir  string
+	Verdicts *verdicts.Store
+	Erasures Erasures
+	Losses   Losses
 	// FirstReleaseHeard is when an ingest or a fuser that asks no archivist was last heard.
 	FirstReleaseHeard func() time.Time
 	// Alone says that there can be no peer to copy, so a loss is accepted at once.
@@ -233,6 +228,7 @@ func (a *Archivist) keep(ctx context.Context) {
 			}
 		})
 	})
+	helpers.Go(func() { a.heedLosses(ctx) })
 	a.follower.Run(ctx)
 	helpers.Wait()
 	a.stopServing()

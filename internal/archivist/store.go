@@ -58,7 +58,7 @@ func (a *Archivist) Commit(ctx context.Context, entries []follower.Entry[history
 		}
 	}
 	if applied.Unreadable > 0 {
-		return a.ReportGap(ctx, bus.StreamVerdicts, &records.Gap{Cause: records.GapUnreadable, Missing: uint64(applied.Unreadable)}, to.Time)
+		return a.Losses.ReportGap(ctx, bus.StreamVerdicts, &records.Gap{Cause: records.GapUnreadable, Missing: uint64(applied.Unreadable)}, to.Time)
 	}
 	return nil
 }
@@ -80,46 +80,4 @@ func (a *Archivist) announce(ctx context.Context, promoted *history.Revision) er
 		return err
 	}
 	return a.Verdicts.AnnounceLater(ctx, a.Config.Get(), promoted, kept.Revisions)
-}
-
-// crossGap finds out why messages are missing before the time next, and reports a loss.
-func (a *Archivist) crossGap(ctx context.Context, gap *records.Gap, next time.Time) error {
-	if gap.Cause == records.GapTruncated {
-		ctx, cancel := context.WithTimeout(ctx, bus.AttemptTimeout)
-		defer cancel()
-		roster, _, err := a.Bus.Roster(ctx)
-		if err != nil {
-			return err
-		}
-		if roster.Trimmed.Epoch == a.at.Epoch && behindTrim(a.at, roster.Trimmed) {
-			return &follower.Halt{Err: errBehindTrim}
-		}
-		if gap.FirstSeq == 1 && gap.After.IsZero() { // retention took them before there was an archivist
-			return nil
-		}
-		if wiped, err := a.wipes.Count(ctx, a.Bus, gap.FirstSeq, gap.FirstSeq+gap.Missing, gap.Missing); wiped == gap.Missing || err != nil {
-			return err
-		}
-	}
-	return a.lose(ctx, gap, next)
-}
-
-// lose goes on without the events before the time next. Erasures may be among them.
-func (a *Archivist) lose(ctx context.Context, gap *records.Gap, next time.Time) error {
-	a.wipes = history.WipeReader{} // the stream may use their numbers again
-	if err := a.ReportGap(ctx, bus.StreamVerdicts, gap, next); err != nil {
-		return err
-	}
-	erasures, err := a.Erasures.All(ctx)
-	if err != nil {
-		return err
-	}
-	kept := a.archive.Load()
-	if _, err := kept.EraseAgain(ctx, erasures); err != nil {
-		return err
-	}
-	if err := kept.RecordLoss(next); err != nil {
-		return &follower.Halt{Err: err}
-	}
-	return nil
 }

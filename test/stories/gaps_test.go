@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fuseline/fuseline/internal/bus"
 	"github.com/fuseline/fuseline/internal/history"
 	"github.com/fuseline/fuseline/internal/sim"
 	"github.com/fuseline/fuseline/streams"
@@ -66,5 +67,35 @@ func TestAnErasureThatIsLostTakesTheVerdictJustBeforeIt(t *testing.T) {
 		if kept := a.Metric("fuseline_history_verifications"); kept != 2 {
 			s.T.Errorf("the archive holds %v verifications, want the 2 that were not erased", kept)
 		}
+	})
+}
+
+func TestAnArchivistLearnsOfALostEndThatItHadNotRead(t *testing.T) {
+	testbed.SimulateFleet(t, historyKeys, func(s *testbed.Service) {
+		s.Sim.Set(sim.All, sim.All, fast)
+		one, two := s.StartArchivist(s.T.TempDir()), s.StartArchivist(s.T.TempDir())
+		s.Verify(numbered(0))
+		s.Verify(numbered(1))
+		s.Eventually("the trim", func() bool { return verdictStream(s).CachedInfo().State.Msgs == 0 })
+		s.Verify(numbered(2))
+		cursor := pageIn(s.T, postAs(s, testbed.Key, feedRoute, `{}`)).Next
+		time.Sleep(time.Second)
+		two.Stop()
+		rollBack := keepMessages(s, bus.StreamVerdicts)
+		s.Verify(numbered(3))
+		erase(s, streams.Erasure{Phone: german(1)}, 1)
+		time.Sleep(3 * time.Second) // the marks pass them
+		one.Stop()
+		s.CrashAnd(rollBack)
+		s.Verify(numbered(4))
+
+		two = s.StartArchivist(two.DataDir)
+		s.Eventually("the archivist that was away", two.Ready)
+		wantRefusal(s.T, "a feed across the lost end", postAs(s, testbed.Key, feedRoute, fmt.Sprintf(`{"after": %q}`, cursor)), streams.CodeCursorExpired)
+		s.Eventually("the erasure", func() bool { return two.Metric("fuseline_history_verifications") == 3 })
+		afresh := postAs(s, testbed.Key, feedRoute, `{}`)
+		wantPage(s.T, "the feed from its start", afresh, "id-0/1 id-2/1 id-4/1")
+		s.Verify(numbered(5))
+		wantPage(s.T, "the feed from there", postAs(s, testbed.Key, feedRoute, fmt.Sprintf(`{"after": %q}`, pageIn(s.T, afresh).Next)), "id-5/1")
 	})
 }

@@ -21,7 +21,7 @@ func Role(standby bool) app.Role {
 
 		a := archivist.New(archivist.Deps{
 			Bus: w.Bus, Config: w.Config, Log: w.Log, Metrics: w.Metrics, DataDir: w.DataDir, Verdicts: w.Verdicts, Erasures: w.Erasures,
-			FirstReleaseHeard: firstRelease.LastHeard, Alone: w.Embedded, Standby: standby, ReportGap: w.Losses.ReportGap,
+			FirstReleaseHeard: firstRelease.LastHeard, Alone: w.Embedded, Standby: standby, Losses: w.Losses,
 		})
 		w.Ready.Check("history", a.Ready)
 		w.WatchDisk("archivist", a.Room, "Verdicts wait on NATS for 10 minutes. After that, this archivist has to copy another")
